@@ -1,0 +1,40 @@
+"""Fixtures and markers that every part of the suite shares."""
+
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+IN_CI = os.environ.get("CI") == "true"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    asked_for = IN_CI or "network" in item.config.getoption("markexpr")
+    if item.get_closest_marker("network") and not asked_for:
+        pytest.skip("needs the network: run with -m network")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Scoped to a module because Playwright's event loop would block later asyncio tests."""
+    executable = shutil.which("chromium") or shutil.which("google-chrome")
+    if executable is None:
+        (pytest.fail if IN_CI else pytest.skip)("needs chromium or google-chrome on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """A fresh page. A JavaScript error on it fails the test."""
+    errors = []
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        page = context.new_page()
+        page.on("pageerror", errors.append)
+        yield page
+    assert not errors
