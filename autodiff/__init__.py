@@ -1,0 +1,70 @@
+"""Write ordinary NumPy; see it recorded, differentiated and explained step by step."""
+
+import importlib
+from typing import Any
+
+from autodiff import ops as ops
+from autodiff.core import errors as errors
+from autodiff.core.attributes import Attr as Attr
+from autodiff.core.attrs import Attrs as Attrs
+from autodiff.core.errors import *  # noqa: F403
+from autodiff.core.op import OpDef as OpDef
+from autodiff.core.op import op_def as op_def
+from autodiff.core.op import op_defs as op_defs
+from autodiff.core.operands import tensor as tensor
+from autodiff.core.operation import Operation as Operation
+from autodiff.core.registry import GradientRegistry as GradientRegistry
+from autodiff.core.tape import Tape as Tape
+from autodiff.core.tensor import Tensor as Tensor
+from autodiff.core.tree import tree_map as tree_map
+from autodiff.ops.define import define_op as define_op
+from autodiff.ops.identity import check_numerics as check_numerics
+from autodiff.ops.identity import stop_gradient as stop_gradient
+from autodiff.transforms.batching import vmap as vmap
+from autodiff.transforms.custom import custom_gradient as custom_gradient
+from autodiff.transforms.forward import jvp as jvp
+from autodiff.transforms.jacobian import hessian as hessian
+from autodiff.transforms.jacobian import jacobian as jacobian
+from autodiff.transforms.recompute import recompute as recompute
+from autodiff.transforms.reverse import grad as grad
+from autodiff.transforms.reverse import record as record
+from autodiff.transforms.reverse import value_and_grad as value_and_grad
+from autodiff.transforms.reverse import vjp as vjp
+
+# Pictures, widgets and files bring in other libraries, so they load on first use.
+_SUBMODULES = ("checkpoint", "nn", "optim")
+_HOMES = {
+    "draw": "display.drawing",
+    "view": "display.stepper",
+    "explore": "display.explorer",
+    "table": "display.trace_table",
+    "quiz": "display.tutor",
+    "worksheet": "display.tutor",
+    "explain": "display.tutor",
+    "check_grad": "display.tutor",
+    "check_backward": "display.tutor",
+    "wrong_sweep": "display.tutor",
+    "memory_plot": "display.tutor",
+    "browse": "display.storage",
+    "watch_cache": "display.storage",
+    "trace": "transforms.tracing",
+    "Function": "transforms.tracing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"autodiff.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"autodiff.{_HOMES[name]}"), name)
+    raise AttributeError(
+        f"autodiff has no {name!r}.{errors.suggest(name, __dir__())} "
+        "For mathematical functions use NumPy's own, as in np.sin(t), or ad.nn."
+    )
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_SUBMODULES, *_HOMES])
+
+
+Tape.display = lambda tape: __getattr__("view")(tape)

@@ -1,0 +1,198 @@
+"""The one way that ops run: through a chain of contexts, with the eager one at the bottom."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from autodiff.core.errors import ContextError, ShapeError
+from autodiff.core.operands import READY, as_operands, split_index
+from autodiff.core.tensor import Tensor, next_serial
+
+if TYPE_CHECKING:
+    from autodiff.core.op import OpDef
+    from autodiff.core.record import Entry, Step
+    from autodiff.core.standin import StandIn
+
+__all__ = ["OPS", "Context", "Tensor", "apply", "split_index", "state"]
+
+Inputs = tuple[Any, ...]
+AttrValues = dict[str, Any]
+
+OPS: dict[str, OpDef] = {}
+"""Every op, by name."""
+
+_open_contexts: list[Context] = []  # Those of all threads.
+_new_object = object.__new__
+_ndarray = np.ndarray
+
+
+def apply(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    """Run an op in this thread's innermost context. Gives a tensor, or a tuple of several."""
+    for x in inputs:
+        if type(x) not in READY:
+            inputs = as_operands(op, inputs)
+            break
+    return state.context.execute(op, inputs, attrs)
+
+
+class Context:
+    """A layer that sees each op on its way down. By default it only asks its parent."""
+
+    parent: Context
+    thread: int | None = None  # The thread in which it is open.
+    freezes: str | None = None  # Names a transform under which one run stands for many.
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        return self.parent.execute(op, inputs, attrs)
+
+    def follows(self, tensor: Tensor) -> bool:
+        """Whether this context, or one around it, may need a derivative of this float tensor."""
+        return self.parent.follows(tensor)
+
+    def owns(self, tensor: Tensor) -> bool:
+        """Whether this context produced the tensor and has to see every op on it."""
+        return False
+
+    def on_read(self, tensor: Tensor, how: str) -> None:
+        """Python is about to see a tensor's value."""
+        self.parent.on_read(tensor, how)
+
+    def on_step(self, step: Step) -> None:
+        """A backward sweep inside this context has just crossed an edge."""
+        self.parent.on_step(step)
+
+    def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
+        """A backward sweep over these entries is about to run inside this context."""
+        self.parent.adopt(entries, unrecorded)
+
+    def __enter__(self) -> Self:
+        if self.thread is not None:
+            raise ContextError("This tape is already open. To nest tapes, make a second one.")
+        self.parent = state.context
+        self.thread = threading.get_ident()
+        _open_contexts.append(self)
+        state.eager.open_above += 1
+        state.context = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if state.context is self:
+            state.context = self.parent
+        else:  # Generators can close contexts out of order.
+            for context in open_contexts():
+                if context.parent is self:
+                    context.parent = self.parent
+        state.eager.open_above -= 1
+        _open_contexts.remove(self)
+        self.thread = None
+        del self.parent
+
+
+class Eager(Context):
+    """The bottom of a thread's chain: it runs the op's kernel on the values."""
+
+    def __init__(self) -> None:
+        self.open_above = 0
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        if len(_open_contexts) != self.open_above:
+            check_thread(inputs)
+        values = []
+        has_plain_array = False
+        for x in inputs:
+            kind = type(x)
+            if kind is Tensor:
+                x = x._value
+            elif kind is _ndarray:
+                has_plain_array = True
+            elif kind is not float and isinstance(x, Tensor):
+                stand_in: StandIn = x  # type: ignore[assignment]
+                return stand_in._execute(op, inputs, attrs)
+            values.append(x)
+        try:
+            result = op.kernel(*values, **attrs) if attrs else op.kernel(*values)
+        except ValueError as error:
+            if op.builtin and type(error) is ValueError and _is_about_shapes(error):
+                shapes = " and ".join(str(np.shape(value)) for value in values[:8])
+                raise ShapeError(f"{op.name} cannot take shapes {shapes}: {error}") from None
+            raise
+        if op.outputs != 1:
+            return tuple([Tensor(_unshared(part, inputs)) for part in result])
+        output = _new_object(Tensor)  # Tensor(result), without the cost of a call to __init__.
+        output._value = _unshared(result, inputs) if has_plain_array else result
+        output.serial = next_serial()
+        return output
+
+    def follows(self, tensor: Tensor) -> bool:
+        return False
+
+    def on_read(self, tensor: Tensor, how: str) -> None:
+        pass
+
+    def on_step(self, step: Step) -> None:
+        pass
+
+    def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
+        pass
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.eager = Eager()
+        self.context: Context = self.eager
+
+
+state = _ThreadState()
+
+
+def is_eager() -> bool:
+    """Whether no context is open in this thread."""
+    return state.context is state.eager
+
+
+def open_contexts() -> Iterator[Context]:
+    """This thread's contexts, innermost first."""
+    context = state.context
+    while context is not state.eager:
+        yield context
+        context = context.parent
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Hide a block from every open context, as when drawing a tape that is still recording."""
+    context, state.context = state.context, state.eager
+    try:
+        yield
+    finally:
+        state.context = context
+
+
+def check_thread(inputs: Inputs) -> None:
+    """Refuse a tensor that another thread's context produced, since it would miss this op."""
+    here = threading.get_ident()
+    for context in tuple(_open_contexts):
+        elsewhere = context.thread not in (here, None)
+        if elsewhere and any(isinstance(x, Tensor) and context.owns(x) for x in inputs):
+            raise ContextError(
+                "This tensor is being differentiated in another thread, which cannot see what "
+                "happens in this one. Compute with it in that thread, or pass t.numpy()."
+            )
+
+
+def _unshared(result: Any, inputs: Inputs) -> Any:
+    """A result must not be a view of a plain array, whose owner may still write to it."""
+    for x in inputs:
+        is_view = result is x or result.base is not None
+        if is_view and type(x) is _ndarray and np.may_share_memory(result, x):
+            return result.copy()
+    return result
+
+
+def _is_about_shapes(error: ValueError) -> bool:
+    return any(word in str(error) for word in ("shape", "dimension", "size", "axes"))

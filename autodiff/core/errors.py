@@ -1,0 +1,71 @@
+"""The errors we raise. Each is also the built-in exception that NumPy users would catch."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class AutodiffError(Exception):
+    """The base of every error of this package."""
+
+
+class UnknownOpError(AutodiffError, LookupError):
+    """No op has this name."""
+
+
+class OpDefinitionError(AutodiffError, ValueError):
+    """An op or a rule cannot be defined this way."""
+
+
+class UnknownAttrError(AutodiffError, LookupError):
+    """The op has no attribute of this name, or it has no value yet."""
+
+
+class AttrKindError(AutodiffError, TypeError):
+    """An attribute was set or read as the wrong kind."""
+
+
+class AttrValueError(AutodiffError, ValueError):
+    """An attribute's value is of the right kind but not allowed."""
+
+
+class InputError(AutodiffError, TypeError):
+    """An input is of a type, dtype or number that cannot be used."""
+
+
+class ShapeError(AutodiffError, ValueError):
+    """Shapes or nested structures do not fit together."""
+
+
+class NumericsError(AutodiffError, FloatingPointError):
+    """`check_numerics` met a NaN or an infinity."""
+
+
+class NoGradientError(AutodiffError, LookupError):
+    """A gradient has to pass through an op that has no derivative rule."""
+
+
+class RuleError(AutodiffError, ValueError):
+    """A derivative rule returned something that cannot be a gradient."""
+
+
+class UnconnectedError(AutodiffError, ValueError):
+    """No recorded path leads from a source to the target."""
+
+
+class LeavesTapeError(AutodiffError, TypeError):
+    """A followed tensor was about to become a plain value, which would lose its gradient."""
+
+
+class FrozenValueError(AutodiffError, TypeError):
+    """Python asked for the value of a tensor that stands for many values."""
+
+
+class ContextError(AutodiffError, RuntimeError):
+    """A tensor or a tape was used outside the context or the thread that it belongs to."""
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing if none is near."""
+    spellings = {candidate.lower(): candidate for candidate in known}
+    near = difflib.get_close_matches(str(name).lower(), spellings, n=1)
+    return f" Did you mean {spellings[near[0]]!r}?" if near else ""

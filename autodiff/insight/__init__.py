@@ -1,0 +1,1 @@
+"""Plain data about a tape: steps, formulas, folds, diagnoses and checks."""

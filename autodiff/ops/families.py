@@ -1,0 +1,133 @@
+"""What the members of a family of ops share: forward mode and batching.
+
+A tangent rule is `tangent(op, tangents, y, *inputs, **attrs)`, with None for an absent tangent.
+A batch rule is `batch(op, mapped, *inputs, **attrs)`: the inputs marked in `mapped` have an extra
+first axis, and so must the result. It may return NotImplemented to be run in a loop.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from autodiff.core.op import OpDef
+from autodiff.core.rules import Joint
+from autodiff.core.tensor import Array
+
+Axis = int | tuple[int, ...] | None
+
+
+class Family(NamedTuple):
+    tangent: Callable[..., Any] | None = None
+    batch: Callable[..., Any] | None = None
+
+
+def elementwise_tangent(
+    op: OpDef, tangents: Sequence[Array], y: Array, /, *inputs: Array, **attrs: Any
+) -> Array:
+    """The Jacobian is diagonal, so the same rule multiplies by it from either side."""
+    return _total(
+        _contribution(op, position, tangent, y, inputs, attrs)
+        for position, tangent in enumerate(tangents)
+        if tangent is not None
+    )
+
+
+def reduction_tangent(
+    op: OpDef, tangents: Sequence[Array], y: Array, x: Array, /, **attrs: Any
+) -> Array:
+    """Each element feeds one result, so a gradient of ones reads off all the partials."""
+    partials = _contribution(op, 0, np.ones(y.shape, y.dtype), y, (x,), attrs)
+    return np.sum(partials * tangents[0], axis=attrs["axis"], keepdims=attrs["keepdims"])
+
+
+def linear_tangent(
+    op: OpDef, tangents: Sequence[Array], y: Array, /, *inputs: Array, **attrs: Any
+) -> Array:
+    """A linear op is its own derivative. Inputs without a rule, such as indices, stay."""
+    linear_count = len(op.gradient) if isinstance(op.gradient, tuple) else len(inputs)
+    moved = [
+        np.zeros(np.shape(x), y.dtype) if tangent is None else tangent
+        for x, tangent in zip(inputs[:linear_count], tangents, strict=False)
+    ]
+    return op(*moved, *inputs[linear_count:], **attrs)
+
+
+def bilinear_tangent(
+    op: OpDef, tangents: Sequence[Array], y: Array, /, *inputs: Array, **attrs: Any
+) -> Array:
+    """The product rule: swap in one tangent at a time, and add."""
+    return _total(
+        op(*inputs[:position], tangent, *inputs[position + 1 :], **attrs)
+        for position, tangent in enumerate(tangents)
+        if tangent is not None
+    )
+
+
+def elementwise_batch(op: OpDef, mapped: Sequence[bool], /, *inputs: Array, **attrs: Any) -> Any:
+    return op(*align(inputs, mapped), **attrs)
+
+
+def reduction_batch(
+    op: OpDef, mapped: Sequence[bool], x: Array, /, axis: Axis, **attrs: Any
+) -> Any:
+    return op(x, axis=tuple(i + 1 for i in axes_of(axis, x.ndim - 1)), **attrs)
+
+
+FAMILIES = {
+    "general": Family(),
+    "elementwise": Family(elementwise_tangent, elementwise_batch),
+    "reduction": Family(reduction_tangent, reduction_batch),
+    "linear": Family(linear_tangent),
+    "bilinear": Family(bilinear_tangent),
+}
+
+
+def align(inputs: Sequence[Array], mapped: Sequence[bool], rank: int = 0) -> list[Array]:
+    """Pad mapped inputs with axes of size 1, so that broadcasting leaves the batch axis first."""
+    pairs = list(zip(inputs, mapped, strict=True))
+    rank = max(rank, *[getattr(x, "ndim", 0) - is_mapped for x, is_mapped in pairs])
+    return [
+        x.reshape(x.shape[:1] + (1,) * (rank + 1 - x.ndim) + x.shape[1:])
+        if is_mapped and x.ndim <= rank
+        else x
+        for x, is_mapped in pairs
+    ]
+
+
+def map_all(inputs: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
+    """Give the batch axis to the inputs that lack it."""
+    size = inputs[list(mapped).index(True)].shape[0]
+    return [
+        x if is_mapped else np.broadcast_to(x, (size, *np.shape(x)))
+        for x, is_mapped in zip(inputs, mapped, strict=True)
+    ]
+
+
+def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
+    """The axes that `axis` names, counted from 0."""
+    if axis is None or (ndim == 0 and axis in (0, -1)):
+        return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    return normalize_axis_tuple(axis, ndim)
+
+
+def _contribution(
+    op: OpDef, position: int, g: Array, y: Array, inputs: Sequence[Array], attrs: dict[str, Any]
+) -> Array:
+    rules: Any = op.gradient
+    if isinstance(rules, Joint):
+        needed = [i == position for i in range(len(inputs))]
+        return rules.rule(needed, g, y, *inputs, **attrs)[position]
+    rule = rules[position] if position < len(rules) else None
+    return rule and rule(g, y, *inputs, **attrs)
+
+
+def _total(terms: Iterable[Array]) -> Array:
+    total = None
+    for term in terms:
+        if term is not None:
+            total = term if total is None else total + term
+    return total

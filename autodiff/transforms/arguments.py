@@ -1,0 +1,72 @@
+"""What all transforms do at their edges: arguments become new tensors, results become arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dispatch import is_eager
+from autodiff.core.errors import InputError
+from autodiff.core.operands import real_array
+from autodiff.core.tensor import Tensor
+from autodiff.core.tree import Tree, leaves, tree_map
+
+Argnums = int | Sequence[int]
+Transformed = Callable[..., Any]
+
+
+def new_input(x: Any) -> Tensor:
+    """A float tensor of its own for an argument, so that f(x, x) has two separate inputs."""
+    if isinstance(x, Tensor):
+        return +x if x.dtype.kind == "f" else x.astype(float)
+    value = real_array(x, copy=True)
+    return Tensor((value if value.dtype.kind == "f" else value.astype(float))[()])
+
+
+def select(args: Sequence[Any], argnums: Argnums) -> Tree:
+    """The argument that `argnums` names, or a tuple of them."""
+    positions = (argnums,) if isinstance(argnums, int) else argnums
+    for position in positions:
+        if not -len(args) <= position < len(args):
+            raise InputError(
+                f"argnums={argnums} names a missing argument: the call has {len(args)} by "
+                "position. Arguments to differentiate by cannot be given by keyword."
+            )
+    if isinstance(argnums, int):
+        return args[argnums]
+    if len({position % len(args) for position in positions}) < len(positions):
+        raise InputError(f"argnums={argnums} names an argument twice.")
+    return tuple(args[position] for position in positions)
+
+
+def substitute(args: Sequence[Any], argnums: Argnums, chosen: Tree) -> list[Any]:
+    """The inverse of `select`."""
+    result = list(args)
+    if isinstance(argnums, int):
+        result[argnums] = chosen
+    else:
+        for position, argument in zip(argnums, chosen, strict=True):
+            result[position] = argument
+    return result
+
+
+def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
+    if not has_aux:
+        return result, None
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        raise InputError("With has_aux=True the function must return a pair: (result, extras).")
+    return result[0], result[1]
+
+
+def is_plain(arguments: Tree) -> bool:
+    """Whether a caller works in plain NumPy, and so should get arrays back."""
+    return is_eager() and not any(isinstance(x, Tensor) for x in leaves(arguments))
+
+
+def to_arrays(tree: Tree) -> Tree:
+    """Each tensor as a writable array that shares memory with nothing."""
+    return tree_map(lambda x: np.array(x._value) if type(x) is Tensor else x, tree)
+
+
+def finish(tree: Tree, plain: bool) -> Tree:
+    return to_arrays(tree) if plain else tree

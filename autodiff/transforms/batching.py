@@ -1,0 +1,181 @@
+"""`vmap`: run code written for one example on a whole batch, by giving each op an extra axis."""
+
+from collections.abc import Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dispatch import AttrValues, Context, Inputs, open_contexts, state
+from autodiff.core.errors import ContextError, FrozenValueError, InputError, ShapeError
+from autodiff.core.op import OpDef
+from autodiff.core.operands import as_tensor
+from autodiff.core.record import Entry, as_tuple
+from autodiff.core.standin import Outline, StandIn
+from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tree import Tree, leaves, matching, rebuild
+from autodiff.transforms.arguments import Transformed, finish, is_plain
+
+_ESCAPED = (
+    "This tensor belongs to a call of vmap that is over, or that runs in another thread. "
+    "Return it from the mapped function instead of storing it."
+)
+
+
+class Batched(StandIn):
+    """Looks like one example, and stands for all those stacked along the first axis."""
+
+    __slots__ = ("level", "stacked")
+
+    def __init__(self, stacked: Tensor, level: "Level") -> None:
+        super().__init__(Outline(stacked.shape[1:], stacked.dtype))
+        self.stacked = stacked
+        self.level = level
+
+    def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        raise ContextError(_ESCAPED)
+
+    def _read(self, how: str) -> Any:
+        if not any(getattr(context, "level", None) is self.level for context in open_contexts()):
+            raise ContextError(_ESCAPED)
+        raise FrozenValueError(
+            f"Under vmap this tensor stands for a whole batch, so {how} has no one answer. Write "
+            "np.where for an `if` or a mask, and ad.tensor(table)[i] to index a plain array."
+        )
+
+
+class Level:
+    """One call of `vmap`. Its tensors are told from those of a nested call by this object."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def holds(self, x: Any) -> bool:
+        return type(x) is Batched and x.level is self
+
+    def stack_of(self, x: Array) -> Array:
+        """The values for all examples, even if they are all the same."""
+        return x.stacked if self.holds(x) else np.broadcast_to(x, (self.size, *np.shape(x)))
+
+
+class Mapped(list[bool]):
+    """For each input of an op, whether it has the batch axis of `level`."""
+
+    def __init__(self, inputs: Inputs, level: Level) -> None:
+        super().__init__(map(level.holds, inputs))
+        self.level = level
+
+
+class Batching(Context):
+    """Swaps each op on batched tensors for ops on their stacks, run in the parent context."""
+
+    freezes = "vmap"
+
+    def __init__(self, level: Level) -> None:
+        self.level = level
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        mapped = Mapped(inputs, self.level)
+        if not any(mapped):
+            return self.parent.execute(op, inputs, attrs)
+        stacks = [
+            x.stacked if is_mapped else x for x, is_mapped in zip(inputs, mapped, strict=True)
+        ]
+        innermost, state.context = state.context, self.parent
+        try:
+            result = op.batch(op, mapped, *stacks, **attrs) if op.batch else NotImplemented
+            if result is NotImplemented:
+                result = self._loop(op, mapped, stacks, attrs)
+        finally:
+            state.context = innermost
+        if op.outputs == 1:
+            return Batched(as_tensor(result), self.level)
+        return tuple([Batched(as_tensor(y), self.level) for y in result])
+
+    def follows(self, tensor: Any) -> bool:
+        return self.parent.follows(tensor.stacked if self.level.holds(tensor) else tensor)
+
+    def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
+        """The contexts around this one saw the batched ops already, as ops on stacks."""
+        unbatched = [entry for entry in entries if not self.level.holds(as_tuple(entry[3])[0])]
+        self.parent.adopt(unbatched, unrecorded)
+
+    def _loop(self, op: OpDef, mapped: Sequence[bool], stacks: list[Any], attrs: AttrValues) -> Any:
+        """The batch rule of last resort."""
+        pairs = list(zip(stacks, mapped, strict=True))
+        if self.level.size == 0:  # One made-up example tells the shape of the empty result.
+            pairs = [(np.ones((1, *x.shape[1:]), x.dtype) if m else x, m) for x, m in pairs]
+        results = [
+            as_tuple(op(*[x[i] if is_mapped else x for x, is_mapped in pairs], **attrs))
+            for i in range(self.level.size or 1)
+        ]
+        stacked = [np.stack(parts) for parts in zip(*results, strict=True)]
+        stacked = stacked if self.level.size else [y[:0] for y in stacked]
+        return stacked[0] if op.outputs == 1 else stacked
+
+
+def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
+    """A function that applies `f` to each slice of its arguments, and stacks the results.
+
+    `in_axes` gives the axis to map over, or None for an argument that all examples share: one for
+    all, or a tuple with one per argument, nested as deep as you like. `out_axes` says where that
+    axis goes in the results. Keyword arguments are mapped over their first axis.
+    """
+
+    @wraps(f)
+    def mapped(*args: Any, **kwargs: Any) -> Tree:
+        arguments = (args, kwargs)
+        plain = is_plain(arguments)
+        axes = _axis_per_leaf((in_axes, 0), arguments, "in_axes")
+        inputs = [
+            x if axis is None else _axis_first(x, axis)
+            for x, axis in zip(leaves(arguments), axes, strict=True)
+        ]
+        sizes = {len(x) for x, axis in zip(inputs, axes, strict=True) if axis is not None}
+        if len(sizes) != 1:
+            raise ShapeError(
+                f"vmap needs one size to map over, but found {sorted(sizes) or 'none'}. "
+                "Use in_axes=None for the arguments that all examples share."
+            )
+        level = Level(sizes.pop())
+        with Batching(level):
+            args, kwargs = rebuild(
+                arguments,
+                [x if a is None else Batched(x, level) for x, a in zip(inputs, axes, strict=True)],
+            )
+            result = f(*args, **kwargs)
+        axes = _axis_per_leaf(out_axes, result, "out_axes")
+        outputs = [_unbatch(y, axis, level) for y, axis in zip(leaves(result), axes, strict=True)]
+        return finish(rebuild(result, outputs), plain)
+
+    return mapped
+
+
+def _axis_per_leaf(axes: Tree, tree: Tree, what: str) -> list[int | None]:
+    """`axes` may stop short of the leaves: an axis then applies to all that is beneath it."""
+    if axes is None or isinstance(axes, (int, np.integer)):
+        return [axes if axes is None else int(axes)] * len(leaves(tree))
+    if not isinstance(axes, (tuple, list, dict)) or not isinstance(tree, (tuple, list, dict)):
+        raise InputError(f"{what} must be an integer or None here, not {axes!r}.")
+    one_level = dict.fromkeys(tree, 0) if isinstance(tree, dict) else [0] * len(tree)
+    pairs = zip(matching(one_level, axes, what), matching(one_level, tree, what), strict=True)
+    return [axis for child_axes, child in pairs for axis in _axis_per_leaf(child_axes, child, what)]
+
+
+def _axis_first(x: Any, axis: int) -> Array:
+    x = as_tensor(x)
+    if not -x.ndim <= axis < x.ndim:
+        raise ShapeError(
+            f"vmap cannot map over axis {axis} of an argument of shape {x.shape}. "
+            "Pass an array (a list counts as several arguments), or in_axes=None to share it."
+        )
+    return x if axis == 0 else np.moveaxis(x, axis, 0)
+
+
+def _unbatch(y: Any, axis: int | None, level: Level) -> Array:
+    if axis is None:
+        if level.holds(y):
+            raise InputError("out_axes is None for a result that differs between examples.")
+        return y
+    stacked = level.stack_of(as_tensor(y))
+    return stacked if axis == 0 else np.moveaxis(stacked, 0, axis)

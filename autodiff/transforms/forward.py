@@ -1,0 +1,174 @@
+"""Forward mode: each value carries a tangent, computed as the op runs. There is no tape."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dispatch import AttrValues, Context, Inputs, state
+from autodiff.core.errors import InputError, NoGradientError, RuleError, ShapeError
+from autodiff.core.op import OpDef
+from autodiff.core.operands import as_tensor
+from autodiff.core.record import as_tuple
+from autodiff.core.registry import no_gradient
+from autodiff.core.rules import FLAT
+from autodiff.core.sweep import sweep
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tree import Tree, leaves, matching, tree_map
+from autodiff.transforms.arguments import Transformed, finish, is_plain, new_input, split_aux
+
+
+class Forward(Context):
+    """Pushes tangents through each op. The ops of a tangent rule run in the parent context."""
+
+    def __init__(self) -> None:
+        # By serial number. An op with no rule leaves its error here, in case it is never needed.
+        self.tangents: dict[int, Array | NoGradientError] = {}
+        self._lifetimes: dict[int, weakref.ref[Tensor]] = {}
+
+    def attach(self, tensor: Tensor, tangent: Array) -> None:
+        """Give a tensor a tangent, which is freed when the tensor is."""
+        tangents, lifetimes, serial = self.tangents, self._lifetimes, tensor.serial
+
+        def forget(_: object) -> None:
+            tangents.pop(serial, None)
+            lifetimes.pop(serial, None)
+
+        tangents[serial] = tangent
+        lifetimes[serial] = weakref.ref(tensor, forget)
+
+    def tangent_of(self, tensor: Tensor) -> Tensor:
+        tangent = self.tangents.get(tensor.serial)
+        if isinstance(tangent, NoGradientError):
+            raise tangent
+        if tangent is None:
+            tangent = np.zeros(tensor.shape, tensor.dtype)[()]
+        return tangent if isinstance(tangent, Tensor) else Tensor(tangent)
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        output = self.parent.execute(op, inputs, attrs)
+        tangents = [self.tangents.get(x.serial) if isinstance(x, Tensor) else None for x in inputs]
+        if all(tangent is None for tangent in tangents):
+            return output
+        innermost, state.context = state.context, self.parent
+        try:
+            pushed = push(op, tangents, output, inputs, attrs)
+        finally:
+            state.context = innermost
+        for y, tangent in zip(as_tuple(output), pushed, strict=True):
+            if tangent is not None:
+                self.attach(y, tangent)
+        return output
+
+    def follows(self, tensor: Tensor) -> bool:
+        return self.owns(tensor) or self.parent.follows(tensor)
+
+    def owns(self, tensor: Tensor) -> bool:
+        return tensor.serial in self.tangents
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        self._lifetimes.clear()
+
+
+def push(
+    op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
+) -> list[Any]:
+    """One step of forward mode: a tangent, or None, for each output of an op."""
+    outputs = as_tuple(output)
+    pushed: Sequence[Any]
+    if op.gradient is FLAT:
+        pushed = [None] * len(outputs)
+    elif op.gradient is None:
+        pushed = [no_gradient(op)] * len(outputs)
+    elif op.tangent is None:
+        pushed = _by_transposing(op, tangents, output, inputs, attrs)
+    elif failures := [tangent for tangent in tangents if type(tangent) is NoGradientError]:
+        pushed = failures[:1] * len(outputs)
+    else:
+        if state.context is state.eager:  # Nobody is watching, so the rule can have raw arrays.
+            tangents, inputs = list(map(_raw, tangents)), tuple(map(_raw, inputs))
+            output = _raw(output) if op.outputs == 1 else tuple(map(_raw, output))
+        result = op.tangent(op, tangents, output, *inputs, **attrs)
+        pushed = [result] if op.outputs == 1 else result
+    return [_fit(tangent, y, op) for tangent, y in zip(pushed, outputs, strict=True)]
+
+
+def jvp(
+    f: Transformed, primals: Sequence[Tree], tangents: Sequence[Tree], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`f(*primals)`, and its derivative in the direction `tangents`. Both are tuples."""
+    if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise InputError("jvp takes tuples of arguments and tangents: ad.jvp(f, (x,), (dx,)).")
+    plain = is_plain((primals, tangents))
+    inputs = tree_map(new_input, primals)
+    given = matching(primals, tangents, "The tangents")
+    directions = [_direction(x, dx) for x, dx in zip(leaves(inputs), given, strict=True)]
+    with Forward() as forward:
+        for x, dx in zip(leaves(inputs), directions, strict=True):
+            forward.attach(x, dx)
+        result, aux = split_aux(f(*inputs), has_aux)
+        result = tree_map(as_tensor, result)
+    derivative = tree_map(forward.tangent_of, result)
+    return tuple(finish((result, derivative, aux)[: 2 + has_aux], plain))
+
+
+def _direction(x: Tensor, given: Any) -> Tensor:
+    tangent = as_tensor(given)
+    if tangent.shape != x.shape:
+        raise ShapeError(
+            f"A tangent has shape {tangent.shape}, but its argument has shape {x.shape}. "
+            "Give one number for each element."
+        )
+    return tangent if tangent.dtype == x.dtype else tangent.astype(x.dtype)
+
+
+def _by_transposing(
+    op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
+) -> Sequence[Any]:
+    """A reverse rule is the linear map g -> g J. Its own reverse rule, by g, is t -> J t."""
+    outputs = [y for y in as_tuple(output) if y.dtype.kind == "f"]
+    moving = {x.serial: t for x, t in zip(inputs, tangents, strict=True) if t is not None}
+    probes = {y.serial: Tensor(np.zeros(y.shape, y.dtype)[()]) for y in outputs}
+    pulled: dict[int, Array] = dict(probes)
+    with Tape(watch_all=False) as tape:
+        tape.watch(probes)
+        sweep([(op, inputs, attrs, output, None, 0)], pulled, moving, (), on_step=lambda step: None)
+    if tape.exits:
+        raise RuleError(
+            f"Forward mode needs the rule of {op.label} to keep its gradient a tensor, but it "
+            f"calls {tape.exits[0][1]}{tape.exits[0][2].where}. Write it with NumPy functions."
+        )
+    pulled = {serial: g for serial, g in pulled.items() if isinstance(g, Tensor)}
+    seeds = {serial: moving[serial] for serial in pulled}
+    failures = [seed for seed in seeds.values() if type(seed) is NoGradientError]
+    if failures or not pulled:
+        return [failures[0] if failures else None] * len(as_tuple(output))
+    pushed = tape.gradient(pulled, probes, seed=seeds, unconnected="zeros")
+    return [pushed.get(y.serial) for y in as_tuple(output)]
+
+
+def _raw(x: Any) -> Any:
+    return x._value if type(x) is Tensor else x
+
+
+def _fit(tangent: Any, y: Tensor, op: OpDef) -> Any:
+    """A tangent has the shape and dtype of its tensor."""
+    value = y._value
+    if tangent is None or value.dtype.kind != "f":
+        return None
+    if type(tangent) is NoGradientError:
+        return tangent
+    if not hasattr(tangent, "dtype"):
+        tangent = np.asarray(tangent)
+    if tangent.shape != value.shape:
+        try:
+            tangent = np.broadcast_to(tangent, value.shape)
+        except ValueError:
+            raise RuleError(
+                f"The rule of {op.name} gave a tangent of shape {tangent.shape} for an output of "
+                f"shape {value.shape}. Is the op really of the family {op.family!r}?"
+            ) from None
+    return tangent if tangent.dtype == value.dtype else tangent.astype(value.dtype)

@@ -1,0 +1,83 @@
+"""`recompute`: trade memory for time by dropping values and replaying their records later."""
+
+import weakref
+from functools import wraps
+from typing import Any
+
+from autodiff.core.dispatch import apply, open_contexts
+from autodiff.core.record import Entry, Recorder, as_tuple, first_serial
+from autodiff.core.standin import Dropped, Recomputable
+from autodiff.core.tensor import Tensor, next_serial
+from autodiff.transforms.arguments import Transformed
+
+
+def recompute(f: Transformed) -> Transformed:
+    """Like `f`, but tapes keep none of its intermediate values; the backward pass remakes them.
+
+    `f` is called only once. What is replayed is its records, with their constants, so random
+    masks and closures cannot come out differently.
+    """
+
+    @wraps(f)
+    def forgetful(*args: Any, **kwargs: Any) -> Any:
+        tapes = [context for context in open_contexts() if isinstance(context, Recorder)]
+        start = next_serial()
+        for tape in tapes:
+            tape.recomputing += 1
+        try:
+            result = f(*args, **kwargs)
+        finally:
+            for tape in tapes:
+                tape.recomputing -= 1
+        for tape in tapes:
+            _forget(tape.entries, start)
+        return result
+
+    return forgetful
+
+
+class Segment:
+    """The records of one call, with only the values that came from outside it."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        # A user's kernel might be random, so its results are kept and never replayed.
+        entries = [entry for entry in entries if entry[0].builtin]
+        outputs = [y for entry in entries for y in as_tuple(entry[3])]
+        self.serials = {y.serial for y in outputs}
+        self._survivors = weakref.WeakValueDictionary(
+            {y.serial: y for y in outputs if not isinstance(y, Dropped)}
+        )
+        self._program = _replace(entries, {y.serial: Dropped(y) for y in outputs})
+
+    def replay(self) -> dict[int, Tensor]:
+        """Every value of the call, by serial number. Open contexts see the ops run again."""
+        values = dict(self._survivors)
+        for op, inputs, attrs, output, _, _ in self._program:
+            serials = [y.serial for y in as_tuple(output)]
+            if not all(serial in values for serial in serials):
+                operands = tuple([values[x.serial] if type(x) is Dropped else x for x in inputs])
+                for serial, y in zip(serials, as_tuple(apply(op, operands, attrs)), strict=True):
+                    values.setdefault(serial, y)
+        return values
+
+
+def _forget(entries: list[Entry], since_serial: int) -> None:
+    start = len(entries)
+    while start and first_serial(entries[start - 1]) > since_serial:
+        start -= 1
+    recent = entries[start:]
+    segment = Segment(recent)
+    outputs = [y for entry in recent for y in as_tuple(entry[3]) if y.serial in segment.serials]
+    entries[start:] = _replace(recent, {y.serial: Recomputable(y, segment) for y in outputs})
+
+
+def _replace(entries: list[Entry], stand_ins: dict[int, Any]) -> list[Entry]:
+    def swap(x: Any) -> Any:
+        if type(x) is tuple:
+            return tuple(map(swap, x))
+        return stand_ins.get(x.serial, x) if isinstance(x, Tensor) else x
+
+    return [
+        (op, swap(inputs), attrs, swap(output), call, offset)
+        for op, inputs, attrs, output, call, offset in entries
+    ]

@@ -1,0 +1,222 @@
+"""Reverse mode for functions: `grad`, `value_and_grad`, `vjp` and `record`."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dispatch import AttrValues, Inputs
+from autodiff.core.errors import InputError, ShapeError
+from autodiff.core.op import OpDef
+from autodiff.core.operands import as_tensor
+from autodiff.core.record import Entry, Recorder
+from autodiff.core.rules import FLAT, saved_for_backward
+from autodiff.core.standin import Dropped
+from autodiff.core.sweep import sweep
+from autodiff.core.tape import Tape, seeds
+from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
+from autodiff.transforms.arguments import (
+    Argnums,
+    Transformed,
+    finish,
+    is_plain,
+    new_input,
+    select,
+    split_aux,
+    substitute,
+    to_arrays,
+)
+
+_LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
+_ndarray = np.ndarray
+
+
+class OneShotTape(Recorder):
+    """A tape that nobody will look at: it keeps only what one backward sweep will read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.followed: set[int] = set()
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        output = self.parent.execute(op, inputs, attrs)
+        followed = self.followed
+        is_followed = has_array = is_large = False
+        for x in inputs:
+            if type(x) is float:
+                continue
+            if isinstance(x, Tensor):
+                if x.serial in followed:
+                    is_followed = True
+                if x._value.size > _LARGE:
+                    is_large = True
+            elif type(x) is _ndarray:
+                has_array = True
+        if not is_followed or op.gradient is FLAT:
+            return output
+        kept = output
+        if type(output) is tuple:
+            followed.update([y.serial for y in output])
+        else:
+            followed.add(output.serial)
+            if (is_large or output._value.size > _LARGE) and not self.recomputing:
+                kept, inputs = self._only_what_is_read(op, output, inputs)
+        self.entries.append(
+            (op, self.with_copies(inputs) if has_array else inputs, attrs, kept, None, 0)
+        )
+        return output
+
+    def follows(self, tensor: Tensor) -> bool:
+        return self.owns(tensor) or self.parent.follows(tensor)
+
+    def owns(self, tensor: Tensor) -> bool:
+        return tensor.serial in self.followed
+
+    def drain(self) -> Iterator[Entry]:
+        """The entries, newest first, each freed once the sweep has passed it."""
+        entries = self.entries
+        while entries:
+            yield entries.pop()
+
+    def _only_what_is_read(self, op: OpDef, output: Tensor, inputs: Inputs) -> tuple[Any, Inputs]:
+        needed = [isinstance(x, Tensor) and x.serial in self.followed for x in inputs]
+        saved = saved_for_backward(op.gradient, needed)
+        kept = [
+            x if is_saved or getattr(x, "size", 0) <= _LARGE else Dropped(x)
+            for x, is_saved in zip((output, *inputs), saved, strict=True)
+        ]
+        return kept[0], tuple(kept[1:])
+
+
+def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) -> Transformed:
+    """A function that gives `f`'s scalar value and its gradient by the arguments in `argnums`.
+
+    With `has_aux`, `f` returns `(value, extras)` and the result is `((value, extras), gradient)`.
+    """
+
+    @wraps(f)
+    def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Tree]:
+        plain = is_plain((args, kwargs))
+        chosen = tree_map(new_input, select(args, argnums))
+        sources = leaves(chosen)
+        serials = {x.serial for x in sources}
+        with OneShotTape() as tape:
+            tape.followed |= serials
+            value, aux = split_aux(f(*substitute(args, argnums, chosen), **kwargs), has_aux)
+        value = _scalar(value)
+        found = seeds(value, None)
+        sweep(tape.drain(), found, tape.followed, serials)
+
+        gradients = [found.get(x.serial) for x in sources]
+        gradients = [
+            np.zeros(x.shape, x.dtype) if g is None else g
+            for x, g in zip(sources, gradients, strict=True)
+        ]
+        result = (value, aux) if has_aux else value
+        if plain:
+            return to_arrays(result), rebuild(chosen, _unshared(gradients))
+        return result, rebuild(
+            chosen, [g if isinstance(g, Tensor) else Tensor(g) for g in gradients]
+        )
+
+    return value_and_gradient
+
+
+def grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) -> Transformed:
+    """A function that gives the gradient of the scalar function `f` by the arguments in `argnums`.
+
+    With `has_aux`, `f` returns `(value, extras)` and the result is `(gradient, extras)`.
+    """
+    value_and_gradient = value_and_grad(f, argnums, has_aux)
+
+    @wraps(f)
+    def gradient(*args: Any, **kwargs: Any) -> Tree:
+        result, gradients = value_and_gradient(*args, **kwargs)
+        return (gradients, result[1]) if has_aux else gradients
+
+    return gradient
+
+
+def vjp(f: Transformed, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
+    """`f(*primals)`, and a pullback from a gradient of that result to a tuple of theirs."""
+    plain = is_plain(primals)
+    with Tape(watch_all=False) as tape:
+        tape.watch([x for x in leaves(primals) if isinstance(x, Tensor) and x.dtype.kind == "f"])
+        sources = tree_map(new_input, primals)
+        tape.watch(sources)
+        result, aux = split_aux(f(*sources), has_aux)
+        result = tree_map(as_tensor, result)
+
+    def pullback(cotangent: Tree) -> Tree:
+        gradients = tape.gradient(result, sources, seed=cotangent, unconnected="zeros")
+        return finish(gradients, plain and is_plain(cotangent))
+
+    return (finish(result, plain), pullback, *([finish(aux, plain)] if has_aux else []))
+
+
+def record(f: Transformed, *args: Tree, argnums: Argnums | None = None) -> Tape:
+    """A tape of the call `f(*args)`, with the result as its target.
+
+    The arguments in `argnums` are its sources, named after `f`'s parameters. By default those
+    are all the numbers and float arrays; integer arrays, such as labels, are passed as they are.
+    """
+    positions = range(len(args)) if argnums is None else np.atleast_1d(argnums).tolist()
+    select(args, positions)
+    names = argument_names(f, len(args))
+    passed, sources = list(args), []
+    for position in positions:
+        inputs = []
+        for path, x in leaves_with_paths(args[position]):
+            if argnums is not None or _is_continuous(x):
+                x = new_input(x)
+                by_key = bool(path) and isinstance(path[0], str)
+                x._birth = (path_name("" if by_key else names[position], path), None)
+                sources.append(x)
+            inputs.append(x)
+        passed[position] = rebuild(args[position], inputs)
+    with Tape() as tape:
+        result = f(*passed)
+    tape.target, tape.sources = tree_map(as_tensor, result), sources
+    return tape
+
+
+def argument_names(f: Transformed, count: int) -> list[str]:
+    """The names of `f`'s first parameters, made up where it has none."""
+    try:
+        parameters = list(inspect.signature(f).parameters.values())
+    except ValueError:
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return [*names, *[f"x{i + 1}" for i in range(len(names), count)]][:count]
+
+
+def _is_continuous(x: Any) -> bool:
+    return type(x) in (int, float) or (hasattr(x, "dtype") and x.dtype.kind in "fc")
+
+
+def _scalar(value: Any) -> Tensor:
+    if value is None or isinstance(value, (tuple, list, dict)):
+        raise InputError(
+            f"grad needs a function that returns one number, not a {type(value).__name__}. "
+            + ("Is a `return` missing?" if value is None else "For extras, pass has_aux=True.")
+        )
+    result = as_tensor(value)
+    if result.shape:
+        raise ShapeError(
+            f"grad needs a function that returns one number, not an array of shape {result.shape}. "
+            "Sum it, or use ad.jacobian or ad.vjp."
+        )
+    return result
+
+
+def _unshared(gradients: Sequence[Array]) -> list[np.ndarray]:
+    """An array that a rule has just made is nobody else's. Views and repeats are copied."""
+    arrays: dict[int, np.ndarray] = {}
+    for g in gradients:
+        if type(g) is not _ndarray or g.base is not None or id(g) in arrays:
+            g = np.array(g)
+        arrays[id(g)] = g
+    return list(arrays.values())
