@@ -2,10 +2,12 @@
 
 from autodiff.ops import (  # noqa: F401
     arithmetic,
+    einsum,
     flat,
     identity,
     indexing,
     joining,
+    linalg,
     network,
     piecewise,
     products,

@@ -1,0 +1,1 @@
+"""Sums of products over labelled axes."""
