@@ -1,0 +1,239 @@
+"""Every case in `cases/`, in every mode, against NumPy, finite differences or a loop."""
+
+import numpy as np
+import pytest
+
+import autodiff as ad
+from autodiff.core import interop
+from autodiff.core.tree import leaves
+from autodiff.transforms import reverse
+from tests.ops.case import all_cases
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+STEP = 1e-6
+BATCH = 5
+
+
+def each_case(condition=lambda case: True):
+    return pytest.mark.parametrize("case", list(filter(condition, all_cases())), ids=repr)
+
+
+def is_differentiable(case):
+    return case.smooth and case.floats
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def tensors(arrays):
+    return [ad.tensor(x) for x in arrays]
+
+
+def random_like(arrays, rng):
+    return [rng.standard_normal(np.shape(x)) for x in arrays]
+
+
+def assert_close(actual, expected, tolerance, same_dtype=False):
+    for got, wanted in zip(leaves(actual), leaves(expected), strict=True):
+        got, wanted = np.asarray(got), np.asarray(wanted)
+        assert got.shape == wanted.shape
+        assert got.dtype == wanted.dtype or not same_dtype
+        if wanted.dtype.kind == "f":
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+            if not np.allclose(got, wanted, 0, tolerance * scale, equal_nan=True):
+                np.testing.assert_allclose(got, wanted, 0, tolerance * scale)
+        else:
+            assert np.array_equal(got, wanted)
+
+
+def of_floats(case, arrays=None):
+    """The case as a function from its float arrays to its float results, and where to take it."""
+    arrays = case.arrays if arrays is None else arrays
+
+    def f(*floats):
+        given = dict(zip(case.floats, floats, strict=True))
+        inputs = [given.get(i, x) for i, x in enumerate(arrays)]
+        result = case(*[x if isinstance(x, ad.Tensor) else ad.tensor(x) for x in inputs])
+        return [y for y in leaves(result) if isinstance(y, ad.Tensor) and y.dtype.kind == "f"]
+
+    return f, [arrays[i] for i in case.floats]
+
+
+def difference(f, point, direction):
+    """The central difference of each result of `f`."""
+    above = f(*[x + STEP * dx for x, dx in zip(point, direction, strict=True)])
+    below = f(*[x - STEP * dx for x, dx in zip(point, direction, strict=True)])
+    pairs = zip(above, below, strict=True)
+    return [(np.asarray(a) - np.asarray(b)) / (2 * STEP) for a, b in pairs]
+
+
+def inner(xs, ys):
+    return sum((np.sum(x * y) for x, y in zip(xs, ys, strict=True)), 0.0)
+
+
+def curved_loss(f, point, rng):
+    """A scalar whose seed depends on the point, so that even a linear op's rule is recorded."""
+    weights = random_like(f(*point), rng)
+    return lambda *xs: inner(weights, [y + 0.1 * y * y for y in f(*xs)])
+
+
+def gradient_of(loss, point):
+    return ad.grad(loss, tuple(range(len(point))))
+
+
+@each_case()
+def test_value(case):
+    assert_close(case(*tensors(case.arrays)), case.expected(*case.arrays), 1e-12, same_dtype=True)
+
+
+@each_case(is_differentiable)
+def test_reverse_mode(case, rng, monkeypatch):
+    # `grad` drops the large values that no rule reads. Let it take every value for large.
+    monkeypatch.setattr(reverse, "_LARGE", 0)
+    f, point = of_floats(case)
+    seeds = random_like(f(*point), rng)
+    gradients = gradient_of(lambda *xs: inner(seeds, f(*xs)), point)(*point)
+    for i, (x, gradient) in enumerate(zip(point, gradients, strict=True)):
+        assert (gradient.shape, gradient.dtype) == (x.shape, x.dtype)
+        direction = [dx * (j == i) for j, dx in enumerate(random_like(point, rng))]
+        expected = inner(seeds, difference(f, point, direction))
+        assert_close(inner(gradients, direction), expected, case.tolerance)
+
+
+@each_case(is_differentiable)
+def test_forward_mode(case, rng):
+    f, point = of_floats(case)
+    direction = random_like(point, rng)
+    _, tangents = ad.jvp(f, point, direction)
+    assert_close(tangents, difference(f, point, direction), case.tolerance)
+
+
+@each_case(is_differentiable)
+def test_second_order(case, rng):
+    f, point = of_floats(case)
+    loss = curved_loss(f, point, rng)
+    gradient = gradient_of(loss, point)
+    direction = random_like(point, rng)
+    expected = difference(gradient, point, direction)
+
+    forward_over_reverse = ad.jvp(gradient, point, direction)[1]
+    reverse_over_reverse = gradient_of(lambda *xs: inner(gradient(*xs), direction), point)(*point)
+    reverse_over_forward = gradient_of(lambda *xs: ad.jvp(loss, xs, direction)[1], point)(*point)
+    assert_close(forward_over_reverse, expected, 10 * case.tolerance)
+    assert_close(reverse_over_reverse, forward_over_reverse, 1e-9)
+    assert_close(reverse_over_forward, forward_over_reverse, 1e-9)
+
+
+@each_case(lambda case: is_differentiable(case) and case.mixed and len(case.arrays) > 1)
+def test_one_tensor_among_plain_arrays(case, rng):
+    f, point = of_floats(case)
+    seeds = random_like(f(*point), rng)
+    gradients = gradient_of(lambda *xs: inner(seeds, f(*xs)), point)(*point)
+    for position, expected in zip(case.floats, gradients, strict=True):
+
+        def alone(x, position=position):
+            result = case(*[x if i == position else a for i, a in enumerate(case.arrays)])
+            return inner(seeds, [y for y in leaves(result) if np.result_type(y).kind == "f"])
+
+        x, dx = case.arrays[position], rng.standard_normal(expected.shape)
+        assert_close(ad.grad(alone)(x), expected, 1e-10)
+        assert_close(ad.jvp(alone, (x,), (dx,))[1], np.sum(expected * dx), 1e-9)
+
+
+def batch_of(x, rng, shuffle):
+    """Examples that stay in the function's domain: reordered elements, or nearby floats."""
+    if shuffle or x.dtype.kind != "f":
+        return np.stack([np.roll(x, shift) for shift in range(BATCH)])
+    return x * rng.uniform(0.99, 1.01, (BATCH, *x.shape)).astype(x.dtype)
+
+
+def looped(f, arrays, axes):
+    pairs = list(zip(arrays, axes, strict=True))
+    results = [f(*[x if axis is None else x[i] for x, axis in pairs]) for i in range(BATCH)]
+    return [np.stack(parts) for parts in zip(*map(leaves, results), strict=True)]
+
+
+@each_case(lambda case: case.vmap and case.arrays)
+def test_vmap(case, rng):
+    count = len(case.arrays)
+    shuffle = not of_floats(case)[0](*of_floats(case)[1])
+    one_mapped = [tuple(0 if i == j else None for i in range(count)) for j in range(count)]
+    for axes in dict.fromkeys([(0,) * count, *one_mapped]):
+        pairs = zip(case.arrays, axes, strict=True)
+        arrays = tensors([x if axis is None else batch_of(x, rng, shuffle) for x, axis in pairs])
+        expected = looped(case, arrays, axes)
+        assert_close(ad.vmap(case, axes)(*arrays), expected, 1e-10, same_dtype=True)
+
+
+@each_case(lambda case: case.vmap and is_differentiable(case))
+def test_vmap_with_gradients(case, rng):
+    weights = random_like(of_floats(case)[0](*of_floats(case)[1]), rng)
+
+    def loss(*arrays):
+        f, point = of_floats(case, arrays)
+        return inner(weights, [y + 0.1 * y * y for y in f(*point)])
+
+    gradient = ad.grad(loss, tuple(case.floats))
+    arrays = [batch_of(x, rng, shuffle=False) for x in case.arrays]
+    expected = looped(gradient, arrays, [0] * len(arrays))
+    assert_close(ad.vmap(gradient)(*arrays), expected, 1e-9)
+    total = ad.grad(lambda *xs: np.sum(ad.vmap(loss)(*tensors(xs))), tuple(case.floats))
+    assert_close(total(*arrays), expected, 1e-9)
+
+
+@each_case(lambda case: is_differentiable(case) and sum(map(np.size, case.arrays)) <= 200)
+def test_jacobians_agree(case):
+    """Here only the seeds and tangents have a batch axis, and the values have none."""
+    f, point = of_floats(case)
+    if f(*point):
+        argnums = tuple(range(len(point)))
+        by_rows = ad.jacobian(f, argnums)(*point)
+        assert_close(ad.jacobian(f, argnums, mode="forward")(*point), by_rows, 1e-9)
+
+
+@each_case(lambda case: not case.vmap)
+def test_vmap_refuses_what_depends_on_values(case, rng):
+    with pytest.raises(ad.FrozenValueError):
+        ad.vmap(case)(*[batch_of(x, rng, shuffle=False) for x in case.arrays])
+
+
+@each_case(lambda case: case.float32 and case.floats)
+def test_float32(case, rng):
+    arrays = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in case.arrays]
+    assert_close(case(*tensors(arrays)), case.expected(*arrays), 1e-4, same_dtype=True)
+    if case.smooth:
+        f, point = of_floats(case)
+        gradient = gradient_of(curved_loss(f, point, rng), point)
+        _, single = of_floats(case, arrays)
+        assert all(g.dtype == np.float32 for g in gradient(*single))
+        assert_close(gradient(*single), gradient(*point), 1e-3)
+
+
+class Noting(dict):
+    """A table that notes which keys are looked up."""
+
+    def __init__(self, table):
+        super().__init__(table)
+        self.unused = set(table)
+
+    def get(self, key):
+        self.unused.discard(key)
+        return super().get(key)
+
+
+def test_every_op_and_numpy_function_has_a_case(monkeypatch):
+    functions, ufuncs = Noting(interop.FUNCTIONS), Noting(interop.UFUNCS)
+    monkeypatch.setattr(interop, "FUNCTIONS", functions)
+    monkeypatch.setattr(interop, "UFUNCS", ufuncs)
+    unused_ops = {op.name for op in ad.op_defs() if op.builtin}
+    for case in all_cases():
+        inputs = tensors(case.arrays)
+        with ad.Tape() as tape:  # A function that falls back on NumPy's own raises here.
+            case(*inputs)
+        unused_ops -= {record.op.name for record in tape}
+    unused_functions = map(interop._numpy_name, functions.unused | ufuncs.unused)
+    missing = sorted([*unused_ops, *unused_functions])
+    assert not missing, f"Add a case in tests/ops/cases/ for: {', '.join(missing)}"
