@@ -1,0 +1,369 @@
+"""The functions of neural networks that NumPy has no name for.
+
+They hold no state, take plain arrays as well as tensors, and keep float32 as float32.
+Images are (batch, channels, height, width), or one image without the batch axis.
+"""
+
+import operator
+from typing import Any, Literal
+
+import numpy as np
+
+from autodiff.core.dispatch import open_contexts
+from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
+from autodiff.core.operands import as_operand
+from autodiff.core.standin import StandIn
+from autodiff.core.tensor import Array, Tensor
+from autodiff.ops import activations, convolution, network
+from autodiff.ops import softmax as softmax_ops
+from autodiff.ops.families import Axis, axes_of
+from autodiff.ops.identity import stop_gradient
+
+__all__ = [
+    "avg_pool2d",
+    "batch_norm",
+    "batch_statistics",
+    "bias_add",
+    "conv2d",
+    "cross_entropy",
+    "dropout",
+    "gelu",
+    "layer_norm",
+    "log_softmax",
+    "logsumexp",
+    "max_pool2d",
+    "one_hot",
+    "relu",
+    "sigmoid",
+    "softmax",
+    "softplus",
+]
+
+Pair = int | tuple[int, int]
+Padding = Pair | Literal["valid", "same"]
+
+
+def relu(x: Array) -> Array:
+    """max(x, 0). Its slope at 0 is taken to be 0."""
+    return activations.relu(as_operand(x))
+
+
+def sigmoid(x: Array) -> Array:
+    """1 / (1 + exp(-x))."""
+    return activations.sigmoid(as_operand(x))
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), a smooth relu."""
+    return activations.softplus(as_operand(x))
+
+
+def gelu(x: Array, approximate: bool | Literal["none", "tanh"] = False) -> Array:
+    """x times the normal distribution function. `approximate=True` is GPT-2's tanh form."""
+    _check_choice("approximate", approximate, (False, True, "none", "tanh"))
+    x = as_operand(x)
+    if approximate in (True, "tanh"):
+        return activations.gelu_tanh(x)
+    return x * activations.normal_cdf(x)
+
+
+def softmax(x: Array, axis: Axis = -1) -> Array:
+    """exp(x), scaled to add up to 1 along `axis`."""
+    x = _array(x)
+    return softmax_ops.softmax(x, axis=axes_of(axis, x.ndim) if axis is None else axis)
+
+
+def log_softmax(x: Array, axis: Axis = -1) -> Array:
+    """log(softmax(x)), which stays finite where the softmax itself rounds to 0."""
+    x = _array(x)
+    return softmax_ops.log_softmax(x, axis=axes_of(axis, x.ndim) if axis is None else axis)
+
+
+def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))), a smooth max. Like `np.sum`, it covers all axes by default."""
+    return softmax_ops.logsumexp(_array(x), axis=axis, keepdims=keepdims)
+
+
+def one_hot(labels: Array, classes: int, dtype: Any = np.float64) -> Array:
+    """For each integer label, a row of `classes` zeros with a 1 in its place."""
+    return softmax_ops.one_hot(_array(labels), classes=classes, dtype=dtype)
+
+
+def cross_entropy(
+    logits: Array, labels: Array, reduction: Literal["mean", "sum", "none"] = "mean"
+) -> Array:
+    """The softmax loss of raw scores, whose last axis runs over the classes.
+
+    `labels` holds one integer per example or, in the shape of `logits`, a probability per class.
+    """
+    _check_choice("reduction", reduction, ("mean", "sum", "none"))
+    logits, labels = _array(logits), _array(labels)
+    if logits.ndim == 0 or labels.shape not in (logits.shape[:-1], logits.shape):
+        raise ShapeError(
+            f"Logits of shape {logits.shape} need integer labels of shape {logits.shape[:-1]} or "
+            f"probabilities of shape {logits.shape}, not {labels.shape}. The classes go last."
+        )
+    if labels.ndim < logits.ndim:
+        return softmax_ops.cross_entropy(logits, labels, reduction=reduction)
+    if logits.shape[-1] == 1:
+        raise ShapeError(
+            "With one logit per example the softmax is always 1, and the loss always 0. "
+            "For yes-or-no labels write ad.nn.softplus(logits) - labels * logits."
+        )
+    log_p = log_softmax(logits)
+    log_p = np.where((labels == 0) & (log_p == -np.inf), 0, log_p)  # A class that is ruled out.
+    return softmax_ops.reduce_losses(-(_cast(labels, log_p.dtype) * log_p).sum(axis=-1), reduction)
+
+
+def bias_add(x: Array, bias: Array, data_format: Literal["NHWC", "NCHW"] = "NHWC") -> Array:
+    """Add one bias per channel. The channels are the last axis (NHWC) or the second (NCHW)."""
+    _check_choice("data_format", data_format, ("NHWC", "NCHW"))
+    return network.bias_add(_array(x), _array(bias), data_format=data_format)
+
+
+def layer_norm(
+    x: Array, scale: Array = None, shift: Array = None, *, axis: Axis = -1, eps: float = 1e-5
+) -> Array:
+    """Give each example mean 0 and variance 1 along `axis`, then scale and shift each feature."""
+    x = _array(x)
+    features = tuple(sorted(axes_of(axis, x.ndim)))
+    y = network.standardize(x, axis=features, eps=_eps(eps))
+    return _scale_and_shift(y, scale, shift, features)
+
+
+def batch_norm(
+    x: Array,
+    scale: Array = None,
+    shift: Array = None,
+    *,
+    statistics: tuple[Array, Array] | None = None,
+    axis: int = 1,
+    eps: float = 1e-5,
+) -> Array:
+    """Give each channel mean 0 and variance 1 over the batch, then scale and shift it.
+
+    After training, pass `statistics=(mean, variance)` to use those and not the batch's own.
+    """
+    x = _array(x)
+    channels = axes_of(axis, x.ndim)
+    if statistics is None:
+        y = network.standardize(x, axis=_batch_axes(x, axis), eps=_eps(eps))
+    else:
+        mean, variance = (_per_feature(part, x, channels, "statistics") for part in statistics)
+        y = (x - mean) / np.sqrt(variance + _eps(eps))
+    return _scale_and_shift(y, scale, shift, channels)
+
+
+def batch_statistics(
+    x: Array, running: tuple[Array, Array] | None = None, *, momentum: float = 0.1, axis: int = 1
+) -> tuple[Array, Array]:
+    """Each channel's (mean, unbiased variance), for `batch_norm` to use after training.
+
+    Given the `running` pair so far, it moves that by `momentum` towards this batch's.
+    No gradient flows through the result.
+    """
+    x = _array(x)
+    axes = _batch_axes(x, axis)
+    mean, variance = x.mean(axis=axes), x.var(axis=axes, ddof=1)
+    if running is not None:
+        old_mean, old_variance = (_per_feature(part, mean, (0,), "running") for part in running)
+        mean = old_mean + momentum * (mean - old_mean)
+        variance = old_variance + momentum * (variance - old_variance)
+    return stop_gradient(mean), stop_gradient(variance)
+
+
+def dropout(
+    x: Array,
+    rate: float,
+    rng: np.random.Generator | None = None,
+    *,
+    mask: Array = None,
+    training: bool = True,
+) -> Array:
+    """Zero each element with probability `rate`, and scale the rest to keep the expected value.
+
+    The elements to keep are drawn from `rng`, or given as a boolean `mask`.
+    """
+    x, rate = _array(x), float(rate)
+    if not 0 <= rate <= 1:
+        raise AttrValueError(f"The dropout rate is a probability, from 0 to 1, not {rate}.")
+    if not training or rate == 0:
+        return x
+    mask = _draw_mask(x, rate, rng) if mask is None else _given_mask(x, mask, rng)
+    return x * mask * (1 / (1 - rate) if rate < 1 else 0.0)
+
+
+def conv2d(
+    x: Array,
+    filters: Array,
+    bias: Array = None,
+    stride: Pair = 1,
+    padding: Padding = 0,
+    dilation: Pair = 1,
+) -> Array:
+    """Slide `filters`, of shape (out channels, in channels, height, width), over the images.
+
+    As in every deep-learning library, the filters are not flipped.
+    """
+    x, filters = _images(x), _array(filters)
+    if x.ndim == 3:
+        return conv2d(x[None], filters, bias, stride, padding, dilation)[0]
+    if filters.ndim != 4 or filters.shape[1] != x.shape[1]:
+        raise ShapeError(
+            f"Images of shape {x.shape} have {x.shape[1]} channels, so the filters must have shape "
+            f"(out channels, {x.shape[1]}, height, width), not {filters.shape}."
+        )
+    columns = convolution.im2col(x, **_windows(x, filters.shape[2:], stride, padding, dilation))
+    channels, pixels, down, across, batch = columns.shape
+    columns = columns.reshape(channels * pixels, down * across * batch)
+    y = filters.reshape(len(filters), channels * pixels) @ columns
+    if bias is not None:
+        y = y + _per_feature(bias, y, (0,), "bias")
+    return y.reshape(len(filters), down, across, batch).transpose(3, 0, 1, 2)
+
+
+def max_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Padding = 0) -> Array:
+    """The largest pixel of each window. By default the windows do not overlap."""
+    x = _images(x)
+    if x.ndim == 3:
+        return max_pool2d(x[None], size, stride, padding)[0]
+    return convolution.max_pool(x, **_pooling_windows(x, size, stride, padding))
+
+
+def avg_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Padding = 0) -> Array:
+    """The mean of each window, counting padding as zeros. By default windows do not overlap."""
+    x = _images(x)
+    if x.ndim == 3:
+        return avg_pool2d(x[None], size, stride, padding)[0]
+    columns = convolution.im2col(x, **_pooling_windows(x, size, stride, padding))
+    return columns.mean(axis=1).transpose(3, 0, 1, 2)
+
+
+def _array(x: Any) -> Array:
+    x = as_operand(x)
+    return x if isinstance(x, Tensor) else np.asarray(x)
+
+
+def _cast(x: Array, dtype: np.dtype) -> Array:
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise AttrValueError(
+            f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+        )
+
+
+def _eps(eps: float) -> float:
+    if not eps >= 0:
+        raise AttrValueError(f"eps must be 0 or more, not {eps}.")
+    return float(eps)
+
+
+def _batch_axes(x: Array, channel_axis: int) -> tuple[int, ...]:
+    (channels,) = axes_of(channel_axis, x.ndim)
+    if x.size <= x.shape[channels]:
+        raise ShapeError(
+            f"Batch statistics need two or more values per channel, but x has shape {x.shape}. "
+            "For a single example, pass statistics=(mean, variance) to batch_norm."
+        )
+    return tuple(axis for axis in range(x.ndim) if axis != channels)
+
+
+def _per_feature(values: Array, x: Array, axes: tuple[int, ...], name: str) -> Array:
+    """`values`, which has one number for each place along `axes`, shaped to line up with x."""
+    values = _array(values)
+    expected = tuple([x.shape[axis] for axis in axes])
+    if values.shape != expected:
+        raise ShapeError(
+            f"{name} needs one number per channel or feature: shape {expected}, not {values.shape}."
+        )
+    if axes == tuple(range(x.ndim - len(axes), x.ndim)):
+        return values
+    return values.reshape([size if axis in axes else 1 for axis, size in enumerate(x.shape)])
+
+
+def _scale_and_shift(y: Array, scale: Array, shift: Array, axes: tuple[int, ...]) -> Array:
+    if scale is not None:
+        y = y * _per_feature(scale, y, axes, "scale")
+    if shift is not None:
+        y = y + _per_feature(shift, y, axes, "shift")
+    return y
+
+
+def _draw_mask(x: Array, rate: float, rng: np.random.Generator | None) -> Array:
+    if rng is not None and not isinstance(rng, np.random.Generator):
+        raise InputError(
+            f"dropout needs a generator, not {rng!r}: a seed would give the same mask at every "
+            "step. Make one rng = np.random.default_rng(seed) before the loop, and pass it."
+        )
+    freezers = [context.freezes for context in open_contexts() if context.freezes]
+    if freezers or isinstance(x, StandIn):
+        raise FrozenValueError(
+            f"Under {freezers[0] if freezers else 'a parallel device'} one run stands for many, so "
+            "they would all share one dropout mask. Draw `mask = rng.random(shape) >= rate` "
+            "outside, pass it in as an argument, and write dropout(x, rate, mask=mask)."
+        )
+    return np.random.default_rng(rng).random(x.shape) >= rate
+
+
+def _given_mask(x: Array, mask: Array, rng: np.random.Generator | None) -> Array:
+    mask = _array(mask)
+    if rng is not None or mask.dtype != bool:
+        raise InputError(
+            "dropout takes either a generator or a boolean mask of the elements to keep, "
+            "such as mask=rng.random(x.shape) >= rate."
+        )
+    sizes = zip(mask.shape[::-1], x.shape[::-1], strict=False)
+    if mask.ndim > x.ndim or any(size not in (1, full) for size, full in sizes):
+        raise ShapeError(f"A mask of shape {mask.shape} does not fit x, of shape {x.shape}.")
+    return mask
+
+
+def _images(x: Array) -> Array:
+    x = _array(x)
+    if x.ndim not in (3, 4):
+        raise ShapeError(
+            "Images must have shape (batch, channels, height, width) or (channels, height, "
+            f"width), not {x.shape}. Add a missing axis with x[None]."
+        )
+    return x
+
+
+def _pair(value: Any, name: str, least: int = 1) -> tuple[int, ...]:
+    try:
+        pair = tuple(map(operator.index, value if np.iterable(value) else (value, value)))
+    except TypeError:
+        pair = ()
+    if len(pair) != 2 or min(pair) < least:
+        raise AttrValueError(
+            f"{name} must be an integer of {least} or more, or a pair of them, not {value!r}."
+        )
+    return pair
+
+
+def _windows(x: Array, size: Any, stride: Pair, padding: Padding, dilation: Pair) -> dict[str, Any]:
+    """The attributes of the sliding-window ops."""
+    window, steps, gaps = _pair(size, "size"), _pair(stride, "stride"), _pair(dilation, "dilation")
+    if isinstance(padding, str):
+        _check_choice("padding", padding, ("valid", "same"))
+    if padding == "same":
+        sides = []
+        for length, pixels, step, gap in zip(x.shape[-2:], window, steps, gaps, strict=True):
+            last_start = (length - 1) // step * step
+            lacking = max(last_start + (pixels - 1) * gap + 1 - length, 0)
+            sides += [lacking // 2, lacking - lacking // 2]
+    else:
+        down, across = _pair(0 if padding == "valid" else padding, "padding", least=0)
+        sides = [down, down, across, across]
+    return {"window": window, "stride": steps, "padding": tuple(sides), "dilation": gaps}
+
+
+def _pooling_windows(x: Array, size: Pair, stride: Pair | None, padding: Padding) -> dict[str, Any]:
+    windows = _windows(x, size, size if stride is None else stride, padding, 1)
+    if any(side >= windows["window"][i // 2] for i, side in enumerate(windows["padding"])):
+        raise AttrValueError(
+            f"With padding={padding} a window of size {size} would hold nothing but padding."
+        )
+    return windows

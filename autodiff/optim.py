@@ -1,0 +1,195 @@
+"""Optimisers over nested parameters, which may be arrays or tensors.
+
+    optimizer = ad.optim.Adam(lr=0.01)
+    state = optimizer.init(params)
+    params, state = optimizer.step(params, gradients, state)
+
+Nothing is changed in place and the optimiser remembers nothing. So saving `params` and `state`
+is enough to resume a run, and a step can be traced or differentiated like any other function.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.errors import AttrValueError, InputError, ShapeError
+from autodiff.core.operands import as_operand, tensor
+from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
+
+__all__ = ["SGD", "Adam", "AdamW", "clip_by_norm"]
+
+State = dict[str, Any]
+
+
+@dataclass
+class Optimizer:
+    """Walks the trees. A subclass names its `slots` and says in which `direction` to step."""
+
+    lr: Any  # A number, or a tensor to differentiate by. Assign to it to follow a schedule.
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        """The running averages that are kept for each parameter."""
+        return ()
+
+    def direction(self, p: Array, g: Array, count: Array, *averages: Array) -> tuple[Array, ...]:
+        """What to subtract from `p`, before scaling by `lr`; then the new averages."""
+        raise NotImplementedError
+
+    def init(self, params: Tree) -> State:
+        """The state before the first step: a count, and a tree of zeros for each slot."""
+        state: State = {"step": np.array(0)}
+        for slot in self.slots:
+            arrays = map(_array, leaves(params))
+            state[slot] = rebuild(params, [np.zeros(p.shape, _working_dtype(p)) for p in arrays])
+        return state
+
+    def step(self, params: Tree, gradients: Tree, state: State) -> tuple[Tree, State]:
+        """The next parameters and the next state."""
+        _check_range("lr", self.lr)
+        if not isinstance(state, dict) or state.keys() != {"step", *self.slots}:
+            raise InputError(
+                f"The state of {self} is a dict with keys {['step', *self.slots]}. "
+                "Start from optimizer.init(params), or resume with the same kind of optimiser."
+            )
+        count = _array(state["step"]) + 1
+        gradients = _per_parameter(params, gradients, "The gradient")
+        slots = [_per_parameter(params, state[slot], f"The state's {slot}") for slot in self.slots]
+        updated = [
+            self._update(p, g, count, averages)
+            for p, g, *averages in zip(leaves(params), gradients, *slots, strict=True)
+        ]
+        new_state = {"step": count}
+        for position, slot in enumerate(self.slots, start=1):
+            new_state[slot] = rebuild(params, [parts[position] for parts in updated])
+        return rebuild(params, [parts[0] for parts in updated]), new_state
+
+    def _update(self, p: Array, g: Array, count: Array, averages: list[Array]) -> list[Array]:
+        p = _array(p)
+        dtype = _working_dtype(p)
+        direction, *averages = self.direction(p, _cast(g, dtype), count, *averages)
+        moved = _cast(p - self.lr * direction, p.dtype if p.dtype.kind == "f" else dtype)
+        if isinstance(p, Tensor) and p.name:
+            moved = tensor(moved, name=p.name)
+        return [moved, *[_cast(average, dtype) for average in averages]]
+
+
+@dataclass
+class SGD(Optimizer):
+    """Gradient descent. With momentum: velocity = momentum * velocity + g; p -= lr * velocity."""
+
+    momentum: float = 0.0
+    nesterov: bool = False
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        _check_range("lr", self.lr)
+        _check_range("momentum", self.momentum, below=1)
+        _check_range("weight_decay", self.weight_decay)
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        return () if _is_off(self.momentum) else ("velocity",)
+
+    def direction(self, p: Array, g: Array, count: Array, *averages: Array) -> tuple[Array, ...]:
+        g = _decayed(g, p, self.weight_decay)
+        if not averages:
+            return (g,)
+        velocity = self.momentum * averages[0] + g
+        return (g + self.momentum * velocity if self.nesterov else velocity), velocity
+
+
+@dataclass
+class Adam(Optimizer):
+    """Steps along the gradient's running mean, divided by the root of its running mean square."""
+
+    lr: Any = 1e-3
+    beta1: float = 0.9
+    beta2: float = 0.999
+    eps: float = 1e-8
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("lr", "eps", "weight_decay"):
+            _check_range(name, getattr(self, name))
+        _check_range("beta1", self.beta1, below=1)
+        _check_range("beta2", self.beta2, below=1)
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        return ("mean", "mean_square")
+
+    def direction(self, p: Array, g: Array, count: Array, *averages: Array) -> tuple[Array, ...]:
+        return self._adapt(_decayed(g, p, self.weight_decay), count, *averages)
+
+    def _adapt(self, g: Array, count: Array, mean: Array, mean_square: Array) -> tuple[Array, ...]:
+        mean = self.beta1 * mean + (1 - self.beta1) * g
+        mean_square = self.beta2 * mean_square + (1 - self.beta2) * (g * g)
+        # The averages started at zero, so early on they are too small by these factors.
+        mean_bias = _cast(1 - self.beta1**count, g.dtype)
+        square_bias = _cast(1 - self.beta2**count, g.dtype)
+        return mean / mean_bias / (np.sqrt(mean_square / square_bias) + self.eps), mean, mean_square
+
+
+@dataclass
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the parameters directly, and stays out of the averages."""
+
+    weight_decay: float = 0.01
+
+    def direction(self, p: Array, g: Array, count: Array, *averages: Array) -> tuple[Array, ...]:
+        direction, mean, mean_square = self._adapt(g, count, *averages)
+        return _decayed(direction, p, self.weight_decay), mean, mean_square
+
+
+def clip_by_norm(gradients: Tree, max_norm: float) -> Tree:
+    """The gradients, scaled down if need be so that together they have at most this length."""
+    if not max_norm > 0:
+        raise AttrValueError(f"max_norm must be above 0, not {max_norm}.")
+    arrays = [_array(g) for g in leaves(gradients)]
+    # In float64, since the squares of exploding float32 gradients overflow.
+    squares = sum(np.square(_cast(g, np.dtype(float))).sum() for g in arrays)
+    scale = 1 / np.sqrt(np.maximum(squares / max_norm**2, 1))
+    return rebuild(gradients, [g * _cast(scale, np.result_type(g.dtype, 1.0)) for g in arrays])
+
+
+def _decayed(g: Array, p: Array, weight_decay: Any) -> Array:
+    return g if _is_off(weight_decay) else g + weight_decay * p
+
+
+def _is_off(setting: Any) -> bool:
+    return not isinstance(setting, Tensor) and bool(setting == 0)
+
+
+def _check_range(name: str, value: Any, below: float = np.inf) -> None:
+    if not isinstance(value, Tensor) and not (np.ndim(value) == 0 and 0 <= value < below):
+        limit = "" if below == np.inf else f" and below {below}"
+        raise AttrValueError(f"{name} must be a number, 0 or more{limit}, not {value!r}.")
+
+
+def _per_parameter(params: Tree, tree: Tree, what: str) -> list[Array]:
+    """The leaves of `tree` in the order of those of `params`, whose shapes they must have."""
+    arrays = [_array(x) for x in matching(params, tree, what)]
+    for (path, p), x in zip(leaves_with_paths(params), arrays, strict=True):
+        if x.shape != _array(p).shape:
+            raise ShapeError(
+                f"{what} for {path_name('params', path)} has shape {x.shape}, but that parameter "
+                f"has shape {_array(p).shape}. The two must be equal."
+            )
+    return arrays
+
+
+def _array(x: Any) -> Array:
+    x = as_operand(x)
+    return x if isinstance(x, Tensor) else np.asarray(x)
+
+
+def _cast(x: Array, dtype: np.dtype) -> Array:
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def _working_dtype(p: Array) -> np.dtype:
+    """At least float32: in float16, eps and the squares of small gradients round to 0."""
+    return np.promote_types(np.result_type(p.dtype, 1.0), np.float32)
