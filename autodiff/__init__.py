@@ -25,6 +25,8 @@ from autodiff.transforms.custom import custom_gradient as custom_gradient
 from autodiff.transforms.forward import jvp as jvp
 from autodiff.transforms.jacobian import hessian as hessian
 from autodiff.transforms.jacobian import jacobian as jacobian
+from autodiff.transforms.parallel import ParallelDevice as ParallelDevice
+from autodiff.transforms.parallel import all_reduce as all_reduce
 from autodiff.transforms.recompute import recompute as recompute
 from autodiff.transforms.reverse import grad as grad
 from autodiff.transforms.reverse import record as record
@@ -47,6 +49,7 @@ _HOMES = {
     "memory_plot": "display.tutor",
     "browse": "display.storage",
     "watch_cache": "display.storage",
+    "data_parallel": "transforms.data_parallel",
     "trace": "transforms.tracing",
     "Function": "transforms.tracing",
 }

@@ -23,6 +23,7 @@ REQUIRED: Any = ...
 """The default of an attribute that has none."""
 
 MAX_RANK = 254
+_SEQUENCES = (list, tuple, range, np.ndarray, Tensor)
 
 
 def _string(value: Any) -> str:
@@ -95,7 +96,7 @@ def _callback(value: Any) -> Any:
 
 def _list_of(convert: Callable[[Any], Any]) -> Callable[[Any], tuple[Any, ...]]:
     def convert_list(values: Any) -> tuple[Any, ...]:
-        if not isinstance(values, (list, tuple, range, np.ndarray)):
+        if not isinstance(values, _SEQUENCES):
             raise TypeError
         return tuple(map(convert, values))
 
@@ -147,7 +148,7 @@ class Attr:
 
     def kind_of(self, value: Any) -> str:
         """Which of the alternatives a value belongs to."""
-        is_list = isinstance(value, (list, tuple, range)) or np.ndim(value) > 0
+        is_list = isinstance(value, _SEQUENCES) and getattr(value, "ndim", 1) > 0
         return next(
             (kind for kind in self.kinds if kind.endswith("_list") == is_list), self.kinds[0]
         )

@@ -122,7 +122,9 @@ class Eager(Context):
                 raise ShapeError(f"{op.name} cannot take shapes {shapes}: {error}") from None
             raise
         if op.outputs != 1:
-            return tuple([Tensor(_unshared(part, inputs)) for part in result])
+            return tuple(
+                [y if isinstance(y, Tensor) else Tensor(_unshared(y, inputs)) for y in result]
+            )
         output = _new_object(Tensor)  # Tensor(result), without the cost of a call to __init__.
         output._value = _unshared(result, inputs) if has_plain_array else result
         output.serial = next_serial()

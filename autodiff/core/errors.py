@@ -64,6 +64,10 @@ class ContextError(AutodiffError, RuntimeError):
     """A tensor or a tape was used outside the context or the thread that it belongs to."""
 
 
+class DeviceError(AutodiffError, ValueError):
+    """Values do not fit the replicas of a parallel device."""
+
+
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
     spellings = {candidate.lower(): candidate for candidate in known}

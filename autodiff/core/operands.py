@@ -59,7 +59,7 @@ def as_operands(op: OpDef, inputs: Sequence[Any]) -> tuple[Any, ...]:
     operands = tuple([as_operand(x) for x in inputs])
     for x in operands:
         if isinstance(x, StandIn):
-            return x._prepare(op, operands)
+            operands = x._prepare(op, operands)
     return operands
 
 

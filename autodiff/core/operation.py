@@ -122,7 +122,7 @@ class Operation:
         if not any(isinstance(x, Tensor) for x in inputs):
             inputs = tuple(map(as_tensor, inputs))
         if self.device is not None:
-            op, inputs = self.device.place(op, inputs)
+            inputs = tuple([self.device.place(x) if hasattr(x, "shape") else x for x in inputs])
         result = apply(op, inputs, op.complete(attrs))
         return result if isinstance(result, tuple) else (result,)
 

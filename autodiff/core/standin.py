@@ -34,6 +34,10 @@ class StandIn(Tensor):
         """A chance to change an op's inputs before any context sees them."""
         return inputs
 
+    def _lift(self, x: Tensor) -> Tensor:
+        """An ordinary tensor in the form that a gradient or tangent of this one has."""
+        return x
+
     def _execute(self, op: "OpDef", inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
         """Called in place of the kernel when no context has taken this input apart."""
         return self._read(op.name)
@@ -46,6 +50,14 @@ class StandIn(Tensor):
 
     def __format__(self, spec: str) -> str:
         return repr(self)
+
+
+def in_form_of(like: Tensor, value: Any) -> Tensor:
+    """A gradient or tangent for `like`, as a tensor. None stands for zeros."""
+    if value is None:
+        value = np.zeros(like.shape, like.dtype)[()]
+    tensor = value if isinstance(value, Tensor) else Tensor(value)
+    return like._lift(tensor) if isinstance(like, StandIn) else tensor
 
 
 class Dropped(StandIn):

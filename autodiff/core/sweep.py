@@ -41,20 +41,11 @@ def sweep(
     restore = Restorer()
     buffers: set[int] = set()  # Gradients that nothing else refers to, and so can grow in place.
 
-    def argument(x: Any) -> Any:
-        if type(x) is tuple:
-            return tuple(map(argument, x))
-        x = restore(x)
-        return x._value if raw and type(x) is Tensor else x
-
-    def take(y: Tensor) -> Array:
-        return gradients.get(y.serial) if y.serial in kept else gradients.pop(y.serial, None)
-
     g: Any
     for entry in newest_first:
         op, inputs, attrs, output, _, _ = entry
         if type(output) is tuple:
-            g = tuple(map(take, output))
+            g = _take_all(output, gradients, kept)
             if all(part is None for part in g):
                 continue
         else:
@@ -63,13 +54,16 @@ def sweep(
             if g is None:
                 continue
 
-        arguments = [g, output._value if raw and type(output) is Tensor else argument(output)]
+        arguments = [
+            g,
+            output._value if raw and type(output) is Tensor else _argument(output, restore, raw),
+        ]
         for x in inputs:
             kind = type(x)
             if kind is Tensor and raw:
                 x = x._value
             elif kind is not float:
-                x = argument(x)
+                x = _argument(x, restore, raw)
             arguments.append(x)
 
         first_serial = next_serial() if on_step else 0
@@ -146,6 +140,22 @@ def unbroadcast(g: Array, shape: tuple[int, ...]) -> Array:
         stretched = tuple([axis for axis, size in enumerate(shape) if size != g.shape[axis]])
         g = g.sum(axis=stretched[0] if len(stretched) == 1 else stretched, keepdims=True)
     return g
+
+
+def _take_all(outputs: Any, gradients: dict[int, Array], kept: Collection[int]) -> Any:
+    return tuple(
+        [
+            gradients.get(y.serial) if y.serial in kept else gradients.pop(y.serial, None)
+            for y in outputs
+        ]
+    )
+
+
+def _argument(x: Any, restore: Restorer, raw: bool) -> Any:
+    if type(x) is tuple:
+        return tuple([_argument(part, restore, raw) for part in x])
+    x = restore(x)
+    return x._value if raw and type(x) is Tensor else x
 
 
 def _apply_joint(

@@ -16,6 +16,7 @@ from autodiff.core.record import Entry, Record, Recorder, Step, as_tuple, first_
 from autodiff.core.registry import GradientRegistry
 from autodiff.core.rules import FLAT
 from autodiff.core.sites import CallTracker, Site
+from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import descendants, sweep
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, matching, rebuild
@@ -109,7 +110,8 @@ class Tape(Recorder):
             for x in missing:
                 if x.serial not in connected or x.serial not in serials:
                     raise UnconnectedError(why_unconnected(self, target, x))
-        return rebuild(sources, [_gradient_tensor(x, gradients, serials) for x in wanted])
+        found = {serial: gradients.get(serial) for serial in serials}
+        return rebuild(sources, [in_form_of(x, found.get(x.serial)) for x in wanted])
 
     def is_watching(self, tensor: Tensor) -> bool:
         return self.watch_all or tensor.serial in self._watched
@@ -212,7 +214,7 @@ def seeds(target: Tree, seed: Tree) -> dict[int, Array]:
     raw = is_eager()
     for y, g in zip(targets, given, strict=True):
         if y.dtype.kind == "f":
-            g = Tensor(np.ones(y.shape, y.dtype)[()]) if g is None else g
+            g = in_form_of(y, np.ones(y.shape, y.dtype)[()] if g is None else g)
             g = g._value if raw and type(g) is Tensor else g
             gradients[y.serial] = gradients[y.serial] + g if y.serial in gradients else g
     return gradients
@@ -229,13 +231,6 @@ def _given_seeds(target: Tree, seed: Tree) -> list[Tensor]:
             )
         given.append(g if g.dtype == y.dtype or y.dtype.kind != "f" else g.astype(y.dtype))
     return given
-
-
-def _gradient_tensor(source: Tensor, gradients: dict[int, Array], watched: set[int]) -> Tensor:
-    g = gradients.get(source.serial) if source.serial in watched else None
-    if g is None:
-        g = np.zeros(source.shape, source.dtype)[()]
-    return g if isinstance(g, Tensor) else Tensor(g)
 
 
 def _float_tensors(tree: Tree, verb: str) -> list[Tensor]:

@@ -14,7 +14,7 @@ from autodiff.core.standin import Restorer
 from autodiff.core.sweep import descendants, sweep
 from autodiff.core.tape import Tape, seeds
 from autodiff.core.tensor import Array, Tensor
-from autodiff.core.tree import Tree, leaves
+from autodiff.core.tree import Tree, leaves, tree_map
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,6 @@ def restored_records(tape: Tape) -> list[Record]:
     restorer = Restorer()
 
     def restore(x: Any) -> Any:
-        if type(x) is tuple:
-            return tuple(map(restore, x))
         replayed = restorer(x)
         if replayed is x or replayed.serial == x.serial:
             return replayed
@@ -76,7 +74,10 @@ def restored_records(tape: Tape) -> list[Record]:
         return twin
 
     with unobserved():
-        return [r._replace(inputs=restore(r.inputs), output=restore(r.output)) for r in tape]
+        return [
+            r._replace(inputs=tree_map(restore, r.inputs), output=tree_map(restore, r.output))
+            for r in tape
+        ]
 
 
 def dense_contribution(step: Step) -> Array:

@@ -32,6 +32,12 @@ class Batched(StandIn):
         self.stacked = stacked
         self.level = level
 
+    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
+        return self.stacked._prepare(op, inputs) if isinstance(self.stacked, StandIn) else inputs
+
+    def _lift(self, x: Tensor) -> Tensor:
+        return self.stacked._lift(x) if isinstance(self.stacked, StandIn) else x
+
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         raise ContextError(_ESCAPED)
 

@@ -20,6 +20,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
 from autodiff.core.registry import one_each
 from autodiff.core.rules import Joint
+from autodiff.core.standin import in_form_of
 from autodiff.core.tensor import Array, Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
 from autodiff.ops.define import declare
@@ -151,10 +152,7 @@ def _results(*values: Array, name: str, results: int, backward: Any) -> Array:
 def _through_backward(
     needed: Sequence[bool], g: Any, y: Any, *values: Array, name: str, results: int, backward: Any
 ) -> list[Array]:
-    upstream = [
-        as_tensor(np.zeros(output.shape, output.dtype) if part is None else part)
-        for part, output in zip(g, y, strict=True)
-    ]
+    upstream = [in_form_of(output, part) for part, output in zip(g, y, strict=True)]
     return [*[None] * results, *backward(upstream, y)]
 
 

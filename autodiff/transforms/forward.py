@@ -13,6 +13,7 @@ from autodiff.core.operands import as_tensor
 from autodiff.core.record import as_tuple
 from autodiff.core.registry import no_gradient
 from autodiff.core.rules import FLAT
+from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import sweep
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
@@ -43,9 +44,7 @@ class Forward(Context):
         tangent = self.tangents.get(tensor.serial)
         if isinstance(tangent, NoGradientError):
             raise tangent
-        if tangent is None:
-            tangent = np.zeros(tensor.shape, tensor.dtype)[()]
-        return tangent if isinstance(tangent, Tensor) else Tensor(tangent)
+        return in_form_of(tensor, tangent)
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         output = self.parent.execute(op, inputs, attrs)
@@ -122,7 +121,7 @@ def _direction(x: Tensor, given: Any) -> Tensor:
             f"A tangent has shape {tangent.shape}, but its argument has shape {x.shape}. "
             "Give one number for each element."
         )
-    return tangent if tangent.dtype == x.dtype else tangent.astype(x.dtype)
+    return in_form_of(x, tangent if tangent.dtype == x.dtype else tangent.astype(x.dtype))
 
 
 def _by_transposing(
@@ -131,7 +130,7 @@ def _by_transposing(
     """A reverse rule is the linear map g -> g J. Its own reverse rule, by g, is t -> J t."""
     outputs = [y for y in as_tuple(output) if y.dtype.kind == "f"]
     moving = {x.serial: t for x, t in zip(inputs, tangents, strict=True) if t is not None}
-    probes = {y.serial: Tensor(np.zeros(y.shape, y.dtype)[()]) for y in outputs}
+    probes = {y.serial: in_form_of(y, None) for y in outputs}
     pulled: dict[int, Array] = dict(probes)
     with Tape(watch_all=False) as tape:
         tape.watch(probes)

@@ -8,6 +8,7 @@ from autodiff.core.dispatch import apply, open_contexts
 from autodiff.core.record import Entry, Recorder, as_tuple, first_serial
 from autodiff.core.standin import Dropped, Recomputable
 from autodiff.core.tensor import Tensor, next_serial
+from autodiff.core.tree import tree_map
 from autodiff.transforms.arguments import Transformed
 
 
@@ -73,11 +74,9 @@ def _forget(entries: list[Entry], since_serial: int) -> None:
 
 def _replace(entries: list[Entry], stand_ins: dict[int, Any]) -> list[Entry]:
     def swap(x: Any) -> Any:
-        if type(x) is tuple:
-            return tuple(map(swap, x))
         return stand_ins.get(x.serial, x) if isinstance(x, Tensor) else x
 
     return [
-        (op, swap(inputs), attrs, swap(output), call, offset)
+        (op, tree_map(swap, inputs), attrs, tree_map(swap, output), call, offset)
         for op, inputs, attrs, output, call, offset in entries
     ]

@@ -13,10 +13,10 @@ from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
 from autodiff.core.record import Entry, Recorder
 from autodiff.core.rules import FLAT, saved_for_backward
-from autodiff.core.standin import Dropped
+from autodiff.core.standin import Dropped, in_form_of
 from autodiff.core.sweep import sweep
 from autodiff.core.tape import Tape, seeds
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
 from autodiff.transforms.arguments import (
     Argnums,
@@ -110,17 +110,11 @@ def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) 
         found = seeds(value, None)
         sweep(tape.drain(), found, tape.followed, serials)
 
-        gradients = [found.get(x.serial) for x in sources]
-        gradients = [
-            np.zeros(x.shape, x.dtype) if g is None else g
-            for x, g in zip(sources, gradients, strict=True)
-        ]
+        gradients = [in_form_of(x, found.get(x.serial)) for x in sources]
         result = (value, aux) if has_aux else value
         if plain:
             return to_arrays(result), rebuild(chosen, _unshared(gradients))
-        return result, rebuild(
-            chosen, [g if isinstance(g, Tensor) else Tensor(g) for g in gradients]
-        )
+        return result, rebuild(chosen, gradients)
 
     return value_and_gradient
 
@@ -212,10 +206,11 @@ def _scalar(value: Any) -> Tensor:
     return result
 
 
-def _unshared(gradients: Sequence[Array]) -> list[np.ndarray]:
+def _unshared(gradients: Sequence[Tensor]) -> list[np.ndarray]:
     """An array that a rule has just made is nobody else's. Views and repeats are copied."""
     arrays: dict[int, np.ndarray] = {}
-    for g in gradients:
+    for gradient in gradients:
+        g = gradient._value
         if type(g) is not _ndarray or g.base is not None or id(g) in arrays:
             g = np.array(g)
         arrays[id(g)] = g

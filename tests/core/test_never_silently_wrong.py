@@ -1,0 +1,198 @@
+import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import autodiff as ad
+
+
+def by_tape(f, x):
+    x = ad.tensor(x)
+    with ad.Tape() as tape:
+        y = f(x)
+    return tape.gradient(y, x).numpy()
+
+
+DERIVATIVES = {
+    "tape": by_tape,
+    "grad": lambda f, x: ad.grad(f)(x),
+    "vjp": lambda f, x: ad.vjp(f, x)[1](1.0)[0],
+    "recompute": lambda f, x: ad.grad(ad.recompute(f))(x),
+    "forward": lambda f, x: ad.jacobian(f, mode="forward")(x),
+}
+in_every_way = pytest.mark.parametrize("derive", DERIVATIVES.values(), ids=DERIVATIVES)
+
+
+@in_every_way
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (lambda: np.array([2.0, 3.0]), lambda x, plain: x * plain),
+        (lambda: np.array([[2.0, 3.0], [4.0, 7.0]]), lambda x, plain: plain.T @ x),
+        (lambda: np.array([2.0, 3.0]), lambda x, plain: x**plain),
+        (lambda: np.array([1, 1]), lambda x, plain: x[plain]),
+        (lambda: np.array([True, False]), lambda x, plain: x[plain]),
+        (lambda: np.array([True, False]), lambda x, plain: np.where(plain, x, 0)),
+        (lambda: [1, 1], lambda x, plain: x[plain]),
+        (lambda: [1, 2], lambda x, plain: x.reshape(plain) * [[1], [2]]),
+    ],
+)
+def test_changing_a_plain_operand_later_changes_nothing(derive, make, use):
+    def f(x):
+        plain = make()
+        y = use(x, plain).sum()
+        plain[0] = plain[1] = 0
+        return y
+
+    x = np.array([1.0, 2.0])
+    assert_array_equal(derive(f, x), ad.grad(lambda x: use(x, make()).sum())(x))
+
+
+@in_every_way
+def test_a_buffer_that_is_refilled_is_copied_each_time(derive):
+    buffer = np.zeros(100)
+    frozen = buffer.view()
+    frozen.flags.writeable = False
+
+    def f(x):
+        total = 0
+        for value in 1, 2, 4:
+            buffer[-1] = value
+            total = total + (x * frozen).sum()
+        return total
+
+    assert derive(f, 1.0) == 7
+
+
+@in_every_way
+def test_changing_the_argument_itself_changes_nothing(derive):
+    argument = np.array([3.0])
+
+    def f(x):
+        y = (x * x).sum()
+        argument[0] = 0
+        return y
+
+    assert derive(f, argument) == 6
+
+
+def test_an_unchanged_operand_is_held_once():
+    A, x = np.eye(3), ad.tensor(np.ones(3))
+    with ad.Tape() as tape:
+        for _ in range(10):
+            x = A.T @ (A @ x)
+    assert len({id(record.inputs[0]) for record in tape}) == 2
+
+
+def test_a_result_is_never_a_view_of_a_plain_operand():
+    table = np.ones((2, 2))
+    row = ad.op_def("GetItem")
+    operation = ad.Operation(row.name).add_input(table).set_attr_index("index", ad.tensor(0))
+    _, same = ad.op_def("IdentityN")(ad.tensor(1.0), table)
+    table[:] = 5
+    assert (operation.execute()[0].sum(), same.sum()) == (2, 4)
+
+
+def add_in_place(x):
+    plain = np.zeros(())
+    plain += x
+
+
+def assign(x):
+    np.zeros(2)[0] = x
+
+
+@pytest.mark.parametrize(
+    "derive", [by_tape, DERIVATIVES["grad"], lambda f, x: ad.jvp(f, (x,), (x,))]
+)
+@pytest.mark.parametrize(
+    ("leave", "remedy"),
+    [
+        (lambda x: math.sin(x), r"np\.sin"),
+        (lambda x: math.exp(x * 2), r"np\.exp"),
+        (float, r"\.item\(\)"),
+        (lambda x: "%f" % x, "f-string"),  # noqa: UP031
+        (np.asarray, r"np\.stack"),
+        (np.float32, r"\.item\(\)"),
+        (lambda x: np.array([x, x]), r"ad\.tensor\(\[a, b\]\)"),
+        (lambda x: np.mean([x, x]), r"np\.stack\(losses\)"),
+        (lambda x: np.ones(1).dot(x[None]), "@"),
+        (add_in_place, r"a = a \+ t"),
+        (assign, r"\.at\["),
+        (lambda x: np.sin(x, out=np.zeros(())), "out="),
+        (lambda x: np.sin(x, where=True), "where="),
+        (lambda x: np.fft.fft(x[None]), r"np\.fft\.fft.*custom_gradient"),
+        (lambda x: x.tolist(), r"\.numpy\(\)"),
+        (pickle.dumps, r"\.numpy\(\)"),
+    ],
+)
+def test_implicit_conversion_is_refused(derive, leave, remedy):
+    with pytest.raises((ad.LeavesTapeError, ValueError)) as caught:
+        derive(leave, 1.0)
+    error = caught.value.__cause__ or caught.value
+    assert isinstance(error, ad.LeavesTapeError)
+    with pytest.raises(ad.LeavesTapeError, match=remedy):
+        raise error
+
+
+@in_every_way
+@pytest.mark.parametrize(
+    "leave",
+    [
+        lambda x: x.item(),
+        lambda x: x.numpy(),
+        lambda x: math.sqrt(ad.stop_gradient(x) ** 2),
+        lambda x: int(x),
+        lambda x: float(x > 0) * 3,
+        lambda x: 3 if x else 0,
+    ],
+)
+def test_explicit_and_flat_ways_out_work(derive, leave):
+    assert derive(lambda x: x * leave(x), 3.0) == 3
+
+
+@in_every_way
+def test_computing_in_another_thread_is_refused(derive):
+    with ThreadPoolExecutor(1) as pool:
+        for work in np.sin, float:
+            with pytest.raises((ad.ContextError, ad.LeavesTapeError), match="another thread"):
+                derive(lambda x: x * pool.submit(work, x * 2).result(), 1.0)  # noqa: B023
+
+
+def test_threads_share_inputs_but_not_tapes():
+    shared = ad.tensor(2.0)
+
+    def slope(power):
+        with ad.Tape() as tape:
+            y = shared
+            for _ in range(200):
+                y = y + shared**power
+        return len(tape), tape.gradient(y, shared).item()
+
+    with ad.Tape() as outer, ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(slope, [1, 2, 3])) == [(400, 201), (400, 801), (400, 2401)]
+    assert len(outer) == 0
+
+
+@pytest.mark.parametrize("kind", ["tensor", "float", "float_list", "tensor_list"])
+def test_a_followed_tensor_is_refused_as_an_attribute(kind):
+    scale = ad.define_op("Scale", lambda x, by: x, attrs={"by": ad.Attr(kind)})
+    with pytest.raises(ad.LeavesTapeError):
+        ad.grad(lambda x: scale(x, by=[x] if "list" in kind else x))(1.0)
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_an_exception_leaves_no_context_open(error):
+    def kernel(x):
+        raise error
+
+    in_kernel = ad.define_op("FailsForward", kernel)
+    in_rule = ad.define_op("FailsBackward", lambda x: x, lambda g, y, x: kernel(g))
+    for f in kernel, in_kernel, in_rule:
+        with pytest.raises(error), ad.Tape():
+            ad.vmap(ad.hessian(ad.recompute(f)))(np.ones(2))
+        assert type(ad.grad(np.sin)(0.0)) is np.ndarray
+        assert float(ad.tensor(1.0)) == 1

@@ -1,0 +1,138 @@
+import os
+import signal
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
+
+import autodiff as ad
+
+rng = np.random.default_rng(0)
+W, X, Y = rng.normal(size=3), rng.normal(size=(7, 3)), rng.normal(size=7)
+
+
+def squared_error(w, x, y):
+    return np.mean((x @ w - y) ** 2) + np.sum(w * w)
+
+
+@pytest.fixture(scope="module")
+def threads():
+    with ThreadPoolExecutor(2) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def dask():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(params=["threads", "dask"])
+def executor(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("shards", [1, 3, 20])
+def test_it_equals_the_whole_batch(executor, shards):
+    step = ad.data_parallel(squared_error, executor, shards=shards)
+    value, gradient = step(W, X, Y)
+    expected_value, expected_gradient = ad.value_and_grad(squared_error)(W, X, Y)
+    assert_allclose(value, expected_value)
+    assert_allclose(gradient, expected_gradient)
+    assert type(gradient) is np.ndarray
+    assert_array_equal(step(W, step.place(X, Y))[1], gradient)
+    assert isinstance(step(ad.tensor(W), X, Y)[1], ad.Tensor)
+
+
+def test_processes_work_too():
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        _, gradient = ad.data_parallel(squared_error, pool)(W, X, Y)
+    assert_allclose(gradient, ad.grad(squared_error)(W, X, Y))
+
+
+def test_submit_returns_at_once_with_its_arguments_copied(threads):
+    go = threading.Event()
+    w, x = W.copy(), X.copy()
+    step = ad.data_parallel(lambda *args: go.wait(10) * squared_error(*args), threads, shards=4)
+    future = step.submit(w, x, Y)
+    assert not future.done()
+    w[:] = x[:] = 0
+    go.set()
+    assert_allclose(future.result()[1], ad.grad(squared_error)(W, X, Y))
+
+
+def test_a_failure_names_its_shard_and_leaves_the_executor_usable(executor):
+    def loss(w, x):
+        if x[0] == 2:
+            raise KeyError("bad row")
+        return np.mean(w * x)
+
+    step = ad.data_parallel(loss, executor, shards=4)
+    with pytest.raises(KeyError, match=r"bad row[\s\S]*shard 2 of 4"):
+        step(1.0, np.arange(4))
+    assert step(1.0, np.ones(4)) == (1, 1)
+
+
+def test_misuse_is_named(threads):
+    step = ad.data_parallel(squared_error, threads)
+    with pytest.raises(ad.ShapeError, match=r"\(7, 3\), \(6,\)"):
+        step(W, X, Y[1:])
+    with pytest.raises(ad.LeavesTapeError, match="data_parallel"):
+        ad.grad(lambda w: step(w, X, Y)[0])(W)
+    with pytest.raises(ad.InputError, match="shards"):
+        ad.data_parallel(squared_error, threads, shards=0)
+
+
+def test_ops_defined_here_work_on_dask(dask):
+    cube = ad.define_op("Cube", lambda x: x**3, lambda g, y, x: 3 * g * x**2, family="elementwise")
+
+    def loss(w, x):
+        return np.mean(cube(w * x) + ad.Operation("Cube").add_input(w).execute()[0])
+
+    assert ad.data_parallel(loss, dask)(1.0, np.array([1.0, 2.0]))[1] == 16.5
+
+
+def test_digits_train_to_the_same_weights_everywhere(threads, dask):
+    images, labels = load_digits(return_X_y=True)
+    batch = images[:501] / 16, labels[:501]
+
+    def loss(params, images, labels):
+        return ad.nn.cross_entropy(np.tanh(images @ params["W1"]) @ params["W2"], labels)
+
+    def train(step, *batch):
+        rng = np.random.default_rng(0)
+        params = {"W1": rng.normal(0, 0.1, (64, 16)), "W2": rng.normal(0, 0.1, (16, 10))}
+        for _ in range(20):
+            value, gradients = step(params, *batch)
+            params = {name: params[name] - gradients[name] for name in params}
+        assert value < 1
+        return params
+
+    alone = train(ad.value_and_grad(loss), *batch)
+    for executor in threads, dask:
+        step = ad.data_parallel(loss, executor, shards=4)
+        for name, weights in train(step, step.place(*batch)).items():
+            assert_allclose(weights, alone[name], atol=1e-12)
+
+
+def test_a_worker_killed_mid_run_changes_nothing(dask, tmp_path):
+    fuse = tmp_path / "fuse"
+
+    def loss(w, x, y):
+        if len(x) == 4 and fuse.exists():
+            fuse.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return np.mean((x @ w - y) ** 2)
+
+    step = ad.data_parallel(loss, dask)
+    placed = step.place(X, Y)
+    _, before = step(W, placed)
+    fuse.touch()
+    assert_array_equal(step(W, placed)[1], before)
+    assert not fuse.exists()
