@@ -1,0 +1,50 @@
+"""Replacing a file so that it is, at every moment, either the old one or the new one."""
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A temporary file that takes the path's place if the block ends well."""
+    target = Path(os.path.realpath(path))  # A symbolic link stays, and its target is replaced.
+    old_mode = _mode_to_keep(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
+
+    def create(name: str, flags: int) -> int:
+        return os.open(name, flags, 0o666 if old_mode is None else old_mode)
+
+    try:
+        with open(temporary, "xb", opener=create) as file:
+            if old_mode is not None:
+                temporary.chmod(old_mode)  # Undo the umask.
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)
+    # Make the rename itself durable, where the system lets a folder be synced.
+    with suppress(OSError):
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _mode_to_keep(target: Path) -> int | None:
+    if not target.exists():
+        return None
+    if not target.is_file():
+        raise OSError(errno.EISDIR, "It is a folder or a device, not a file")
+    if not os.access(target, os.W_OK):  # A rename would not ask.
+        raise OSError(errno.EACCES, "The file is read-only")
+    return stat.S_IMODE(target.stat().st_mode)

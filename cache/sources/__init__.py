@@ -1,0 +1,1 @@
+"""Where bytes come from. Each source is one version of one file."""

@@ -1,0 +1,86 @@
+"""Arithmetic on byte ranges, and the interface that the cache reads them through."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Protocol
+
+Span = tuple[int, memoryview]
+"""An offset in a file, and the memory that the bytes found there should go to."""
+
+Progress = Callable[[int], None]
+"""Told how many more bytes have arrived."""
+
+
+class Source(Protocol):
+    """One file, as the cache sees it."""
+
+    @property
+    def key(self) -> Hashable:
+        """Sources with equal keys share blocks."""
+
+    @property
+    def size(self) -> int | None: ...
+
+    @property
+    def is_local(self) -> bool:
+        """True if a fetch is so cheap that reading ahead or keeping a long read gains nothing."""
+
+    def fill(self, offset: int, views: Sequence[memoryview]) -> int:
+        """Fill the views with consecutive bytes from `offset`, and return how many there were."""
+
+
+def scatter(data: bytes | memoryview, views: Iterable[memoryview]) -> int:
+    """Deal `data` out over the views, and return how many bytes fitted."""
+    whole = memoryview(data)
+    position = 0
+    for view in views:
+        part = whole[position : position + len(view)]
+        view[: len(part)] = part
+        position += len(part)
+    return position
+
+
+def block_range(offset: int, length: int, block_size: int) -> range:
+    """The indices of the blocks that a non-empty range overlaps."""
+    return range(offset // block_size, (offset + length - 1) // block_size + 1)
+
+
+def merge(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    """Sort (offset, length) pairs, and join those that touch or overlap."""
+    merged: list[tuple[int, int]] = []
+    for offset, length in sorted(ranges):
+        if merged and offset <= sum(merged[-1]):
+            start, so_far = merged[-1]
+            merged[-1] = (start, max(so_far, offset + length - start))
+        else:
+            merged.append((offset, length))
+    return tuple(merged)
+
+
+def split_by_block(spans: Iterable[Span], block_size: int) -> dict[int, list[Span]]:
+    """For each block in ascending order, the parts wanted of it, with offsets inside the block."""
+    parts: dict[int, list[Span]] = {}
+    for offset, view in spans:
+        for index in block_range(offset, len(view), block_size):
+            start = index * block_size - offset
+            part = view[max(start, 0) : start + block_size]
+            parts.setdefault(index, []).append((max(-start, 0), part))
+    return dict(sorted(parts.items()))
+
+
+def group_into_requests(
+    spans: Iterable[Span], max_request: int | None
+) -> list[tuple[int, list[memoryview]]]:
+    """Cut long spans and join adjacent ones. Without a limit, each span is one request."""
+    if max_request is None:
+        return [(offset, [view[:]]) for offset, view in spans]
+    requests: list[tuple[int, list[memoryview]]] = []
+    end = -1
+    for offset, view in sorted(spans, key=lambda span: span[0]):
+        for start in range(0, len(view), max_request):
+            part = view[start : start + max_request]
+            if offset + start == end and end + len(part) - requests[-1][0] <= max_request:
+                requests[-1][1].append(part)
+            else:
+                requests.append((offset + start, [part]))
+            end = offset + start + len(part)
+    return requests
