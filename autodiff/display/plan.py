@@ -1,0 +1,109 @@
+"""A scene as the shapes and arrows to lay out, with a lane for each replica and no long arrows."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal
+
+from autodiff.insight.arrays import is_parallel
+from autodiff.insight.graph import Graph
+from autodiff.insight.scene import Edge, Node, Scene
+
+COLLECTIVES = ("Pack", "Replicate", "AllReduce")
+
+# Graphviz's time goes on the ranks that arrows pass, so these two bound it.
+_LONGEST_ARROW = 8
+_MOST_RANKS_PASSED = 250
+
+
+@dataclass(eq=False, slots=True)
+class Shape:
+    """A node's box; the hub of a collective; or a stub, which stands in for a far-off box."""
+
+    id: str
+    kind: Literal["box", "hub", "stub"]
+    node: Node
+    lane: int | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Arrow:
+    tail: Shape
+    head: Shape
+    edge: Edge | None  # None from a hub to its lanes.
+
+
+@dataclass
+class Plan:
+    shapes: list[Shape] = field(default_factory=list)
+    arrows: list[Arrow] = field(default_factory=list)
+    depth: int = 0
+
+    @property
+    def lanes(self) -> dict[int | None, list[Shape]]:
+        lanes = defaultdict(list)
+        for shape in self.shapes:
+            lanes[shape.lane].append(shape)
+        return lanes
+
+    def add(self, kind: Literal["box", "hub", "stub"], node: Node, lane: int | None) -> Shape:
+        self.shapes.append(Shape(f"n{len(self.shapes)}", kind, node, lane))
+        return self.shapes[-1]
+
+
+def plan_of(graph: Graph, scene: Scene) -> Plan:
+    plan = Plan()
+    entries: dict[Node, list[Shape]] = {}
+    exits: dict[Node, list[Shape]] = {}
+    incoming = defaultdict(list)
+    for edge in scene.edges:
+        incoming[edge.head].append(edge)
+    for node in scene.nodes:
+        lanes = _lanes(node)
+        is_collective = (
+            node.part is not None
+            and node.part.kind == "op"
+            and graph.records[node.part.start].op.name in COLLECTIVES
+        )
+        hubs = [plan.add("hub", node, None)] if is_collective else []
+        exits[node] = [plan.add("box", node, lane) for lane in lanes]
+        entries[node] = hubs or exits[node]
+        plan.arrows += [
+            Arrow(tail, head, edge)
+            for edge in incoming[node]
+            for tail in exits[edge.tail]
+            for head in entries[node]
+            if tail.lane is None or head.lane is None or tail.lane == head.lane
+        ]
+        plan.arrows += [Arrow(hub, box, None) for hub in hubs for box in exits[node]]
+    _cut_long_arrows(plan)
+    return plan
+
+
+def _lanes(node: Node) -> list[int | None]:
+    if all(is_parallel(value.data) for value in node.values):
+        return list(range(len(node.values[0].data.components)))
+    return [None]
+
+
+def _cut_long_arrows(plan: Plan) -> None:
+    ranks = dict.fromkeys(plan.shapes, 0)
+    for arrow in plan.arrows:
+        ranks[arrow.head] = max(ranks[arrow.head], ranks[arrow.tail] + 1)
+    plan.depth = max(ranks.values(), default=0) + 1
+    # Graphviz moves an input up to its first use.
+    first_uses: dict[Shape, int] = {}
+    for arrow in plan.arrows:
+        if arrow.tail.node.part is None:
+            rank = ranks[arrow.head] - 1
+            first_uses[arrow.tail] = min(rank, first_uses.get(arrow.tail, rank))
+    ranks.update(first_uses)
+
+    spans = [ranks[arrow.head] - ranks[arrow.tail] for arrow in plan.arrows]
+    longest = _LONGEST_ARROW
+    while sum(span - 1 for span in spans if span <= longest) > _MOST_RANKS_PASSED:
+        longest -= 1
+    # An input that is needed all along, like a weight in a loop, reads best if named at each use.
+    far = {a.tail for a, span in zip(plan.arrows, spans, strict=True) if span > longest}
+    for arrow, span in zip(plan.arrows, spans, strict=True):
+        if span > longest or (span > 1 and arrow.tail in far and arrow.tail.node.part is None):
+            arrow.tail = plan.add("stub", arrow.tail.node, arrow.head.lane)

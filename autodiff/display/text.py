@@ -1,0 +1,82 @@
+"""Numbers, shapes and attributes as short pieces of text."""
+
+import enum
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.op import OpDef
+from autodiff.core.tensor import Array
+from autodiff.insight.arrays import norm, replicas
+
+_MOST_ELEMENTS = 4
+
+
+def number(x: Any) -> str:
+    """Five significant digits, with a true minus sign."""
+    if isinstance(x, (bool, np.bool_, int, np.integer)):
+        return str(x).replace("-", "−")
+    x = float(x)
+    if not math.isfinite(x):
+        return "NaN" if math.isnan(x) else "∞" if x > 0 else "−∞"
+    digits, _, exponent = f"{x + 0.0:.5g}".partition("e")
+    return (digits + (f"e{int(exponent)}" if exponent else "")).replace("-", "−")
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return f"({', '.join(map(str, shape))}{',' if len(shape) == 1 else ''})"
+
+
+def elements(array: np.ndarray) -> str:
+    if array.ndim == 0:
+        return number(array[()])
+    return f"[{', '.join(elements(np.asarray(row)) for row in array)}]"
+
+
+def brief(x: Array, lane: int | None = None, most: int = _MOST_ELEMENTS) -> str:
+    """A few numbers in full, and many by their length. Replicas are parted by bars."""
+    parts = replicas(x)
+    if lane is not None and len(parts) > 1:
+        parts = [parts[lane]]
+    return " | ".join(
+        elements(part) if 0 < part.size <= most else f"norm {number(norm(part))}" for part in parts
+    )
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shorten(text: str, most: int) -> str:
+    """One line of at most this length, without the characters that XML cannot hold."""
+    text = "".join(c if c.isprintable() else " " for c in text[: most + 1])
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def attr_text(value: Any) -> str:
+    if isinstance(value, slice):
+        bounds = [value.start, value.stop] + [value.step] * (value.step is not None)
+        return ":".join("" if bound is None else str(bound) for bound in bounds)
+    if isinstance(value, (tuple, list)):
+        return f"({', '.join(map(attr_text, value))}{',' if len(value) == 1 else ''})"
+    if isinstance(value, enum.Enum):
+        return "·"
+    if isinstance(value, float):
+        return number(value)
+    if getattr(value, "ndim", 0):
+        return f"array {shape_text(value.shape)}"
+    if callable(value):
+        return str(getattr(value, "__name__", "function"))
+    return "…" if value is Ellipsis else str(value)
+
+
+def chosen_attrs(op: OpDef, attrs: Mapping[str, Any]) -> dict[str, str]:
+    """The attributes that are not at their defaults."""
+    texts = {name: attr_text(value) for name, value in attrs.items()}
+    return {
+        name: text
+        for name, text in texts.items()
+        if name not in op.defaults or text != attr_text(op.defaults[name])
+    }

@@ -1,0 +1,106 @@
+"""Tapes to draw, shared by the tests and the benchmark."""
+
+import numpy as np
+
+import autodiff as ad
+
+
+def baydin():
+    x1 = ad.tensor(2.0)
+    x2 = ad.tensor(5.0)
+    with ad.Tape() as tape:
+        y = np.log(x1) + x1 * x2 - np.sin(x2)
+    tape.gradient(y, [x1, x2])
+    return tape
+
+
+def softmax(z):
+    e = np.exp(z - z.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def mlp():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(4, 3)).round(1)
+    labels = np.array([0, 1, 1, 0])
+
+    def loss(W1, b1, W2):
+        h = np.tanh(x @ W1 + b1)
+        p = softmax(h @ W2)
+        return -np.log(p[np.arange(4), labels]).mean()
+
+    shapes = [(3, 4), (4,), (4, 2)]
+    return ad.record(loss, *[random.normal(size=shape).round(1) for shape in shapes])
+
+
+def rnn(steps=100):
+    random = np.random.default_rng(0)
+    xs = random.normal(size=(steps, 4))
+
+    def cell(h, x, W, U):
+        return np.tanh(h @ W + x @ U)
+
+    def loss(W, U, h):
+        for x in xs:
+            h = cell(h, x, W, U)
+        return (h**2).sum()
+
+    return ad.record(loss, random.normal(size=(8, 8)) / 3, random.normal(size=(4, 8)), np.zeros(8))
+
+
+def transformer(blocks=6, width=32, length=16):
+    random = np.random.default_rng(0)
+
+    def layer_norm(x, gain):
+        centred = x - x.mean(axis=-1, keepdims=True)
+        return gain * centred / np.sqrt((centred**2).mean(axis=-1, keepdims=True) + 1e-5)
+
+    def attention(x, p):
+        q, k, v = x @ p["Wq"], x @ p["Wk"], x @ p["Wv"]
+        weights = softmax(q @ k.T / width**0.5)
+        return weights @ v @ p["Wo"]
+
+    def feed_forward(x, p):
+        return np.maximum(x @ p["W1"] + p["b1"], 0) @ p["W2"]
+
+    def block(x, p):
+        x = x + attention(layer_norm(x, p["g1"]), p)
+        return x + feed_forward(layer_norm(x, p["g2"]), p)
+
+    def loss(embedding, layers, tokens):
+        x = embedding[tokens[:-1]]
+        for p in layers:
+            x = block(x, p)
+        probabilities = softmax(x @ embedding.T)
+        return -np.log(probabilities[np.arange(length), tokens[1:]]).mean()
+
+    def layer():
+        matrices = ["Wq", "Wk", "Wv", "Wo", "W1", "W2"]
+        weights = {name: random.normal(size=(width, width)) / width for name in matrices}
+        return weights | {name: np.ones(width) for name in ["b1", "g1", "g2"]}
+
+    embedding = random.normal(size=(50, width)) / 4
+    tokens = random.integers(50, size=length + 1)
+    return ad.record(loss, embedding, [layer() for _ in range(blocks)], tokens)
+
+
+def scalar_loop(ops=10_000):
+    def run(w, b, h):
+        for _ in range(ops // 3):
+            h = np.tanh(h * w + b)
+        return h
+
+    return ad.record(run, 0.9, 0.1, 0.5)
+
+
+def unstructured(ops=1000):
+    """Straight-line code in which each op takes two earlier values at random. It has no file."""
+    random = np.random.default_rng(0)
+    lines = ["def f(a0, a1):"]
+    for i in range(2, ops + 2):
+        other = random.integers(i)
+        forms = [f"a{i - 1} - a{other}", f"np.sin(a{i - 1})", f"a{i - 1} * a{other}"]
+        lines.append(f"    a{i} = {forms[i % 3]}")
+    namespace = {"np": np}
+    exec("\n".join([*lines, f"    return a{ops + 1}"]), namespace)
+    return ad.record(namespace["f"], 0.3, 0.7)
