@@ -11,6 +11,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
 from autodiff.core.tree import Tree, tree_map
+from autodiff.ops.arguments import refuse
 from autodiff.ops.define import declare, elementwise, flat
 
 
@@ -36,7 +37,8 @@ def _check_numerics(x: Array, message: str) -> Array:
     return x
 
 
-identity = UFUNCS[np.positive] = elementwise("Identity", _same, lambda g, y, x: g)
+identity = elementwise("Identity", _same, lambda g, y, x: g)
+UFUNCS[np.positive] = UFUNCS[np.conjugate] = identity
 stop = flat("StopGradient", _same, label="stop_gradient")
 
 identity_n = declare(
@@ -72,10 +74,21 @@ def check_numerics(x: Array, message: str = "check_numerics") -> Array:
 
 
 @implements(np.astype)
-def astype(x: Array, dtype: Any, copy: bool = True) -> Array:
+def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
+    refuse(device=device)
     return cast(x, dtype=dtype)
 
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
     return identity(a)
+
+
+@implements(np.real)
+def real(val: Array) -> Array:
+    return val
+
+
+@implements(np.imag)
+def imag(val: Array) -> Array:
+    return np.zeros_like(val)

@@ -1,10 +1,14 @@
 """Ops that choose between cases, and the conventions at their kinks."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from autodiff.core.interop import Unsupported, implements
 from autodiff.core.op import Kink
 from autodiff.core.tensor import Array
+from autodiff.ops.arguments import as_dtype, refuse
 from autodiff.ops.define import elementwise, flat
 
 
@@ -18,6 +22,7 @@ def _step(a: Array, b: Array) -> Array:
 step = flat("Step", _step)
 
 _TIE = Kink(lambda y, a, b: a == b, "at a tie, each input gets half of the gradient")
+_CORNER = Kink(lambda y, x, *others: x == 0, "at 0 the slope is taken to be 0")
 
 maximum = elementwise(
     "Maximum",
@@ -33,15 +38,19 @@ minimum = elementwise(
     lambda g, y, a, b: g * step(a, b),
     kink=_TIE,
 )
-absolute = elementwise(
-    "Abs",
-    np.abs,
-    lambda g, y, x: g * np.sign(x),
-    label="abs",
-    kink=Kink(lambda y, x: x == 0, "at 0 the slope is taken to be 0"),
+absolute = elementwise("Abs", np.abs, lambda g, y, x: g * np.sign(x), label="abs", kink=_CORNER)
+copysign = elementwise(
+    "CopySign",
+    np.copysign,
+    lambda g, y, a, b: g * (np.sign(a) * np.sign(y)),
+    None,
+    kink=Kink(lambda y, a, b: (a == 0) | (b == 0), "at 0 the slope is taken to be 0"),
+)
+heaviside = elementwise(
+    "Heaviside", np.heaviside, None, lambda g, y, a, b: np.where(a == 0, g, 0), kink=_CORNER
 )
 
-select = elementwise(
+where_op = elementwise(
     "Where",
     np.where,
     None,
@@ -52,7 +61,67 @@ select = elementwise(
 
 
 @implements(np.where)
-def where(condition: Array, a: Array = None, b: Array = None) -> Array:
-    if a is None or b is None:
-        raise Unsupported("one argument")
-    return select(condition, a, b)
+def where(condition: Array, /, *choices: Array) -> Array:
+    if len(choices) == 1:
+        raise ValueError("np.where takes either both of x and y, or neither.")
+    return where_op(condition, *choices) if choices else np.nonzero(condition)
+
+
+@implements(np.select)
+def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Array = 0) -> Array:
+    if len(condlist) != len(choicelist):
+        raise ValueError("np.select needs as many choices as conditions.")
+    result = default
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = np.where(condition, choice, result)
+    return result
+
+
+@implements(np.clip)
+def clip(
+    a: Array,
+    a_min: Array = None,
+    a_max: Array = None,
+    out: Any = None,
+    *,
+    min: Array = None,
+    max: Array = None,
+) -> Array:
+    refuse(out=out)
+    if min is not None or max is not None:
+        if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+            raise ValueError("Give each bound of np.clip once: as a_min or min, a_max or max.")
+        a_min, a_max = a_min if min is None else min, a_max if max is None else max
+    if a_min is not None:
+        a = maximum(a, a_min)
+    return a if a_max is None else minimum(a, a_max)
+
+
+@implements(np.fabs)
+def fabs(x: Array, /) -> Array:
+    return absolute(as_dtype(x, np.result_type(x, np.float16)))
+
+
+@implements(np.fmax)
+def fmax(a: Array, b: Array, /) -> Array:
+    return maximum(np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b))
+
+
+@implements(np.fmin)
+def fmin(a: Array, b: Array, /) -> Array:
+    return minimum(np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b))
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
+) -> Array:
+    if not copy:
+        raise Unsupported("copy=False")
+    if x.dtype.kind != "f":
+        return x
+    limits = np.finfo(x.dtype)
+    result = np.where(np.isnan(x), nan, x)
+    result = np.where(x == np.inf, limits.max if posinf is None else posinf, result)
+    result = np.where(x == -np.inf, limits.min if neginf is None else neginf, result)
+    return as_dtype(result, x.dtype)

@@ -1,17 +1,20 @@
 """Ops that combine the elements along some axes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from autodiff.core.interop import implements
-from autodiff.core.op import Kink
+from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array, Tensor
+from autodiff.ops.arguments import Shape, as_array, as_dtype, refuse
+from autodiff.ops.cumulative import previous, reverse
 from autodiff.ops.define import reduction
 from autodiff.ops.families import Axis, axes_of, linear_tangent
 
 
-def keep(reduced: Array, shape: tuple[int, ...], axis: Axis) -> Array:
+def keep(reduced: Array, shape: Shape, axis: Axis) -> Array:
     """Put back the reduced axes with size 1, so that the result broadcasts against `shape`."""
     if axis is None or axis == 0 or reduced.ndim == len(shape):
         return reduced
@@ -19,7 +22,7 @@ def keep(reduced: Array, shape: tuple[int, ...], axis: Axis) -> Array:
     return reduced.reshape([1 if i in axes else size for i, size in enumerate(shape)])
 
 
-def spread(g: Array, shape: tuple[int, ...], axis: Axis) -> Array:
+def spread(g: Array, shape: Shape, axis: Axis) -> Array:
     """Hand each result's gradient to every element that went into it."""
     g = keep(g, shape, axis)
     # Filling a small array is several times quicker than making a view of it.
@@ -30,7 +33,7 @@ def spread(g: Array, shape: tuple[int, ...], axis: Axis) -> Array:
     return np.broadcast_to(g, shape)
 
 
-def count(shape: tuple[int, ...], axis: Axis) -> int:
+def count(shape: Shape, axis: Axis) -> int:
     """How many elements go into each result."""
     return math.prod(shape if axis is None else [shape[i] for i in axes_of(axis, len(shape))])
 
@@ -43,8 +46,37 @@ def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
     return x.mean(axis=axis, keepdims=keepdims)
 
 
+def _prod(x: Array, axis: Axis, keepdims: bool) -> Array:
+    return x.prod(axis=axis, keepdims=keepdims)
+
+
 def _max(x: Array, axis: Axis, keepdims: bool) -> Array:
     return x.max(axis=axis, keepdims=keepdims)
+
+
+def _min(x: Array, axis: Axis, keepdims: bool) -> Array:
+    return x.min(axis=axis, keepdims=keepdims)
+
+
+def _any(x: Array, axis: Axis, keepdims: bool) -> Array:
+    return x.any(axis=axis, keepdims=keepdims)
+
+
+def _all(x: Array, axis: Axis, keepdims: bool) -> Array:
+    return x.all(axis=axis, keepdims=keepdims)
+
+
+def _times_the_others(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    """y / x would fail at a zero, so multiply what comes before each element by what follows."""
+    g = keep(g, x.shape, axis)
+    axes = axes_of(axis, x.ndim)
+    for i in axes:
+        before = previous(x.cumprod(i), 1, i)
+        after = reverse(previous(reverse(x, i).cumprod(i), 1, i), i)
+        g = g * (before * after)
+        if i != axes[-1]:
+            x = x.prod(axis=i, keepdims=True)
+    return g
 
 
 def _to_the_winners(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -66,19 +98,137 @@ mean_op = reduction(
     lambda g, y, x, axis, keepdims: spread(g / (count(x.shape, axis) or 1), x.shape, axis),
     tangent=linear_tangent,
 )
+prod_op = reduction("Prod", _prod, _times_the_others)
 max_op = reduction("Max", _max, _to_the_winners, kink=_TIE)
+min_op = reduction("Min", _min, _to_the_winners, kink=_TIE)
+any_op = reduction("Any", _any, differentiable=False)
+all_op = reduction("All", _all, differentiable=False)
 
 
 @implements(np.sum)
-def sum(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    return sum_op(a, axis=axis, keepdims=keepdims)
+def sum(
+    a: Array,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
+    if dtype is None and out is None and initial is None and where is True:
+        return sum_op(a, axis=axis, keepdims=bool(keepdims))
+    y = _reduce(sum_op, as_dtype(a, dtype), axis, out, keepdims, where, neutral=0)
+    return as_dtype(y if initial is None else y + as_dtype(initial, y.dtype), dtype)
+
+
+@implements(np.prod)
+def prod(
+    a: Array,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
+    y = _reduce(prod_op, as_dtype(a, dtype), axis, out, keepdims, where, neutral=1)
+    return as_dtype(y if initial is None else y * as_dtype(initial, y.dtype), dtype)
 
 
 @implements(np.mean)
-def mean(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    return mean_op(a, axis=axis, keepdims=keepdims)
+def mean(
+    a: Array,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Array = True,
+) -> Array:
+    if dtype is None and out is None and where is True:
+        return mean_op(a, axis=axis, keepdims=bool(keepdims))
+    a = as_dtype(a, dtype)
+    total = sum(a, axis, None, out, keepdims, where=where)
+    y = total / count_where(a, axis, keepdims, where)
+    return as_dtype(y, np.result_type(a, 1.0) if dtype is None else dtype)
+
+
+def count_where(a: Array, axis: Axis, keepdims: bool, where: Array) -> Array:
+    """How many of the elements that `where` selects go into each result."""
+    if where is True:
+        return count(a.shape, axis)
+    return np.sum(np.broadcast_to(as_array(where), a.shape), axis, keepdims=keepdims)
 
 
 @implements(np.max, np.amax)
-def max(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    return max_op(a, axis=axis, keepdims=keepdims)
+def max(
+    a: Array,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
+    return _extreme(max_op, np.maximum, a, axis, out, keepdims, initial, where)
+
+
+@implements(np.min, np.amin)
+def min(
+    a: Array,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
+    return _extreme(min_op, np.minimum, a, axis, out, keepdims, initial, where)
+
+
+@implements(np.any)
+def any(
+    a: Array, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Array = True
+) -> Array:
+    return _reduce(any_op, a, axis, out, keepdims, where, neutral=False)
+
+
+@implements(np.all)
+def all(
+    a: Array, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Array = True
+) -> Array:
+    return _reduce(all_op, a, axis, out, keepdims, where, neutral=True)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    return sum(a != 0, axis, keepdims=keepdims)
+
+
+def _reduce(
+    op: OpDef, a: Array, axis: Axis, out: Any, keepdims: bool, where: Array, neutral: Array
+) -> Array:
+    """The elements that `where` leaves out are replaced by one that changes nothing."""
+    refuse(out=out)
+    if where is not True:
+        a = as_array(a)
+        a = np.where(np.broadcast_to(as_array(where), a.shape), a, as_dtype(neutral, a.dtype))
+    return op(a, axis=axis, keepdims=bool(keepdims))
+
+
+def _extreme(
+    op: OpDef,
+    of_two: np.ufunc,
+    a: Array,
+    axis: Axis,
+    out: Any,
+    keepdims: bool,
+    initial: Array,
+    where: Array,
+) -> Array:
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"np.{op.label} with where= needs initial= too.")
+        return _reduce(op, a, axis, out, keepdims, True, None)
+    initial = as_dtype(initial, a.dtype)
+    if count(a.shape, axis) == 0:
+        return sum(a, axis, a.dtype, out, keepdims, initial)
+    return of_two(_reduce(op, a, axis, out, keepdims, where, initial), initial)

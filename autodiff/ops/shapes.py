@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.attributes import Attr
-from autodiff.core.interop import implements
+from autodiff.core.interop import Unsupported, implements
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
+from autodiff.ops.arguments import Shape, as_array, as_shape, outline
 from autodiff.ops.define import linear
-from autodiff.ops.families import align, axes_of
-
-Shape = tuple[int, ...]
+from autodiff.ops.families import Axis, align, axes_of
 
 
 def _reshape(x: Array, shape: Shape) -> Array:
@@ -20,8 +19,7 @@ def _reshape(x: Array, shape: Shape) -> Array:
 
 
 def _reshape_batch(op: OpDef, mapped: Sequence[bool], x: Array, shape: Shape) -> Array:
-    resolved = np.empty(x.shape[1:], dtype=[]).reshape(shape).shape  # Takes no memory.
-    return op(x, shape=(len(x), *resolved))
+    return op(x, shape=(len(x), *outline(x.shape[1:]).reshape(shape).shape))
 
 
 reshape_op = linear(
@@ -61,13 +59,74 @@ broadcast = linear(
 )
 
 
-def as_shape(shape: Any) -> Any:
-    return shape if isinstance(shape, (tuple, list)) or np.ndim(shape) else (shape,)
+# New shapes.
 
 
 @implements(np.reshape)
-def reshape(a: Array, shape: Any) -> Array:
-    return reshape_op(a, shape=as_shape(shape))
+def reshape(a: Array, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Array:
+    if order in ("C", "c", None):
+        return reshape_op(a, shape=as_shape(shape))
+    if order in ("F", "f"):
+        return reshape_op(a.T, shape=as_shape(shape)[::-1]).T
+    raise Unsupported(f"order={order!r}")  # "A" and "K" depend on the layout in memory.
+
+
+@implements(np.ravel)
+def ravel(a: Array, order: str | None = "C") -> Array:
+    return reshape(a, (-1,), order)
+
+
+@implements(np.squeeze)
+def squeeze(a: Array, axis: Axis = None) -> Array:
+    return reshape_op(a, shape=outline(a.shape).squeeze(axis).shape)
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Array, axis: Any) -> Array:
+    return reshape_op(a, shape=np.expand_dims(outline(a.shape), axis).shape)
+
+
+@implements(np.atleast_1d)
+def atleast_1d(*arys: Array) -> Any:
+    return _reshape_each(np.atleast_1d, arys)
+
+
+@implements(np.atleast_2d)
+def atleast_2d(*arys: Array) -> Any:
+    return _reshape_each(np.atleast_2d, arys)
+
+
+@implements(np.atleast_3d)
+def atleast_3d(*arys: Array) -> Any:
+    return _reshape_each(np.atleast_3d, arys)
+
+
+def _reshape_each(as_numpy_does: Any, arrays: Sequence[Array]) -> Any:
+    results = []
+    for x in map(as_array, arrays):
+        shape = as_numpy_does(outline(x.shape)).shape
+        results.append(x if shape == x.shape else x.reshape(shape))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
+    return broadcast(array, shape=as_shape(shape))
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Array, subok: bool = False) -> tuple[Array, ...]:
+    arrays = [as_array(x) for x in args]
+    shape = np.broadcast_shapes(*[x.shape for x in arrays])
+    return tuple(x if x.shape == shape else broadcast(x, shape=shape) for x in arrays)
+
+
+# New orders of the axes.
+
+
+def _numbered_axes(a: Array) -> np.ndarray:
+    """Axis i of this array has size i, so its shape shows where NumPy sends each axis."""
+    return outline(range(a.ndim))
 
 
 @implements(np.transpose)
@@ -77,15 +136,45 @@ def transpose(a: Array, axes: Any = None) -> Array:
 
 @implements(np.moveaxis)
 def moveaxis(a: Array, source: Any, destination: Any) -> Array:
-    # An array that takes no memory, with axis i of size i, shows where NumPy sends each axis.
-    probe = np.empty(range(a.ndim), dtype=[])
-    return transpose_op(a, axes=np.moveaxis(probe, source, destination).shape)
+    return transpose_op(a, axes=np.moveaxis(_numbered_axes(a), source, destination).shape)
 
 
-@implements(np.broadcast_to)
-def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
-    return broadcast(array, shape=as_shape(shape))
+@implements(np.rollaxis)
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    return transpose_op(a, axes=np.rollaxis(_numbered_axes(a), axis, start).shape)
 
 
-implements(np.shape)(lambda a: a.shape)
-implements(np.ndim)(lambda a: a.ndim)
+@implements(np.swapaxes)
+def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    return transpose_op(a, axes=_numbered_axes(a).swapaxes(axis1, axis2).shape)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Array, /) -> Array:
+    return transpose_op(x, axes=_numbered_axes(x).mT.shape)
+
+
+# New orders of the elements along an axis.
+
+
+@implements(np.flip)
+def flip(m: Array, axis: Axis = None) -> Array:
+    axes = axes_of(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
+
+
+@implements(np.flipud)
+def flipud(m: Array) -> Array:
+    return flip(m, (0,))
+
+
+@implements(np.fliplr)
+def fliplr(m: Array) -> Array:
+    return flip(m, (1,))
+
+
+@implements(np.rot90)
+def rot90(m: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
+    first, second = axes_of(tuple(axes), m.ndim)
+    turned = flip(m, [(), (second,), (first, second), (first,)][k % 4])
+    return swapaxes(turned, first, second) if k % 2 else turned

@@ -1,0 +1,85 @@
+"""The methods of ufuncs, such as `np.add.reduce` and `np.multiply.outer`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.interop import UFUNCS, implements
+from autodiff.core.tensor import Array
+from autodiff.ops import cumulative, reductions
+from autodiff.ops.arguments import along, as_array, as_dtype, one_axis
+from autodiff.ops.families import Axis, axes_of
+
+
+def _register(ufunc: Any, method: Callable[..., Any]) -> None:
+    """A tape names a call after its code, which here should read "add.reduce"."""
+    name = f"{ufunc.__name__}.{method.__name__}"
+    implements(getattr(ufunc, method.__name__))(method)
+    method.__code__ = method.__code__.replace(co_name=name, co_qualname=name)
+
+
+def _define_outer(ufunc: np.ufunc) -> None:
+    def outer(a: Array, b: Array, /) -> Array:
+        a, b = as_array(a), as_array(b)
+        return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
+
+    _register(ufunc, outer)
+
+
+def _define_reduce(ufunc: np.ufunc, reduction: Callable[..., Array]) -> None:
+    def reduce(array: Array, axis: Axis = 0, dtype: Any = None, **options: Any) -> Array:
+        return as_dtype(reduction(as_dtype(array, dtype), axis, **options), dtype)
+
+    _register(ufunc, reduce)
+
+
+def _define_accumulate(ufunc: np.ufunc, running: Callable[..., Array] | None = None) -> None:
+    def accumulate(array: Array, axis: int = 0, dtype: Any = None) -> Array:
+        if running is not None:
+            return running(array, axis, dtype)
+        return _scan(ufunc, *one_axis(as_dtype(array, dtype), axis))
+
+    _register(ufunc, accumulate)
+
+
+def _scan(ufunc: np.ufunc, y: Array, axis: int) -> Array:
+    """Running results of an associative ufunc. Each pass doubles how far back they reach."""
+    reach = 1
+    while reach < y.shape[axis]:
+        earlier, later = y[along(axis, slice(-reach))], y[along(axis, slice(reach, None))]
+        y = np.concatenate([y[along(axis, slice(reach))], ufunc(earlier, later)], axis)
+        reach *= 2
+    return y
+
+
+def _log_sum_exp(a: Array, axis: Axis, keepdims: bool = False) -> Array:
+    """Adding in pairs leaves every overflow and infinity to the rule of logaddexp."""
+    axes = axes_of(axis, a.ndim)
+    a = as_dtype(a, np.result_type(a, np.float16))
+    for i in axes:
+        while a.shape[i] != 1:
+            half = max((a.shape[i] + 1) // 2, 1)
+            a = np.pad(a, {i: (0, 2 * half - a.shape[i])}, constant_values=-np.inf)
+            a = np.logaddexp(*np.split(a, 2, i))
+    return a if keepdims else np.squeeze(a, axes)
+
+
+# The package imports this file last, so every ufunc has its op by now.
+for _ufunc in list(UFUNCS):
+    if _ufunc.nin == 2 and _ufunc.signature is None:
+        _define_outer(_ufunc)
+
+_define_reduce(np.add, reductions.sum)
+_define_reduce(np.multiply, reductions.prod)
+_define_reduce(np.maximum, reductions.max)
+_define_reduce(np.minimum, reductions.min)
+_define_reduce(np.logical_or, reductions.any)
+_define_reduce(np.logical_and, reductions.all)
+_define_reduce(np.logaddexp, _log_sum_exp)
+
+_define_accumulate(np.add, cumulative.cumsum)
+_define_accumulate(np.multiply, cumulative.cumprod)
+_define_accumulate(np.maximum)
+_define_accumulate(np.minimum)
+_define_accumulate(np.logaddexp)
