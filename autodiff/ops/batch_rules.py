@@ -25,7 +25,7 @@ def along_axis_batch(
 
 def read_batch(op: OpDef, mapped: Sequence[bool], x: Array, *arrays: Array, index: Index) -> Array:
     plan = _plan(x, arrays, mapped, index)
-    return _move(op(x, *plan.arrays, index=plan.index), plan.found_at, plan.wanted_at)
+    return _move(op(x, *plan.arrays, index=plan.template), plan.found_at, plan.wanted_at)
 
 
 def update_batch(
@@ -40,13 +40,13 @@ def update_batch(
             shape = shape[1:]
         values = values.reshape((batch, *(1,) * (plan.rank - len(shape)), *shape))
         values = _move(values, plan.wanted_at, plan.found_at)
-    return op(x, values, *plan.arrays, index=plan.index)
+    return op(x, values, *plan.arrays, index=plan.template)
 
 
 class _Plan(NamedTuple):
     """One index for the whole batch, and the axes of its result that are out of place."""
 
-    index: Index
+    template: Index
     arrays: Sequence[Array]
     rank: int  # Of one example's result.
     found_at: Sequence[int] = ()

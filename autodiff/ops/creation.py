@@ -102,7 +102,7 @@ def logspace(
 
 @implements(np.meshgrid)
 def meshgrid(
-    *xi: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+    *xi: Array, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
 ) -> tuple[Array, ...]:
     vectors = [as_array(x) for x in xi]
     outlines = np.meshgrid(*[outline(x.size) for x in vectors], sparse=True, indexing=indexing)

@@ -60,11 +60,16 @@ def diagflat(v: Array, k: int = 0) -> Array:
     return diag(v.ravel(), k)
 
 
+def _on_or_below(m: Array, k: int) -> np.ndarray:
+    rows = m.shape[-2] if m.ndim > 1 else len(m)  # A vector stands for each row of a square.
+    return np.tri(rows, m.shape[-1], k, dtype=bool)
+
+
 @implements(np.tril)
 def tril(m: Array, k: int = 0) -> Array:
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+    return np.where(_on_or_below(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def triu(m: Array, k: int = 0) -> Array:
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return np.where(_on_or_below(m, k - 1), m.dtype.type(0), m)

@@ -35,7 +35,7 @@ def interp(
     # The two searches differ only on a knot, which so gets the mean of the slopes around it.
     before, after = np.searchsorted(xp, x, "left"), np.searchsorted(xp, x, "right")
     slope = (pick(slopes, before) + pick(slopes, after)) / 2
-    knot = np.maximum(after - 1, 0)
+    knot = np.where(after > 0, after - 1, 0)
     y = pick(fp, knot) + slope * np.where(np.isinf(x), 0, x - pick(xp, knot))
     if left is not None:
         y = np.where(x < xp[0], left, y)

@@ -38,6 +38,18 @@ minimum = elementwise(
     lambda g, y, a, b: g * step(a, b),
     kink=_TIE,
 )
+clip_op = elementwise(
+    "Clip",
+    np.clip,
+    lambda g, y, x, low, high: g * (step(x, low) * step(high, x) * (low < high)),
+    lambda g, y, x, low, high: g * (step(low, x) * step(high, low)),
+    lambda g, y, x, low, high: g * step(np.maximum(x, low), high),
+    inputs=("x", "low", "high"),
+    kink=Kink(
+        lambda y, x, low, high: (x == low) | (x == high) | (low == high),
+        "on a bound, x and that bound each get half of the gradient",
+    ),
+)
 absolute = elementwise("Abs", np.abs, lambda g, y, x: g * np.sign(x), label="abs", kink=_CORNER)
 copysign = elementwise(
     "CopySign",
@@ -92,9 +104,9 @@ def clip(
         if (a_min is not None and min is not None) or (a_max is not None and max is not None):
             raise ValueError("Give each bound of np.clip once: as a_min or min, a_max or max.")
         a_min, a_max = a_min if min is None else min, a_max if max is None else max
-    if a_min is not None:
-        a = maximum(a, a_min)
-    return a if a_max is None else minimum(a, a_max)
+    if a_min is None:
+        return a if a_max is None else minimum(a, a_max)
+    return maximum(a, a_min) if a_max is None else clip_op(a, a_min, a_max)
 
 
 @implements(np.fabs)
@@ -121,7 +133,7 @@ def nan_to_num(
     if x.dtype.kind != "f":
         return x
     limits = np.finfo(x.dtype)
-    result = np.where(np.isnan(x), nan, x)
+    result: Array = np.where(np.isnan(x), nan, x)
     result = np.where(x == np.inf, limits.max if posinf is None else posinf, result)
     result = np.where(x == -np.inf, limits.min if neginf is None else neginf, result)
     return as_dtype(result, x.dtype)

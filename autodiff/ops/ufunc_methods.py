@@ -8,7 +8,7 @@ import numpy as np
 from autodiff.core.interop import UFUNCS, implements
 from autodiff.core.tensor import Array
 from autodiff.ops import cumulative, reductions
-from autodiff.ops.arguments import along, as_array, as_dtype, one_axis
+from autodiff.ops.arguments import along, as_array, as_dtype, one_axis, refuse
 from autodiff.ops.families import Axis, axes_of
 
 
@@ -53,8 +53,9 @@ def _scan(ufunc: np.ufunc, y: Array, axis: int) -> Array:
     return y
 
 
-def _log_sum_exp(a: Array, axis: Axis, keepdims: bool = False) -> Array:
+def _log_sum_exp(a: Array, axis: Axis, keepdims: bool = False, **options: Any) -> Array:
     """Adding in pairs leaves every overflow and infinity to the rule of logaddexp."""
+    refuse(**options)
     axes = axes_of(axis, a.ndim)
     a = as_dtype(a, np.result_type(a, np.float16))
     for i in axes:
