@@ -13,9 +13,10 @@ from autodiff.core.dispatch import open_contexts
 from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
 from autodiff.core.operands import as_operand
 from autodiff.core.standin import StandIn
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array
 from autodiff.ops import activations, convolution, network
 from autodiff.ops import softmax as softmax_ops
+from autodiff.ops.coercion import as_array, as_dtype
 from autodiff.ops.families import Axis, axes_of
 from autodiff.ops.identity import stop_gradient
 
@@ -69,24 +70,24 @@ def gelu(x: Array, approximate: bool | Literal["none", "tanh"] = False) -> Array
 
 def softmax(x: Array, axis: Axis = -1) -> Array:
     """exp(x), scaled to add up to 1 along `axis`."""
-    x = _array(x)
+    x = as_array(x)
     return softmax_ops.softmax(x, axis=axes_of(axis, x.ndim) if axis is None else axis)
 
 
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
     """log(softmax(x)), which stays finite where the softmax itself rounds to 0."""
-    x = _array(x)
+    x = as_array(x)
     return softmax_ops.log_softmax(x, axis=axes_of(axis, x.ndim) if axis is None else axis)
 
 
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))), a smooth max. Like `np.sum`, it covers all axes by default."""
-    return softmax_ops.logsumexp(_array(x), axis=axis, keepdims=keepdims)
+    return softmax_ops.logsumexp(as_array(x), axis=axis, keepdims=keepdims)
 
 
 def one_hot(labels: Array, classes: int, dtype: Any = np.float64) -> Array:
     """For each integer label, a row of `classes` zeros with a 1 in its place."""
-    return softmax_ops.one_hot(_array(labels), classes=classes, dtype=dtype)
+    return softmax_ops.one_hot(as_array(labels), classes=classes, dtype=dtype)
 
 
 def cross_entropy(
@@ -97,7 +98,7 @@ def cross_entropy(
     `labels` holds one integer per example or, in the shape of `logits`, a probability per class.
     """
     _check_choice("reduction", reduction, ("mean", "sum", "none"))
-    logits, labels = _array(logits), _array(labels)
+    logits, labels = as_array(logits), as_array(labels)
     if logits.ndim == 0 or labels.shape not in (logits.shape[:-1], logits.shape):
         raise ShapeError(
             f"Logits of shape {logits.shape} need integer labels of shape {logits.shape[:-1]} or "
@@ -112,20 +113,22 @@ def cross_entropy(
         )
     log_p = log_softmax(logits)
     log_p = np.where((labels == 0) & (log_p == -np.inf), 0, log_p)  # A class that is ruled out.
-    return softmax_ops.reduce_losses(-(_cast(labels, log_p.dtype) * log_p).sum(axis=-1), reduction)
+    return softmax_ops.reduce_losses(
+        -(as_dtype(labels, log_p.dtype) * log_p).sum(axis=-1), reduction
+    )
 
 
 def bias_add(x: Array, bias: Array, data_format: Literal["NHWC", "NCHW"] = "NHWC") -> Array:
     """Add one bias per channel. The channels are the last axis (NHWC) or the second (NCHW)."""
     _check_choice("data_format", data_format, ("NHWC", "NCHW"))
-    return network.bias_add(_array(x), _array(bias), data_format=data_format)
+    return network.bias_add(as_array(x), as_array(bias), data_format=data_format)
 
 
 def layer_norm(
     x: Array, scale: Array = None, shift: Array = None, *, axis: Axis = -1, eps: float = 1e-5
 ) -> Array:
     """Give each example mean 0 and variance 1 along `axis`, then scale and shift each feature."""
-    x = _array(x)
+    x = as_array(x)
     features = tuple(sorted(axes_of(axis, x.ndim)))
     y = network.standardize(x, axis=features, eps=_eps(eps))
     return _scale_and_shift(y, scale, shift, features)
@@ -144,7 +147,7 @@ def batch_norm(
 
     After training, pass `statistics=(mean, variance)` to use those and not the batch's own.
     """
-    x = _array(x)
+    x = as_array(x)
     channels = axes_of(axis, x.ndim)
     if statistics is None:
         y = network.standardize(x, axis=_batch_axes(x, axis), eps=_eps(eps))
@@ -162,7 +165,7 @@ def batch_statistics(
     Given the `running` pair so far, it moves that by `momentum` towards this batch's.
     No gradient flows through the result.
     """
-    x = _array(x)
+    x = as_array(x)
     axes = _batch_axes(x, axis)
     mean, variance = x.mean(axis=axes), x.var(axis=axes, ddof=1)
     if running is not None:
@@ -184,7 +187,7 @@ def dropout(
 
     The elements to keep are drawn from `rng`, or given as a boolean `mask`.
     """
-    x, rate = _array(x), float(rate)
+    x, rate = as_array(x), float(rate)
     if not 0 <= rate <= 1:
         raise AttrValueError(f"The dropout rate is a probability, from 0 to 1, not {rate}.")
     if not training or rate == 0:
@@ -205,7 +208,7 @@ def conv2d(
 
     As in every deep-learning library, the filters are not flipped.
     """
-    x, filters = _images(x), _array(filters)
+    x, filters = _images(x), as_array(filters)
     if x.ndim == 3:
         return conv2d(x[None], filters, bias, stride, padding, dilation)[0]
     if filters.ndim != 4 or filters.shape[1] != x.shape[1]:
@@ -239,15 +242,6 @@ def avg_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Pa
     return columns.mean(axis=1).transpose(3, 0, 1, 2)
 
 
-def _array(x: Any) -> Array:
-    x = as_operand(x)
-    return x if isinstance(x, Tensor) else np.asarray(x)
-
-
-def _cast(x: Array, dtype: np.dtype) -> Array:
-    return x if x.dtype == dtype else x.astype(dtype)
-
-
 def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise AttrValueError(
@@ -273,7 +267,7 @@ def _batch_axes(x: Array, channel_axis: int) -> tuple[int, ...]:
 
 def _per_feature(values: Array, x: Array, axes: tuple[int, ...], name: str) -> Array:
     """`values`, which has one number for each place along `axes`, shaped to line up with x."""
-    values = _array(values)
+    values = as_array(values)
     expected = tuple([x.shape[axis] for axis in axes])
     if values.shape != expected:
         raise ShapeError(
@@ -309,7 +303,7 @@ def _draw_mask(x: Array, rate: float, rng: np.random.Generator | None) -> Array:
 
 
 def _given_mask(x: Array, mask: Array, rng: np.random.Generator | None) -> Array:
-    mask = _array(mask)
+    mask = as_array(mask)
     if rng is not None or mask.dtype != bool:
         raise InputError(
             "dropout takes either a generator or a boolean mask of the elements to keep, "
@@ -322,7 +316,7 @@ def _given_mask(x: Array, mask: Array, rng: np.random.Generator | None) -> Array
 
 
 def _images(x: Array) -> Array:
-    x = _array(x)
+    x = as_array(x)
     if x.ndim not in (3, 4):
         raise ShapeError(
             "Images must have shape (batch, channels, height, width) or (channels, height, "

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import AttrValueError, InputError, ShapeError
-from autodiff.core.operands import as_operand, tensor
+from autodiff.core.operands import tensor
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
+from autodiff.ops.coercion import as_array, as_dtype
 
 __all__ = ["SGD", "Adam", "AdamW", "clip_by_norm"]
 
@@ -42,7 +43,7 @@ class Optimizer:
         """The state before the first step: a count, and a tree of zeros for each slot."""
         state: State = {"step": np.array(0)}
         for slot in self.slots:
-            arrays = map(_array, leaves(params))
+            arrays = map(as_array, leaves(params))
             state[slot] = rebuild(params, [np.zeros(p.shape, _working_dtype(p)) for p in arrays])
         return state
 
@@ -54,7 +55,7 @@ class Optimizer:
                 f"The state of {self} is a dict with keys {['step', *self.slots]}. "
                 "Start from optimizer.init(params), or resume with the same kind of optimiser."
             )
-        count = _array(state["step"]) + 1
+        count = as_array(state["step"]) + 1
         gradients = _per_parameter(params, gradients, "The gradient")
         slots = [_per_parameter(params, state[slot], f"The state's {slot}") for slot in self.slots]
         updated = [
@@ -67,13 +68,13 @@ class Optimizer:
         return rebuild(params, [parts[0] for parts in updated]), new_state
 
     def _update(self, p: Array, g: Array, count: Array, averages: list[Array]) -> list[Array]:
-        p = _array(p)
+        p = as_array(p)
         dtype = _working_dtype(p)
-        direction, *averages = self.direction(p, _cast(g, dtype), count, *averages)
-        moved = _cast(p - self.lr * direction, p.dtype if p.dtype.kind == "f" else dtype)
+        direction, *averages = self.direction(p, as_dtype(g, dtype), count, *averages)
+        moved = as_dtype(p - self.lr * direction, p.dtype if p.dtype.kind == "f" else dtype)
         if isinstance(p, Tensor) and p.name:
             moved = tensor(moved, name=p.name)
-        return [moved, *[_cast(average, dtype) for average in averages]]
+        return [moved, *[as_dtype(average, dtype) for average in averages]]
 
 
 @dataclass
@@ -128,8 +129,8 @@ class Adam(Optimizer):
         mean = self.beta1 * mean + (1 - self.beta1) * g
         mean_square = self.beta2 * mean_square + (1 - self.beta2) * (g * g)
         # The averages started at zero, so early on they are too small by these factors.
-        mean_bias = _cast(1 - self.beta1**count, g.dtype)
-        square_bias = _cast(1 - self.beta2**count, g.dtype)
+        mean_bias = as_dtype(1 - self.beta1**count, g.dtype)
+        square_bias = as_dtype(1 - self.beta2**count, g.dtype)
         return mean / mean_bias / (np.sqrt(mean_square / square_bias) + self.eps), mean, mean_square
 
 
@@ -148,11 +149,11 @@ def clip_by_norm(gradients: Tree, max_norm: float) -> Tree:
     """The gradients, scaled down if need be so that together they have at most this length."""
     if not max_norm > 0:
         raise AttrValueError(f"max_norm must be above 0, not {max_norm}.")
-    arrays = [_array(g) for g in leaves(gradients)]
+    arrays = [as_array(g) for g in leaves(gradients)]
     # In float64, since the squares of exploding float32 gradients overflow.
-    squares = sum(np.square(_cast(g, np.dtype(float))).sum() for g in arrays)
+    squares = sum(np.square(as_dtype(g, np.dtype(float))).sum() for g in arrays)
     scale = 1 / np.sqrt(np.maximum(squares / max_norm**2, 1))
-    return rebuild(gradients, [g * _cast(scale, np.result_type(g.dtype, 1.0)) for g in arrays])
+    return rebuild(gradients, [g * as_dtype(scale, np.result_type(g.dtype, 1.0)) for g in arrays])
 
 
 def _decayed(g: Array, p: Array, weight_decay: Any) -> Array:
@@ -171,23 +172,14 @@ def _check_range(name: str, value: Any, below: float = np.inf) -> None:
 
 def _per_parameter(params: Tree, tree: Tree, what: str) -> list[Array]:
     """The leaves of `tree` in the order of those of `params`, whose shapes they must have."""
-    arrays = [_array(x) for x in matching(params, tree, what)]
+    arrays = [as_array(x) for x in matching(params, tree, what)]
     for (path, p), x in zip(leaves_with_paths(params), arrays, strict=True):
-        if x.shape != _array(p).shape:
+        if x.shape != as_array(p).shape:
             raise ShapeError(
                 f"{what} for {path_name('params', path)} has shape {x.shape}, but that parameter "
-                f"has shape {_array(p).shape}. The two must be equal."
+                f"has shape {as_array(p).shape}. The two must be equal."
             )
     return arrays
-
-
-def _array(x: Any) -> Array:
-    x = as_operand(x)
-    return x if isinstance(x, Tensor) else np.asarray(x)
-
-
-def _cast(x: Array, dtype: np.dtype) -> Array:
-    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def _working_dtype(p: Array) -> np.dtype:

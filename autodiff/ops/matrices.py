@@ -1,0 +1,36 @@
+"""What the ops of linear algebra share. Each of them takes a stack of matrices as well as one."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.op import OpDef
+from autodiff.core.tensor import Array
+from autodiff.ops.define import declare
+
+
+def _stack_batch(op: OpDef, mapped: Sequence[bool], a: Array, **attrs: Any) -> Any:
+    # A batch of vectors must not pass for a matrix.
+    return op(a, **attrs) if a.ndim > 2 else NotImplemented
+
+
+matrix_op = partial(declare, inputs=["a"], batch=_stack_batch)
+"""Declares an op of one matrix."""
+
+
+def per_matrix(numbers: Array) -> Array:
+    """One number for each matrix, shaped to multiply the stack."""
+    return numbers[..., None, None] if numbers.ndim else numbers
+
+
+def per_column(numbers: Array) -> Array:
+    """`m * per_column(v)` is `m @ diag(v)`."""
+    return numbers[..., None, :]
+
+
+def matrix_shape(a: Array) -> tuple[int, int]:
+    if a.ndim < 2:
+        raise np.linalg.LinAlgError(f"This needs a matrix, not an array of shape {a.shape}.")
+    return a.shape[-2], a.shape[-1]
