@@ -106,12 +106,15 @@ def _slopes(f: Array, spacing: Array, axis: int) -> Array:
     """At the ends, the slope of the one chord. Inside, a weighted mean of the two."""
     if f.shape[axis] < 2 or spacing.shape not in ((), (f.shape[axis],)):
         raise ValueError("np.gradient needs two samples or more, and a coordinate for each.")
-    widths = np.diff(spacing) if spacing.ndim else np.broadcast_to(spacing, f.shape[axis] - 1)
-    widths = _as_line(as_dtype(widths, f.dtype), f, axis)
+    spacing = as_dtype(spacing, np.result_type(spacing, 1.0))
+    widths = as_dtype(_as_line(np.diff(spacing), f, axis) if spacing.ndim else spacing, f.dtype)
     chords = np.diff(f, axis=axis) / widths
-    left, right = along(axis, slice(-1)), along(axis, slice(1, None))
-    weighted = chords[left] * widths[right] + chords[right] * widths[left]
-    inside = weighted / (widths[left] + widths[right])
+    if spacing.ndim:
+        left, right = along(axis, slice(-1)), along(axis, slice(1, None))
+        weighted = chords[left] * widths[right] + chords[right] * widths[left]
+        inside = weighted / (widths[left] + widths[right])
+    else:
+        inside = (f[along(axis, slice(2, None))] - f[along(axis, slice(-2))]) / (2 * widths)
     first, last = chords[along(axis, slice(1))], chords[along(axis, slice(-1, None))]
     return np.concatenate([first, inside, last], axis)
 

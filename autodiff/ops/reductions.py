@@ -148,7 +148,9 @@ def mean(
     if dtype is None and out is None and where is True:
         return mean_op(a, axis=axis, keepdims=bool(keepdims))
     a = as_dtype(a, dtype)
-    total = sum(a, axis, None, out, keepdims, where=where)
+    # Like NumPy, add in a dtype that will not overflow.
+    wide = np.promote_types(a.dtype, np.float32) if a.dtype.kind == "f" else float
+    total = sum(a, axis, wide, out, keepdims, where=where)
     y = total / count_where(a, axis, keepdims, where)
     return as_dtype(y, np.result_type(a, 1.0) if dtype is None else dtype)
 

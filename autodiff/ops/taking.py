@@ -81,7 +81,9 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
 def piecewise(x: Array, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
     """Unlike with `where`, each function sees only its own elements, so no NaN leaks back."""
     x = as_array(x)
-    conditions = as_dtype(condlist, bool).reshape((-1, *x.shape))
+    conditions = as_dtype(condlist, bool)
+    if conditions.ndim == x.ndim:  # A lone condition needs no list around it.
+        conditions = conditions[None]
     masks = list(conditions)
     if len(funclist) == len(masks) + 1:
         masks.append(~conditions.any(axis=0))

@@ -7,7 +7,7 @@ import autodiff as ad
 from autodiff.core import interop
 from autodiff.core.tree import leaves
 from autodiff.transforms import reverse
-from tests.ops.case import all_cases
+from tests.ops.case import Case, all_cases
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -237,3 +237,24 @@ def test_every_op_and_numpy_function_has_a_case(monkeypatch):
     unused_functions = map(interop._numpy_name, functions.unused | ufuncs.unused)
     missing = sorted([*unused_ops, *unused_functions])
     assert not missing, f"Add a case in tests/ops/cases/ for: {', '.join(missing)}"
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        ({"gradient": (lambda g, y, x: g * np.sin(x),)}, test_forward_mode),
+        ({"gradient": (lambda g, y, x: g * ad.stop_gradient(np.cos(x)),)}, test_second_order),
+        (
+            {"tangent": lambda op, tangents, y, x: 1.001 * tangents[0] * np.cos(x)},
+            test_forward_mode,
+        ),
+        ({"batch": lambda op, mapped, x: op(x)[::-1]}, test_vmap),
+    ],
+)
+def test_the_table_catches_a_planted_fault(fault, check, rng, monkeypatch):
+    case = Case(np.sin, np.array([0.3, -1.2]))
+    check(case, rng)
+    for field, rule in fault.items():
+        monkeypatch.setattr(ad.op_def("Sin"), field, rule)
+    with pytest.raises(AssertionError):
+        check(case, rng)

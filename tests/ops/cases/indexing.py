@@ -104,6 +104,8 @@ CASES = [
     Case(np.insert, normal(2, 3), [1, 4], normal(2)),
     Case(lambda x: np.piecewise(x, [x > 0], [np.sqrt, np.sin]), normal(6), vmap=False),
     Case(lambda x: np.piecewise(x, [x < 0, x > 1], [2.0, np.square]), 2 * normal(6), vmap=False),
+    Case(lambda x: np.piecewise(x, x > 0, [np.sqrt]), normal(4), vmap=False),
+    Case(lambda x: np.piecewise(x, [x > 0], [np.sqrt]), normal(0), vmap=False),
     Case(np.apply_along_axis, np.sum, 0, normal(2, 3)),
     Case(np.apply_along_axis, lambda v: v[:, None] * v[:2], -2, normal(2, 3, 2)),
 ]

@@ -43,6 +43,8 @@ CASES = [
     Case(np.gradient, normal(4, 3), knots, 0.5),
     Case(np.gradient, normal(2, 4), positive(), axis=-1),
     Case(np.gradient, integers[0]),
+    Case(np.gradient, normal(3), np.array([5, 2, 1], np.uint8)),
+    Case(np.gradient, np.array([1.0, np.nan, 2.0]), smooth=False),
     # Questions about the shape and dtype.
     Case(lambda x: x * (np.shape(x)[0] + np.ndim(x) + np.size(x) + np.size(x, 1)), normal(2, 3)),
     Case(lambda x: x.astype(np.result_type(x, 1.0, np.int8)), normal(2)),

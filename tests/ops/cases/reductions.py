@@ -42,6 +42,7 @@ CASES = [
     *[Case(f, with_nan, 1) for f in SKIPPING_NAN],
     *[Case(f, integers) for f in (np.nansum, np.nanmean, np.nanmax)],
     Case(np.nanstd, with_nan, ddof=1),
+    Case(np.nanmean, np.full(4, 2**62)),
     Case(lambda x: [getattr(x, name)(-1) for name in METHODS.split()], normal(2, 3)),
     Case(np.sum, normal(2, 3), 1, None, None, 1),
     Case(np.sum, normal(70, 60), 1),
