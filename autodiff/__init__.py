@@ -20,6 +20,7 @@ from autodiff.core.tree import tree_map as tree_map
 from autodiff.ops.define import define_op as define_op
 from autodiff.ops.identity import check_numerics as check_numerics
 from autodiff.ops.identity import stop_gradient as stop_gradient
+from autodiff.transforms import call as _call  # noqa: F401  (It declares the op Call.)
 from autodiff.transforms.batching import vmap as vmap
 from autodiff.transforms.custom import custom_gradient as custom_gradient
 from autodiff.transforms.forward import jvp as jvp

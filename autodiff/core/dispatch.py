@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from autodiff.core.record import Entry, Step
     from autodiff.core.standin import StandIn
 
-__all__ = ["OPS", "Context", "Tensor", "apply", "split_index", "state"]
+__all__ = ["OPS", "READY", "Context", "Tensor", "apply", "split_index", "state"]
 
 Inputs = tuple[Any, ...]
 AttrValues = dict[str, Any]
@@ -28,16 +28,25 @@ OPS: dict[str, OpDef] = {}
 
 _open_contexts: list[Context] = []  # Those of all threads.
 _new_object = object.__new__
-_ndarray = np.ndarray
 
 
 def apply(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
     """Run an op in this thread's innermost context. Gives a tensor, or a tuple of several."""
     for x in inputs:
         if type(x) not in READY:
-            inputs = as_operands(op, inputs)
             break
-    return state.context.execute(op, inputs, attrs)
+    else:
+        return state.context.execute(op, inputs, attrs)
+
+    # The owner of a plain array may write to it later, so neither a record nor a result holds it.
+    inputs = state.context.secure(op, as_operands(op, inputs))
+    output = state.context.execute(op, inputs, attrs)
+    for x in inputs:
+        if type(x) is np.ndarray and not is_frozen(x):
+            for y in output if type(output) is tuple else (output,):
+                if type(y) is Tensor and _is_view(y._value, x):
+                    y._value = y._value.copy()
+    return output
 
 
 class Context:
@@ -49,6 +58,10 @@ class Context:
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         return self.parent.execute(op, inputs, attrs)
+
+    def secure(self, op: OpDef, inputs: Inputs) -> Inputs:
+        """The inputs, with a copy for each plain array that a context is about to keep."""
+        return self.parent.secure(op, inputs)
 
     def follows(self, tensor: Tensor) -> bool:
         """Whether this context, or one around it, may need a derivative of this float tensor."""
@@ -103,17 +116,14 @@ class Eager(Context):
         if len(_open_contexts) != self.open_above:
             check_thread(inputs)
         values = []
-        has_plain_array = False
         for x in inputs:
-            kind = type(x)
-            if kind is Tensor:
-                x = x._value
-            elif kind is _ndarray:
-                has_plain_array = True
-            elif kind is not float and isinstance(x, Tensor):
+            if type(x) is Tensor:
+                values.append(x._value)
+            elif type(x) is float or not isinstance(x, Tensor):
+                values.append(x)
+            else:
                 stand_in: StandIn = x  # type: ignore[assignment]
                 return stand_in._execute(op, inputs, attrs)
-            values.append(x)
         try:
             result = op.kernel(*values, **attrs) if attrs else op.kernel(*values)
         except ValueError as error:
@@ -122,13 +132,14 @@ class Eager(Context):
                 raise ShapeError(f"{op.name} cannot take shapes {shapes}: {error}") from None
             raise
         if op.outputs != 1:
-            return tuple(
-                [y if isinstance(y, Tensor) else Tensor(_unshared(y, inputs)) for y in result]
-            )
+            return tuple([y if isinstance(y, Tensor) else Tensor(y) for y in result])
         output = _new_object(Tensor)  # Tensor(result), without the cost of a call to __init__.
-        output._value = _unshared(result, inputs) if has_plain_array else result
+        output._value = result
         output.serial = next_serial()
         return output
+
+    def secure(self, op: OpDef, inputs: Inputs) -> Inputs:
+        return inputs
 
     def follows(self, tensor: Tensor) -> bool:
         return False
@@ -187,14 +198,14 @@ def check_thread(inputs: Inputs) -> None:
             )
 
 
-def _unshared(result: Any, inputs: Inputs) -> Any:
-    """A result must not be a view of a plain array, whose owner may still write to it."""
-    for x in inputs:
-        is_view = result is x or result.base is not None
-        if is_view and type(x) is _ndarray and np.may_share_memory(result, x):
-            return result.copy()
-    return result
+def _is_view(result: Any, array: np.ndarray) -> bool:
+    return (result is array or result.base is not None) and np.may_share_memory(result, array)
 
 
 def _is_about_shapes(error: ValueError) -> bool:
     return any(word in str(error) for word in ("shape", "dimension", "size", "axes"))
+
+
+def is_frozen(array: Any) -> bool:
+    """Whether nobody can write to an array. Its read-only flag alone does not promise that."""
+    return type(array.base) is bytes

@@ -77,7 +77,10 @@ def _assigned_name(site: Site, path: tuple[int, ...]) -> str | None:
     node: Any = _node_at(site)
     if node is None or (isinstance(node, ast.Call) and getattr(node.func, "id", "") in _NOT_OPS):
         return None
-    if isinstance(node, ast.AugAssign):
+    loop = getattr(node, "parent", None)
+    if isinstance(loop, ast.For) and node is loop.iter and isinstance(node, ast.Name):
+        node = loop  # Since Python 3.12 the step of a loop is placed at its iterable.
+    if isinstance(node, (ast.AugAssign, ast.For)):
         return _spelling(node.target)
     while True:
         parent = getattr(node, "parent", None)
@@ -147,7 +150,8 @@ def _node_at(site: Site) -> ast.AST | None:
         if (node.lineno, node.col_offset) == (line, column):
             return node  # type: ignore[no-any-return]
     # Python starts a method call that spans several lines at the method's name.
-    return next((node for node in ending_here if isinstance(node, ast.Call)), None)
+    calls = [node for node in ending_here if isinstance(node, ast.Call)]
+    return next((call for call in calls if call.func.end_lineno == line), None)
 
 
 @lru_cache(maxsize=512)
@@ -167,6 +171,6 @@ def _parse(source: str) -> dict[Any, list[Any]]:
         for node in ast.iter_child_nodes(parent):
             if isinstance(node, (ast.expr, ast.stmt)):
                 node.parent = parent  # type: ignore[union-attr]
-            if isinstance(node, (ast.expr, ast.AugAssign)):
+            if isinstance(node, (ast.expr, ast.AugAssign, ast.For)):
                 nodes.setdefault((node.end_lineno, node.end_col_offset), []).append(node)
     return nodes

@@ -17,7 +17,7 @@ from autodiff.core.errors import (
     suggest,
 )
 from autodiff.core.operands import holds_tensor
-from autodiff.core.rules import Gradient
+from autodiff.core.rules import Edges, Gradient, edges_of
 from autodiff.core.tensor import Array, Tensor
 
 
@@ -48,8 +48,10 @@ class OpDef:
     doc: str = ""
     builtin: bool = False
     defaults: dict[str, Any] = field(init=False)
+    edges: Edges | None = field(init=False)
 
     def __post_init__(self) -> None:
+        self.edges = edges_of(self.gradient)
         self.defaults = {
             name: attr.check(attr.default, self.name, name)
             for name, attr in self.attrs.items()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.attrs import Attrs, infer
-from autodiff.core.dispatch import Context
+from autodiff.core.dispatch import Context, Inputs, is_frozen
 from autodiff.core.op import OpDef
 from autodiff.core.sites import Call, Site
 from autodiff.core.tensor import Array, Tensor
@@ -58,6 +58,8 @@ class Recorder(Context):
 
     def copy_of(self, array: np.ndarray) -> np.ndarray:
         """A copy that its owner cannot change, shared between uses while the array is the same."""
+        if is_frozen(array):
+            return array
         data = array.tobytes("A")
         owner = array if array.base is None else array.base
         key = (id(owner), array.shape, array.strides, array.dtype, data[:64])
@@ -70,6 +72,9 @@ class Recorder(Context):
 
     def with_copies(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple([self.copy_of(x) if type(x) is np.ndarray else x for x in inputs])
+
+    def secure(self, op: OpDef, inputs: Inputs) -> Inputs:
+        return self.with_copies(inputs)
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)

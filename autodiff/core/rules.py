@@ -43,6 +43,16 @@ FLAT: Gradient = ()
 """The gradient of an op whose derivative is zero, such as `floor` or a comparison."""
 
 
+Edges = tuple[tuple[int, Rule], ...]
+
+
+def edges_of(gradient: Gradient | None) -> Edges | None:
+    """The position and rule of each input that has one. None for a joint rule, or for no rule."""
+    if not isinstance(gradient, tuple):
+        return None
+    return tuple([(position, rule) for position, rule in enumerate(gradient) if rule is not None])
+
+
 def saved_for_backward(gradient: Gradient | None, needed: Sequence[bool]) -> list[bool]:
     """For the output and then each input, whether a needed rule reads its elements."""
     if gradient is None or isinstance(gradient, Joint):

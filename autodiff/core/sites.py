@@ -128,6 +128,10 @@ class CallTracker:
 
     def move_to(self, frame: FrameType) -> FrameType:
         """Make `call` that of the innermost frame outside the core, and return that frame."""
+        while frame.f_code.co_filename.startswith(_CORE) and frame.f_back is not None:
+            frame = frame.f_back
+        if frame is self.frame:
+            return frame
         stack = self._stack
         entered = []
         known: FrameType | None = frame

@@ -23,7 +23,6 @@ from autodiff.core.tree import Tree, leaves, matching, rebuild
 from autodiff.core.unconnected import ancestors, why_unconnected
 
 _get_frame = sys._getframe
-_ndarray = np.ndarray
 
 
 class Tape(Recorder):
@@ -63,11 +62,7 @@ class Tape(Recorder):
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         output = self.parent.execute(op, inputs, attrs)
         if self.watch_all or self._extend_watch(inputs, output):
-            for x in inputs:
-                if type(x) is _ndarray:
-                    inputs = self.with_copies(inputs)
-                    break
-            frame = _get_frame(3)  # Past this method, `apply`, and the operator that called it.
+            frame = _get_frame(2)  # Past this method and the operator that called it.
             calls = self._calls
             if frame is not calls.frame:
                 frame = calls.move_to(frame)
@@ -134,7 +129,7 @@ class Tape(Recorder):
         return f"<Tape of {len(self)} op{'' if len(self) == 1 else 's'}>"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        return Tape.display(self)._repr_mimebundle_(**options)
+        return Tape.display(self)._repr_mimebundle_(**options) if self.entries else {}
 
     # The rest is how a tape takes part in the chain of contexts.
 

@@ -21,24 +21,30 @@ Array = Any
 # Unlike an address, a serial number is never reused, and it tells which tensor came first.
 next_serial = itertools.count().__next__
 
+_NO_ATTRS: dict[str, Any] = {}
+
 
 def _unary(op_name: str) -> Callable[[Tensor], Tensor]:
     def unary(self: Tensor) -> Any:
-        return dispatch.apply(dispatch.OPS[op_name], (self,), {})
+        return dispatch.apply(dispatch.OPS[op_name], (self,), _NO_ATTRS)
 
     return unary
 
 
 def _binary(op_name: str) -> Callable[[Tensor, Array], Tensor]:
     def binary(self: Tensor, other: Array) -> Any:
-        return dispatch.apply(dispatch.OPS[op_name], (self, other), {})
+        if type(self) is Tensor and type(other) in dispatch.READY:  # As `apply` would find.
+            return dispatch.state.context.execute(dispatch.OPS[op_name], (self, other), _NO_ATTRS)
+        return dispatch.apply(dispatch.OPS[op_name], (self, other), _NO_ATTRS)
 
     return binary
 
 
 def _reflected(op_name: str) -> Callable[[Tensor, Array], Tensor]:
     def reflected(self: Tensor, other: Array) -> Any:
-        return dispatch.apply(dispatch.OPS[op_name], (other, self), {})
+        if type(self) is Tensor and type(other) in dispatch.READY:
+            return dispatch.state.context.execute(dispatch.OPS[op_name], (other, self), _NO_ATTRS)
+        return dispatch.apply(dispatch.OPS[op_name], (other, self), _NO_ATTRS)
 
     return reflected
 

@@ -1,18 +1,31 @@
-"""Why no recorded path leads from a source to a target."""
+"""Why no recorded path leads from a source to a target. `ad.explain` gives the same answer."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from autodiff.core.names import variable_names
-from autodiff.core.record import Entry, as_tuple
+from autodiff.core.record import Entry, Record, as_tuple
+from autodiff.core.sites import Site
 from autodiff.core.sweep import descendants
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
 
 if TYPE_CHECKING:
     from autodiff.core.tape import Tape
+
+
+class Gap(NamedTuple):
+    """What stands between a source and a target."""
+
+    cause: str
+    reason: str
+    repair: str
+    site: Site | None = None
+    tensor: Tensor | None = None  # Where the path breaks off.
 
 
 def ancestors(entries: Sequence[Entry], targets: Iterable[Tensor]) -> set[int]:
@@ -25,26 +38,80 @@ def ancestors(entries: Sequence[Entry], targets: Iterable[Tensor]) -> set[int]:
 
 
 def why_unconnected(tape: Tape, target: Tree, source: Tensor) -> str:
-    name = variable_names(tape, also=[source]).get(source.serial, "the source")
+    names = variable_names(tape, also=[source])
+    gap = find_gap(tape, leaves(target), source, names)
     return (
-        f"No recorded path leads from {name} to the target: {_cause(tape, target, source, name)} "
-        'If a zero gradient is what you mean, pass unconnected="zeros".'
+        f"No recorded path leads from {names.get(source.serial, 'the source')} to the target: "
+        f'{gap.reason}. {gap.repair} If a zero gradient is what you mean, pass unconnected="zeros".'
     )
 
 
-def _cause(tape: Tape, target: Tree, source: Tensor, name: str) -> str:
+def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int, str]) -> Gap:
+    """The best-supported cause. What the tape cannot know is said with an "if"."""
+    name = names.get(source.serial, "the source")
+    watch = f"Call tape.watch({names.get(source.serial, '...')}) before using it."
     if not tape.is_watching(source):
-        return f"this tape does not watch it. Call tape.watch({name}) before using it."
+        return Gap("unwatched", "this tape does not watch it", watch)
+
     results = {y.serial for record in tape for y in record.outputs}
-    if results.isdisjoint(y.serial for y in leaves(target)):
-        return "the target was not computed on this tape. Move that work into its `with` block."
+    behind = ancestors(tape.entries, targets)
+    used = [record for record in tape if any(y.serial in behind for y in record.outputs)]
+    operands = [*targets, *[x for record in used for x in record.inputs]]
+    roots = [x for x in operands if getattr(x, "serial", None) not in results]
     reached = descendants(tape.entries, [source.serial], {})
-    for tensor, how, site in tape.exits:
-        if tensor.serial in reached:
-            return f"its value left the tape through {how}{site.where}. Keep it a tensor."
+    exits = [read for read in tape.exits if read[0].serial in reached]
+
+    # A read may be only for printing. One whose value came back as a constant is not.
+    for tensor, how, site in exits[:20]:
+        if any(_same_value(tensor, x) for x in roots):
+            reason = f"its value left the tape through {how}{site.where}"
+            return Gap("left_tape", reason, "Keep it a tensor.", site, tensor)
+    if source.serial in tape._passed_over and not exits:
+        return Gap("unwatched", "it was used before the tape began to watch it", watch)
+    if not exits and results.isdisjoint(y.serial for y in targets):
+        reason = "the target was not computed on this tape"
+        return Gap("outside_tape", reason, "Move that work into its `with` block.")
+    if not ancestors(tape.entries, [source]).isdisjoint(y.serial for y in targets):
+        if any(names.get(serial) == name for serial in behind):
+            return _rebound(name)
+        reason = f"it is the other way round, and {name} was computed from the target"
+        return Gap("swapped", reason, "Give the target first and the source second.")
+    if any(names.get(serial) == name for serial in behind) and _has_no_birth(source):
+        return _rebound(name)
+    if exits:
+        tensor, how, site = exits[0]
+        reason = f"its value left the tape through {how}{site.where}"
+        repair = "If the target was computed from that value, keep it a tensor."
+        return Gap("left_tape", reason, repair, site, tensor)
+    for x in roots:
+        if _has_no_birth(x) and x.dtype.kind == "f" and x.serial > source.serial:
+            outsider = names.get(x.serial, "a tensor")
+            reason = f"the target uses {outsider}, which was computed outside the tape"
+            repair = f"If it came from {name}, move that work into the `with` block."
+            return Gap("outside_tape", reason, repair, _first_use(used, x), x)
+    if any(names.get(serial) == name for serial in behind):
+        return _rebound(name)
     if len(reached) == 1 and source.serial not in results:
-        return (
-            "no recorded op uses it. Work on it that was done before the tape opened is not "
-            "recorded, and rebinding its name makes a different tensor."
-        )
-    return "the target was not computed from it."
+        repair = "Compute the target from this very tensor, inside the `with` block."
+        return Gap("unused", "no recorded op uses it", repair)
+    repair = f"Check that the target's formula uses {name}, or a value computed from it."
+    return Gap("unused", "the target was not computed from it", repair)
+
+
+def _rebound(name: str) -> Gap:
+    reason = f"the target was computed from another tensor that was also called {name}"
+    return Gap("rebound", reason, "Rebinding a name makes a new tensor: give each its own name.")
+
+
+def _has_no_birth(x: Any) -> bool:
+    return isinstance(x, Tensor) and not hasattr(x, "_birth")
+
+
+def _same_value(tensor: Tensor, other: Any) -> bool:
+    is_older = isinstance(other, Tensor) and other.serial < tensor.serial
+    return not is_older and np.array_equal(tensor._value, getattr(other, "_value", other))
+
+
+def _first_use(records: list[Record], tensor: Tensor) -> Site | None:
+    sites = (record.site for record in records if any(x is tensor for x in record.inputs))
+    return next(sites, None)

@@ -41,13 +41,15 @@ class Segment:
     """The records of one call, with only the values that came from outside it."""
 
     def __init__(self, entries: list[Entry]) -> None:
-        # A user's kernel might be random, so its results are kept and never replayed.
-        entries = [entry for entry in entries if entry[0].builtin]
         outputs = [y for entry in entries for y in as_tuple(entry[3])]
-        self.serials = {y.serial for y in outputs}
-        self._survivors = weakref.WeakValueDictionary(
+        # A user's kernel might be random, so its results are kept alive and never replayed.
+        self._held: list[Any] = [entry[3] for entry in entries if not entry[0].builtin]
+        self._survivors: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary(
             {y.serial: y for y in outputs if not isinstance(y, Dropped)}
         )
+        for inner in {y.segment for y in outputs if type(y) is Recomputable}:
+            self._held += inner._held
+            self._survivors.update(inner._survivors)
         self._program = _replace(entries, {y.serial: Dropped(y) for y in outputs})
 
     def replay(self) -> dict[int, Tensor]:
@@ -68,7 +70,7 @@ def _forget(entries: list[Entry], since_serial: int) -> None:
         start -= 1
     recent = entries[start:]
     segment = Segment(recent)
-    outputs = [y for entry in recent for y in as_tuple(entry[3]) if y.serial in segment.serials]
+    outputs = [y for entry in recent for y in as_tuple(entry[3])]
     entries[start:] = _replace(recent, {y.serial: Recomputable(y, segment) for y in outputs})
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Sequence
 from functools import wraps
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -40,33 +41,24 @@ class OneShotTape(Recorder):
     def __init__(self) -> None:
         super().__init__()
         self.followed: set[int] = set()
+        self.has_large = False
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         output = self.parent.execute(op, inputs, attrs)
-        followed = self.followed
-        is_followed = has_array = is_large = False
         for x in inputs:
-            if type(x) is float:
-                continue
-            if isinstance(x, Tensor):
-                if x.serial in followed:
-                    is_followed = True
-                if x._value.size > _LARGE:
-                    is_large = True
-            elif type(x) is _ndarray:
-                has_array = True
-        if not is_followed or op.gradient is FLAT:
-            return output
-        kept = output
-        if type(output) is tuple:
-            followed.update([y.serial for y in output])
+            if getattr(x, "serial", None) in self.followed and op.gradient is not FLAT:
+                break
         else:
-            followed.add(output.serial)
-            if (is_large or output._value.size > _LARGE) and not self.recomputing:
-                kept, inputs = self._only_what_is_read(op, output, inputs)
-        self.entries.append(
-            (op, self.with_copies(inputs) if has_array else inputs, attrs, kept, None, 0)
-        )
+            return output
+        if type(output) is tuple:
+            self.followed.update([y.serial for y in output])
+        else:
+            self.followed.add(output.serial)
+            if self.has_large or output._value.size > _LARGE:
+                self.has_large = True
+                self.entries.append(self._only_what_is_read(op, inputs, attrs, output))
+                return output
+        self.entries.append((op, inputs, attrs, output, None, 0))
         return output
 
     def follows(self, tensor: Tensor) -> bool:
@@ -75,20 +67,36 @@ class OneShotTape(Recorder):
     def owns(self, tensor: Tensor) -> bool:
         return tensor.serial in self.followed
 
+    def secure(self, op: OpDef, inputs: Inputs) -> Inputs:
+        for x in inputs:
+            if type(x) is _ndarray and x.size > _LARGE and op.outputs == 1 and not self.recomputing:
+                break
+        else:
+            return self.with_copies(inputs)
+        self.has_large = True
+        pairs = zip(inputs, self._saved(op, inputs)[1:], strict=True)
+        copies = [
+            self.copy_of(x) if type(x) is np.ndarray and (is_saved or x.size <= _LARGE) else x
+            for x, is_saved in pairs
+        ]
+        return self.parent.secure(op, tuple(copies))
+
     def drain(self) -> Iterator[Entry]:
         """The entries, newest first, each freed once the sweep has passed it."""
-        entries = self.entries
-        while entries:
-            yield entries.pop()
+        return map(list.pop, repeat(self.entries, len(self.entries)))
 
-    def _only_what_is_read(self, op: OpDef, output: Tensor, inputs: Inputs) -> tuple[Any, Inputs]:
-        needed = [isinstance(x, Tensor) and x.serial in self.followed for x in inputs]
-        saved = saved_for_backward(op.gradient, needed)
-        kept = [
-            x if is_saved or getattr(x, "size", 0) <= _LARGE else Dropped(x)
-            for x, is_saved in zip((output, *inputs), saved, strict=True)
-        ]
-        return kept[0], tuple(kept[1:])
+    def _saved(self, op: OpDef, inputs: Inputs) -> list[bool]:
+        needed = [getattr(x, "serial", None) in self.followed for x in inputs]
+        return saved_for_backward(op.gradient, needed)
+
+    def _only_what_is_read(self, op: OpDef, inputs: Inputs, attrs: AttrValues, y: Tensor) -> Entry:
+        values = [y, *inputs]
+        large = [i for i, x in enumerate(values) if getattr(x, "size", 0) > _LARGE]
+        if large and not self.recomputing:
+            saved = self._saved(op, inputs)
+            for i in large:
+                values[i] = values[i] if saved[i] else Dropped(values[i])
+        return op, tuple(values[1:]), attrs, values[0], None, 0
 
 
 def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) -> Transformed:

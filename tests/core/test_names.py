@@ -1,0 +1,68 @@
+import numpy as np
+
+import autodiff as ad
+from autodiff.core.names import key_of, variable_names
+
+
+def named(tape):
+    names = variable_names(tape)
+    return [names.get(record.outputs[0].serial) for record in tape]
+
+
+def named_inputs(tape):
+    names = variable_names(tape)
+    return [[names.get(key_of(x)) for x in record.inputs] for record in tape]
+
+
+def test_results_take_the_names_that_they_are_assigned_to():
+    x = ad.tensor([1.0, 2.0])
+    with ad.Tape() as tape:
+        total = np.sin(x) + x
+        a, (b, _) = x * 2, (x * 3, x * 4)
+        total += a
+        größe: ad.Tensor = b.sum(
+            axis=0,
+        )
+        parts = {"first": größe * 2}
+        parts["second"] = sum([a, b])
+    assert named(tape) == [None, "total", "a", "b", None, "total", "größe", "first", None, "second"]
+
+
+def test_a_returned_value_is_named_by_the_caller():
+    def cell(h):
+        gate = np.tanh(h)
+        return gate * h, -h
+
+    with ad.Tape() as tape:
+        _h, _c = cell(ad.tensor(1.0))
+    assert named(tape) == ["gate", "_h", "_c"]
+
+
+def test_a_loop_names_its_items():
+    xs = ad.tensor([1.0, 2.0])
+    with ad.Tape() as tape:
+        for x in xs:
+            _h = np.tanh(x)
+    assert named(tape) == ["x", "_h", "x", "_h"]
+
+
+def test_a_comparison_inside_max_is_not_its_result():
+    with ad.Tape() as tape:
+        _largest = max(ad.tensor(1.0), ad.tensor(2.0))
+    assert named(tape) == [None]
+
+
+def test_inputs_are_named_where_they_were_made_or_used():
+    weights = ad.tensor([1.0])
+    given = ad.tensor([1.0], name="θ")
+    data, earlier = np.ones(1), weights * 2
+    with ad.Tape() as tape:
+        np.multiply(weights, given)
+        data @ earlier
+    assert named_inputs(tape) == [["weights", "θ"], ["data", "earlier"]]
+
+
+def test_code_without_source_has_no_names():
+    scope = {"ad": ad}
+    exec("x = ad.tensor(1.0)\nwith ad.Tape() as tape:\n    y = x * x", scope)
+    assert variable_names(scope["tape"]) == {}
