@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import anywidget
@@ -97,7 +98,7 @@ class CheckpointBrowser(anywidget.AnyWidget):
         if own := tensor_view.statistics(values):
             # One scale for the run, so that scrubbing shows change. A step that has blown up is
             # left out of the others' scale, which it would flatten.
-            usual = float(np.median([each.typical for each in trend.values()] or [0.0]))
+            usual = median_low([each.typical for each in trend.values()] or [0.0])
             peers = [own, *(each for each in trend.values() if each.typical <= 10 * usual)]
             low, high = min(each.low for each in peers), max(each.high for each in peers)
             detail["statistics"] = asdict(own)

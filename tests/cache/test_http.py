@@ -1,0 +1,298 @@
+import base64
+import email.utils
+import os
+import signal
+import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cache import (
+    AccessDeniedError,
+    CacheError,
+    CachingFileSystem,
+    DownloadLimitError,
+    FileChangedError,
+    NetworkError,
+    NotFoundError,
+)
+from tests.cache.server import noise, unused_url
+
+KiB = 1024
+SIZE = 512 * KiB
+OLD, NEW = noise(SIZE, 1), noise(SIZE, 2)
+FAR = 256 * KiB
+
+
+def read_at(file, offset, length=100):
+    return file.read_ranges([(offset, length)])[0]
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The pauses between retries, noted instead of slept."""
+    noted = []
+    monkeypatch.setattr(time, "sleep", lambda seconds: seconds and noted.append(seconds))
+    return noted
+
+
+def test_reopening_costs_one_request_on_the_same_connection(server):
+    fs, url = CachingFileSystem(), server.put("a", OLD)
+    assert fs.cat(url) == OLD
+    assert (len(server.requests), server.bytes_sent) == (2, SIZE)
+    assert fs.cat(url) == OLD
+    assert (len(server.requests), server.connections) == (3, 1)
+    assert fs.stats.bytes_fetched == server.bytes_sent
+
+
+@pytest.mark.parametrize("size", [0, 1, 64 * KiB, 64 * KiB + 1])
+def test_small_files(server, size):
+    assert CachingFileSystem().cat(server.put("a", OLD[:size])) == OLD[:size]
+
+
+@pytest.mark.parametrize("budget", [0, SIZE])
+@pytest.mark.parametrize("replacement", [NEW, NEW[:1000]], ids=["same size", "shorter"])
+@pytest.mark.parametrize("etag", ["strong", "unchecked", "weak", "head"])
+def test_a_file_replaced_while_open(server, etag, replacement, budget):
+    server.etag = "strong" if etag == "unchecked" else etag
+    server.honours_if_match = etag == "strong"
+    fs, url = CachingFileSystem(max_bytes=budget), server.put("a", OLD)
+    file = fs.open(url)
+    assert read_at(file, 0) == OLD[:100]
+    server.put("a", replacement)
+    with pytest.raises(FileChangedError, match="Open it again"):
+        read_at(file, FAR)
+    assert fs.cat(url) == replacement
+
+
+def test_an_etag_on_head_does_not_vouch_for_earlier_bytes(server):
+    server.etag = "head"
+    fs, url = CachingFileSystem(), server.put("a", NEW)
+    server.faults.append((206, {"Content-Range": f"bytes 0-65535/{SIZE}"}, OLD[: 64 * KiB]))
+    assert fs.cat(url) == NEW
+
+
+@pytest.mark.parametrize("etag", [None, "weak"])
+def test_without_a_strong_validator_opens_share_nothing(server, etag):
+    server.etag = etag
+    fs, url = CachingFileSystem(), server.put("a", OLD)
+    first = fs.open(url)
+    assert first.read() == fs.cat(url) == OLD
+    assert server.bytes_sent == 2 * SIZE
+    first.close()
+    assert fs.cache.bytes_used == 0
+
+
+@pytest.mark.parametrize("fault", [503, 429, "cut", "short", "shifted", "drop"])
+def test_retries_are_bounded_and_store_nothing_partial(server, fault, pauses):
+    fs = CachingFileSystem(retries=2)
+    file = fs.open(server.put("a", OLD))
+    held = fs.cache.bytes_used
+    server.faults.extend([fault] * 5)
+    with pytest.raises(NetworkError, match="3 attempt"):
+        read_at(file, FAR)
+    assert (len(server.faults), fs.cache.bytes_used, len(pauses)) == (2, held, 2)
+    assert read_at(file, FAR, FAR) == OLD[FAR:]
+
+
+def test_retry_after_is_honoured(server, pauses):
+    fs, url = CachingFileSystem(), server.put("a", b"data")
+    date = email.utils.formatdate(time.time() + 40, usegmt=True)
+    server.faults.extend([(429, {"Retry-After": "7"}), (503, {"Retry-After": date})])
+    assert fs.cat(url) == b"data"
+    assert pauses == [7, pytest.approx(35, abs=5)]
+    server.faults.append((429, {"Retry-After": "3600"}))
+    with pytest.raises(NetworkError, match="wait 3600 s"):
+        fs.cat(url)
+
+
+def test_a_silent_server_times_out(server):
+    release = threading.Event()
+    server.faults.append(release.wait)
+    with pytest.raises(NetworkError, match="timed out"):
+        CachingFileSystem(timeout=0.05, retries=0).open(server.put("a", OLD))
+    release.set()
+
+
+def test_a_server_that_ignores_ranges_is_downloaded_once(server):
+    server.honours_range = False
+    fs, url = CachingFileSystem(), server.put("a", OLD)
+    file = fs.open(url)
+    assert [read_at(file, FAR), read_at(file, 0)] == [OLD[FAR : FAR + 100], OLD[:100]]
+    assert len(server.requests) == 1
+    again = fs.open(url)
+    assert read_at(again, 0) == OLD[:100]
+    assert len(server.requests) == 2
+    assert again.read() == OLD
+    with pytest.raises(DownloadLimitError, match="max_download"):
+        CachingFileSystem(max_download=SIZE - 1).open(url)
+
+
+def test_a_server_that_stops_honouring_ranges(server):
+    fs, url = CachingFileSystem(), server.put("a", OLD)
+    file, stale = fs.open(url), fs.open(url)
+    server.honours_range = server.honours_if_match = False
+    assert read_at(file, FAR) == OLD[FAR : FAR + 100]
+    server.put("a", NEW)
+    with pytest.raises(FileChangedError):
+        stale.read()
+
+
+def test_a_server_that_compresses_unasked(server):
+    server.compresses = True
+    assert CachingFileSystem().cat(server.put("a", OLD)) == OLD
+    with pytest.raises(DownloadLimitError):
+        CachingFileSystem(max_download=SIZE).open(server.put("zeros", bytes(4 * SIZE)))
+
+
+def test_down_forbidden_and_missing_differ_and_show_no_secret(server):
+    fs = CachingFileSystem(retries=0)
+
+    def with_secrets(url):
+        return url.replace("//", "//me:hunter2@") + "/a?signature=s3cret"
+
+    server.faults.append(403)
+    cases = [
+        (AccessDeniedError, server.url),
+        (NotFoundError, server.url),
+        (NetworkError, unused_url()),
+    ]
+    for error, url in cases:
+        with pytest.raises(error) as caught:
+            fs.open(with_secrets(url))
+        text = "".join(traceback.format_exception(caught.value))
+        assert f"{url}/a" in text
+        assert "hunter2" not in text and "s3cret" not in text
+    server.put("a", OLD)
+    shown = repr([fs.open(with_secrets(server.url)), fs, fs.cache.snapshot()])
+    assert "hunter2" not in shown and "s3cret" not in shown
+    with pytest.raises(NetworkError):
+        fs.exists(unused_url())
+
+
+def test_credentials_stay_with_their_server(server, other_server):
+    server.redirects["/a"] = {"Location": "/b"}
+    server.redirects["/b"] = {"Location": other_server.put("c", OLD)}
+    fs = CachingFileSystem(headers={"X-Api-Key": "key"})
+    assert fs.cat(server.url.replace("//", "//me:pw@") + "/a") == OLD
+    basic = "Basic " + base64.b64encode(b"me:pw").decode()
+    sent = [(each.headers["Authorization"], each.headers["X-Api-Key"]) for each in server.requests]
+    assert sent == [(basic, "key")] * 2
+    assert len(other_server.requests) == 2
+    for request in other_server.requests:
+        assert not {"Authorization", "X-Api-Key"} & set(request.headers)
+
+
+def test_an_expired_redirect_is_followed_afresh(server, other_server):
+    server.redirects["/a"] = {"Location": other_server.put("c", OLD) + "?signature=1"}
+    file = CachingFileSystem().open(server.url + "/a")
+    other_server.faults.append(403)
+    assert file.read() == OLD
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(("to", "message"), [("/a", "redirects"), ("file:///a", "valid http")])
+def test_bad_redirects(server, to, message):
+    server.redirects["/a"] = {"Location": to}
+    with pytest.raises(CacheError, match=message):
+        CachingFileSystem().open(server.url + "/a")
+
+
+def test_proxies_come_from_the_environment(server, other_server, monkeypatch):
+    url = server.put("a", b"direct")
+    other_server.put("a", b"proxied")
+    monkeypatch.setenv("http_proxy", other_server.url.replace("//", "//me:pw@"))
+    monkeypatch.setenv("no_proxy", "")
+    assert CachingFileSystem().cat(url) == b"proxied"
+    assert other_server.requests[0].target == url
+    assert "Proxy-Authorization" in other_server.requests[0].headers
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert CachingFileSystem().cat(url) == b"direct"
+
+
+def test_threads_that_want_one_block_make_one_request(server):
+    file = CachingFileSystem().open(server.put("a", OLD))
+    server.latency = 0.05
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(read_at, [file] * 8, [FAR] * 8)) == {OLD[FAR : FAR + 100]}
+    assert len(server.requests) == 2
+
+
+def test_scattered_ranges_are_fetched_at_the_same_time(server):
+    file = CachingFileSystem().open(server.put("a", OLD))
+    offsets = range(128 * KiB, SIZE, 64 * KiB)
+    barrier = threading.Barrier(len(offsets), timeout=10)
+    server.faults.extend([barrier.wait] * len(offsets))
+    assert file.read_ranges((at, 9) for at in offsets) == [OLD[at : at + 9] for at in offsets]
+    assert not barrier.broken
+
+
+def test_a_read_to_a_block_edge_fetches_no_more(server):
+    file = CachingFileSystem().open(server.put("a", OLD))
+    file.seek(FAR)
+    file.read(32 * KiB)
+    assert [request.sent for request in server.requests] == [64 * KiB, 32 * KiB]
+
+
+def test_a_read_larger_than_the_cache_fetches_each_byte_once(server):
+    fs = CachingFileSystem(max_bytes=128 * KiB, max_request=64 * KiB)
+    file = fs.open(server.put("a", OLD))
+    file.seek(64 * KiB)
+    assert file.read() == OLD[64 * KiB :]
+    assert (server.bytes_sent, fs.stats.evictions, fs.cache.bytes_used) == (SIZE, 0, 64 * KiB)
+
+
+def test_sequential_reads_are_fetched_ahead(server):
+    data = noise(8 * SIZE)
+    file = CachingFileSystem().open(server.put("a", data))
+    assert b"".join(iter(lambda: file.read(8 * KiB), b"")) == data
+    assert server.bytes_sent == len(data)
+    assert len(server.requests) < 15
+
+
+@pytest.mark.parametrize("budget", [SIZE, 128 * KiB], ids=["kept", "streamed"])
+def test_ctrl_c_leaves_the_cache_usable_and_the_buffer_alone(server, budget):
+    fs = CachingFileSystem(max_bytes=budget, max_request=32 * KiB, workers=2)
+    file = fs.open(server.put("a", OLD))
+    release = threading.Event()
+
+    def interrupt():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        release.wait(10)
+
+    server.faults.extend([release.wait, interrupt])
+    buffer = bytearray(SIZE)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            file.readinto(buffer)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    left_as = bytes(buffer)
+    release.set()
+    assert file.read() == OLD
+    assert buffer == left_as
+    assert fs.cache.snapshot().bytes_in_flight == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("where", ["local", "http"])
+def test_forked_workers_share_an_open_file(server, tmp_path, where):
+    (tmp_path / "a").write_bytes(OLD)
+    path = tmp_path / "a" if where == "local" else server.put("a", OLD)
+    file = CachingFileSystem(max_request=32 * KiB).open(path)
+    read_at(file, FAR, 128 * KiB)  # Starts the threads and connections that the children inherit.
+    children = []
+    for _ in range(3):
+        if (child := os.fork()) == 0:
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(20)
+                os._exit(int(read_at(file, 0, SIZE) != OLD))
+            finally:
+                os._exit(2)
+        children.append(child)
+    assert read_at(file, 0, SIZE) == OLD
+    assert [os.waitpid(child, 0)[1] for child in children] == [0, 0, 0]

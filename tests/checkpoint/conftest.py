@@ -1,0 +1,8 @@
+import pytest
+
+from tests.cache.conftest import server  # noqa: F401
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.safetensors"
