@@ -1,0 +1,163 @@
+"""The context under which one run of a function has to stand for all its later calls."""
+
+import sys
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dispatch import AttrValues, Inputs, check_thread, state
+from autodiff.core.errors import ContextError, FrozenValueError
+from autodiff.core.op import OpDef
+from autodiff.core.record import Entry, Step, as_tuple
+from autodiff.core.rules import FLAT
+from autodiff.core.sites import Site
+from autodiff.core.standin import Outline, StandIn
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Tensor, next_serial
+from autodiff.ops.identity import cast
+from autodiff.transforms.call import Composite
+from autodiff.transforms.parallel import Parallel
+
+_NO_DEVICES = (
+    "A trace cannot hold a tensor of a parallel device. Trace the work of one replica, and call "
+    "that function on parallel tensors."
+)
+
+
+class Escaped(StandIn):
+    """What a traced tensor becomes when its trace is over."""
+
+    __slots__ = ()
+
+    def _prepare(self, op: OpDef, inputs: Inputs) -> Any:
+        return self._read(op.name)
+
+    def _read(self, how: str) -> Any:
+        raise ContextError(
+            "This tensor belongs to a trace that is over, and held only an example value. "
+            "Return it from the traced function instead of storing it."
+        )
+
+
+class Tracer(Tape):
+    """Runs ops on example values and records them. The contexts around it see none of them."""
+
+    freezes = "trace"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first_serial = next_serial()
+        # The sets hold serial numbers.
+        self._varying: set[int] = set()  # Different in each call.
+        self._followed: set[int] = set()  # A gradient may have to pass through these.
+        self._numbers: set[int] = set()  # Varying tensors that stand for Python numbers.
+        # Holding these also keeps `recompute` from running their ops a second time.
+        self.tensors: dict[int, Tensor] = {}
+        self.frames: set[FrameType] = set()  # Those that ran an op.
+
+    def placeholder(self, example: Any, is_number: bool = False) -> Tensor:
+        tensor = Tensor(example)
+        self.tensors[tensor.serial] = tensor
+        self._varying.add(tensor.serial)
+        if tensor.dtype.kind == "f":
+            self._followed.add(tensor.serial)
+        if is_number:
+            self._numbers.add(tensor.serial)
+        return tensor
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        inputs = self.with_copies(inputs)
+        if self._numbers and op.family == "elementwise" and len(inputs) > 1:
+            inputs = self._promote_numbers(inputs)
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        for x in tensors:
+            self.admit(x)
+        output = state.eager.execute(op, inputs, attrs)
+        if isinstance(op, Composite):
+            return self._expand(op, inputs, attrs)
+
+        serials = [x.serial for x in tensors]
+        varies = not op.builtin or not self._varying.isdisjoint(serials)
+        is_followed = op.gradient != FLAT and any(map(self.follows, tensors))
+        for y in as_tuple(output):
+            self.admit(y)
+            self.tensors[y.serial] = y
+            if varies:
+                self._varying.add(y.serial)
+            if is_followed and y.dtype.kind == "f":
+                self._followed.add(y.serial)
+        if op.symbol and self._numbers and all(map(self._is_number, inputs)):
+            self._numbers.add(output.serial)
+
+        frame: Any = sys._getframe(1)
+        while frame.f_code.co_name == "execute":  # The contexts inside this one.
+            frame = frame.f_back
+        frame = self._calls.move_to(frame)
+        self.frames.add(frame)
+        self.entries.append((op, inputs, attrs, output, self._calls.call, frame.f_lasti))
+        return output
+
+    def admit(self, tensor: Tensor) -> None:
+        """Refuse a tensor that has no one value to copy in, such as one of an enclosing vmap."""
+        if isinstance(tensor, Parallel):
+            raise FrozenValueError(_NO_DEVICES)
+        if isinstance(tensor, StandIn) or tensor.serial < self.first_serial:
+            tensor._read("copying it into a trace as a constant")
+            check_thread((tensor,))
+
+    def follows(self, tensor: Tensor) -> bool:
+        if tensor.serial < self.first_serial:
+            return self.parent.follows(tensor)
+        return tensor.serial in self._followed
+
+    def owns(self, tensor: Tensor) -> bool:
+        return tensor.serial in self._varying or tensor.serial in self._followed
+
+    def on_read(self, tensor: Tensor, how: str) -> None:
+        if tensor.serial in self._varying:
+            raise FrozenValueError(
+                f"Under trace this tensor stands for the values of every later call, so {how} has "
+                f"no one answer{Site.of_learner(sys._getframe()).where}. Write np.where for an "
+                "`if` or a mask, and ad.tensor(table)[i] to index a plain array. Close over a "
+                "setting, such as a flag or a size, instead of passing it as an argument."
+            )
+        self.parent.on_read(tensor, how)
+
+    def on_step(self, step: Step) -> None:
+        self.recorded_steps.append(step)
+
+    def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
+        """Values from before the trace are constants, however they were computed."""
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        for tensor in filter(self.owns, self.tensors.values()):
+            tensor._value = Outline(tensor.shape, tensor.dtype)
+            tensor.__class__ = Escaped
+
+    def _expand(self, op: Composite, inputs: Inputs, attrs: AttrValues) -> Any:
+        """Record the ops inside a composite one, so that the source needs nothing but NumPy."""
+        tensors = [x if isinstance(x, Tensor) else Tensor(np.asarray(x)[()]) for x in inputs]
+        innermost, state.context = state.context, self
+        try:
+            outputs = tuple([+y for y in as_tuple(op.expand(*tensors, **attrs))])
+        finally:
+            state.context = innermost
+        return outputs[0] if op.outputs == 1 else outputs
+
+    def _is_number(self, x: Any) -> bool:
+        return type(x) in (float, int, bool) or getattr(x, "serial", None) in self._numbers
+
+    def _promote_numbers(self, inputs: Inputs) -> Inputs:
+        """NumPy gives a Python number the other operand's dtype, so `rate * g` stays float32."""
+        dtypes = [x.dtype for x in inputs if not self._is_number(x)]
+        if not any(dtype.kind == "f" for dtype in dtypes):
+            return inputs
+        dtype = np.result_type(*dtypes)
+        return tuple(
+            self.execute(cast, (x,), {"dtype": dtype})
+            if isinstance(x, Tensor) and self._is_number(x) and x.dtype != dtype
+            else x
+            for x in inputs
+        )

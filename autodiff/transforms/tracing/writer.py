@@ -1,0 +1,224 @@
+"""Statements as the text of a function, in the learner's names."""
+
+from collections.abc import Iterator
+from itertools import count, groupby
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.errors import InputError
+from autodiff.core.interop import UFUNCS
+from autodiff.core.operands import join_index
+from autodiff.core.scatter import add_at
+from autodiff.core.tree import Tree, leaves_with_paths, rebuild
+from autodiff.transforms.tracing import terms
+from autodiff.transforms.tracing.graph import Constant, Graph, Signature, Variable
+from autodiff.transforms.tracing.helpers import Helpers
+from autodiff.transforms.tracing.statements import (
+    Statement,
+    is_large,
+    last_reads,
+)
+from autodiff.transforms.tracing.terms import Term, comment, identifier, term
+
+_WIDTH = 96
+
+
+class Writer:
+    """Writes one function. On the way it names the variables, and collects the constants."""
+
+    def __init__(
+        self, name: str, graph: Graph, statements: list[Statement], helpers: Helpers
+    ) -> None:
+        self.name, self.graph, self.statements, self.helpers = name, graph, statements, helpers
+        self.constants: dict[str, Constant] = {}
+        self.spelling: dict[Variable, str] = {}
+        self.last = last_reads(statements, graph.results)
+        self.holders: dict[str, Variable] = {}  # What each local name holds at the moment.
+        self.position = 0  # Of the statement being written.
+        self._held: dict[Variable, list[Variable]] = {}  # What each one's array held before.
+        self._numbers: dict[str, Iterator[int]] = {}
+        # A chain of results in one array goes by one name, as in `h = X @ W` and `h += b`.
+        self.wanted = dict.fromkeys(graph.results, "result")
+        self.wanted |= {x: name for x, name in graph.names.items() if name}
+        for statement in reversed(statements):
+            x, y = statement.overwrites, statement.node.outputs[0]
+            if x is not None and x not in self.wanted and y in self.wanted:
+                self.wanted[x] = self.wanted[y]
+
+    def function(self, signature: Signature) -> str:
+        if any(_adds_rows(statement) for statement in self.statements):
+            self.helpers.include(add_at)
+        arguments = [self.helpers.claim(identifier(each)) for each in signature.argument_names]
+        lines = self._unpacking(arguments, signature.arguments)
+        has_backward = any(statement.node.is_backward for statement in self.statements)
+        for is_backward, section in groupby(self.statements, lambda each: each.node.is_backward):
+            if has_backward:
+                lines += ["", "# Backward pass" if is_backward else "# Forward pass"]
+            for line, group in groupby(section, lambda each: each.node.line):
+                statements = list(group)
+                # A forward line that is still one statement would only be said twice.
+                if line and (is_backward or len(statements) > 1):
+                    lines.append(comment(line))
+                lines += [each for statement in statements for each in self._written(statement)]
+        lines += self._returning(signature.result)
+        body = "\n".join([line and f"    {line}" for line in lines]).lstrip("\n")
+        return f"def {self.name}({', '.join(arguments)}):\n{body}"
+
+    def _unpacking(self, names: list[str], arguments: Tree) -> list[str]:
+        lines = []
+        for x, (path, _) in zip(self.graph.parameters, leaves_with_paths(arguments), strict=True):
+            outline = f"{x.dtype} {x.shape}" if x.ndim else str(x.dtype)
+            if len(path) == 1:
+                self.spelling[x] = names[path[0]]
+                lines.append(f"# {names[path[0]]}: {outline}")
+            elif x in self.last:
+                place = names[path[0]] + "".join(f"[{_key(key)}]" for key in path[1:])
+                self.spelling[x] = self.helpers.claim(identifier(self.wanted.get(x, "x")))
+                lines.append(f"{self.spelling[x]} = {place}  # {outline}")
+        return lines
+
+    def _written(self, statement: Statement) -> list[str]:
+        node, lines = statement.node, self._assignment(statement)
+        if node.op.outputs == 1 and node.outputs[0].ndim and statement.overwrites is None:
+            lines[0] += f"  # {node.outputs[0].shape}"
+        self.position += 1
+        return lines + self._freeing(statement)
+
+    def _assignment(self, statement: Statement) -> list[str]:
+        node, value, x = statement.node, statement.value, statement.overwrites
+        if value is None:
+            return self._update(statement)
+        text = value.text(self._spell)
+        targets = [self._assign(y, statement) for y in node.outputs]
+        if x is None:
+            unpacks_one = node.op.outputs != 1 and len(targets) == 1
+            return [f"{', '.join(targets)}{',' if unpacks_one else ''} = {text}"]
+        ufunc: Any = value.ufunc
+        operands, is_same_name = value.operands, targets[0] == self.spelling[x]
+        if ufunc in (np.add, np.multiply) and operands[0].variable is not x:
+            operands = operands[::-1]
+        symbol = UFUNCS[ufunc].symbol if ufunc in UFUNCS else None
+        is_arithmetic = symbol in ("+", "-", "*", "/") and len(operands) == 2
+        if is_same_name and is_arithmetic and operands[0].variable is x:
+            return [f"{targets[0]} {symbol}= {operands[1].text(self._spell)}"]
+        text = terms.call(f"np.{ufunc.__name__}", *value.operands, out=x).text(self._spell)
+        return [text if is_same_name else f"{targets[0]} = {text}"]
+
+    def _update(self, statement: Statement) -> list[str]:
+        """`y = x.at[i].add(v)`, as a copy and a change. A chain of them needs only one copy."""
+        node = statement.node
+        base: Any = node.inputs[0]
+        if statement.overwrites is not None:
+            start = term(base)
+        elif isinstance(base, Constant) and base.fill is not None and base.dtype.itemsize <= 8:
+            start = terms.array_term(base.value, base.fill)
+        else:
+            start = terms.method(term(base), "copy")
+        start_text = start.text(self._spell)
+        y, values, arrays = node.outputs[0], node.inputs[1], node.inputs[2:]
+        name = self._assign(y, statement)
+        index = join_index(node.attrs["index"], arrays)
+        if _adds_rows(statement):
+            change = terms.call(self.helpers.include(add_at), y, index, values)
+        elif node.op.name == "AddAt" and any(map(_may_repeat, arrays)):
+            change = terms.call("np.add.at", y, index[0] if len(index) == 1 else index, values)
+        else:
+            sign = " += " if node.op.name == "AddAt" else " = "
+            change = Term((*terms.subscript(term(y), index).parts, sign, *term(values).parts))
+        first = [] if start_text == name else [f"{name} = {start_text}"]
+        return [*first, change.text(self._spell)]
+
+    def _freeing(self, statement: Statement) -> list[str]:
+        """An array is freed once it has no name, and it has one for each result that it held."""
+        if (x := statement.overwrites) is not None:
+            held = self._held[statement.node.outputs[0]] = self._held.pop(x, [])
+            held.append(x)
+        freed = [each for x in statement.frees for each in (*self._held.pop(x, ()), x)]
+        names = [self.spelling[x] for x in freed if self.holders[self.spelling[x]] is x]
+        return [f"del {', '.join(names)}"] if names else []
+
+    def _returning(self, structure: Tree) -> list[str]:
+        """A result is the caller's own array: a view, a repeat or a scalar is copied."""
+        owned = {
+            s.node.outputs[0] for s in self.statements if s.is_fresh and s.node.op.outputs == 1
+        }
+        texts = []
+        for y in self.graph.results:
+            texts.append(self._spell(y) if y in owned and y.ndim else f"np.array({self._spell(y)})")
+            owned.discard(y)
+        first, *others = _display(rebuild(structure, texts))
+        is_bare = first.startswith("(") and not others and first != "()"
+        return [f"return {first[1:-1] if is_bare else first}", *others]
+
+    def _spell(self, x: Variable) -> str:
+        if x not in self.spelling:
+            assert isinstance(x, Constant)
+            if x.ndim == 0 and x.dtype.itemsize <= 8:
+                return terms.array_term(x.value).text()
+            name = identifier(self.graph.names.get(x) or "constant")
+            self.helpers.taken.update(self.holders)
+            self.spelling[x] = self.helpers.claim(name)
+            self.constants[self.spelling[x]] = x
+        return self.spelling[x]
+
+    def _assign(self, y: Variable, statement: Statement) -> str:
+        """A local name for `y`: the one it wants, unless that holds something still needed."""
+        x = statement.overwrites
+        if x is not None and self.wanted.get(y) in (None, self.wanted.get(x)):
+            name = self.spelling[x]
+        else:
+            stem = identifier(self.wanted.get(y) or ("g" if y in self.graph.names else "t"))
+            numbers = self._numbers.setdefault(stem, count(2))
+            name = stem
+            while not self._is_free(name, statement):
+                name = f"{stem}{'' if y not in self.wanted else '_'}{next(numbers)}"
+        self.spelling[y], self.holders[name] = name, y
+        return name
+
+    def _is_free(self, name: str, statement: Statement) -> bool:
+        if name not in self.holders:
+            return name == self.name or name not in self.helpers.taken
+        holder = self.holders[name]
+        # An update still reads its inputs after its first line has assigned the name.
+        needed_now = statement.value is None or holder in statement.node.outputs
+        return self.last[holder] + needed_now <= self.position
+
+
+def _may_repeat(index: Any) -> bool:
+    return isinstance(index, Variable) and index.ndim > 0 and index.dtype.kind != "b"
+
+
+def _adds_rows(statement: Statement) -> bool:
+    """Whether it adds many whole rows, as an embedding does, at which np.add.at is slow."""
+    node = statement.node
+    if statement.value is not None or node.op.name != "AddAt" or len(node.attrs["index"]) != 1:
+        return False
+    values = node.inputs[1]
+    return isinstance(values, Variable) and is_large(values) and _may_repeat(node.inputs[-1])
+
+
+def _key(key: Any) -> str:
+    try:
+        return term(str.__str__(key) if isinstance(key, str) else key).text()
+    except terms.Unwritable:
+        raise InputError(
+            f"A traced function's dicts need strings or numbers as keys, not {key!r}."
+        ) from None
+
+
+def _display(tree: Tree) -> list[str]:
+    """The lines that spell a tree of expressions: a single one, if it fits."""
+    if not isinstance(tree, (dict, list, tuple)):
+        return [str(tree)]
+    opening, closing = "{}" if isinstance(tree, dict) else "[]" if isinstance(tree, list) else "()"
+    items = [_display(child) for child in (tree.values() if isinstance(tree, dict) else tree)]
+    if isinstance(tree, dict):
+        for key, item in zip(tree, items, strict=True):
+            item[0] = f"{_key(key)}: {item[0]}"
+    lone_comma = "," if opening == "(" and len(items) == 1 else ""
+    single = opening + ", ".join(item[0] for item in items) + lone_comma + closing
+    if len(single) <= _WIDTH - 8 and all(len(item) == 1 for item in items):
+        return [single]
+    inside = [f"    {line}" for item in items for line in [*item[:-1], f"{item[-1]},"]]
+    return [opening, *inside, closing]

@@ -1,0 +1,125 @@
+"""What the optimiser does, and what it must leave alone."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import autodiff as ad
+from tests.ops.programs import random_program
+from tests.tracing.agreement import assert_same
+
+X = np.array([0.5, -1.0, 2.0])
+AWKWARD = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1e308, -5e-324, 1.5])
+
+
+def test_each_pass_does_its_part():
+    three = ad.tensor(3.0)
+
+    def f(x):
+        np.cos(x)
+        return np.sin(x * 1) * np.sqrt(three) + np.sin(x)
+
+    fn = ad.trace(f, X)
+    assert [(step.name, step.after.ops) for step in fn.passes] == [
+        ("fold_constants", ["Cos", "Mul", "Sin", "Mul", "Sin", "Add"]),
+        ("simplify", ["Cos", "Sin", "Mul", "Sin", "Add"]),
+        ("share_subexpressions", ["Cos", "Sin", "Mul", "Add"]),
+        ("remove_dead_code", ["Sin", "Mul", "Add"]),
+        ("reuse_temporaries", ["Sin", "Mul", "Add"]),
+    ]
+    assert all(step.before.source != step.after.source for step in fn.passes)
+    plain = ad.trace(f, X, optimize=False)
+    assert plain.source == fn.passes[0].before.source and plain.passes == []
+
+
+@pytest.mark.parametrize(
+    ("f", "ops"),
+    [
+        (lambda x: 1 * x / 1.0 - 0, []),
+        (lambda x: x**1 + -0.0, []),
+        (lambda x: np.negative(-x) * np.ones(8), []),
+        (lambda x: x.reshape(2, 4).T.T.reshape(8).astype(float), []),
+        (lambda x: x * -1, ["Neg"]),
+        (lambda x: -x + x[::-1], ["GetItem", "Sub"]),
+        (lambda x: x - -x, ["Add"]),
+        (lambda x: x * np.broadcast_to(x[1], (8,)), ["GetItem", "Mul"]),
+        (lambda x: x + 0, ["Add"]),
+        (lambda x: x - -0.0, ["Sub"]),
+        (lambda x: x * 0, ["Mul"]),
+        (lambda x: x - x, ["Sub"]),
+        (lambda x: x / x, ["Div"]),
+        (lambda x: x * 2 / 2, ["Mul", "Div"]),
+        (lambda x: np.log(np.exp(x)), ["Exp", "Log"]),
+        (lambda x: x * np.ones((2, 8)), ["Mul"]),
+        (lambda x: x * np.array([0.0, -0.0] * 4), ["Mul"]),
+        (lambda x: (x > 0) * 1.0, ["Greater", "Mul"]),
+        (lambda x: x.astype("f4") * np.float64(1), ["Cast", "Mul"]),
+        (lambda x: np.stack([x * 0.0, x * -0.0]), ["Mul", "Mul", "Stack"]),
+        (lambda x: x + -(x > 0).astype("u1"), ["Greater", "Cast", "Neg", "Add"]),
+    ],
+)
+def test_simplifications_keep_nan_infinity_and_the_sign_of_zero(f, ops):
+    fn = ad.trace(f, np.ones(8))
+    with np.errstate(all="ignore"):
+        actual, expected = fn(AWKWARD), f(AWKWARD)
+    assert fn.ops == ops
+    assert actual.dtype == expected.dtype and repr(actual.tolist()) == repr(expected.tolist())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_programs_with_poles_give_the_same_nans(seed):
+    program = random_program(seed, hazards=True)
+    gradient = ad.value_and_grad(program.function, tuple(range(len(program.args))))
+    with np.errstate(all="ignore"):
+        fn = ad.trace(gradient, *[np.full_like(x, 0.5) for x in program.args])
+        assert_same(fn(*program.args), gradient(*program.args))
+
+
+def test_a_check_is_not_dead_code():
+    def f(x):
+        ad.check_numerics(x, "the input")
+        return x * 2
+
+    with pytest.raises(ad.NumericsError, match="the input: found nan"):
+        ad.trace(f, X)(X * np.nan)
+
+
+def peak_bytes(fn, x):
+    fn(x)
+    tracemalloc.start()
+    fn(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize(("step", "arrays"), [(np.sin, 1), (np.cumsum, 2)])
+def test_temporaries_are_reused_or_freed(step, arrays):
+    def chain(x):
+        for _ in range(20):
+            x = step(x) / 1e5
+        return x
+
+    x = np.ones(50_000)
+    assert peak_bytes(ad.trace(chain, x), x) < (arrays + 0.1) * x.nbytes
+    assert peak_bytes(ad.trace(chain, x, optimize=False), x) > 20 * x.nbytes
+
+
+def test_an_array_is_not_overwritten_while_a_view_needs_it():
+    def f(x):
+        y = np.sin(x)
+        view = ad.check_numerics(y[::-1].reshape(2, -1))
+        z = np.exp(y)
+        return view.ravel() + z, z.at[1:].add(z[:-1])
+
+    x = np.linspace(0, 1, 50_000)
+    assert_same(ad.trace(f, x)(x), f(ad.tensor(x)))
+
+
+def test_many_reads_by_index_fill_one_gradient():
+    gradient = ad.grad(lambda x: sum(x[i] * x[i + 1] for i in range(30)))
+    x = np.linspace(0, 1, 50_000)
+    fn = ad.trace(gradient, x)
+    assert_same(fn(x), gradient(x))
+    assert peak_bytes(fn, x) < 1.1 * x.nbytes
