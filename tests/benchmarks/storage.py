@@ -1,0 +1,201 @@
+"""Checkpoint reads beside fsspec and safetensors: python -m tests.benchmarks.storage
+
+Remote reads go to a loopback server, in its own process, that takes 30 ms a request. Each peer is
+tried at several settings and its best time counts. Every result is compared with the saved
+arrays before its time is accepted.
+"""
+
+import json
+import multiprocessing
+import tempfile
+import threading
+import time
+import tracemalloc
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import safetensors.numpy
+
+from autodiff import checkpoint
+from cache import CachingFileSystem
+from tests.cache.server import Server
+
+KiB, MiB = 2**10, 2**20
+LARGE = ["embedding"]
+SCATTERED = [f"layer.{index:03}.bias" for index in range(100)]
+
+
+def make_model():
+    """256 MiB: a 16 MiB table, and 100 layers of a 4 KiB bias beside a 2.4 MiB weight."""
+    rng = np.random.default_rng(0)
+    model = {"embedding": rng.random(4 * MiB, np.float32)}
+    for name in SCATTERED:
+        model[name] = rng.random(KiB, np.float32)
+        model[name.replace("bias", "weight")] = rng.random(60 * MiB // 100 - KiB, np.float32)
+    return model
+
+
+def serve(path, bytes_per_second, connection):
+    with Server(latency=0.03, bytes_per_second=bytes_per_second) as server:
+        connection.send(server.put("model.safetensors", path.read_bytes()))
+        threading.Event().wait()
+
+
+@contextmanager
+def served(path, bytes_per_second=None):
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=serve, args=(path, bytes_per_second, theirs), daemon=True)
+    process.start()
+    try:
+        yield ours.recv()
+    finally:
+        process.terminate()
+
+
+def locate(header, length, names):
+    entries = json.loads(header)
+    return [[8 + length + offset for offset in entries[name]["data_offsets"]] for name in names]
+
+
+def read_from_file(file, names):
+    length = int.from_bytes(file.read(8), "little")
+    arrays = {}
+    for name, (begin, end) in zip(names, locate(file.read(length), length, names), strict=True):
+        file.seek(begin)
+        arrays[name] = np.frombuffer(file.read(end - begin), np.float32)
+    return arrays
+
+
+# Each set-up starts cold, and returns the function that one notebook cell would call.
+
+
+def ours(url):
+    fs = CachingFileSystem()
+
+    def cell(names):
+        with checkpoint.open(url, fs, progress=False) as model:
+            return model.read(names)
+
+    return cell
+
+
+def fsspec_lru(url, cache_type, block_size):
+    fs = fsspec.filesystem("http", skip_instance_cache=True)
+
+    def cell(names):
+        with fs.open(url, cache_type=cache_type, block_size=block_size) as file:
+            return read_from_file(file, names)
+
+    return cell
+
+
+def fsspec_cat_ranges(url):
+    fs = fsspec.filesystem("http", skip_instance_cache=True)
+
+    def cell(names):
+        start = fs.cat_file(url, 0, 64 * KiB)
+        length = int.from_bytes(start[:8], "little")
+        begins, ends = zip(*locate(start[8 : 8 + length], length, names), strict=True)
+        parts = fs.cat_ranges([url] * len(names), list(begins), list(ends), batch_size=-1)
+        return {
+            name: np.frombuffer(part, np.float32) for name, part in zip(names, parts, strict=True)
+        }
+
+    return cell
+
+
+def fsspec_on_disk(url, protocol, folder, **options):
+    storage = tempfile.mkdtemp(dir=folder)
+    fs = fsspec.filesystem(protocol, target_protocol="http", cache_storage=storage)
+
+    def cell(names):
+        with fs.open(url, **options) as file:
+            return read_from_file(file, names)
+
+    return cell
+
+
+def best_time(set_up, names, model, cells=1, repeats=3):
+    times = []
+    for _ in range(repeats):
+        cell = set_up()
+        start = time.perf_counter()
+        results = [cell(names) for _ in range(cells)]
+        times.append(time.perf_counter() - start)
+        for arrays in results:
+            assert all(np.array_equal(arrays[name], model[name]) for name in names)
+        if times[-1] > 2:
+            break
+    return min(times)
+
+
+def report(task, our_time, peer, peer_time):
+    cells = [task, f"{1000 * our_time:,.0f} ms", peer, f"{1000 * peer_time:,.0f} ms"]
+    print(f"| {' | '.join(cells)} | {peer_time / our_time:.2f}x |", flush=True)
+
+
+def rerun_cells(path, model):
+    # fsspec's in-memory caches die with the file handle, so they refetch what cat_ranges does,
+    # one request at a time. Only its caches on disk outlive a cell.
+    with served(path, bytes_per_second=50e6) as url:
+        on_disk = partial(fsspec_on_disk, url, folder=path.parent)
+        peers = {
+            "fsspec cat_ranges": partial(fsspec_cat_ranges, url),
+            "fsspec blockcache on disk": partial(on_disk, "blockcache", block_size=64 * KiB),
+            "fsspec simplecache (whole file)": partial(on_disk, "simplecache"),
+        }
+        measure = partial(best_time, names=LARGE + SCATTERED, model=model, cells=8)
+        our_time = measure(partial(ours, url))
+        for peer, set_up in peers.items():
+            report("Eight cells, 50 MB/s link", our_time, peer, measure(set_up))
+
+
+def cold_reads(path, model):
+    with served(path) as url:
+        for task, names in [("Cold, one 16 MiB tensor", LARGE), ("Cold, 100 scattered", SCATTERED)]:
+            measure = partial(best_time, names=names, model=model)
+            our_time = measure(partial(ours, url), repeats=5)
+            lru_time, kind, size = min(
+                (measure(partial(fsspec_lru, url, kind, size * MiB), repeats=2), kind, size)
+                for kind in ("blockcache", "background")
+                for size in (8, 17, 32, 64)
+            )
+            report(task, our_time, f"fsspec LRU ({kind}, {size} MiB blocks)", lru_time)
+            ranges_time = measure(partial(fsspec_cat_ranges, url), repeats=5)
+            report(task, our_time, "fsspec cat_ranges", ranges_time)
+
+
+def local_load(path, model):
+    checkpoint.save(path, model)
+
+    def load(names):
+        return checkpoint.load(path, CachingFileSystem(), progress=False)
+
+    measure = partial(best_time, names=list(model), model=model, repeats=5)
+    peer_time = measure(lambda: lambda names: safetensors.numpy.load_file(path))
+    task = "Local 256 MiB, checksums on"
+    report(task, measure(lambda: load), "safetensors.numpy.load_file", peer_time)
+    tracemalloc.start()
+    load(model)
+    ratio = tracemalloc.get_traced_memory()[1] / sum(array.nbytes for array in model.values())
+    tracemalloc.stop()
+    print(f"\nPeak memory allocated by the local load: {ratio:.3f}x the data.")
+
+
+def main():
+    model = make_model()
+    print("| Task | Ours | Peer | Peer's time | Speed-up |\n|---|--:|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.safetensors")
+        safetensors.numpy.save_file(model, path)
+        rerun_cells(path, model)
+        cold_reads(path, model)
+        local_load(path, model)
+
+
+if __name__ == "__main__":
+    main()
