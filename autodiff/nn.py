@@ -11,12 +11,12 @@ import numpy as np
 
 from autodiff.core.dispatch import open_contexts
 from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
-from autodiff.core.operands import as_operand
+from autodiff.core.operands import as_operand, as_tensor
 from autodiff.core.standin import StandIn
-from autodiff.core.tensor import Array
+from autodiff.core.tensor import Array, Tensor
 from autodiff.ops import activations, convolution, network
 from autodiff.ops import softmax as softmax_ops
-from autodiff.ops.coercion import as_array, as_dtype
+from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.families import Axis, axes_of
 from autodiff.ops.identity import stop_gradient
 
@@ -170,8 +170,8 @@ def batch_statistics(
     mean, variance = x.mean(axis=axes), x.var(axis=axes, ddof=1)
     if running is not None:
         old_mean, old_variance = (_per_feature(part, mean, (0,), "running") for part in running)
-        mean = old_mean + momentum * (mean - old_mean)
-        variance = old_variance + momentum * (variance - old_variance)
+        mean = old_mean + float(momentum) * (mean - old_mean)
+        variance = old_variance + float(momentum) * (variance - old_variance)
     return stop_gradient(mean), stop_gradient(variance)
 
 
@@ -216,6 +216,8 @@ def conv2d(
             f"Images of shape {x.shape} have {x.shape[1]} channels, so the filters must have shape "
             f"(out channels, {x.shape[1]}, height, width), not {filters.shape}."
         )
+    if isinstance(filters, Tensor):
+        x = as_tensor(x)  # A tape copies plain operands, and the columns are far larger than x.
     columns = convolution.im2col(x, **_windows(x, filters.shape[2:], stride, padding, dilation))
     channels, pixels, down, across, batch = columns.shape
     columns = columns.reshape(channels * pixels, down * across * batch)

@@ -17,7 +17,7 @@ from autodiff.core.errors import AttrValueError, InputError, ShapeError
 from autodiff.core.operands import tensor
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
-from autodiff.ops.coercion import as_array, as_dtype
+from autodiff.ops.arguments import as_array, as_dtype
 
 __all__ = ["SGD", "Adam", "AdamW", "clip_by_norm"]
 
@@ -165,9 +165,14 @@ def _is_off(setting: Any) -> bool:
 
 
 def _check_range(name: str, value: Any, below: float = np.inf) -> None:
-    if not isinstance(value, Tensor) and not (np.ndim(value) == 0 and 0 <= value < below):
+    if isinstance(value, (dict, list, tuple)) or np.ndim(value):
+        raise AttrValueError(
+            f"{name} must be one number, not a {type(value).__name__}. "
+            "The parameters go to optimizer.init(params) and optimizer.step."
+        )
+    if not isinstance(value, Tensor) and not 0 <= value < below:
         limit = "" if below == np.inf else f" and below {below}"
-        raise AttrValueError(f"{name} must be a number, 0 or more{limit}, not {value!r}.")
+        raise AttrValueError(f"{name} must be 0 or more{limit}, not {value!r}.")
 
 
 def _per_parameter(params: Tree, tree: Tree, what: str) -> list[Array]:

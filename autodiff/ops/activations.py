@@ -28,7 +28,7 @@ def _softplus(x: Array) -> Array:
 def _normal_cdf(x: Array) -> Array:
     """The probability that a standard normal variable is below x."""
     z = np.asarray(x / -math.sqrt(2))
-    tails = np.fromiter(map(math.erfc, z.flat), z.dtype, z.size)  # NumPy has no erfc.
+    tails = np.fromiter(map(math.erfc, z.ravel().tolist()), z.dtype, z.size)  # NumPy has no erfc.
     return tails.reshape(z.shape) / 2
 
 

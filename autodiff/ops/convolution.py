@@ -18,7 +18,7 @@ from autodiff.ops.softmax import as_floats
 Sizes = tuple[int, ...]
 
 
-def output_size(
+def _window_counts(
     image: Sizes, window: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes
 ) -> tuple[int, int]:
     """How many windows fit down and across. `padding` is (top, bottom, left, right)."""
@@ -32,6 +32,14 @@ def output_size(
             "Images are (batch, channels, height, width); use padding or a smaller window."
         )
     return (height - reach[0]) // stride[0] + 1, (width - reach[1]) // stride[1] + 1
+
+
+def _batch_last(x: Array) -> Array:
+    return x.transpose(*range(x.ndim - 4), -3, -2, -1, -4)
+
+
+def _batch_first(x: Array) -> Array:
+    return x.transpose(*range(x.ndim - 4), -1, -4, -3, -2)
 
 
 def _taps(
@@ -48,15 +56,15 @@ def _canvas(shape: Sizes, padding: Sizes, fill: float, dtype: np.dtype) -> tuple
     """Padded images with the batch last, and a view of their inside in the given shape."""
     *stack, batch, channels, height, width = shape
     top, bottom, left, right = padding
-    padded = np.full(
-        (*stack, channels, top + height + bottom, left + width + right, batch), fill, dtype
-    )
-    return padded, np.moveaxis(padded[..., top : top + height, left : left + width, :], -1, -4)
+    padded = np.zeros((*stack, channels, top + height + bottom, left + width + right, batch), dtype)
+    if fill != 0:
+        padded.fill(fill)
+    return padded, _batch_first(padded[..., top : top + height, left : left + width, :])
 
 
 def _padded(x: Array, padding: Sizes, fill: float) -> Array:
     if not any(padding):
-        return np.ascontiguousarray(np.moveaxis(x, -4, -1))
+        return np.ascontiguousarray(_batch_last(x))
     padded, inside = _canvas(x.shape, padding, fill, x.dtype)
     inside[...] = x
     return padded
@@ -64,8 +72,12 @@ def _padded(x: Array, padding: Sizes, fill: float) -> Array:
 
 def _im2col(x: Array, window: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Array:
     """Copy out every window: (N, C, H, W) becomes (C, pixels of a window, down, across, N)."""
-    counts = output_size(x.shape[-2:], window, stride, padding, dilation)
-    return np.stack(list(_taps(_padded(x, padding, 0), counts, window, stride, dilation)), axis=-4)
+    counts = _window_counts(x.shape[-2:], window, stride, padding, dilation)
+    padded = _padded(x, padding, 0)
+    columns = np.empty((*padded.shape[:-3], window[0] * window[1], *counts, x.shape[-4]), x.dtype)
+    for pixel, tap in enumerate(_taps(padded, counts, window, stride, dilation)):
+        columns[..., pixel, :, :, :] = tap
+    return columns
 
 
 def _col2im(
@@ -105,20 +117,20 @@ col2im: OpDef = linear(
 
 def _max_pool(x: Array, window: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Array:
     """The largest pixel of each window. Padding never wins."""
-    counts = output_size(x.shape[-2:], window, stride, padding, dilation)
+    counts = _window_counts(x.shape[-2:], window, stride, padding, dilation)
     lowest = -np.inf if x.dtype.kind == "f" else x.min(initial=0)
     first, *others = _taps(_padded(x, padding, lowest), counts, window, stride, dilation)
     largest = first.copy()
     for tap in others:
         np.maximum(largest, tap, out=largest)
-    return np.moveaxis(largest, -1, -4)
+    return _batch_first(largest)
 
 
 def _pool_winners(
     x: Array, y: Array, window: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes
 ) -> Array:
     """Which pixels of each window equal its maximum `y`, laid out as by `Im2Col`."""
-    largest = np.ascontiguousarray(np.moveaxis(y, -4, -1))
+    largest = np.ascontiguousarray(_batch_last(y))
     padded = _padded(as_floats(x), padding, np.nan)
     taps = _taps(padded, y.shape[-2:], window, stride, dilation)
     return np.stack([tap == largest for tap in taps], axis=-4)
@@ -136,7 +148,7 @@ winners_of = declare(
 
 def _max_pool_rule(g: Array, y: Array, x: Array, **windows: Sizes) -> Array:
     winners = winners_of(x, y, **windows)
-    share = np.moveaxis(g, -4, -1) / winners.astype(y.dtype).sum(axis=-4)
+    share = _batch_last(g) / winners.sum(axis=-4, dtype=y.dtype)
     return col2im(winners * share[..., None, :, :, :], image=x.shape[-2:], **windows)
 
 
@@ -145,11 +157,11 @@ def _max_pool_tangent(
 ) -> Array:
     winners = winners_of(x, y, **windows).astype(y.dtype)
     total = (winners * im2col(tangents[0], **windows)).sum(axis=-4)
-    return np.moveaxis(total / winners.sum(axis=-4), -1, -4)
+    return _batch_first(total / winners.sum(axis=-4))
 
 
 def _tied(y: Array, x: Array, **windows: Sizes) -> Array:
-    return np.moveaxis(winners_of(x, y, **windows).sum(axis=-4) > 1, -1, -4)
+    return _batch_first(winners_of(x, y, **windows).sum(axis=-4) > 1)
 
 
 max_pool = declare(

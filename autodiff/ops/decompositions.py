@@ -51,13 +51,35 @@ def _diagonal(m: Array) -> Array:
     return np.einsum("...ii->...i", m)
 
 
+def _lower_inverse(a: Array) -> Array:
+    """The inverse of the lower triangle. Halving it does a quarter of the work of a general one."""
+    size = a.shape[-1]
+    if size <= 32:
+        return np.linalg.inv(np.tril(a))
+    half = size // 2
+    top, bottom = _lower_inverse(a[..., :half, :half]), _lower_inverse(a[..., half:, half:])
+    inverse = np.zeros(a.shape, top.dtype)
+    inverse[..., :half, :half], inverse[..., half:, half:] = top, bottom
+    inverse[..., half:, :half] = -bottom @ a[..., half:, :half] @ top
+    return inverse
+
+
+lower_inverse = matrix_op(
+    "LowerInverse",
+    _lower_inverse,
+    lambda g, y, a: -np.tril(y.mT @ g @ y.mT),
+    tangent=lambda op, tangents, y, a: -(y @ np.tril(tangents[0]) @ y),
+    label="lower_inverse",
+)
+
+
 def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
-    inverse = np.linalg.inv(y)
+    inverse = lower_inverse(y)
     return _unmirrored(inverse.mT @ _lower_half(y.mT @ g) @ inverse)
 
 
 def _cholesky_tangent(op: OpDef, tangents: Parts, y: Array, a: Array) -> Array:
-    inverse = np.linalg.inv(y)
+    inverse = lower_inverse(y)
     return y @ _lower_half(inverse @ _mirrored(tangents[0]) @ inverse.mT)
 
 
@@ -117,7 +139,7 @@ def _ties(values: Array) -> Array:
     """Which pairs of values differ by no more than their rounding errors."""
     size = np.abs(values)
     ends = np.maximum(size[..., :1], size[..., -1:])  # The values are sorted.
-    return np.abs(_gaps(values)) <= 16 * np.finfo(values.dtype).eps * ends[..., None]
+    return np.abs(_gaps(values)) <= 8 * np.finfo(values.dtype).eps * ends[..., None]
 
 
 def _over_gaps(m: Array, values: Array) -> Array:
@@ -173,10 +195,10 @@ def _transposed(parts: Parts) -> Parts:
     return None if vh is None else vh.mT, s, None if u is None else u.mT
 
 
-def _turns(plus: Array, minus: Array, s: Array) -> tuple[Array, Array]:
-    """How far u and v turn together, and how far against each other."""
+def _over_sums(m: Array, s: Array) -> Array:
+    """m[i, j] / (s[i] + s[j]), and 0 on the diagonal."""
     sums = np.where(np.eye(s.shape[-1], dtype=bool), np.inf, s[..., None, :] + s[..., None])
-    return _over_gaps(plus, s) / 2, minus / np.where(sums == 0, np.nan, sums) / 2
+    return m / np.where(sums == 0, np.nan, sums)
 
 
 def _svd_rule(g: Parts, y: Parts, a: Array, full_matrices: bool) -> Array:
@@ -196,8 +218,9 @@ def _tall_svd_rule(g: Parts, y: Parts) -> Array:
         return left @ vh
     g_u = _or_zeros(g_full, full)[..., :count]
     j, k = u.mT @ g_u, vh @ _or_zeros(g_vh, vh).mT
-    together, against = _turns((j - j.mT) + (k - k.mT), (j - j.mT) - (k - k.mT), s)
-    left = left + u @ (together + against)
+    # u and v can turn together, or against each other.
+    together, against = _over_gaps(j + k, s), _over_sums(j - k, s)
+    left = left + u @ (together + together.mT + against - against.mT) / 2
     if g_full is not None and full.shape[-2] > count:
         left = left + (g_u - u @ j) / per_column(s)
         extra, g_extra = full[..., count:], g_full[..., count:]
@@ -222,7 +245,7 @@ def _tall_svd_tangent(tangent: Array, y: Parts) -> Parts:
     u, extra = full[..., :count], full[..., count:]
     moved = tangent @ vh.mT
     change = u.mT @ moved
-    together, against = _turns(change + change.mT, change - change.mT, s)
+    together, against = _over_gaps(change + change.mT, s) / 2, _over_sums(change - change.mT, s) / 2
     d_u = u @ (together + against)
     if full.shape[-2] > count:
         divisors = per_column(np.where(s == 0, np.nan, s))

@@ -15,7 +15,7 @@ from autodiff.core.interop import implements
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint, Scattered
 from autodiff.core.tensor import Array
-from autodiff.ops.coercion import as_array
+from autodiff.ops.arguments import as_array
 from autodiff.ops.define import bilinear
 
 LETTERS = string.ascii_lowercase + string.ascii_uppercase
@@ -90,7 +90,9 @@ def _by_operand(
     if len(sizes) == len(term):
         return gradient
     # A repeated label read a diagonal, so only that diagonal gets a gradient.
-    places = dict(zip(sizes, np.indices(gradient.shape, sparse=True), strict=True))
+    places: dict[str, Array] = dict(
+        zip(sizes, np.indices(gradient.shape, sparse=True), strict=True)
+    )
     return Scattered(tuple(places[label] for label in term), gradient)
 
 

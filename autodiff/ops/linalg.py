@@ -13,7 +13,7 @@ from autodiff.core.op import Kink, OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
 from autodiff.ops import determinants, norms  # noqa: F401
-from autodiff.ops.coercion import as_array, as_dtype
+from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.decompositions import svdvals
 from autodiff.ops.define import declare
 from autodiff.ops.families import align
@@ -161,7 +161,7 @@ def matrix_power(a: Array, n: int) -> Array:
 
 def _rounding(a: Array) -> Any:
     """The size, relative to the largest, below which a singular value cannot be told from 0."""
-    dtype = a.dtype if a.dtype.kind == "f" else np.dtype(float)
+    dtype: Any = a.dtype if a.dtype.kind == "f" else float
     return max(a.shape[-2:], default=1) * np.finfo(dtype).eps
 
 

@@ -11,7 +11,7 @@ from autodiff.core.errors import ShapeError
 from autodiff.core.interop import UFUNCS, Unsupported, implements
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
-from autodiff.ops.coercion import as_array
+from autodiff.ops.arguments import as_array
 from autodiff.ops.define import bilinear
 from autodiff.ops.einsum import LETTERS, einsum_op
 from autodiff.ops.families import align

@@ -21,12 +21,13 @@ def as_floats(x: Array) -> Array:
 
 def _shifted(x: Array, axis: Axis) -> Array:
     x = as_floats(x)
-    return x - x.max(axis=axis, keepdims=True, initial=-np.inf)
+    return np.asarray(x - x.max(axis=axis, keepdims=True, initial=-np.inf))
 
 
 def _softmax(x: Array, axis: Axis) -> Array:
     """exp(x) / sum(exp(x)) along an axis."""
-    weights = np.exp(_shifted(x, axis))
+    weights = _shifted(x, axis)
+    np.exp(weights, out=weights)
     weights /= weights.sum(axis=axis, keepdims=True)
     return weights
 

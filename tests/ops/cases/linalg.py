@@ -62,6 +62,10 @@ CASES = [
     Case(linalg.slogdet, regular(2, 2, 2)),
     Case(linalg.cholesky, definite(3, 3)),
     Case(linalg.cholesky, definite(2, 3, 3), upper=True),
+    *[
+        Case(ad.op_def("LowerInverse"), a, reference=lambda a: linalg.inv(np.tril(a)))
+        for a in (regular(3, 3), definite(2, 35, 35))
+    ],
     Case(linalg.qr, regular(3, 3), "complete"),
     Case(linalg.qr, regular(2, 4, 2)),
     Case(linalg.qr, regular(2, 4)),
