@@ -58,7 +58,7 @@ class FetchedFile:
     is_local: bool = False
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
-        return scatter(self.fetch(self.key, offset, sum(map(len, views))), views)
+        return scatter([self.fetch(self.key, offset, sum(map(len, views)))], views)
 
 
 class BlockCache:
@@ -241,8 +241,11 @@ class BlockCache:
             nonlocal total
             if index not in wanted:
                 return
-            memory = memoryview(block)
-            count = sum(scatter(memory[start:], [view]) for start, view in wanted.pop(index))
+            count = 0
+            for start, view in wanted.pop(index):
+                part = memoryview(block)[start : start + len(view)]
+                view[: len(part)] = part
+                count += len(part)
             total += count
             progress(count)
             if len(block) < self.block_size and source.size is None:

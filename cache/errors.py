@@ -51,5 +51,6 @@ def redact(url: str) -> str:
     """A URL without its user, password and query, where secrets travel. A path is unchanged."""
     if "://" not in url:
         return url
-    without_user = re.sub(r"(?<=://)[^/]*@", "", url)
+    # After a colon that no port follows comes a password, even one with an unescaped / or ?.
+    without_user = re.sub(r"(?<=://)([^/?#]*@|[^/?#:\[]*:(?!\d*([/?#]|$)).*@)", "", url)
     return re.split(r"[?#]", without_user)[0]

@@ -49,7 +49,7 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
         max_staleness: float | None = None,
         max_request: int = 4 * MiB,
         read_ahead: int = 16 * MiB,
-        workers: int = 64,
+        workers: int = 100,
         timeout: float = 30.0,
         retries: int = 4,
         max_download: int = 4 * GiB,

@@ -1,5 +1,6 @@
 """Arithmetic on byte ranges, and the interface that the cache reads them through."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Protocol
 
@@ -28,15 +29,22 @@ class Source(Protocol):
         """Fill the views with consecutive bytes from `offset`, and return how many there were."""
 
 
-def scatter(data: bytes | memoryview, views: Iterable[memoryview]) -> int:
-    """Deal `data` out over the views, and return how many bytes fitted."""
-    whole = memoryview(data)
-    position = 0
+def scatter(chunks: Iterable[bytes | memoryview], views: Iterable[memoryview]) -> int:
+    """Deal the chunks out over the views, and return how many bytes fitted."""
+    pieces = iter(chunks)
+    piece = memoryview(b"")
+    total = 0
     for view in views:
-        part = whole[position : position + len(view)]
-        view[: len(part)] = part
-        position += len(part)
-    return position
+        done = 0
+        while done < len(view):
+            if not piece:
+                if (chunk := next(pieces, None)) is None:
+                    return total
+                piece = memoryview(chunk)
+            count = min(len(piece), len(view) - done)
+            view[done : done + count] = piece[:count]
+            piece, done, total = piece[count:], done + count, total + count
+    return total
 
 
 def block_range(offset: int, length: int, block_size: int) -> range:
@@ -64,7 +72,7 @@ def split_by_block(spans: Iterable[Span], block_size: int) -> dict[int, list[Spa
             start = index * block_size - offset
             part = view[max(start, 0) : start + block_size]
             parts.setdefault(index, []).append((max(-start, 0), part))
-    return dict(sorted(parts.items()))
+    return OrderedDict(sorted(parts.items()))  # Unlike a dict, it pops from the front cheaply.
 
 
 def group_into_requests(

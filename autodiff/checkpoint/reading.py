@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autodiff.checkpoint.allocation import allocate
 from autodiff.checkpoint.checksums import DIGEST_LENGTH, hash_chunks
 from autodiff.checkpoint.dtypes import with_byte_order
 from autodiff.checkpoint.entry import Array, Entry, ZipMember, bytes_of
 from autodiff.checkpoint.errors import ChecksumError, LimitError, UnsupportedFormatError
 from autodiff.checkpoint.progress import ProgressLine
 from cache import CachedFile
-from cache.spans import Span
+from cache.spans import Span, scatter
 
 INFLATE_STEP = 16 * 1024
 
@@ -27,10 +28,7 @@ class ReadOptions:
 
 def read_tensors(entries: Sequence[Entry], options: ReadOptions) -> list[Array]:
     _check_readable(entries, options)
-    arrays = [
-        np.empty(entry.info.shape, entry.dtype, order="F" if entry.fortran_order else "C")
-        for entry in entries
-    ]
+    arrays = allocate(entries)
     spans: dict[CachedFile, list[Span]] = defaultdict(list)
     extras = []
     for entry, array in zip(entries, arrays, strict=True):
@@ -112,28 +110,22 @@ def _unpack(
     npy_header = extra
     if member.is_deflated:
         npy_header = memoryview(bytearray(member.npy_header_size))
-        targets = [npy_header, data]
+        one_too_many = memoryview(bytearray(1))
         try:
-            for piece in _inflate(extra):
-                for index, target in enumerate(targets):
-                    count = min(len(piece), len(target))
-                    target[:count] = piece[:count]
-                    piece, targets[index] = piece[count:], target[count:]
-                if piece:
-                    raise _corrupt(entry)
+            count = scatter(_inflate(extra), [npy_header, data, one_too_many])
         except zlib.error:
             raise _corrupt(entry) from None
-        if any(targets):
+        if count != len(npy_header) + len(data):
             raise _corrupt(entry)
     if verify and zlib.crc32(data, zlib.crc32(npy_header)) != member.crc:
         raise _corrupt(entry)
 
 
-def _inflate(deflated: memoryview) -> Iterator[memoryview]:
+def _inflate(deflated: memoryview) -> Iterator[bytes]:
     """In small steps, so that a member that lies about its size cannot fill the memory."""
     inflater = zlib.decompressobj(-zlib.MAX_WBITS)
     for start in range(0, len(deflated), INFLATE_STEP):
-        yield memoryview(inflater.decompress(deflated[start : start + INFLATE_STEP]))
+        yield inflater.decompress(deflated[start : start + INFLATE_STEP])
         if inflater.eof:
             return
 

@@ -2,6 +2,7 @@
 
 import email.utils
 import random
+import ssl
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
@@ -126,16 +127,19 @@ class HttpClient:
         """The connections to a server, through the proxy that the environment names for it."""
         origin = _origin(url)
         if origin not in self._routes:
+            # Without a shared context, each connection would load the certificates again.
+            context = ssl.create_default_context() if url.scheme == "https" else None
             proxies = urllib.request.getproxies()
             proxy = proxies.get(url.scheme or "") or proxies.get("all")
             if not proxy or urllib.request.proxy_bypass(url.netloc or ""):
-                manager = urllib3.PoolManager(maxsize=self._connections)
+                manager = urllib3.PoolManager(maxsize=self._connections, ssl_context=context)
             else:
                 via = _parse(proxy if "://" in proxy else f"http://{proxy}", "The proxy setting")
                 manager = urllib3.ProxyManager(
                     via._replace(auth=None).url,
                     proxy_headers={"Proxy-Authorization": _basic(via.auth)} if via.auth else None,
                     maxsize=self._connections,
+                    ssl_context=context,
                 )
             self._routes.setdefault(origin, manager)
         return self._routes[origin]

@@ -63,7 +63,7 @@ class DriverSource(PinnedSource):
                 raise FileChangedError.of(self._label)
         if len(data) != end - offset:
             raise NetworkError(f"Only part of a range of {self._label} arrived. Read it again.")
-        return scatter(data, views)
+        return scatter([data], views)
 
     def sibling(self, name: str) -> str:
         return f"{self._url.rpartition('/')[0]}/{name}"

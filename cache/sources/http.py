@@ -21,6 +21,7 @@ from cache.forking import reset_after_fork
 from cache.sources.base import FileKey, PinnedSource
 from cache.sources.client import Address, HttpClient, Reply, TransientError
 from cache.sources.local import Descriptor
+from cache.spans import scatter
 
 CHUNK = 256 * 1024
 
@@ -231,13 +232,8 @@ def _total_size(response: BaseHTTPResponse) -> int:
 
 def _read_range(response: BaseHTTPResponse, offset: int, views: Sequence[memoryview]) -> None:
     first, last, _ = _content_range(response)
-    if first != offset or last + 1 - first < sum(map(len, views)):
+    length = sum(map(len, views))
+    if first != offset or last + 1 - first < length:
         raise TransientError("the server sent other bytes than were asked for")
-    for view in views:
-        done = 0
-        while done < len(view):
-            chunk = response.read(min(CHUNK, len(view) - done))
-            if not chunk:
-                raise TransientError("the server sent fewer bytes than it promised")
-            view[done : done + len(chunk)] = chunk
-            done += len(chunk)
+    if scatter(response.stream(CHUNK), views) < length:
+        raise TransientError("the server sent fewer bytes than it promised")

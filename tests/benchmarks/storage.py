@@ -165,22 +165,40 @@ def cold_reads(path, model):
                 for size in (8, 17, 32, 64)
             )
             report(task, our_time, f"fsspec LRU ({kind}, {size} MiB blocks)", lru_time)
+            default_time = measure(partial(fsspec_lru, url, "blockcache", None), repeats=2)
+            report(task, our_time, "fsspec LRU (blockcache, default blocks)", default_time)
             ranges_time = measure(partial(fsspec_cat_ranges, url), repeats=5)
             report(task, our_time, "fsspec cat_ranges", ranges_time)
 
 
+def load_ours(path):
+    return checkpoint.load(path, CachingFileSystem(), progress=False)
+
+
+def time_loads(load, path):
+    """The first load of this process, and the best of four more."""
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        arrays = load(path)
+        times.append(time.perf_counter() - start)
+        del arrays
+    return times[0], min(times[1:])
+
+
 def local_load(path, model):
     checkpoint.save(path, model)
-
-    def load(names):
-        return checkpoint.load(path, CachingFileSystem(), progress=False)
-
-    measure = partial(best_time, names=list(model), model=model, repeats=5)
-    peer_time = measure(lambda: lambda names: safetensors.numpy.load_file(path))
-    task = "Local 256 MiB, checksums on"
-    report(task, measure(lambda: load), "safetensors.numpy.load_file", peer_time)
+    times = []
+    for load in (load_ours, safetensors.numpy.load_file):
+        assert all(np.array_equal(array, model[name]) for name, array in load(path).items())
+        # In new processes, because memory left over from the runs above would hide page faults.
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            times.append(np.min([pool.apply(time_loads, (load, path)) for _ in range(3)], axis=0))
+    for which, our_time, peer_time in zip(("first", "repeated"), *times, strict=True):
+        task = f"Local 256 MiB, checksums on, {which} load"
+        report(task, our_time, "safetensors.numpy.load_file", peer_time)
     tracemalloc.start()
-    load(model)
+    load_ours(path)
     ratio = tracemalloc.get_traced_memory()[1] / sum(array.nbytes for array in model.values())
     tracemalloc.stop()
     print(f"\nPeak memory allocated by the local load: {ratio:.3f}x the data.")

@@ -172,6 +172,12 @@ def test_down_forbidden_and_missing_differ_and_show_no_secret(server):
         fs.exists(unused_url())
 
 
+def test_a_password_that_breaks_the_url_is_not_shown(server):
+    with pytest.raises(CacheError) as caught:
+        CachingFileSystem().open(server.url.replace("//", "//localhost:hun/ter2@") + "/a")
+    assert str(caught.value).startswith(f"{server.url}/a does not lead")
+
+
 def test_credentials_stay_with_their_server(server, other_server):
     server.redirects["/a"] = {"Location": "/b"}
     server.redirects["/b"] = {"Location": other_server.put("c", OLD)}

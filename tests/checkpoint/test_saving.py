@@ -217,3 +217,15 @@ def test_a_large_load_needs_little_more_memory_than_its_data(path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.1 * sum(array.nbytes for array in loaded)
+
+
+def test_arrays_of_mixed_sizes_are_aligned_and_independent(path):
+    sizes = [2**19 + 1, 3, 2**22 - 1, 2**22, *[3 * 2**20 + 5] * 6]
+    saved = [np.full(size, index, np.uint8) for index, size in enumerate(sizes)]
+    saved.append(np.arange(2.0**17).reshape(4, -1))
+    checkpoint.save(path, saved)
+    loaded = checkpoint.load(path)
+    for array in loaded:
+        assert array.flags.aligned
+        array += 1
+    assert_same_tree(loaded, [array + 1 for array in saved])
