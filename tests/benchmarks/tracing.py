@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import autodiff as ad
+import autodiff.nn  # JAX loads its own at import too.
 from tests.benchmarks.timing import print_table, time_in_turn
 from tests.tracing import models
 

@@ -76,6 +76,17 @@ def test_programs_with_poles_give_the_same_nans(seed):
         assert_same(fn(*program.args), gradient(*program.args))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_loss_and_its_gradient_share_one_softmax(dtype):
+    logits, labels = np.array([[0, -np.inf, 1], [900, 0, 2]], dtype), np.array([0, 1])
+    gradient = ad.value_and_grad(ad.nn.cross_entropy)
+    fn = ad.trace(gradient, logits, labels)
+    assert fn.source.count("np.exp(") == 1
+    assert_same(fn(logits, labels), gradient(logits, labels))
+    with pytest.raises(IndexError, match="labels must be from 0 to 2"):
+        fn(logits, -labels)
+
+
 def test_a_check_is_not_dead_code():
     def f(x):
         ad.check_numerics(x, "the input")

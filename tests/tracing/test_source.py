@@ -62,6 +62,13 @@ def test_a_loop_numbers_its_values_and_adds_up_in_place():
         assert line in source
 
 
+def test_indexing_goes_back_as_an_update():
+    source = ad.trace(
+        ad.grad(lambda p, y: p[np.arange(2), y].mean()), np.eye(2), np.arange(2)
+    ).source
+    assert "indices = np.arange(2)" in source and "np.add.at(dp, (indices, y), 0.5)" in source
+
+
 def test_a_tape_inside_and_unpacked_parameters_get_names():
     def f(params, x):
         w, b = params

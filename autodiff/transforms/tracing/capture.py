@@ -1,6 +1,7 @@
 """Running a function under a tracer, and turning the records into a graph."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -39,13 +40,14 @@ def capture(
     f: Callable[..., Any], args: Tree, examples: Sequence[Any], argument_names: Sequence[str]
 ) -> tuple[Graph, Tree]:
     """The graph of `f(*args)` with the learner's names, and the structure of its result."""
-    first = _Run(f, args, examples)
+    run = partial(_Run, f, args, examples, products={})
+    first = run()
     graph = labelled(first.graph, first.tracer, first.variables, args, argument_names)
     # Plain NumPy work is invisible to the tracer. Only a second run shows whether it is constant.
     generators = generators_in_sight(first.tracer.frames)
     for _ in range(MAX_RUNS - 1):
         before = states_of(generators)
-        _check_same(graph, _Run(f, args, examples).graph)
+        _check_same(graph, run().graph)
         if states_of(generators) == before:  # Otherwise a small mask may have repeated by luck.
             break
     return graph, first.structure
@@ -54,8 +56,10 @@ def capture(
 class _Run:
     """One call of a function on placeholders."""
 
-    def __init__(self, f: Callable[..., Any], args: Tree, examples: Sequence[Any]) -> None:
-        with Tracer() as self.tracer:
+    def __init__(
+        self, f: Callable[..., Any], args: Tree, examples: Sequence[Any], products: dict[Any, Any]
+    ) -> None:
+        with Tracer(products) as self.tracer:
             placeholders = [
                 self.tracer.placeholder(example, is_number=type(x) in (float, int, bool))
                 for x, example in zip(leaves(args), examples, strict=True)

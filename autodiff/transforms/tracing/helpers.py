@@ -1,21 +1,20 @@
 """What a source needs besides its function: imports, and copies of longer kernels."""
 
 import ast
-import dis
 import inspect
 import itertools
+import linecache
 import re
+import symtable
 import sys
-import textwrap
 from collections.abc import Callable, Hashable
 from functools import cache
-from types import CodeType
 from typing import Any, cast
 
 from autodiff.transforms.tracing.terms import RESERVED, Unwritable, identifier, term
 
 _VARIABLE = re.compile(r"(?<![\w.])\w+")
-_HEADER_END = re.compile(r":(  #.*)?$")
+_HEADER = re.compile(r"\bdef \w+\(.*?\)( -> [^:]+)?:(?=(  #[^\n]*)?\n)", re.DOTALL)
 _LINT_NOTE = re.compile(r"  # (type:|noqa).*")
 _STUB = """def {name}(*inputs):
     raise NotImplementedError({message!r})"""
@@ -93,32 +92,33 @@ def _aliased(statement: str, name: str) -> str:
 @cache
 def _definition(thing: Any) -> tuple[str, dict[str, Any]]:
     """Its source without annotations, and the globals that this refers to."""
-    if getattr(thing, "__closure__", None):
-        raise Unwritable
-    try:
-        lines = textwrap.dedent(inspect.getsource(thing)).splitlines()
-    except OSError:
-        raise Unwritable from None
-    tree = ast.parse("\n".join(lines))
-    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-    for function in sorted(functions, key=lambda node: -node.lineno):
-        function.returns = None
-        for node in ast.walk(function.args):
-            if isinstance(node, ast.arg):
-                node.annotation = None
-        header = f"{' ' * function.col_offset}def {function.name}({ast.unparse(function.args)}):"
-        body = lines[function.lineno - 1 : function.body[0].lineno - 1]
-        header_length = next(i for i, line in enumerate(body, 1) if _HEADER_END.search(line))
-        lines[function.lineno - 1 : function.lineno - 1 + header_length] = [header]
-    text = _LINT_NOTE.sub("", "\n".join(lines))
+    text = _LINT_NOTE.sub("", _HEADER.sub(_plain_header, _source_of(thing)))
     scope = vars(sys.modules[thing.__module__])
-    names = _global_names(compile(text, "<helper>", "exec"))
-    return text, {name: scope[name] for name in names if name in scope}
+    names = _global_names(symtable.symtable(text, "<helper>", "exec"))
+    return text, {name: scope[name] for name in names if name in scope and name != thing.__name__}
 
 
-def _global_names(code: CodeType) -> list[str]:
-    loads = ("LOAD_GLOBAL", "LOAD_NAME")
-    names = [each.argval for each in dis.get_instructions(code) if each.opname in loads]
-    for inner in code.co_consts:
-        names += _global_names(inner) if isinstance(inner, CodeType) else []
-    return [name for name in names if name != "__name__"]
+def _source_of(thing: Any) -> str:
+    """A top-level function ends at the next unindented line. `inspect` takes far longer to say."""
+    if inspect.isclass(thing):
+        return inspect.getsource(thing).rstrip()
+    code = thing.__code__
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+    if not lines or not lines[0].startswith(f"def {thing.__name__}("):
+        raise Unwritable
+    return "".join(
+        [lines[0], *itertools.takewhile(lambda line: line[0] in " )\n", lines[1:])]
+    ).rstrip()
+
+
+def _plain_header(header: re.Match[str]) -> str:
+    function: Any = ast.parse(f"{header[0]} pass").body[0]
+    for node in ast.walk(function.args):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return f"def {function.name}({ast.unparse(function.args)}):"
+
+
+def _global_names(table: symtable.SymbolTable) -> list[str]:
+    names = [symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()]
+    return names + [name for inner in table.get_children() for name in _global_names(inner)]

@@ -12,8 +12,6 @@ from autodiff.transforms.tracing.simplify import simpler
 
 Rewrite = Callable[[Node], Node | Sequence[Variable]]
 
-_MARKERS = ("Identity", "IdentityN", "StopGradient", "CustomGradient")
-
 
 def rewrite(graph: Graph, rule: Rewrite) -> Graph:
     """Give each node to `rule`, which returns a node, or values to stand in for its outputs."""
@@ -91,12 +89,3 @@ def share_subexpressions(graph: Graph) -> Graph:
 
 
 PASSES = (fold_constants, simplify, share_subexpressions, remove_dead_code)
-
-
-def without_markers(graph: Graph) -> Graph:
-    """For source alone: drop the ops that pass their inputs on and matter only to derivatives."""
-
-    def skip(node: Node) -> Any:
-        return node.inputs if node.op.name in _MARKERS else node
-
-    return rewrite(graph, skip)

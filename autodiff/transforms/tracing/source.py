@@ -6,7 +6,7 @@ from typing import Any
 from autodiff.transforms.tracing import terms
 from autodiff.transforms.tracing.graph import Graph, Signature
 from autodiff.transforms.tracing.helpers import Helpers
-from autodiff.transforms.tracing.passes import remove_dead_code, without_markers
+from autodiff.transforms.tracing.lowering import lowered
 from autodiff.transforms.tracing.statements import (
     reuse_memory,
     statements_of,
@@ -18,8 +18,7 @@ class Module:
     """The source of a graph. Unless it reuses temporaries, each op has a line and a name."""
 
     def __init__(self, graph: Graph, signature: Signature, reuses_temporaries: bool) -> None:
-        graph = without_markers(graph)
-        graph = remove_dead_code(graph) if reuses_temporaries else graph
+        graph = lowered(graph, optimize=reuses_temporaries)
         self.helpers = Helpers()
         self.name = self.helpers.claim(signature.name)
         statements = statements_of(graph, self.helpers, nest=reuses_temporaries)
@@ -31,16 +30,19 @@ class Module:
 
     def text(self, with_data: bool = True) -> str:
         """The whole module. Large constants are long, and may be left out for reading."""
-        imports, lines = set(self.helpers.imports), []
+        imports, short, bulky = set(self.helpers.imports), [], []
         for name, x in self.constants.items():
-            if with_data or x.fill is not None or x.size <= terms.MAX_LISTED:
-                lines.append(f"{name} = {terms.array_term(x.value, x.fill).text()}")
+            if x.fill is not None or x.size <= terms.MAX_LISTED:
+                short.append(f"{name} = {terms.array_term(x.value, x.fill).text()}")
+            elif with_data:
+                bulky.append(f"{name} = {terms.array_term(x.value).text()}")
             else:
-                lines.append(f"{name} = ...  # {x.dtype} {x.shape}; .source has the values")
-        if any("base64.b64decode(" in line for line in lines):
+                bulky.append(f"{name} = ...  # {x.dtype} {x.shape}; .source has the values")
+        if any("base64.b64decode(" in line for line in short + bulky):
             imports.add("import base64")
-        sections = ["\n".join(sorted(imports)), self.definition, *self.helpers.definitions]
-        return "\n\n\n".join([*sections, *(["\n".join(lines)] if lines else [])]) + "\n"
+        top = "\n".join([*sorted(imports), "", *short]).rstrip()
+        sections = [top, self.definition, *self.helpers.definitions, "\n".join(bulky)]
+        return "\n\n\n".join(filter(None, sections)) + "\n"
 
     def compiled(self) -> Callable[..., Any]:
         """The function that the text defines. Constants are handed over as they are, not parsed."""

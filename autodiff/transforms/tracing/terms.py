@@ -118,6 +118,8 @@ def array_term(array: Any, fill: Any = None) -> Term:
         return term(array[()])
     if array.size == 0 or (fill is not None and fill == 0 and not np.signbit(fill)):
         return call("np.zeros", array.shape, **dtype)
+    if array.dtype == np.int64 and np.array_equal(array, np.arange(array.size)):
+        return call("np.arange", array.size)
     if fill is not None:
         return call("np.full", array.shape, fill.item(), **dtype)
     return call("np.array", array.tolist(), **dtype)

@@ -1,6 +1,7 @@
 """The context under which one run of a function has to stand for all its later calls."""
 
 import sys
+from collections.abc import Hashable
 from types import FrameType
 from typing import Any
 
@@ -45,8 +46,9 @@ class Tracer(Tape):
 
     freezes = "trace"
 
-    def __init__(self) -> None:
+    def __init__(self, products: dict[Hashable, Any]) -> None:
         super().__init__()
+        self._products = products  # The results of costly ops, shared between runs.
         self.first_serial = next_serial()
         # The sets hold serial numbers.
         self._varying: set[int] = set()  # Different in each call.
@@ -73,12 +75,14 @@ class Tracer(Tape):
         tensors = [x for x in inputs if isinstance(x, Tensor)]
         for x in tensors:
             self.admit(x)
-        output = state.eager.execute(op, inputs, attrs)
+        varies = not op.builtin or not self._varying.isdisjoint([x.serial for x in tensors])
+        if varies and op.name == "MatMul":
+            output = self._product(op, inputs, attrs)
+        else:
+            output = state.eager.execute(op, inputs, attrs)
         if isinstance(op, Composite):
             return self._expand(op, inputs, attrs)
 
-        serials = [x.serial for x in tensors]
-        varies = not op.builtin or not self._varying.isdisjoint(serials)
         is_followed = op.gradient != FLAT and any(map(self.follows, tensors))
         for y in as_tuple(output):
             self.admit(y)
@@ -135,6 +139,13 @@ class Tracer(Tape):
         for tensor in filter(self.owns, self.tensors.values()):
             tensor._value = Outline(tensor.shape, tensor.dtype)
             tensor.__class__ = Escaped
+
+    def _product(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Tensor:
+        """Python cannot read a varying value, so a later run need not compute it again."""
+        place = len(self.tensors), *attrs.values(), *[getattr(x, "shape", ()) for x in inputs]
+        if place not in self._products:
+            self._products[place] = state.eager.execute(op, inputs, attrs)._value
+        return Tensor(self._products[place])
 
     def _expand(self, op: Composite, inputs: Inputs, attrs: AttrValues) -> Any:
         """Record the ops inside a composite one, so that the source needs nothing but NumPy."""

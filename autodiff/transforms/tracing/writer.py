@@ -117,6 +117,8 @@ class Writer:
             start = terms.method(term(base), "copy")
         start_text = start.text(self._spell)
         y, values, arrays = node.outputs[0], node.inputs[1], node.inputs[2:]
+        if isinstance(values, Constant) and values.fill is not None and values.dtype == float:
+            values = float(values.fill)
         name = self._assign(y, statement)
         index = join_index(node.attrs["index"], arrays)
         if _adds_rows(statement):
@@ -156,7 +158,7 @@ class Writer:
             assert isinstance(x, Constant)
             if x.ndim == 0 and x.dtype.itemsize <= 8:
                 return terms.array_term(x.value).text()
-            name = identifier(self.graph.names.get(x) or "constant")
+            name = identifier(self.graph.names.get(x) or _kind_of(x))
             self.helpers.taken.update(self.holders)
             self.spelling[x] = self.helpers.claim(name)
             self.constants[self.spelling[x]] = x
@@ -168,13 +170,20 @@ class Writer:
         if x is not None and self.wanted.get(y) in (None, self.wanted.get(x)):
             name = self.spelling[x]
         else:
-            stem = identifier(self.wanted.get(y) or ("g" if y in self.graph.names else "t"))
-            numbers = self._numbers.setdefault(stem, count(2))
-            name = stem
-            while not self._is_free(name, statement):
-                name = f"{stem}{'' if y not in self.wanted else '_'}{next(numbers)}"
+            name = next(each for each in self._names_for(y) if self._is_free(each, statement))
         self.spelling[y], self.holders[name] = name, y
         return name
+
+    def _names_for(self, y: Variable) -> Iterator[str]:
+        """Its own name, then that with a number. Unnamed gradients are g1, g2; other values t1."""
+        if y in self.wanted:
+            name = identifier(self.wanted[y])
+            yield name
+            stem, first = f"{name}_", 2
+        else:
+            stem, first = "g" if y in self.graph.names else "t", 1
+        for number in self._numbers.setdefault(stem, count(first)):
+            yield f"{stem}{number}"
 
     def _is_free(self, name: str, statement: Statement) -> bool:
         if name not in self.holders:
@@ -183,6 +192,12 @@ class Writer:
         # An update still reads its inputs after its first line has assigned the name.
         needed_now = statement.value is None or holder in statement.node.outputs
         return self.last[holder] + needed_now <= self.position
+
+
+def _kind_of(x: Constant) -> str:
+    if x.fill in (0, 1):
+        return "ones" if x.fill else "zeros"
+    return {"b": "mask", "f": "constant"}.get(x.dtype.kind, "indices")
 
 
 def _may_repeat(index: Any) -> bool:

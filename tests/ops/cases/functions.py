@@ -3,7 +3,6 @@
 import numpy as np
 
 import autodiff as ad
-import autodiff.transforms.call
 from tests.ops.case import Case, normal
 
 
