@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from autodiff.core.dispatch import open_contexts
+from autodiff.core.dispatch import apply, open_contexts
 from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
-from autodiff.core.operands import as_operand, as_tensor
+from autodiff.core.operands import as_operand
 from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Array, Tensor
-from autodiff.ops import activations, convolution, network
+from autodiff.ops import activations, convolution, network, pooling
 from autodiff.ops import softmax as softmax_ops
 from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.families import Axis, axes_of
@@ -216,9 +216,8 @@ def conv2d(
             f"Images of shape {x.shape} have {x.shape[1]} channels, so the filters must have shape "
             f"(out channels, {x.shape[1]}, height, width), not {filters.shape}."
         )
-    if isinstance(filters, Tensor):
-        x = as_tensor(x)  # A tape copies plain operands, and the columns are far larger than x.
-    columns = convolution.im2col(x, **_windows(x, filters.shape[2:], stride, padding, dilation))
+    windows = _windows(x, filters.shape[2:], stride, padding, dilation)
+    columns = _columns(x, windows, as_tensor=isinstance(filters, Tensor))
     channels, pixels, down, across, batch = columns.shape
     columns = columns.reshape(channels * pixels, down * across * batch)
     y = filters.reshape(len(filters), channels * pixels) @ columns
@@ -232,7 +231,7 @@ def max_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Pa
     x = _images(x)
     if x.ndim == 3:
         return max_pool2d(x[None], size, stride, padding)[0]
-    return convolution.max_pool(x, **_pooling_windows(x, size, stride, padding))
+    return pooling.max_pool(x, **_pooling_windows(x, size, stride, padding))
 
 
 def avg_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Padding = 0) -> Array:
@@ -325,6 +324,12 @@ def _images(x: Array) -> Array:
             f"width), not {x.shape}. Add a missing axis with x[None]."
         )
     return x
+
+
+def _columns(x: Array, windows: dict[str, Any], as_tensor: bool) -> Array:
+    """A tape copies plain operands. Let that be the images, and not their far larger columns."""
+    im2col = convolution.im2col
+    return apply(im2col, (x,), windows) if as_tensor else im2col(x, **windows)
 
 
 def _pair(value: Any, name: str, least: int = 1) -> tuple[int, ...]:

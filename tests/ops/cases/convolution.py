@@ -70,6 +70,14 @@ CASES = [
         ).reshape(1, 1, 1, 3),
     ),
     Case(
+        ad.op_def("Unpool"),
+        normal(1, 1, 1, 1),
+        np.array([False, True, True]).reshape(1, 3, 1, 1, 1),
+        image=(1, 3),
+        window=(1, 3),
+        reference=lambda values, winners, **_: values * winners.ravel(),
+    ),
+    Case(
         ad.op_def("PoolWinners"),
         np.array([[[[1, 3, 3]]]]),
         np.array([[[[3]]]]),
