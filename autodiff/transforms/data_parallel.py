@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import OPS
+from autodiff.core.dispatch import OPS, Context
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.interop import leave
 from autodiff.core.op import OpDef, register_op
@@ -94,6 +94,12 @@ class _Part:
         return self
 
 
+class _InShard(Context):
+    """Tells dropout that its generator may be a copy, which would draw one mask at every step."""
+
+    freezes = "data_parallel"
+
+
 class _Job:
     def __init__(self, loss: Transformed, params: Tree, ops: list[OpDef]) -> None:
         self.loss, self.params, self.ops = loss, params, ops
@@ -101,7 +107,11 @@ class _Job:
     def run(self, part: _Part) -> tuple[Any, Tree]:
         for op in self.ops:
             register_op(op)
-        return value_and_grad(self.loss)(self.params, *part.batch)  # type: ignore[no-any-return]
+        return value_and_grad(self._loss)(self.params, *part.batch)  # type: ignore[no-any-return]
+
+    def _loss(self, *args: Tree) -> Any:
+        with _InShard():
+            return self.loss(*args)
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,12 @@ def test_misuse_is_named(threads):
         ad.data_parallel(squared_error, threads, shards=0)
 
 
+def test_dropout_cannot_repeat_one_mask_unnoticed(threads):
+    step = ad.data_parallel(lambda w, x: ad.nn.dropout(w * x, 0.5, rng).mean(), threads)
+    with pytest.raises(ad.AutodiffError, match="data_parallel"):
+        step(W, X)
+
+
 def test_ops_defined_here_work_on_dask(dask):
     cube = ad.define_op("Cube", lambda x: x**3, lambda g, y, x: 3 * g * x**2, family="elementwise")
 
