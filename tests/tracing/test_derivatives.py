@@ -143,6 +143,11 @@ def test_a_closed_over_tensor_cannot_lose_its_gradient():
     assert_same(y, 2 * X)
 
 
+def test_recompute_around_a_function():
+    fn = ad.trace(lambda x: np.sin(halved(x) * x).sum(), X)
+    assert_same(ad.grad(ad.recompute(fn))(X), 1.5 * X * np.cos(X * X))
+
+
 def test_tracing_leaves_an_open_tape_alone():
     x = ad.tensor(X)
     with ad.Tape() as tape:

@@ -186,6 +186,7 @@ def test_it_is_drawn_in_the_learners_names():
     fn = ad.trace(ad.value_and_grad(loss), *args)
     svg = ad.draw(fn).svg
     assert "dlogits" in svg and "W1" in svg
+    assert "dlogits" in ad.view(fn).html
     assert_same(fn.tape.target, fn(*args))
     for step in fn.passes:
         assert "dlogits" in ad.draw(step.before).svg and "dlogits" in ad.draw(step.after).svg

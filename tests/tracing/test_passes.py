@@ -44,6 +44,7 @@ def test_each_pass_does_its_part():
         (lambda x: -x + x[::-1], ["GetItem", "Sub"]),
         (lambda x: x - -x, ["Add"]),
         (lambda x: x * np.broadcast_to(x[1], (8,)), ["GetItem", "Mul"]),
+        (ad.grad(lambda x: np.logaddexp(0, x).sum()), ["Sigmoid"]),
         (lambda x: x + 0, ["Add"]),
         (lambda x: x - -0.0, ["Sub"]),
         (lambda x: x * 0, ["Mul"]),

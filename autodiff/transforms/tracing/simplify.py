@@ -27,6 +27,8 @@ def simpler(node: Node, producers: Producers) -> Node | Variable:
     node = _with_signs_merged(_with_reshapes_merged(node, producers), producers)
     if node.op.name == "MatMul":
         node = _with_transposes_absorbed(node, producers)
+    if node.op.name == "Share" and _number(node.inputs[1]) == "0.0":
+        node = _as_sigmoid(node)
     same = _unchanged_input(node, producers)
     return same if isinstance(same, Variable) and same.is_like(node.outputs[0]) else node
 
@@ -95,6 +97,13 @@ def _with_transposes_absorbed(node: Node, producers: Producers) -> Node:
             node = _with_input(node, position, matrix)
             node = node._replace(attrs=node.attrs | {flag: not node.attrs[flag]})
     return node
+
+
+def _as_sigmoid(node: Node) -> Node:
+    """The slope of logaddexp(x, 0) is exp(x) / (exp(x) + 1), which has a better known name."""
+    x = node.inputs[0]
+    is_alike = isinstance(x, Variable) and x.is_like(node.outputs[0])
+    return node._replace(op=op_def("Sigmoid"), inputs=(x,)) if is_alike else node
 
 
 def _with_signs_merged(node: Node, producers: Producers) -> Node:
