@@ -80,6 +80,7 @@ def _operation(graph: Graph, position: int) -> str:
             index = record.attr_values["index"]
             inside = [next(arrays) if part is Slot.ARRAY else attr_text(part) for part in index]
             text = f"{operands[0]}[{', '.join(inside)}]"
+            return text if len(text) <= 32 else op.label
         elif op.symbol and len(operands) <= 2:
             sign = _SIGNS.get(op.symbol, op.symbol)
             text = f" {sign} ".join(operands) if len(operands) == 2 else sign + operands[0]

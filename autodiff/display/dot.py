@@ -110,7 +110,7 @@ class Picture:
         rows = []
         if array.ndim:
             rows.append(_font(f"{prefix}shape {shape_text(array.shape)}", VALUE, 10))
-        if self.show != "backward" and 0 < array.size <= 4:
+        if self.show != "backward" and 0 < array.size <= 6:
             is_given = value.producer is None
             text = brief(value.data, lane) if is_given else self._answer(value.data, lane)
             rows.append(_font(text if array.ndim else prefix + text, VALUE))
@@ -134,7 +134,7 @@ class Picture:
         label = {"label": _table([_font(f" {text} ", GRADIENT, 10)])}
         if self.show == "backward":
             return {"dir": "back", "color": GRADIENT, **label}
-        return {"dir": "back", "color": "#d9a377", **label}
+        return {"dir": "both", "color": f"{LINE}:#dd9a60", **label}
 
     def _footnotes(self) -> list[str]:
         notes = list(self.graph.notes)

@@ -11,7 +11,8 @@ from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
 from autodiff.insight.arrays import norm, replicas
 
-_MOST_ELEMENTS = 4
+_MOST_ELEMENTS = 6
+_LONGEST_LIST = 34
 
 
 def number(x: Any) -> str:
@@ -35,14 +36,20 @@ def elements(array: np.ndarray) -> str:
     return f"[{', '.join(elements(np.asarray(row)) for row in array)}]"
 
 
-def brief(x: Array, lane: int | None = None, most: int = _MOST_ELEMENTS) -> str:
+def brief(x: Array, lane: int | None = None) -> str:
     """A few numbers in full, and many by their length. Replicas are parted by bars."""
     parts = replicas(x)
     if lane is not None and len(parts) > 1:
         parts = [parts[lane]]
-    return " | ".join(
-        elements(part) if 0 < part.size <= most else f"norm {number(norm(part))}" for part in parts
-    )
+    return " | ".join(map(_brief, parts))
+
+
+def _brief(array: np.ndarray) -> str:
+    if 0 < array.size <= _MOST_ELEMENTS:
+        text = elements(array)
+        if len(text) <= _LONGEST_LIST:
+            return text
+    return f"norm {number(norm(array))}"
 
 
 def count_of(count: int, noun: str) -> str:

@@ -14,8 +14,13 @@ def is_parallel(x: Array) -> bool:
 def replicas(x: Array) -> list[np.ndarray]:
     """The value on each replica. Anything but a parallel tensor has just one."""
     if is_parallel(x):
-        return [plain(part) for part in x.components]
+        return [_whole(part) for part in x.components]
     return [plain(x)]
+
+
+def _whole(x: Array) -> np.ndarray:
+    """A replica that is itself on a second device shows its own replicas along a first axis."""
+    return np.stack(replicas(x)) if is_parallel(x) else plain(x)
 
 
 def plain(x: Array) -> np.ndarray:

@@ -109,7 +109,8 @@ def _finish(graph: Graph, call: Call, parts: list[Part]) -> list[Part]:
 def _group_backward_passes(graph: Graph, parts: list[Part]) -> list[Part]:
     grouped = []
     for is_backward, run in groupby(parts, lambda p: p.kind == "op" and p.start in graph.origins):
-        grouped += [group("call", "backward pass", list(run))] if is_backward else list(run)
+        ops = list(run)
+        grouped += [group("call", "backward pass", ops)] if is_backward else ops
     return grouped
 
 
@@ -125,7 +126,8 @@ def _roll_loops(code: CodeType, parts: list[Part]) -> list[Part]:
     for body in _loop_bodies(code):
         rolled = []
         for is_inside, run in groupby(parts, lambda part: _offset(part) in body):  # noqa: B023
-            rolled += _roll(list(run)) if is_inside else list(run)
+            stretch = list(run)
+            rolled += _roll(stretch) if is_inside else stretch
         parts = rolled
     return parts
 

@@ -150,14 +150,36 @@ class Graph:
         named = [value for value in self.values.values() if value.key in names]
         _give_names(named, [names[value.key] for value in named])
 
+        for value in named:
+            value.is_named = True
+
         taken = set(names.values())
+        result = self.targets[0]
+        if len(self.targets) == 1 and not result.name and result.producer not in self.origins:
+            free = [name for name in (self._function_name(), "y") if name and name not in taken]
+            result.name = free[0] if free else ""
+            taken.add(result.name)
         numbers = {letter: count(1) for letter in "vucxg"}
-        for value in self.values.values():
-            value.is_named = bool(value.name)
-            letter = "" if value.name else self._letter(value)
-            while not value.name or (letter and value.name in taken):
-                value.name = f"{letter}{next(numbers[letter])}"
+
+        def number(values: list[Value]) -> None:
+            for value in values:
+                if not value.name:
+                    letter = self._letter(value)
+                    candidates = (f"{letter}{n}" for n in numbers[letter])
+                    value.name = next(name for name in candidates if name not in taken)
+
+        number([value for value in self.values.values() if value.producer not in self.origins])
         self._name_recorded_gradients()
+        number(list(self.values.values()))
+
+    def _function_name(self) -> str | None:
+        """The function that `ad.record` called, after which its result is named."""
+        call = self.records[-1].call if self.records else None
+        name = None
+        while call and call.parent:
+            name = name if call.in_library else call.code.co_name
+            call = call.parent
+        return name if call and call.in_library and name and name.isidentifier() else None
 
     def _letter(self, value: Value) -> str:
         if value.producer is None:
@@ -181,7 +203,7 @@ class Graph:
         owners: dict[Value, Value] = {}
         for owner, g in finished.items():
             value = self.values.get(g.serial) if isinstance(g, Tensor) else None
-            if value and not value.is_named:
+            if value and owner.name and not value.is_named:
                 owners.setdefault(value, owner)
                 value.kind = "constant" if value.kind == "outside" else value.kind
         _give_names(list(owners), [f"∇{owner.name}" for owner in owners.values()])

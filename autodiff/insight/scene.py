@@ -1,4 +1,4 @@
-"""What one picture shows of a graph: as many of a fold's parts as stay readable, and their edges."""
+"""What one picture shows of a graph: as many of a fold's parts as stay readable."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

@@ -1,0 +1,121 @@
+"""A formula written out. An op needs no notation here: its symbol or its label serves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from autodiff.core.operands import Slot
+from autodiff.display.notations import Text
+from autodiff.display.text import attr_text, brief, chosen_attrs, number, shape_text
+from autodiff.insight.formulas import Apply, Constant, Formula, Symbol
+
+
+class Binds(IntEnum):
+    """How tightly a piece holds together. It gets brackets where more is needed."""
+
+    ANYHOW = 0
+    SUM = 1
+    NEGATION = 2
+    PRODUCT = 3
+    POWER = 4
+    ATOM = 5
+
+
+Piece = tuple[str, Binds]
+_SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠", "==": "="}
+
+
+@dataclass
+class Typesetter:
+    notation: Text
+    symbol: Callable[[Symbol, bool], str]  # Told whether a negative number would need brackets.
+    on_arrays: bool = False
+
+    def write(self, formula: Formula, needs: Binds = Binds.ANYHOW) -> str:
+        if isinstance(formula, Symbol):
+            return self.symbol(formula, needs > Binds.SUM)
+        text, binds = (
+            self._constant(formula) if isinstance(formula, Constant) else self._apply(formula)
+        )
+        return text if binds >= needs else self.notation.brackets(text)
+
+    def _constant(self, constant: Constant) -> Piece:
+        array = np.asarray(constant.value)
+        if array.size and (array == array.flat[0]).all():
+            text = number(array.flat[0])
+            return self.notation.number(text), Binds.NEGATION if "−" in text else Binds.ATOM
+        text = brief(array)
+        text = text if text.startswith("[") else f"array{shape_text(array.shape)}"
+        return self.notation.word(text), Binds.ATOM
+
+    def _apply(self, formula: Apply) -> Piece:
+        write, n = self.write, self.notation
+        match formula.op.name, formula.operands:
+            case "Add", (a, b):
+                return n.infix(write(a, Binds.SUM), "+", write(b, Binds.PRODUCT)), Binds.SUM
+            case "Sub", (a, b):
+                return n.infix(write(a, Binds.SUM), "−", write(b, Binds.PRODUCT)), Binds.SUM
+            case "Neg", (a,):
+                return n.row(n.sign("−"), write(a, Binds.PRODUCT)), Binds.NEGATION
+            case "Mul", (a, b) if a == b:
+                return self._power(a, n.number("2"))
+            case "Mul", (a, b):
+                by_number = isinstance(a, Constant) or isinstance(b, Constant)
+                sign = "⊙" if self.on_arrays and not by_number else "·"
+                left = write(a, Binds.SUM if isinstance(a, Symbol) else Binds.NEGATION)
+                return n.infix(left, sign, write(b, Binds.PRODUCT)), Binds.PRODUCT
+            case "Div", (a, b) if n.groups_fractions:
+                return n.fraction(write(a), write(b)), Binds.POWER
+            case "Div", (a, b):
+                return n.fraction(write(a, Binds.NEGATION), write(b, Binds.POWER)), Binds.PRODUCT
+            case "Pow", (a, b):
+                return self._power(a, write(b, Binds.ANYHOW if n.groups_fractions else Binds.ATOM))
+            case "Square", (a,):
+                return self._power(a, n.number("2"))
+            case "Sqrt", (a,):
+                return n.root(write(a)), Binds.POWER
+            case "Abs", (a,):
+                return n.brackets(write(a), "||"), Binds.ATOM
+            case "Transpose", (a,) if formula.attrs["axes"] == (1, 0):
+                return self._power(a, n.word("T"))
+            case "MatMul", (a, b):
+                left = self._factor(a, formula.attrs["transpose_a"])
+                right = self._factor(b, formula.attrs["transpose_b"])
+                return n.infix(left, "@", right), Binds.NEGATION
+            case "GetItem", (a, *arrays):
+                return n.row(write(a, Binds.ATOM), self._index(formula, arrays)), Binds.ATOM
+            case "AddAt", (Constant(value=zeros), a, *arrays) if not np.any(zeros):
+                inside = n.listing([write(a), self._index(formula, arrays)])
+                return n.row(n.word("scatter"), n.brackets(inside)), Binds.ATOM
+            case _, (a, b) if formula.op.symbol:
+                sign = _SIGNS.get(formula.op.symbol, formula.op.symbol)
+                return n.infix(write(a, Binds.POWER), sign, write(b, Binds.POWER)), Binds.ANYHOW
+        return self._call(formula), Binds.ATOM
+
+    def _power(self, base: Formula, exponent: str) -> Piece:
+        return self.notation.power(self.write(base, Binds.ATOM), exponent), Binds.POWER
+
+    def _factor(self, factor: Formula, is_transposed: bool) -> str:
+        if is_transposed:
+            return self._power(factor, self.notation.word("T"))[0]
+        return self.write(factor, Binds.POWER)
+
+    def _index(self, formula: Apply, arrays: list[Formula]) -> str:
+        n, remaining = self.notation, iter(arrays)
+        parts = [
+            self.write(next(remaining)) if part is Slot.ARRAY else n.word(attr_text(part))
+            for part in formula.attrs["index"]
+        ]
+        return n.brackets(n.listing(parts), "[]")
+
+    def _call(self, formula: Apply) -> str:
+        n = self.notation
+        attrs = chosen_attrs(formula.op, formula.attrs)
+        arguments = [self.write(operand) for operand in formula.operands]
+        arguments += [n.word(f"{name}={text}") for name, text in attrs.items()]
+        call = n.row(n.word(formula.op.label), n.brackets(n.listing(arguments)))
+        if formula.output is None:
+            return call
+        return n.row(call, n.brackets(n.number(str(formula.output)), "[]"))

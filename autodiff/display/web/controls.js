@@ -1,0 +1,90 @@
+// The bars above and below the graph.
+
+const ICONS = {
+  first: "M4 3.5v9M12 3.5L7 8l5 4.5",
+  previous: "M10.5 3.5L5.5 8l5 4.5",
+  play: "M5 3l8 5-8 5z",
+  pause: "M5.5 3.5v9M10.5 3.5v9",
+  next: "M5.5 3.5l5 4.5-5 4.5",
+  last: "M12 3.5v9M4 3.5L9 8l-5 4.5",
+  in: "M8 3.5v9M3.5 8h9",
+  out: "M3.5 8h9",
+  fit: "M2.5 6V3.5h3M13.5 6V3.5h-3M2.5 10v2.5h3M13.5 10v2.5h-3",
+  theme: "M13 9.5A5.5 5.5 0 0 1 6.5 3 5.5 5.5 0 1 0 13 9.5z",
+  screen: "M9.5 3H13v3.5M13 3L9 7M6.5 13H3V9.5M3 13l4-4",
+  close: "M4 4l8 8M12 4l-8 8",
+};
+const MODES = { reverse: "Reverse mode", forward: "Forward mode", ops: "Backward ops" };
+
+function icon(name) {
+  return svg("svg", { viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+}
+
+function iconButton(name, label, onclick) {
+  return html(`button.icon.${name}`, { "aria-label": label, title: label, onclick }, icon(name));
+}
+
+class Transport {
+  constructor(stepper) {
+    const by = (change) => () => stepper.seek(stepper.position + change);
+    this.play = iconButton("play", "Play", () => stepper.togglePlay());
+    this.slider = html("input.scrubber", { type: "range", min: 0, "aria-label": "Step" });
+    this.slider.addEventListener("input", () => stepper.seek(this.slider.valueAsNumber));
+    this.counter = html("span.counter");
+    this.element = html(
+      "div.transport",
+      {},
+      iconButton("first", "First step", () => stepper.seek(0)),
+      iconButton("previous", "Previous step", by(-1)),
+      this.play,
+      iconButton("next", "Next step", by(1)),
+      iconButton("last", "Last step", () => stepper.seek(Infinity)),
+      this.slider,
+      this.counter,
+    );
+  }
+
+  show({ last, turn }, position) {
+    this.slider.max = last;
+    this.slider.value = position;
+    this.slider.style.setProperty("--turn", `${Math.min(100, (100 * (turn - 0.5)) / last)}%`);
+    this.slider.style.setProperty("--done", `${(100 * position) / last}%`);
+    setText(this.counter, `${position} / ${last}`);
+  }
+
+  showPlaying(isPlaying) {
+    this.play.ariaLabel = this.play.title = isPlaying ? "Pause" : "Play";
+    fill(this.play, icon(isPlaying ? "pause" : "play"));
+  }
+}
+
+function toolbar(stepper) {
+  const { contents, doc, mode, quiz } = stepper;
+  const reasons = { ops: contents.noOps, forward: !contents.tape.seeds.length && "No input is a float." };
+  const tabs = Object.entries(MODES).map(([name, label]) => {
+    const state = { "aria-pressed": String(name === mode), disabled: Boolean(reasons[name]) };
+    return html("button", { ...state, title: reasons[name], onclick: () => stepper.setMode(name) }, label);
+  });
+  const options = doc.seeds.map((id, i) => html("option", { selected: i === stepper.seed }, doc.values[id].name));
+  const seeds = html("select", { onchange: (event) => stepper.setSeed(event.target.selectedIndex) }, options);
+  const colours = { "aria-pressed": String(stepper.isColoured), onclick: () => stepper.toggleColours() };
+  return [
+    quiz ? html("b.score") : html("div.tabs", { role: "group", "aria-label": "Mode" }, tabs),
+    mode === "forward" && html("label.seed", {}, "seed", seeds),
+    breadcrumbs(stepper),
+    !quiz && mode !== "ops" && html("button.chip", colours, "Gradient size"),
+    iconButton("theme", "Switch between light and dark", () => stepper.toggleTheme()),
+    document.fullscreenEnabled && iconButton("screen", "Full screen", () => stepper.toggleFullScreen()),
+  ];
+}
+
+function breadcrumbs(stepper) {
+  const { scenes } = stepper.doc;
+  const crumbs = [];
+  for (let index = stepper.sceneIndex; index !== null; index = scenes[index].parent) {
+    const here = index === stepper.sceneIndex;
+    const attributes = { disabled: here, "aria-current": here && "true", onclick: () => stepper.open(index) };
+    crumbs.unshift(html("button", attributes, scenes[index].title));
+  }
+  return html("nav.crumbs", { "aria-label": "Open folds" }, crumbs.length > 1 && joined(crumbs, () => "›"));
+}

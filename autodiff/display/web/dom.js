@@ -1,0 +1,48 @@
+// Building elements. Strings become text nodes, so a learner's names can never become markup.
+
+function builder(namespace) {
+  return (description, attributes = {}, ...children) => {
+    const [tag, ...classes] = description.split(".");
+    const element = document.createElementNS(namespace, tag);
+    if (classes.length) element.setAttribute("class", classes.join(" "));
+    for (const [name, value] of Object.entries(attributes)) {
+      if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+      else if (isPresent(value)) element.setAttribute(name, value);
+    }
+    fill(element, children);
+    return element;
+  };
+}
+
+const html = builder("http://www.w3.org/1999/xhtml");
+const svg = builder("http://www.w3.org/2000/svg");
+const mathml = builder("http://www.w3.org/1998/Math/MathML");
+
+function isPresent(value) {
+  return value !== undefined && value !== null && value !== false;
+}
+
+function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter(isPresent));
+}
+
+// These two touch the page only on a change, which keeps a step quick on a large graph.
+
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+function setData(element, name, value) {
+  if (element.dataset[name] !== value) element.dataset[name] = value;
+}
+
+// An equation reads better a little smaller than broken over lines.
+function shrinkToFit(element) {
+  element.style.zoom = "";
+  const ratio = element.parentElement.clientWidth / element.scrollWidth;
+  if (ratio < 1) element.style.zoom = Math.max(0.7, 0.98 * ratio);
+}
+
+function joined(items, separator) {
+  return items.flatMap((item, i) => (i ? [separator(), item] : [item]));
+}

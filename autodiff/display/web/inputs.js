@@ -1,0 +1,41 @@
+// The explorer's controls: a slider for each scalar argument, and fields for a small array.
+
+class Inputs {
+  constructor(host, controls, onEdit) {
+    this.fields = new Map();
+    this.error = html("p.error", { role: "alert", hidden: true });
+    const rows = controls.map((control) => this.argument(control, onEdit));
+    this.root = html("div.inputs", { "data-lm-suppress-shortcuts": "true" }, rows, this.error);
+    host.attachShadow({ mode: "open" }).append(html("style", {}, STYLES), this.root);
+  }
+
+  argument({ name, shape, range }, onEdit) {
+    const field = (index, attributes) => {
+      const input = html("input", { step: "any", ...attributes });
+      input.addEventListener("input", () => {
+        if (Number.isFinite(input.valueAsNumber)) onEdit(name, index, input.valueAsNumber);
+      });
+      this.fields.set(input, [name, index]);
+      return input;
+    };
+    const size = shape.reduce((a, b) => a * b, 1);
+    const cells = Array.from({ length: size }, (_, index) =>
+      field(index, { type: "number", "aria-label": name + formatIndex(shape, index) }),
+    );
+    const slider = range && field(0, { type: "range", ...range, "aria-label": `Drag ${name}` });
+    const style = `grid-template-columns: repeat(${shape.at(-1) ?? 1}, auto)`;
+    return html("div.argument", {}, maths(mathName(name)), slider, html("div.fields", { style }, cells));
+  }
+
+  show(values) {
+    for (const [input, [name, index]] of this.fields) {
+      const value = [values[name]].flat(Infinity)[index];
+      if (input.valueAsNumber !== value) input.value = value;
+    }
+  }
+
+  showError(message) {
+    this.error.hidden = !message;
+    this.error.textContent = message;
+  }
+}

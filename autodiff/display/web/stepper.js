@@ -1,0 +1,287 @@
+// The stepper: it holds the mode, the scene, the step and the selection, and shows them.
+
+const PLAY_INTERVAL = 1300; // Milliseconds.
+
+class Stepper {
+  constructor(host, contents, onChange = () => {}) {
+    Object.assign(this, { host, contents, onChange, mode: "reverse", seed: 0, position: 0 });
+    Object.assign(this, { selected: null, isColoured: false, player: null });
+    this.positions = new Map(); // Where each scene was left.
+    this.build();
+    if (contents.theme) this.root.dataset.theme = contents.theme;
+    this.load(contents.tape.start);
+    const step = contents.step ?? 0;
+    this.go(step < 0 ? this.timeline.last + 1 + step : step);
+    this.watcher = new ResizeObserver(() => this.frame());
+    this.watcher.observe(this.canvas);
+  }
+
+  get doc() {
+    return this.mode === "ops" ? this.contents.ops : this.contents.tape;
+  }
+
+  get scene() {
+    return this.doc.scenes[this.sceneIndex];
+  }
+
+  build() {
+    const layer = svg("g.layer");
+    this.canvas = svg("svg.canvas", { role: "group", "aria-label": "The graph" }, layer);
+    this.camera = new Camera(this.canvas, layer);
+    this.graph = new GraphView(layer, {
+      onPick: (index) => this.pick(index),
+      onInspect: (index) => this.select(index),
+    });
+    this.transport = new Transport(this);
+    this.panes = {
+      toolbar: html("header.toolbar"),
+      notes: html("div.notes"),
+      legend: html("div.legend"),
+      source: html("section.source"),
+      step: html("section.step", { "aria-live": "polite" }),
+      inspector: html("aside.inspector", { hidden: true, "aria-label": "Inspector" }),
+    };
+    const { toolbar, notes, legend, source, step, inspector } = this.panes;
+    const zoom = html(
+      "div.zoom",
+      {},
+      iconButton("out", "Zoom out", () => this.camera.zoom(1 / 1.3)),
+      iconButton("in", "Zoom in", () => this.camera.zoom(1.3)),
+      iconButton("fit", "Fit the graph", () => this.fit()),
+    );
+    // The attribute keeps JupyterLab from taking the arrow keys for itself.
+    const attributes = { tabindex: 0, "data-lm-suppress-shortcuts": "true", "aria-label": "Stepper" };
+    this.root = html(
+      "div.stepper",
+      { ...attributes, role: "group", onkeydown: (event) => this.press(event) },
+      toolbar,
+      notes,
+      html("div.stage", {}, html("div.viewport", {}, this.canvas, legend, zoom), inspector),
+      this.transport.element,
+      html("div.panes", {}, source, step),
+    );
+    this.host.attachShadow({ mode: "open" }).append(html("style", {}, STYLES), this.root);
+  }
+
+  load(sceneIndex, keepsCamera = false) {
+    this.sceneIndex = sceneIndex;
+    this.timeline = new Timeline(this.doc, this.scene, this.mode);
+    if (this.contents.quiz) this.quiz = new Quiz(this.contents.quiz, this.timeline);
+    this.graph.draw(this.doc, this.scene);
+    this.root.dataset.mode = this.mode;
+    this.root.classList.toggle("with-arrays", this.doc.arrays.length > 0);
+    const missing = this.scene.nodes.filter((node) => node.role === "fold" && !isPresent(node.scene));
+    const leftOut = `${countOf(missing.length, "fold")} here cannot be opened, to keep the page small. Click one to see how to get it.`;
+    fill(this.panes.notes, [...this.doc.notes, missing.length > 0 && leftOut].filter(Boolean).map((note) => aside(note)));
+    this.showToolbar();
+    this.position = Math.min(this.position, this.timeline.last);
+    if (!keepsCamera) this.frame();
+  }
+
+  // New numbers for the same view, as when an input is dragged.
+  update(contents) {
+    const outline = () => JSON.stringify(this.doc.layouts[this.scene?.layout]);
+    const [before, name] = [outline(), this.selectedName];
+    const wasAtEnd = this.position === this.timeline.last;
+    this.contents = contents;
+    if (!this.doc || (this.mode === "forward" && !this.doc.seeds[this.seed] && this.seed)) {
+      Object.assign(this, { mode: "reverse", seed: 0, sceneIndex: 0 });
+    }
+    this.load(this.scene ? this.sceneIndex : 0, outline() === before);
+    this.selected = this.indexOf(name);
+    this.position = wasAtEnd ? this.timeline.last : this.position;
+    this.show();
+  }
+
+  showToolbar() {
+    const hadFocus = this.panes.toolbar.matches(":focus-within");
+    fill(this.panes.toolbar, toolbar(this));
+    fill(this.panes.legend, this.isColoured && this.mode !== "ops" && sizeLegend(decadesOf(this.scene)));
+    if (hadFocus) this.focus();
+  }
+
+  show() {
+    const { timeline, position, seed, selected, panes, quiz } = this;
+    const step = timeline.steps[position];
+    const isAsking = quiz?.next?.at === position;
+    const known = isAsking ? position - 1 : position;
+    const hadFocus = panes.step.matches(":focus-within") || panes.inspector.matches(":focus-within");
+    const isBackward = position >= timeline.turn || this.scene.nodes[step.node]?.role === "backward";
+    this.root.dataset.phase = isBackward ? "backward" : "forward";
+    this.graph.show(timeline, { position, known, seed, selected, isColoured: this.isColoured });
+    this.transport.show(timeline, position);
+    if (isAsking) {
+      const field = quiz.ask(panes.step, () => this.show());
+      if (hadFocus || this.root.matches(":focus-within")) field.focus({ preventScroll: true });
+    } else {
+      showStep(panes.step, timeline, position, seed);
+      quiz?.remark(panes.step, position);
+    }
+    if (quiz) setText(panes.toolbar.querySelector(".score"), quiz.score);
+    showInspector(panes.inspector, timeline, selected, seed, () => this.select(null));
+    if (hadFocus && !isAsking) this.focus();
+    this.showSource(step);
+    this.onChange(this);
+  }
+
+  showSource(step) {
+    const { nodes } = this.scene;
+    const node = nodes[step.node ?? this.selected];
+    const own = nodes[node?.origin]?.span ?? node?.span;
+    const hasSpan = (each) => each.op && each.span;
+    const nearby = step.kind === "seed" ? nodes.findLast(hasSpan) : nodes.find(hasSpan);
+    const span = own ?? (node?.op ? null : nearby?.span);
+    showSource(this.panes.source, this.doc, span, Boolean(own));
+  }
+
+  go(position) {
+    const limit = this.quiz?.next?.at ?? this.timeline.last;
+    this.position = Math.max(0, Math.min(position, limit));
+    this.show();
+    this.follow(true);
+  }
+
+  // A move by the reader, which ends playing.
+  seek(position) {
+    this.pause();
+    this.go(position);
+  }
+
+  follow(glides) {
+    const nodes = this.selected === null || glides ? this.timeline.focusAt(this.position) : [this.selected];
+    this.camera.follow(this.graph.boxesOf(nodes), this.graph.boxesOf()[0], glides);
+  }
+
+  frame() {
+    this.camera.measure();
+    if (!this.camera.width) return;
+    this.camera.fit(this.graph.boxesOf()[0], READABLE_SCALE);
+    this.follow(false);
+  }
+
+  fit() {
+    this.camera.fit(this.graph.boxesOf()[0], 0, true);
+  }
+
+  pick(index) {
+    const { scene } = this.scene.nodes[index];
+    if (isPresent(scene) && !this.quiz) this.open(scene);
+    else this.select(index === this.selected ? null : index);
+  }
+
+  select(index) {
+    if (this.quiz?.next) return; // The inspector would give the answers away.
+    this.selected = index;
+    this.show();
+  }
+
+  get selectedName() {
+    return this.scene.nodes[this.selected]?.name ?? null;
+  }
+
+  indexOf(name) {
+    const index = this.scene.nodes.findIndex((node) => node.name === name);
+    return index < 0 ? null : index;
+  }
+
+  open(sceneIndex) {
+    const { kind } = this.timeline.steps[this.position];
+    const isBackward = this.position >= this.timeline.turn;
+    const isDeeper = this.doc.scenes[sceneIndex].parent === this.sceneIndex;
+    this.pause();
+    this.positions.set(this.sceneIndex, this.position);
+    Object.assign(this, { selected: null, position: 0 });
+    this.load(sceneIndex);
+    const entry = kind === "end" ? Infinity : isBackward ? this.timeline.turn : 0;
+    this.go(isDeeper ? entry : (this.positions.get(sceneIndex) ?? entry));
+    this.focus();
+  }
+
+  setMode(mode) {
+    const staysInScene = mode !== "ops" && this.mode !== "ops";
+    this.pause();
+    this.positions.clear();
+    Object.assign(this, { mode, selected: null, position: 0 });
+    this.load(staysInScene ? this.sceneIndex : 0);
+    this.go(0);
+  }
+
+  setSeed(seed) {
+    this.seed = seed;
+    this.show();
+  }
+
+  toggleColours() {
+    this.isColoured = !this.isColoured;
+    this.showToolbar();
+    this.show();
+  }
+
+  toggleTheme() {
+    const isDark = getComputedStyle(this.root).getPropertyValue("--scheme").trim() === "dark";
+    this.root.dataset.theme = isDark ? "light" : "dark";
+  }
+
+  toggleFullScreen() {
+    if (document.fullscreenElement) document.exitFullscreen();
+    else this.root.requestFullscreen();
+  }
+
+  togglePlay() {
+    if (this.player) return this.pause();
+    const advance = () => {
+      const before = this.position;
+      this.go(before + 1);
+      if (this.position === before || this.position === this.timeline.last) this.pause();
+    };
+    this.player = setInterval(advance, PLAY_INTERVAL);
+    this.transport.showPlaying(true);
+    if (this.position === this.timeline.last) this.go(0);
+    else advance();
+  }
+
+  pause() {
+    if (!this.player) return;
+    clearInterval(this.player);
+    this.player = null;
+    this.transport.showPlaying(false);
+  }
+
+  press(event) {
+    const { target, key } = event;
+    if (target.matches("input[type=text], select") || event.ctrlKey || event.metaKey || event.altKey) return;
+    if ((key === " " || key === "Enter") && target !== this.root) return;
+    const next = () => this.seek(this.position + 1);
+    const leave = () => {
+      if (this.selected !== null) this.select(null);
+      else if (this.scene.parent !== null) this.open(this.scene.parent);
+    };
+    const action = {
+      ArrowRight: next,
+      PageDown: next, // What a lecturer's clicker sends.
+      Enter: next,
+      ArrowLeft: () => this.seek(this.position - 1),
+      PageUp: () => this.seek(this.position - 1),
+      Home: () => this.seek(0),
+      End: () => this.seek(Infinity),
+      " ": () => this.togglePlay(),
+      "+": () => this.camera.zoom(1.3),
+      "-": () => this.camera.zoom(1 / 1.3),
+      f: () => this.fit(),
+      Escape: leave,
+    }[key];
+    if (!action) return;
+    event.preventDefault();
+    event.stopPropagation();
+    action();
+  }
+
+  focus() {
+    this.root.focus({ preventScroll: true });
+  }
+
+  close() {
+    this.pause();
+    this.watcher.disconnect();
+  }
+}

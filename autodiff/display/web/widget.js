@@ -1,0 +1,72 @@
+// Joins the inputs and the stepper to the traits of explorer.py.
+
+function render({ model, el }) {
+  const [above, below] = [html("div"), html("div", { style: `height: ${model.get("_height")}px` })];
+  el.append(above, below);
+  el.dataset.lmSuppressShortcuts = "true"; // JupyterLab cannot see the one inside a shadow root.
+  let stepper = null;
+  let isFollowing = false; // While the stepper follows a trait, it must not write back.
+
+  const inputs = new Inputs(above, model.get("_controls"), (name, index, number) => {
+    const values = model.get("values");
+    let position = 0;
+    const edit = (x) => (Array.isArray(x) ? x.map(edit) : position++ === index ? number : x);
+    model.set("values", { ...values, [name]: edit(values[name]) });
+    model.save_changes();
+  });
+
+  const report = ({ position, selectedName }) => {
+    if (isFollowing) return;
+    model.set({ step: position, selection: selectedName });
+    model.save_changes();
+  };
+  const follow = () => {
+    if (!stepper) return;
+    const step = model.get("step");
+    const position = step < 0 ? stepper.timeline.last + 1 + step : step;
+    const selection = model.get("selection");
+    isFollowing = true;
+    if (position !== stepper.position) stepper.go(position);
+    if (selection !== stepper.selectedName) stepper.select(stepper.indexOf(selection));
+    isFollowing = false;
+  };
+  const showContents = () => {
+    const contents = model.get("_contents");
+    below.hidden = !contents.tape;
+    if (!contents.tape) return;
+    if (stepper) return stepper.update(contents);
+    isFollowing = true;
+    stepper = new Stepper(below, contents, report);
+    stepper.root.classList.add("embedded");
+    showTheme();
+    follow();
+  };
+  const showError = () => {
+    inputs.showError(model.get("error"));
+    below.style.opacity = model.get("error") ? 0.4 : 1; // Its numbers are those of earlier inputs.
+  };
+  const showTheme = () => {
+    const isLight = document.body.dataset.jpThemeLight;
+    for (const view of isLight ? [inputs, stepper] : []) {
+      if (view) view.root.dataset.theme = isLight === "true" ? "light" : "dark";
+    }
+  };
+  const themeWatcher = new MutationObserver(showTheme);
+  themeWatcher.observe(document.body, { attributeFilter: ["data-jp-theme-light"] });
+
+  model.on("change:_contents", showContents);
+  model.on("change:values", () => inputs.show(model.get("values")));
+  model.on("change:error", showError);
+  model.on("change:step", follow);
+  model.on("change:selection", follow);
+  inputs.show(model.get("values"));
+  showTheme();
+  showError();
+  showContents();
+  return () => {
+    themeWatcher.disconnect();
+    stepper?.close();
+  };
+}
+
+export default { render };

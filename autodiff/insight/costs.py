@@ -1,0 +1,72 @@
+"""What differentiating costs: the ops that each mode runs, and the values that reverse keeps."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.dispatch import AttrValues, Context, Inputs, unobserved
+from autodiff.core.op import OpDef
+from autodiff.core.rules import saved_for_backward
+from autodiff.core.standin import in_form_of
+from autodiff.core.sweep import descendants, sweep
+from autodiff.core.tensor import Array, Tensor
+from autodiff.insight.folds import Part
+from autodiff.insight.graph import Graph, Value
+from autodiff.insight.tangents import push_through
+
+
+class Cost(NamedTuple):
+    """What one mode takes to find every derivative of the targets by some sources."""
+
+    passes: int
+    ops: int  # In all passes, besides those of the function itself.
+
+
+class _Counter(Context):
+    count = 0
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        self.count += 1
+        return self.parent.execute(op, inputs, attrs)
+
+
+def reverse_cost(graph: Graph) -> Cost | None:
+    """A sweep for each element of the targets. None if a rule cannot be run on tensors."""
+    overrides = graph.tape.registry.overrides
+    needed = descendants(graph.records, [value.key for value in graph.sources], overrides)
+    seeds = {key: _as_tensor(g) for key, g in graph.backward.seeds.items()}
+    try:
+        with unobserved(), np.errstate(all="ignore"), _Counter() as counter:
+            sweep(reversed(graph.records), seeds, needed, (), overrides)
+    except Exception:
+        return None
+    passes = sum(value.data.size for value in graph.targets)
+    return Cost(passes, passes * counter.count)
+
+
+def forward_cost(graph: Graph, source: Value) -> Cost | None:
+    """A pass for each element of the source."""
+    with unobserved():
+        seed = _as_tensor(in_form_of(source.data, None))
+        with _Counter() as counter:
+            tangents = push_through(graph, source, seed)
+    return None if tangents.unknown else Cost(source.data.size, source.data.size * counter.count)
+
+
+def saved_by(graph: Graph, part: Part) -> list[Value]:
+    """The values whose elements the part's rules read, and which must so outlive their use."""
+    saved: dict[Value, None] = {}
+    for position in range(part.start, part.stop):
+        if steps := graph.steps_at.get(position):
+            operands = graph.operands[position]
+            crossed = {step.position for step in steps}
+            needed = [i in crossed for i in range(len(operands))]
+            gradient = graph.tape.registry.gradient_of(graph.records[position].op)
+            reads_output, *reads = saved_for_backward(gradient, needed)
+            saved.update({x: None for x, read in zip(operands, reads, strict=True) if read and x})
+            saved.update(dict.fromkeys(graph.results[position] if reads_output else ()))
+    return list(saved)
+
+
+def _as_tensor(x: Array) -> Tensor:
+    return x if isinstance(x, Tensor) else Tensor(x)

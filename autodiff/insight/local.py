@@ -1,0 +1,150 @@
+"""One edge of a scene by itself: its local derivative, and which elements feed which."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from autodiff.core.dispatch import unobserved
+from autodiff.core.record import Record
+from autodiff.core.standin import in_form_of
+from autodiff.core.sweep import descendants, sweep
+from autodiff.core.tensor import Array, Tensor
+from autodiff.insight.arrays import is_number, is_parallel, plain, replicas
+from autodiff.insight.graph import Graph, Value
+from autodiff.insight.scene import Edge
+
+_MOST_ELEMENTS = 64
+_MOST_RULES = 600  # How many may be run to find one Jacobian.
+
+
+class Term(NamedTuple):
+    """One upstream element's part in one element of a contribution. Indices are flat."""
+
+    upstream: int
+    weight: float  # The Jacobian's entry.
+    partner: int | None = None  # In a product, the other operand's element that the weight is.
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The records that lie between an input `x` and the one output `y` that has a gradient."""
+
+    graph: Graph
+    records: list[Record]
+    x: Tensor
+    y: Tensor
+    position: int | None
+
+    @classmethod
+    def of(cls, graph: Graph, edge: Edge, value: Value) -> Self | None:
+        part = edge.head.part
+        outputs = [y for y in edge.head.values if y.key in graph.gradients]
+        if part is None or len(outputs) != 1 or part.size > _MOST_RULES:
+            return None
+        records = graph.records[part.start : part.stop]
+        crossing = cls(graph, records, value.data, outputs[0].data, edge.position)
+        if edge.position is None:
+            return crossing
+        with unobserved():  # In x * x, each edge has a derivative of its own.
+            return crossing._with_x(+value.data)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.position is not None and self.records[0].op.family == "elementwise"
+
+    @property
+    def partner(self) -> int | None:
+        """The position of the other operand, if this is a product of two arrays."""
+        record = self.records[0]
+        if self.position is None or record.op.family != "bilinear" or len(record.inputs) != 2:
+            return None
+        return None if is_number(record.inputs[1 - self.position]) else 1 - self.position
+
+    def derivative(self) -> Array | None:
+        """The factor that multiplies the upstream gradient, if the Jacobian is that simple."""
+        if not self.is_elementwise and (self.x.shape or self.y.shape):
+            return None
+        if not self.is_elementwise and (is_parallel(self.x) or is_parallel(self.y)):
+            return None
+        with unobserved():
+            ones = in_form_of(self.y, None) + 1
+            if self.x.shape == self.y.shape:
+                return self._pull(ones)
+            return self._with_x(np.broadcast_to(self.x, self.y.shape))._pull(ones)  # type: ignore[arg-type]
+
+    def feeds(self) -> list[list[Term]] | None:
+        """For each element of x, the terms that add up to its contribution. For small arrays."""
+        sizes = (self.x.size, self.y.size)
+        if min(sizes) == 0 or max(sizes) > _MOST_ELEMENTS or not (self.x.shape or self.y.shape):
+            return None
+        if is_parallel(self.x) or is_parallel(self.y):
+            return None
+        if self.y.size * len(self.records) > _MOST_RULES:
+            return None
+        feeds: list[list[Term]] = [[] for _ in range(self.x.size)]
+        if self.is_elementwise:
+            owners = np.broadcast_to(np.arange(self.x.size).reshape(self.x.shape), self.y.shape)
+            weights = plain(self.derivative()).ravel().tolist()
+            for j, i in enumerate(owners.ravel().tolist()):
+                feeds[i].append(Term(j, weights[j]))
+            return feeds
+        jacobian = self.jacobian()
+        partners = self._partners()
+        for j, i in np.argwhere(jacobian if partners is None else partners).tolist():
+            partner = None if partners is None else int(partners[j, i]) - 1
+            feeds[i].append(Term(j, float(jacobian[j, i]), partner))
+        return feeds
+
+    def jacobian(self) -> np.ndarray:
+        """A row for each element of y, and a column for each element of x."""
+        seeds = np.eye(self.y.size, dtype=self.y.dtype).reshape(-1, *self.y.shape)
+        return np.stack([plain(self._pull(seed)).ravel() for seed in seeds])
+
+    def _partners(self) -> np.ndarray | None:
+        """With 1, 2, 3... as the other operand, a product's Jacobian names that one's elements."""
+        if self.partner is None:
+            return None
+        shape = self.records[0].inputs[self.partner].shape
+        counts = self._with_input(self.partner, np.ones(shape)).jacobian()
+        if not np.isin(counts, (0, 1)).all():
+            return None
+        numbered = np.arange(1.0, np.prod(shape) + 1).reshape(shape)
+        return self._with_input(self.partner, numbered).jacobian()
+
+    def _pull(self, upstream: Array) -> Array:
+        overrides = self.graph.tape.registry.overrides
+        gradients = {self.y.serial: upstream}
+        with unobserved(), np.errstate(all="ignore"):
+            needed = descendants(self.records, [self.x.serial], overrides)
+            sweep(reversed(self.records), gradients, needed, (), overrides)
+        return gradients.get(self.x.serial, np.zeros(self.x.shape))
+
+    def _with_x(self, x: Tensor) -> Self:
+        assert self.position is not None
+        return replace(self._with_input(self.position, x), x=x)
+
+    def _with_input(self, position: int, x: Array) -> Self:
+        (record,) = self.records
+        inputs = (*record.inputs[:position], x, *record.inputs[position + 1 :])
+        return replace(self, records=[record._replace(inputs=inputs)])
+
+
+def kink_at(record: Record) -> str | None:
+    """The convention that the op's rule follows, if any element lies at a kink or a tie."""
+    kink = record.op.kink
+    if kink is None:
+        return None
+    lanes = max(len(getattr(x, "components", [x])) for x in record.inputs)
+
+    def on_lane(x: Array, lane: int) -> Array:
+        if type(x) is tuple:
+            return tuple(on_lane(part, lane) for part in x)
+        return x if is_number(x) else replicas(x)[lane if is_parallel(x) else 0]
+
+    for lane in range(lanes):
+        with np.errstate(all="ignore"):
+            arguments = on_lane((record.output, *record.inputs), lane)
+            if np.any(kink.where(*arguments, **record.attr_values)):
+                return kink.convention
+    return None
