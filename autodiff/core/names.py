@@ -7,6 +7,7 @@ import linecache
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -144,8 +145,9 @@ def _spelling(node: ast.expr) -> str | None:
 
 def _node_at(site: Site) -> ast.AST | None:
     line, end_line, column, end_column = site.position
-    filename = site.call.code.co_filename
-    ending_here = _nodes_by_end(site.call.code, filename).get((end_line, end_column), [])
+    ending_here = _nodes_by_end(site.call.code, site.call.code.co_filename).get(
+        (end_line, end_column), []
+    )
     for node in ending_here:
         if (node.lineno, node.col_offset) == (line, column):
             return node  # type: ignore[no-any-return]
@@ -155,22 +157,28 @@ def _node_at(site: Site) -> ast.AST | None:
 
 
 @lru_cache(maxsize=512)
-def _nodes_by_end(code: object, filename: str) -> dict[Any, list[Any]]:
-    """Cached per code object, so that a file which is edited and run again is read again."""
-    return _parse("".join(linecache.getlines(filename)))
+def _nodes_by_end(code: CodeType, filename: str) -> dict[Any, list[Any]]:
+    """The expressions of one function or cell, each knowing its parent, by where they end."""
+    lines = {line for _, _, line in code.co_lines() if line}
+    nodes: dict[Any, list[Any]] = {}
+    pending = [_parse("".join(linecache.getlines(filename)))]
+    while pending:
+        parent = pending.pop()
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.stmt) and lines.isdisjoint(
+                range(node.lineno, (node.end_lineno or 0) + 1)
+            ):
+                continue
+            if isinstance(node, (ast.expr, ast.AugAssign, ast.For)):
+                node.parent = parent  # type: ignore[union-attr]
+                nodes.setdefault((node.end_lineno, node.end_col_offset), []).append(node)
+            pending.append(node)
+    return nodes
 
 
 @lru_cache(maxsize=64)
-def _parse(source: str) -> dict[Any, list[Any]]:
+def _parse(source: str) -> ast.AST:
     try:
-        tree = ast.parse(source)
+        return ast.parse(source)
     except (SyntaxError, ValueError):
-        return {}
-    nodes: dict[Any, list[Any]] = {}
-    for parent in ast.walk(tree):
-        for node in ast.iter_child_nodes(parent):
-            if isinstance(node, (ast.expr, ast.stmt)):
-                node.parent = parent  # type: ignore[union-attr]
-            if isinstance(node, (ast.expr, ast.AugAssign, ast.For)):
-                nodes.setdefault((node.end_lineno, node.end_col_offset), []).append(node)
-    return nodes
+        return ast.Module([], [])

@@ -60,37 +60,35 @@ def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int,
     roots = [x for x in operands if getattr(x, "serial", None) not in results]
     reached = descendants(tape.entries, [source.serial], {})
     exits = [read for read in tape.exits if read[0].serial in reached]
+    outsiders = [x for x in roots if _was_computed(x) and x.serial > source.serial]
+    is_rebound = any(names.get(serial) == name for serial in behind)
 
     # A read may be only for printing. One whose value came back as a constant is not.
     for tensor, how, site in exits[:20]:
         if any(_same_value(tensor, x) for x in roots):
             reason = f"its value left the tape through {how}{site.where}"
             return Gap("left_tape", reason, "Keep it a tensor.", site, tensor)
-    if source.serial in tape._passed_over and not exits:
+    if source.serial in tape._passed_over:
         return Gap("unwatched", "it was used before the tape began to watch it", watch)
-    if not exits and results.isdisjoint(y.serial for y in targets):
-        reason = "the target was not computed on this tape"
-        return Gap("outside_tape", reason, "Move that work into its `with` block.")
-    if not ancestors(tape.entries, [source]).isdisjoint(y.serial for y in targets):
-        if any(names.get(serial) == name for serial in behind):
-            return _rebound(name)
+    if not is_rebound and any(y.serial in ancestors(tape.entries, [source]) for y in targets):
         reason = f"it is the other way round, and {name} was computed from the target"
         return Gap("swapped", reason, "Give the target first and the source second.")
-    if any(names.get(serial) == name for serial in behind) and _has_no_birth(source):
-        return _rebound(name)
-    if exits:
-        tensor, how, site = exits[0]
+    is_unrecorded = all(y.serial not in results and _was_computed(y) for y in targets)
+    if is_unrecorded and (tape.watch_all or not exits):
+        reason = "the target was not computed on this tape"
+        return Gap("outside_tape", reason, "Move that work into its `with` block.")
+    if is_rebound and not any(names.get(x.serial) == name for x in outsiders):
+        reason = f"the target was computed from another tensor that was also called {name}"
+        return Gap("rebound", reason, "Rebinding a name makes a new tensor: use two names.")
+    for tensor, how, site in exits:
         reason = f"its value left the tape through {how}{site.where}"
         repair = "If the target was computed from that value, keep it a tensor."
         return Gap("left_tape", reason, repair, site, tensor)
-    for x in roots:
-        if _has_no_birth(x) and x.dtype.kind == "f" and x.serial > source.serial:
-            outsider = names.get(x.serial, "a tensor")
-            reason = f"the target uses {outsider}, which was computed outside the tape"
-            repair = f"If it came from {name}, move that work into the `with` block."
-            return Gap("outside_tape", reason, repair, _first_use(used, x), x)
-    if any(names.get(serial) == name for serial in behind):
-        return _rebound(name)
+    for x in outsiders:
+        outsider = names.get(x.serial, "a tensor")
+        reason = f"the target uses {outsider}, which was computed outside the tape"
+        repair = f"If it came from {name}, move that work into the `with` block."
+        return Gap("outside_tape", reason, repair, _first_use(used, x), x)
     if len(reached) == 1 and source.serial not in results:
         repair = "Compute the target from this very tensor, inside the `with` block."
         return Gap("unused", "no recorded op uses it", repair)
@@ -98,13 +96,9 @@ def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int,
     return Gap("unused", "the target was not computed from it", repair)
 
 
-def _rebound(name: str) -> Gap:
-    reason = f"the target was computed from another tensor that was also called {name}"
-    return Gap("rebound", reason, "Rebinding a name makes a new tensor: give each its own name.")
-
-
-def _has_no_birth(x: Any) -> bool:
-    return isinstance(x, Tensor) and not hasattr(x, "_birth")
+def _was_computed(x: Any) -> bool:
+    """Whether this is a float tensor that came from an op, and not from `ad.tensor`."""
+    return isinstance(x, Tensor) and x.dtype.kind == "f" and not hasattr(x, "_birth")
 
 
 def _same_value(tensor: Tensor, other: Any) -> bool:
