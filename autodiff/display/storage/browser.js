@@ -116,7 +116,7 @@ function detailPane(detail, steps) {
   }
   if (detail.trend.length > 1) {
     const trend = trendChart(detail.trend, detail.step, steps);
-    charts.append(html("div", {}, heading("Over the run: mean, ± std and range"), trend));
+    charts.append(html("div", {}, heading("Mean, ± std and range"), trend));
   }
   return [...title, statisticsFigures(detail), charts, heatMap(detail)];
 }
@@ -195,9 +195,7 @@ function render({ model, el }) {
   const table = html("table", {}, html("thead", {}, row("th", ["Tensor", "Shape", "Dtype", "Size"])), rows);
   const list = html("div", { class: "ads-list" }, filter, html("div", { class: "ads-scroll" }, table), overflow);
   el.append(
-    html(
-      "div",
-      { class: "ads" },
+    panel(
       html("div", { class: "ads-title" }, title, totals),
       metadata,
       run.element,

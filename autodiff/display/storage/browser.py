@@ -1,7 +1,6 @@
 """A widget that browses a checkpoint's tensors, and scrubs through a training run."""
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict
@@ -20,6 +19,7 @@ from autodiff.checkpoint.reader import Location
 from autodiff.checkpoint.summary import format_shape, shorten, totals
 from autodiff.display.storage import tensor_view
 from autodiff.display.storage.assets import bundle
+from autodiff.display.storage.ordering import counting_order
 from autodiff.display.storage.tensor_view import Statistics
 from cache import CachingFileSystem, NotFoundError
 from cache.errors import redact
@@ -143,9 +143,6 @@ def browse(
 
 
 def _checkpoints_in(folder: Path) -> list[Path]:
-    def counting_order(path: Path) -> list[int | str]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
-
     files = [path for path in folder.iterdir() if not path.name.startswith(".")]
     indexes = [path for path in files if path.name.endswith(".safetensors.index.json")]
     found = indexes or [path for path in files if path.suffix in (".safetensors", ".npz", ".npy")]

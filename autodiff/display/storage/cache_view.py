@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from autodiff.display.storage.ordering import counting_order
 from cache import Read, Snapshot, Stats, replay
 from cache.errors import redact
 from cache.spans import block_range
@@ -25,7 +26,7 @@ def describe(snapshot: Snapshot, block_size: int, max_bytes: int) -> dict[str, A
     names = list(dict.fromkeys([*(read.name for read in asked[-1:]), *ranks]))
     files = [
         _file_strip(name, sizes.get(name), ranks.get(name, {}), asked[-1:], block_size)
-        for name in sorted(names[:MOST_FILES], key=str)
+        for name in sorted(names[:MOST_FILES], key=counting_order)
     ]
     return {
         **_counters(snapshot.stats),

@@ -17,6 +17,12 @@ function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+// Keys stay inside, or JupyterLab would take the arrows from the sliders.
+function panel(...children) {
+  const keepKeys = { "data-lm-suppress-shortcuts": "true", onkeydown: (event) => event.stopPropagation() };
+  return html("div", { class: "ads", ...keepKeys }, ...children);
+}
+
 function figure(label, value, kind = "") {
   return html("div", { class: `ads-figure ${kind}` }, html("b", {}, value), html("span", {}, label));
 }

@@ -172,7 +172,7 @@ function render({ model, el }) {
   }
 
   const whatIf = html("div", {}, heading("Replay with other settings"), blockSize.element, budget.element, replay);
-  el.append(html("div", { class: "ads" }, live, html("div", { class: "ads-columns ads-halves" }, reads, whatIf)));
+  el.append(panel(live, html("div", { class: "ads-columns ads-halves" }, reads, whatIf)));
   return paintOnChange(model, [
     ["live", paintLive],
     ["replayed", () => replay.replaceChildren(...replayPane(model.get("replayed")))],

@@ -92,6 +92,14 @@ def test_a_damaged_step_shows_its_error_and_the_rest_work(page, run):
 
 
 @pytest.mark.browser
+def test_arrow_keys_scrub_in_a_page_that_wants_them_too(page, run):
+    mount(page, browse(run))
+    page.evaluate("document.body.addEventListener('keydown', (event) => event.preventDefault())")
+    page.get_by_label("Checkpoint").press("ArrowRight")
+    expect(figure(page, "max")).to_have_text("4")
+
+
+@pytest.mark.browser
 def test_themes(page, run):
     mount(page, browse(run))
     panel = page.locator(".ads")
