@@ -46,7 +46,7 @@ def variable_names(tape: Tape, also: Iterable[Tensor] = ()) -> dict[int, str]:
                 if name and isinstance(x, (Tensor, np.ndarray)) and key_of(x) not in results:
                     names.setdefault(key_of(x), name)
         for record in [last] if is_one_call or _calls_sum(site) else run:
-            several = isinstance(record.output, tuple)
+            several = len(record.outputs) > 1
             for position, y in enumerate(record.outputs):
                 if name := _assigned_name(site, (position,) if several else ()):
                     names[y.serial] = name
@@ -129,6 +129,10 @@ def _operand_names(site: Site, record: Record) -> list[str | None]:
                 operands = [owner, *args]
     if any(isinstance(operand, ast.Starred) for operand in operands):
         return []
+    composed = record.site.library_call if record.site else None
+    if composed and composed.code.co_name not in (record.op.label, "dot"):
+        # Our function may have added operands of its own, as np.tril adds a mask.
+        operands = operands[:1] if isinstance(record.inputs[0], Tensor) else []
     return [_spelling(operand) for operand in operands]
 
 

@@ -67,7 +67,8 @@ class Sums:
         """In place, this takes time for the indexed elements only."""
         total = self.gradients.get(x.serial)
         if x.serial not in self.buffers:
-            if not self.in_place or isinstance(total, Tensor) or isinstance(part.values, Tensor):
+            is_plain = not isinstance(total, Tensor) and not isinstance(part.values, Tensor)
+            if not (self.in_place and is_plain and x.ndim):
                 base = np.zeros(x.shape, x.dtype) if total is None else total
                 return At(base, part.index).add(part.values)
             total = np.zeros(x.shape, x.dtype) if total is None else np.array(total, order="C")

@@ -18,7 +18,7 @@ from autodiff.core.rules import FLAT
 from autodiff.core.sites import CallTracker, Site
 from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import descendants, sweep
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, matching, rebuild
 from autodiff.core.unconnected import ancestors, why_unconnected
 
@@ -44,6 +44,7 @@ class Tape(Recorder):
         self.seed: Tree = None
         self.exits: list[tuple[Tensor, str, Site]] = []  # Uses of .item() and .numpy().
         self.recorded_steps: list[Step] = []  # Of the backward sweeps that ran on this tape.
+        self.opened_at = 0  # A tensor with a lower serial number is older than the recording.
         self._calls = CallTracker()
         # The sets hold serial numbers.
         self._watched: set[int] = set()  # With all that was computed from them.
@@ -135,6 +136,7 @@ class Tape(Recorder):
 
     def __enter__(self) -> Self:
         super().__enter__()
+        self.opened_at = self.opened_at or next_serial()
         self._calls.start(_get_frame(1))
         return self
 

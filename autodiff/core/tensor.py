@@ -57,6 +57,13 @@ def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
     return method
 
 
+def _hint(advice: str) -> Any:
+    def missing(self: Tensor) -> None:
+        raise AttributeError(advice)
+
+    return property(missing)
+
+
 class Tensor:
     """An immutable array that tapes can follow. Make one with `ad.tensor`."""
 
@@ -171,6 +178,12 @@ class Tensor:
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         return interop.call_function(np.astype, (self, dtype), {})
+
+    grad = backward = _hint(
+        "Tensors store no gradient. Write tape.gradient(y, x) or ad.grad(f)(x)."
+    )
+    detach = _hint("Write ad.stop_gradient(t) for t.detach().")
+    sort = _hint("A tensor cannot be sorted in place. Write t = np.sort(t).")
 
     __array_ufunc__ = interop.array_ufunc
 

@@ -6,9 +6,7 @@ gradient through `backward` straight to the arguments.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import wraps
-from types import CellType
 from typing import Any
 
 import numpy as np
@@ -27,6 +25,7 @@ from autodiff.ops.define import declare
 from autodiff.ops.families import map_all
 from autodiff.transforms.arguments import Transformed
 from autodiff.transforms.batching import Batched, Batching, Level, Mapped
+from autodiff.transforms.closures import Snapshot
 
 
 def custom_gradient(f: Transformed) -> Transformed:
@@ -90,19 +89,23 @@ class _Backward:
     """The user's `backward`, made to take and give flat lists."""
 
     def __init__(self, name: str, backward: Transformed, args: Tree, value: Tree) -> None:
-        self.name, self.backward, self.args, self.value = name, backward, args, value
-        self.result_cells = [
-            (cell, position)
-            for cell, position in _cells_holding(leaves(value), backward)
-            if not any(cell.cell_contents is x for x in leaves(args))
-        ]
+        self.name, self.args, self.value = name, args, value
+        self.snapshot = Snapshot(backward)
+        results = {id(y): position for position, y in enumerate(leaves(value))}
+        self.result_variables = {
+            variable: results[id(x)]
+            for variable, x in self.snapshot.variables.items()
+            if id(x) in results and hasattr(x, "shape") and not any(x is a for a in leaves(args))
+        }
 
     def __call__(self, upstream: Sequence[Tensor], outputs: Sequence[Array]) -> list[Array]:
         # Where `backward` uses the result, as in `g * y`, that has the custom derivative too.
-        for cell, position in self.result_cells:
-            if isinstance(outputs[position], Tensor):
-                cell.cell_contents = outputs[position]
-        returned = self.backward(rebuild(self.value, upstream))
+        results = {
+            variable: outputs[position]
+            for variable, position in self.result_variables.items()
+            if isinstance(outputs[position], Tensor)
+        }
+        returned = self.snapshot.restored(results)(rebuild(self.value, upstream))
         if len(self.args) == 1 and isinstance(self.args[0], (tuple, list)):
             is_wrapped = isinstance(returned, tuple) and len(returned) == 1 != len(self.args[0])
             returned = returned if is_wrapped else (returned,)
@@ -185,14 +188,3 @@ def _value_and_backward(name: str, returned: Any) -> tuple[Tree, Callable[..., A
     if not isinstance(returned, tuple) or len(returned) != 2 or not callable(returned[1]):
         raise InputError(f"Under custom_gradient, {name} must return (value, backward).")
     return returned
-
-
-def _cells_holding(values: list[Any], backward: Any) -> list[tuple[CellType, int]]:
-    """The variables of `backward`'s closure that hold one of `values`, each with its position."""
-    found = []
-    for cell in getattr(backward, "__closure__", None) or ():
-        with suppress(ValueError):  # An empty cell.
-            held = cell.cell_contents
-            if isinstance(held, (Tensor, np.ndarray, np.floating)):
-                found += [(cell, i) for i, value in enumerate(values) if value is held]
-    return found

@@ -66,3 +66,11 @@ def test_code_without_source_has_no_names():
     scope = {"ad": ad}
     exec("x = ad.tensor(1.0)\nwith ad.Tape() as tape:\n    y = x * x", scope)
     assert variable_names(scope["tape"]) == {}
+
+
+def test_operands_that_our_functions_add_get_no_name():
+    matrix, times = ad.tensor(np.ones((2, 2))), 2
+    with ad.Tape() as tape:
+        np.tril(matrix)
+        np.repeat(matrix, times, axis=0)
+    assert set(variable_names(tape).values()) == {"matrix"}

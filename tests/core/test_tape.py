@@ -1,4 +1,5 @@
 import gc
+import itertools
 import weakref
 
 import numpy as np
@@ -170,3 +171,9 @@ def test_scattered_and_dense_contributions_add_without_touching_the_seed():
         y = x[0] + x[[1, 1, 2]] + x + x + x
     assert tape.gradient(y, x, seed=seed).tolist() == [9, 9, 12]
     assert seed.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
+def test_every_kind_of_contribution_to_a_scalar_adds_in_any_order(order):
+    uses = [lambda x: x[None][0], lambda x: x[...], lambda x: x * 1, lambda x: np.where(True, x, 0)]
+    assert ad.grad(lambda x: sum(uses[i](x) for i in order * 2))(1.0) == 8

@@ -107,3 +107,26 @@ def test_forward_mode_refuses_a_backward_that_takes_its_gradient_off_the_tape():
     assert ad.grad(f)(1.0) == 2
     with pytest.raises(ad.RuleError, match=r"\.numpy\(\)"):
         ad.jvp(f, (1.0,), (1.0,))
+
+
+SCALE = np.array(2.0)
+
+
+def test_backward_sees_its_variables_as_they_were(monkeypatch):
+    calls = 0
+
+    def f(x):
+        buffer = np.zeros(())
+        for step in 3.0, 5.0:
+            buffer[...] = step
+
+            def backward(g):
+                nonlocal calls
+                calls += 1
+                return g * buffer * step * SCALE  # noqa: B023
+
+            x = ad.custom_gradient(lambda x: (x, backward))(x)
+        monkeypatch.setitem(globals(), "SCALE", np.array(0.0))
+        return x
+
+    assert (ad.grad(f)(1.0), calls) == (18 * 50, 2)
