@@ -1,0 +1,68 @@
+"""One cause of a troubled gradient, and the words for the place where it acts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autodiff.core.record import Record
+from autodiff.core.tensor import Tensor
+from autodiff.insight.tutor.graph import Graph, Quote, quote
+from autodiff.insight.tutor.names import op_label
+from autodiff.insight.tutor.numbers import Index, number, value_of
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    message: str
+    repair: str = ""
+    quote: Quote | None = None
+    op: str | None = None
+    element: Index | None = None  # Of the op's result.
+    serial: int | None = None  # Of the tensor to mark on the graph.
+    phase: str = "backward"
+
+
+def finding_at(
+    record: Record,
+    cause: str,
+    message: str,
+    repair: str,
+    element: Index | None = None,
+    phase: str = "backward",
+) -> Finding:
+    serial = record.outputs[0].serial
+    return Finding(
+        cause, message, repair, quote(record.site), record.op.name, element, serial, phase
+    )
+
+
+def operand_index(index: Index, shape: tuple[int, ...]) -> Index:
+    """The element of an operand that was broadcast to this element of the result."""
+    trailing = index[len(index) - len(shape) :]
+    return tuple(i if size > 1 else 0 for i, size in zip(trailing, shape, strict=True))
+
+
+def operands_at(record: Record, index: Index) -> list[float]:
+    values = map(value_of, record.inputs)
+    return [float(value[operand_index(index, value.shape)]) for value in values]
+
+
+def arithmetic(graph: Graph, record: Record, index: Index) -> str:
+    """One element of an op with its numbers, as in "`log(0) = -inf`, from `p[2]`"."""
+    y = record.outputs[0]
+    result = number(value_of(y)[index])
+    if record.op.family != "elementwise":
+        return f"`{graph.names.element(y, index)} = {result}`"
+    operands = [number(operand) for operand in operands_at(record, index)]
+    if record.op.symbol and len(operands) == 2:
+        bracketed = [f"({text})" if text.startswith("-") else text for text in operands]
+        formula = f" {record.op.symbol} ".join(bracketed)
+    else:
+        formula = f"{op_label(record)}({', '.join(operands)})"
+    origins = dict.fromkeys(
+        f"`{graph.names.element(x, operand_index(index, x.shape))}`"
+        for x in record.inputs
+        if isinstance(x, Tensor) and x.dtype != np.bool_
+    )
+    return f"`{formula} = {result}`" + (f" (from {' and '.join(origins)})" if origins else "")

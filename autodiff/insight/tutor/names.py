@@ -1,0 +1,116 @@
+"""What to call each tensor in a report, and which tensor a learner means by a name."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from autodiff.core.errors import InputError, suggest
+from autodiff.core.names import key_of, variable_names
+from autodiff.core.record import Record, as_tuple
+from autodiff.core.standin import Recomputable
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.insight.backward import default_target
+from autodiff.insight.graph import Graph, Value
+from autodiff.insight.tutor.numbers import Index, number, subscript, value_of
+
+_LONGEST_EXPRESSION = 36
+_PLAIN_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁽", "0123456789#", "⁾")
+
+
+def op_label(record: Record) -> str:
+    is_custom = record.op.name == "CustomGradient"
+    return str(record.attr_values["name"]) if is_custom else record.op.label
+
+
+def require_values(tape: Tape) -> None:
+    for _, _, _, output, _, _ in tape.entries:
+        if type(as_tuple(output)[0]) not in (Tensor, Recomputable):
+            raise InputError(
+                "This tape holds parallel or batched tensors, which have no single value to "
+                "examine. Record the work of one replica, or of one example, by itself."
+            )
+
+
+class Names:
+    """The names in the pictures, but an unnamed result goes by the expression that made it."""
+
+    def __init__(self, tape: Tape, also: Sequence[Tensor] = ()) -> None:
+        require_values(tape)
+        self.tape, self.also = tape, also
+
+    @cached_property
+    def values(self) -> dict[int, Value]:
+        values = {}
+        if len(self.tape):
+            graph = Graph(self.tape, differentiate=False)
+            values = graph.values | {s: found for s in graph.aliases if (found := graph.find(s))}
+        strangers = [x for x in self.also if x.serial not in values]
+        given = variable_names(Tape(), strangers)
+        for x in strangers:
+            name = given.get(x.serial, "")
+            values[x.serial] = Value(x.serial, x, "input", name=name, is_named=bool(name))
+        return values
+
+    def variable(self, x: Array) -> str | None:
+        """The learner's own name for a tensor or an array, if it has one."""
+        value = self.values.get(key_of(x))
+        return value.name if value and value.is_named else None
+
+    def __call__(self, x: Array) -> str:
+        if name := self.variable(x):
+            return name
+        record = self._producers.get(key_of(x))
+        if record is None and not getattr(x, "shape", ()) and not isinstance(x, Tensor):
+            return number(value_of(x))
+        site = record.site if record else None
+        span = site.span if site and not site.call.in_library else None
+        if span and len(span.text) <= _LONGEST_EXPRESSION and "\n" not in span.text:
+            return span.text
+        if record is not None:
+            return f"{op_label(record)}(…)"
+        value = self.values.get(key_of(x))
+        return value.name if value and value.name else "the source"
+
+    def element(self, x: Array, index: Index) -> str:
+        name = self(x)
+        is_compound = " " in re.sub(r"\(.*\)|\[.*\]", "", name) or name.startswith("-")
+        return (f"({name})" if index and is_compound else name) + subscript(index)
+
+    def find(self, key: Any) -> Any:
+        """What a name stands for. `h#2` means `h⁽²⁾`, and `dx` means `x` unless there is a `dx`."""
+        if not isinstance(key, str):
+            return key
+        known = {v.name.translate(_PLAIN_DIGITS): v for v in self.values.values() if v.name}
+        typed = key.translate(_PLAIN_DIGITS)
+        for name in (typed, typed.removeprefix("d")):
+            sharers = [other for other in known if other.startswith(f"{name}#")]
+            tensors = [known[other].data for other in sharers if known[other].kind != "constant"]
+            if len(tensors) == 1:  # The others are plain arrays, which have no gradient.
+                return tensors[0]
+            if sharers:
+                raise InputError(
+                    f"{len(sharers)} tensors on this tape are called {name}. Say which, from "
+                    f'"{sharers[0]}" to "{sharers[-1]}", or give the tensor itself.'
+                )
+            if name in known:
+                return known[name].data
+        listed = ", ".join([name for name, v in known.items() if v.is_named][:30])
+        raise InputError(
+            f"No tensor on this tape is called {key!r}.{suggest(key, known)} "
+            f"Its names: {listed or 'none that its source shows'}. You can give the tensor itself."
+        )
+
+    def target(self, given: Tree) -> Tree:
+        """The target that is meant. If it is the last one differentiated, it keeps its seed."""
+        if given is None:
+            return default_target(self.tape)
+        found = tree_map(self.find, given)
+        serials = [list(map(key_of, leaves(tree))) for tree in (found, self.tape.target)]
+        return self.tape.target if serials[0] == serials[1] else found
+
+    @cached_property
+    def _producers(self) -> dict[int, Record]:
+        return {y.serial: record for record in self.tape for y in record.outputs}

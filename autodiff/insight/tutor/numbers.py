@@ -1,0 +1,89 @@
+"""Looking at arrays, and putting what is seen into words."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.tensor import Array, Tensor
+
+Index = tuple[int, ...]
+
+
+def value_of(x: Array) -> np.ndarray:
+    return np.asarray(x._value if isinstance(x, Tensor) else x)
+
+
+def is_blank(answer: Any) -> bool:
+    """Whether an exercise's placeholder is still there."""
+    return answer is None or answer is Ellipsis
+
+
+def largest(array: Array) -> float:
+    """The size of a gradient: its largest magnitude."""
+    if isinstance(array, float):
+        return abs(float(array))
+    return float(np.abs(array).max(initial=0))
+
+
+def anywhere(mask: Array) -> bool:
+    """`mask.any()`, which on a NumPy scalar is many times slower than this."""
+    return bool(mask.any() if mask.ndim else mask)
+
+
+def first_true(mask: Array) -> Index:
+    return peak_of(np.asarray(mask, float))
+
+
+def peak_of(array: Array) -> Index:
+    """The index of the largest magnitude, or of the first NaN."""
+    return tuple(int(i) for i in np.unravel_index(np.argmax(np.abs(array)), np.shape(array)))
+
+
+def only(index: Index, shape: tuple[int, ...]) -> np.ndarray:
+    """A mask that picks one element."""
+    mask = np.zeros(shape, bool)
+    mask[index] = True
+    return mask
+
+
+def halve(suspects: Array, holds_one: Callable[[Array], bool]) -> Index:
+    """Narrow a mask down to one element, given a test of whether a mask holds a guilty one."""
+    while len(places := np.flatnonzero(suspects)) > 1:
+        half = np.zeros(suspects.shape, bool)
+        half.flat[places[: len(places) // 2]] = True
+        suspects = half if holds_one(half) else suspects & ~half
+    return first_true(suspects)
+
+
+def number(value: Any, digits: int = 4) -> str:
+    value = float(value) + 0.0  # Turns -0.0 into 0.0.
+    return "NaN" if math.isnan(value) else f"{value:.{digits}g}"
+
+
+def pair(a: Any, b: Any) -> tuple[str, str]:
+    """Two numbers, with enough digits to tell them apart."""
+    digits = next((d for d in range(4, 17) if number(a, d) != number(b, d)), 4)
+    return number(a, digits), number(b, digits)
+
+
+def brief(array: Array) -> str:
+    """A value in a few characters."""
+    array = value_of(array)
+    if array.ndim == 0:
+        return number(array)
+    shown = ", ".join(number(element) for element in array.flat[: 4 if array.size <= 4 else 3])
+    shown += ", …" if array.size > 4 else ""
+    is_whole = array.ndim == 1 and array.size <= 4
+    return f"[{shown}]" if is_whole else f"[{shown}] of shape {array.shape}"
+
+
+def subscript(index: Index) -> str:
+    return f"[{', '.join(map(str, index))}]" if index else ""
+
+
+def counted(count: int, noun: str) -> str:
+    if count >= 10**9:
+        return f"about 10^{round(math.log10(count))} {noun}s"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

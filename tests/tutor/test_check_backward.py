@@ -1,0 +1,160 @@
+"""Gradients derived by hand: the right ones pass, and a wrong one is found and its slip named."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import autodiff as ad
+from tests.ops.programs import random_program
+from tests.tutor.slips import KINDS, Learner, score
+
+
+def test_slips_at_random_places_in_random_programs():
+    tally = sum((score(kind, 30) for kind in KINDS), Counter())
+    assert tally["located"] == tally["trials"] == 30 * len(KINDS)
+    assert tally["named"] >= 0.95 * tally["trials"]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_correct_answers_are_never_flagged(dtype):
+    for seed in range(80):
+        program = random_program(seed)
+        tape = ad.record(program.function, *[x.astype(dtype) for x in program.args])
+        report = ad.check_backward(tape, Learner(program).derive())
+        assert report.ok, f"{program.source}\n{report}"
+
+
+def network(dtype=float):
+    """A batch-normalised layer. The gradient of its bias is zero on paper, and noise in floats."""
+    rng = np.random.default_rng(0)
+    x, W, b = (rng.normal(size=shape).astype(dtype) for shape in [(8, 4), (4, 4), (4,)])
+    labels = rng.integers(4, size=8)
+
+    def forward(x, W, b):
+        z = x @ W + b
+        normal = (z - z.mean(axis=0)) / z.std(axis=0)
+        logits = np.tanh(normal)
+        return ad.nn.cross_entropy(logits, labels)
+
+    z = x @ W + b
+    normal = (z - z.mean(axis=0)) / z.std(axis=0)
+    dlogits = (ad.nn.softmax(np.tanh(normal)) - np.eye(4, dtype=dtype)[labels]) / 8
+    dnormal = dlogits / np.cosh(normal) ** 2
+    dz = (dnormal - dnormal.mean(axis=0) - normal * (dnormal * normal).mean(axis=0)) / z.std(axis=0)
+    answers = {"W": x.T @ dz, "b": dz.sum(axis=0), "x": dz @ W.T, "z": dz}
+    return ad.record(forward, x, W, b), answers | {"normal": dnormal, "logits": dlogits}, W
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_fused_derivation_passes_although_it_rounds_differently(dtype):
+    tape, answers, _ = network(dtype)
+    assert ad.check_backward(tape, answers).ok
+    assert ad.check_backward(tape, {"b": np.zeros(4)}).ok
+    assert not ad.check_backward(tape, {"b": np.full(4, 1e-3)}).ok
+
+
+def test_an_error_costs_once_and_a_second_one_is_found_behind_it():
+    tape, answers, W = network()
+    answers = {name: 8 * g for name, g in answers.items()}
+    answers["x"] = answers["z"] @ W
+    report = ad.check_backward(tape, answers)
+    assert (report.first_wrong, report.slip) == ("logits", "factor")
+    assert "8 times" in str(report)
+    assert report.named("wrong") == ["logits", "x"] and report.verdicts["x"].slip == "transpose"
+    assert report.named("inherited") == ["normal", "z", "W"]
+
+
+def test_slips_at_tensors_that_have_no_name():
+    x = np.array([[1.0, 2.0, 4.0], [0.5, -1.0, 3.0]])
+    g = np.cos(x - x.mean(axis=1, keepdims=True))
+    tape = ad.record(lambda x: np.sin(x - x.mean(axis=1, keepdims=True)).sum(), x)
+    for slip, answer in [
+        (None, g - g.mean(axis=1, keepdims=True)),
+        ("sign", g + g.mean(axis=1, keepdims=True)),
+        ("factor", g - g.sum(axis=1, keepdims=True)),
+        ("missing_sum", g - g / 3),
+        ("wrong_axis", g - g.sum(axis=0, keepdims=True) / 3),
+        ("overwrite", g),
+    ]:
+        report = ad.check_backward(tape, {"x": answer})
+        assert (report.ok, report.slip) == (slip is None, slip)
+
+
+def test_other_slips():
+    table, rows, scale = np.ones((3, 2)), np.array([0, 2, 0]), np.arange(6.0).reshape(3, 2)
+    written = np.zeros((3, 2))
+    written[rows] += scale
+    tape = ad.record(lambda table: (table[rows] * scale).sum(), table)
+    assert "np.add.at" in str(ad.check_backward(tape, {"table": written}))
+
+    a, b = np.array([2.0, -3.0]), np.array([5.0, 7.0])
+    assert ad.check_backward(ad.record(lambda a, b: a * b, a, b), {"a": a}).slip == "wrong_operand"
+    tape = ad.record(lambda a: ad.nn.relu(a) * b, a)
+    assert ad.check_backward(tape, {"a": b}).slip == "missing_local"
+    assert ad.check_backward(tape, {"a": [[5.0], [0.0]]}).slip == "shape"
+
+
+def test_it_does_not_guess():
+    tape = ad.record(lambda x: np.sin(x), 1.0)
+    report = ad.check_backward(tape, {"x": 0.123456})
+    assert (report.first_wrong, report.slip) == ("x", None)
+    assert "None of the usual slips" in str(report)
+    assert "cannot tell" in str(ad.check_backward(ad.record(lambda a: a + a, 3.0), {"a": 1}))
+
+
+def test_numbers_from_paper_may_be_rounded():
+    tape = ad.record(lambda x1, x2: np.log(x1) + x1 * x2 - np.sin(x2), 2.0, 5.0)
+    assert ad.check_backward(tape, {"dx1": 5.5, "x2": 1.716, "v1": 1}).ok
+    assert not ad.check_backward(tape, {"x2": 1.72001}).ok
+    assert not ad.check_backward(tape, {"x2": 1.71}).ok
+    assert not ad.check_backward(ad.record(lambda x: x * 1e-9, 1.0), {"x": 0}).ok
+
+
+def test_either_side_of_a_kink_is_right():
+    x = np.array([0.0, 2.0, 2.0])
+    tape = ad.record(lambda x: np.maximum(x, 0).sum() + x.max(), x)
+    for answer in [0.5, 1.5, 1.5], [0, 2, 1], [1, 1, 2]:
+        assert ad.check_backward(tape, {"x": answer}).ok
+    assert not ad.check_backward(tape, {"x": [2, 2, 1]}).ok
+
+
+def test_blanks_are_not_answered_yet():
+    tape = ad.record(lambda a, b: a * b, 2.0, np.array([3.0, 4.0]))
+    for answers in (
+        None,
+        ...,
+        {},
+        {"a": None, "b": ...},
+        {"b": [2, ...]},
+        {"b": np.array([2, None])},
+    ):
+        report = ad.check_backward(tape, answers)
+        assert not report.ok and report.first_wrong is None
+        assert "Not answered yet" in str(report)
+    report = ad.check_backward(tape, {"a": 7, "b": ...})
+    assert not report.ok and "1 of 2 correct so far" in str(report)
+
+
+def test_a_name_that_a_loop_reuses():
+    h = ad.tensor(1.0)
+    with ad.Tape() as tape:
+        for _ in range(2):
+            h = 3 * h
+    assert ad.check_backward(tape, {"h#0": 9, "h⁽¹⁾": 3, h: 1}).ok
+    with pytest.raises(ad.InputError, match='"h#0" to "h#2"'):
+        ad.check_backward(tape, {"h": 1})
+
+
+def test_bad_answers_get_clear_errors():
+    data = np.ones(2)
+    tape = ad.record(lambda logits: logits * data, np.ones(2))
+    for answers, message in [
+        ({"logit": 1}, "Did you mean 'logits'"),
+        ({"logits": "one"}, "must be a number"),
+        ({"data": 1}, "plain array"),
+        ([1, 1], "in a dict"),
+        ({"logits": 1, "dlogits": 1}, "same tensor"),
+    ]:
+        with pytest.raises(ad.InputError, match=message):
+            ad.check_backward(tape, answers)
