@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autodiff.core.record import Record
-from autodiff.core.sites import Site
+from autodiff.core.sites import Call, Site
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import leaves, leaves_with_paths, path_name
 
@@ -32,7 +32,7 @@ def key_of(x: Any) -> int:
 def variable_names(tape: Tape, also: Iterable[Tensor] = ()) -> dict[int, str]:
     """The names that can be found, by `key_of`. A loop gives many tensors the same name."""
     records = tape.records
-    results = {y.serial for record in records for y in record.outputs}
+    seen = {y.serial for record in records for y in record.outputs}
     names: dict[int, str] = {}  # Each kind of evidence overwrites the weaker kinds before it.
 
     # An expression such as np.var(x) may run several ops; the last one is its value.
@@ -42,9 +42,11 @@ def variable_names(tape: Tape, also: Iterable[Tensor] = ()) -> dict[int, str]:
             continue
         is_one_call = site.call is not last.call
         for record in [] if is_one_call and earlier else run:
-            for x, name in zip(record.inputs, _operand_names(site, record), strict=False):
-                if name and isinstance(x, (Tensor, np.ndarray)) and key_of(x) not in results:
-                    names.setdefault(key_of(x), name)
+            for position, x in enumerate(record.inputs):
+                is_new_input = isinstance(x, (Tensor, np.ndarray)) and key_of(x) not in seen
+                if is_new_input and (name := _operand_name(site, record, position)):
+                    names[key_of(x)] = name
+                    seen.add(key_of(x))
         for record in [last] if is_one_call or _calls_sum(site) else run:
             several = len(record.outputs) > 1
             for position, y in enumerate(record.outputs):
@@ -55,11 +57,12 @@ def variable_names(tape: Tape, also: Iterable[Tensor] = ()) -> dict[int, str]:
         if path and isinstance(path[0], str):
             names[source.serial] = path_name("", path)
 
-    used = [x for record in records for x in (*record.inputs, *record.outputs)]
+    used = {x for r in records for x in (*r.inputs, *r.outputs) if isinstance(x, Tensor)}
     for x in [*used, *leaves(tape.sources), *leaves(tape.target), *also]:
-        given, born = getattr(x, "_birth", (None, None))
-        if name := given or (born and _assigned_name(born, ())):
-            names[x.serial] = name
+        if hasattr(x, "_birth"):
+            given, born = x._birth
+            if name := given or (born and _assigned_name(born, ())):
+                names[x.serial] = name
     return names
 
 
@@ -112,8 +115,8 @@ def _unpacked_name(target: ast.expr, path: tuple[int, ...]) -> str | None:
     return path_name(name, path) if name and name != "_" else None
 
 
-def _operand_names(site: Site, record: Record) -> list[str | None]:
-    """How the expression spells the record's inputs, where the two clearly correspond."""
+def _operand_name(site: Site, record: Record, position: int) -> str | None:
+    """How the expression spells one of the record's inputs, where the two clearly correspond."""
     operands: list[ast.expr] = []
     match _node_at(site):
         case ast.BinOp(left=left, right=right) | ast.AugAssign(target=left, value=right):
@@ -128,14 +131,15 @@ def _operand_names(site: Site, record: Record) -> list[str | None]:
             elif hasattr(Tensor, getattr(owner, "parent").attr):  # noqa: B009
                 operands = [owner, *args]
     if any(isinstance(operand, ast.Starred) for operand in operands):
-        return []
+        return None
     composed = record.site.library_call if record.site else None
     if composed and composed.code.co_name not in (record.op.label, "dot"):
         # Our function may have added operands of its own, as np.tril adds a mask.
         operands = operands[:1] if isinstance(record.inputs[0], Tensor) else []
-    return [_spelling(operand) for operand in operands]
+    return _spelling(operands[position]) if position < len(operands) else None
 
 
+@lru_cache(maxsize=4096)
 def _spelling(node: ast.expr) -> str | None:
     match node:
         case ast.Name(id=name) | ast.Subscript(slice=ast.Constant(value=str(name))):
@@ -148,10 +152,13 @@ def _spelling(node: ast.expr) -> str | None:
 
 
 def _node_at(site: Site) -> ast.AST | None:
-    line, end_line, column, end_column = site.position
-    ending_here = _nodes_by_end(site.call.code, site.call.code.co_filename).get(
-        (end_line, end_column), []
-    )
+    return _node_of(site.call.code, site.call.code.co_filename, site.offset)
+
+
+@lru_cache(maxsize=4096)
+def _node_of(code: CodeType, filename: str, offset: int) -> ast.AST | None:
+    line, end_line, column, end_column = Site(Call(code), offset).position
+    ending_here = _nodes_by_end(code, filename).get((end_line, end_column), [])
     for node in ending_here:
         if (node.lineno, node.col_offset) == (line, column):
             return node  # type: ignore[no-any-return]

@@ -7,10 +7,10 @@ import numpy as np
 
 from autodiff.core.dispatch import unobserved
 from autodiff.core.errors import InputError
-from autodiff.core.record import Record, Step
+from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.rules import Scattered
 from autodiff.core.scatter import add_at
-from autodiff.core.standin import Restorer
+from autodiff.core.standin import Recomputable, Restorer
 from autodiff.core.sweep import descendants, sweep
 from autodiff.core.tape import Tape, seeds
 from autodiff.core.tensor import Array, Tensor
@@ -63,6 +63,8 @@ def default_target(tape: Tape) -> Tree:
 
 def restored_records(tape: Tape) -> list[Record]:
     """The tape's records, with the values that `recompute` dropped computed again."""
+    if not any(type(as_tuple(entry[3])[0]) is Recomputable for entry in tape.entries):
+        return tape.records
     restorer = Restorer()
 
     def restore(x: Any) -> Any:
