@@ -36,14 +36,13 @@ def report_on(tape):
 
 
 def time_explain():
-    runs = {}
+    rows = []
     for size, x in ("scalars", 0.5), ("arrays of 32", np.linspace(0.1, 1, 32)):
         for cause, f in PROGRAMS.items():
             tape = ad.record(f, x)
             assert len(tape) >= OPS and ad.explain(tape).cause == cause
-            runs[size, cause or "healthy"] = partial(report_on, tape)
-    seconds = time_in_turn(runs, rounds=3)
-    rows = [[*case, f"{took:.2f} s"] for case, took in seconds.items()]
+            [seconds] = time_in_turn({"explain": partial(report_on, tape)}, rounds=3).values()
+            rows.append([size, cause or "healthy", f"{seconds:.2f} s"])
     print_table([f"Tape of {OPS:,} ops on", "Finding", "explain, with its text"], rows)
 
 

@@ -99,7 +99,8 @@ def test_it_does_not_guess():
     tape = ad.record(lambda x: np.sin(x), 1.0)
     report = ad.check_backward(tape, {"x": 0.123456})
     assert (report.first_wrong, report.slip) == ("x", None)
-    assert "None of the usual slips" in str(report)
+    assert "None of the usual slips" in str(report) and "0.5403" in str(report)
+    assert "0.5403" not in ad.check_backward(tape, {"x": 0.123456}, reveal=False).html
     assert "cannot tell" in str(ad.check_backward(ad.record(lambda a: a + a, 3.0), {"a": 1}))
 
 
@@ -109,6 +110,11 @@ def test_numbers_from_paper_may_be_rounded():
     assert not ad.check_backward(tape, {"x2": 1.72001}).ok
     assert not ad.check_backward(tape, {"x2": 1.71}).ok
     assert not ad.check_backward(ad.record(lambda x: x * 1e-9, 1.0), {"x": 0}).ok
+
+
+def test_an_exact_zero_may_come_out_as_a_crumb():
+    tape = ad.record(lambda x: x * x, 0.0)
+    assert ad.check_backward(tape, {"x": 1e-16}).ok and not ad.check_backward(tape, {"x": 1e-9}).ok
 
 
 def test_either_side_of_a_kink_is_right():

@@ -167,7 +167,7 @@ def test_one_wrong_element_among_many_is_found():
 
     x = rng.normal(size=(100, 100))
     assert ad.check_grad(lambda x: np.sin(x).sum(), x, gradient=np.cos).ok
-    assert ad.check_grad(lambda x: np.sin(x).sum(), x, gradient=gradient).worst.index == (71, 13)
+    assert ad.check_grad(lambda x: np.sin(x).sum(), x, gradient=gradient).worst.element == (71, 13)
 
 
 def test_a_gradient_by_calculus():

@@ -248,6 +248,7 @@ def test_the_error_for_an_unconnected_source_gives_the_same_diagnosis(cause, pro
     with pytest.raises(ad.UnconnectedError) as error:
         tape.gradient(target, source)
     assert report.findings[0].repair in str(error.value)
+    assert ad.explain(tape).cause == cause and ad.explain(tape).html
 
 
 def test_a_read_for_printing_is_only_a_suspect():

@@ -49,13 +49,20 @@ def check_grad(
 
 
 def check_backward(
-    tape: Tape, gradients: Mapping[Any, Any], target: Tree = None, *, rtol: float | None = None
+    tape: Tape,
+    gradients: Mapping[Any, Any],
+    target: Tree = None,
+    *,
+    rtol: float | None = None,
+    reveal: bool = True,
 ) -> BackwardReport:
     """Check gradients derived by hand, given by variable name, and name the likely slip.
 
-    An answer of None or `...` counts as not answered yet.
+    An answer of None or `...` counts as not answered yet. `reveal=False` keeps the right
+    numbers out of the report, for exercises.
     """
-    return BackwardReport(**vars(backward_check.check_backward(tape, gradients, target, rtol)))
+    found = backward_check.check_backward(tape, gradients, target, rtol)
+    return BackwardReport(found.verdicts, reveal)
 
 
 def wrong_sweep(tape: Tape, mistake: str = "overwrite", target: Tree = None) -> WrongSweepReport:

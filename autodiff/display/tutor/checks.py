@@ -1,5 +1,7 @@
 """How the two checks read."""
 
+from dataclasses import dataclass
+
 from autodiff.display.tutor.explanation import finding_blocks
 from autodiff.display.tutor.report import (
     Block,
@@ -39,11 +41,14 @@ _MODES = {"yours": "your gradient", "reverse": "reverse mode", "forward": "forwa
 _MOST_EXPLAINED = 3
 
 
+@dataclass(frozen=True, repr=False)
 class BackwardReport(Report, BackwardCheck):
+    reveal: bool = True
+
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [self._heading()]
         for name in self.named("wrong")[:_MOST_EXPLAINED]:
-            blocks += _verdict_blocks(self.verdicts[name])
+            blocks += _verdict_blocks(self.verdicts[name], self.reveal)
         if len(self.verdicts) > 1 and len(self.named("unanswered")) < len(self.verdicts):
             rows = list(map(_verdict_row, self.verdicts.values()))
             blocks.append(Table(["Verdict", "Gradient of", "Yours", ""], rows))
@@ -69,7 +74,7 @@ class BackwardReport(Report, BackwardCheck):
         return Heading(f"{first} ({correct} of {count} correct)", "bad")
 
 
-def _verdict_blocks(verdict: Verdict) -> list[Block]:
+def _verdict_blocks(verdict: Verdict, reveal: bool) -> list[Block]:
     label = f"In `{verdict.name}`"
     if verdict.slip:
         label = f"Likely slip in `{verdict.name}` ({_SLIPS[verdict.slip]})"
@@ -77,7 +82,7 @@ def _verdict_blocks(verdict: Verdict) -> list[Block]:
     if verdict.quote:
         blocks.append(Source(verdict.quote))
     details = []
-    if verdict.element is not None and verdict.given is not None:
+    if reveal and verdict.element is not None and verdict.given is not None:
         yours, right = pair(verdict.given[verdict.element], verdict.expected[verdict.element])
         place = f"At {subscript(verdict.element)} you" if verdict.element else "You"
         details.append(f"{place} have {yours}, and the tape has {right}.")

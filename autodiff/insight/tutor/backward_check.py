@@ -142,6 +142,11 @@ class _Marker:
         self.rtol = max(1e-6, math.sqrt(eps)) if rtol is None else rtol
         self.accepts_rounding = rtol is None
         self.noise = rounding_noise(graph, eps, trials=3)
+        # An exact zero has no digits to shake, yet another way of computing it may leave a crumb.
+        sizes = {serial: largest(g) for serial, g in graph.gradients.items()}
+        crumb = 16 * eps * max(filter(math.isfinite, sizes.values()), default=0.0)
+        for serial in [serial for serial, size in sizes.items() if size == 0]:
+            self.noise[serial] = max(self.noise[serial], crumb)
         self.references = [graph.gradients, *one_sided(graph)]
         self.answered = {x.serial: name for name, x in tensors.items() if given[name] is not None}
 
@@ -182,7 +187,8 @@ class _Marker:
         return given[()] if given.shape == x.shape else implied
 
     def _is_misshapen(self, name: str) -> bool:
-        return np.shape(self.given[name]) != self.tensors[name].shape
+        given = self.given[name]
+        return given is not None and given.shape != self.tensors[name].shape
 
     def _agrees(self, x: Tensor, given: np.ndarray, expected: Array) -> bool:
         if given.shape != np.shape(expected):

@@ -176,5 +176,7 @@ def _slip_on_tape(
     [verdict] = check.verdicts.values()
     expected = verdict.expected / problem.unit
     allowed = 1e-3 * largest(expected)
-    is_sound = all(abs(expected[probe.index] - probe.numeric) <= allowed for probe in worst.probes)
+    is_sound = all(
+        abs(expected[probe.element] - probe.numeric) <= allowed for probe in worst.probes
+    )
     return verdict.slips[0] if is_sound and verdict.slips else None

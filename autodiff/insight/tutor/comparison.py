@@ -20,7 +20,7 @@ class Probe(NamedTuple):
     """One element of one argument."""
 
     name: str
-    index: Index
+    element: Index
     claimed: float
     numeric: float
     error: float  # Relative.

@@ -51,7 +51,8 @@ def operands_at(record: Record, index: Index) -> list[float]:
 def arithmetic(graph: Graph, record: Record, index: Index) -> str:
     """One element of an op with its numbers, as in "`log(0) = -inf`, from `p[2]`"."""
     y = record.outputs[0]
-    result = number(value_of(y)[index])
+    value = value_of(y)[index]
+    result = str(value) if y.dtype == np.bool_ else number(value)
     if record.op.family != "elementwise":
         return f"`{graph.names.element(y, index)} = {result}`"
     operands = [number(operand) for operand in operands_at(record, index)]
@@ -60,6 +61,7 @@ def arithmetic(graph: Graph, record: Record, index: Index) -> str:
         formula = f" {record.op.symbol} ".join(bracketed)
     else:
         formula = f"{op_label(record)}({', '.join(operands)})"
+    formula = f"({formula})" if y.dtype == np.bool_ and record.op.symbol else formula
     origins = dict.fromkeys(
         f"`{graph.names.element(x, operand_index(index, x.shape))}`"
         for x in record.inputs

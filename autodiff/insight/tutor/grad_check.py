@@ -188,7 +188,7 @@ class _Checker:
         slip, probe = None, worst.worst
         if self.is_engine and probe is not None:
             is_forward = mode == "forward"
-            finding = blame(problem, point, worst.variable, probe.index, probe.step, is_forward)
+            finding = blame(problem, point, worst.variable, probe.element, probe.step, is_forward)
         else:
             finding, slip = blame_by_hand(problem, point, worst, self.theirs(point)[worst.variable])
         if point is not problem.point:

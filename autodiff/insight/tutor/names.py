@@ -62,22 +62,17 @@ class Names:
     def __call__(self, x: Array) -> str:
         if name := self.variable(x):
             return name
-        record = self._producers.get(key_of(x))
-        if record is None and not getattr(x, "shape", ()) and not isinstance(x, Tensor):
+        if key_of(x) in self._positions:
+            return self._expression(self._positions[key_of(x)])
+        if not getattr(x, "shape", ()) and not isinstance(x, Tensor):
             return number(value_of(x))
-        site = record.site if record else None
-        span = site.span if site and not site.call.in_library else None
-        if span and len(span.text) <= _LONGEST_EXPRESSION and "\n" not in span.text:
-            return span.text
-        if record is not None:
-            return f"{op_label(record)}(…)"
         value = self.values.get(key_of(x))
         return value.name if value and value.name else "the source"
 
     def element(self, x: Array, index: Index) -> str:
         name = self(x)
-        is_compound = " " in re.sub(r"\(.*\)|\[.*\]", "", name) or name.startswith("-")
-        return (f"({name})" if index and is_compound else name) + subscript(index)
+        has_operator = re.search(r"[-+*/@%<>]", re.sub(r"\(.*\)|\[.*\]", "", name))
+        return (f"({name})" if index and has_operator else name) + subscript(index)
 
     def find(self, key: Any) -> Any:
         """What a name stands for. `h#2` means `h⁽²⁾`, and `dx` means `x` unless there is a `dx`."""
@@ -111,6 +106,23 @@ class Names:
         serials = [list(map(key_of, leaves(tree))) for tree in (found, self.tape.target)]
         return self.tape.target if serials[0] == serials[1] else found
 
+    def _expression(self, position: int) -> str:
+        record, *following = map(Record._make, self.tape.entries[position : position + 2])
+        site, next_site = record.site, following[0].site if following else None
+        # Of the ops inside a call such as np.var(x), only the last is that expression's value.
+        is_inner = (
+            site
+            and next_site
+            and site.library_call
+            and (site.library_call is next_site.library_call)
+        )
+        if site and not is_inner and not site.learner.call.in_library:
+            span = site.learner.span
+            if span and len(span.text) <= _LONGEST_EXPRESSION and "\n" not in span.text:
+                return span.text
+        return f"{op_label(record)}(…)"
+
     @cached_property
-    def _producers(self) -> dict[int, Record]:
-        return {y.serial: record for record in self.tape for y in record.outputs}
+    def _positions(self) -> dict[int, int]:
+        entries = enumerate(self.tape.entries)
+        return {y.serial: position for position, entry in entries for y in as_tuple(entry[3])}

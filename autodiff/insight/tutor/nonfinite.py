@@ -56,12 +56,15 @@ def trace_value(graph: Graph, x: Array, index: Index) -> Finding:
             return _in_the_kernel(graph, record, index)
         x, index = earlier
     users = [record for record in graph.records if any(a is x for a in record.inputs)]
-    value = number(value_of(x)[index])
-    what = f"`{graph.names.element(x, index)}` is" if graph.names.variable(x) else "An input is"
+    value = value_of(x)[index]
+    what = f"`{graph.names.element(x, index)}`" if graph.names.variable(x) else "An input"
+    repair = "Clean the data, or find the earlier step that made it with `ad.check_numerics`."
+    if value == -np.inf:
+        repair += " If it is a mask, use a finite number such as -1e9."
     return Finding(
         "bad_input",
-        f"{what} {value} before any recorded op touches it.",
-        "Clean the data, or find the earlier step that made it with `ad.check_numerics`.",
+        f"{what} is {number(value)} before any recorded op touches it.",
+        repair,
         quote(users[0].site) if users else None,
         element=index,
         serial=x.serial if isinstance(x, Tensor) else None,
@@ -105,8 +108,8 @@ def _bad_operand(record: Record, index: Index) -> tuple[Array, Index] | None:
             at = operand_index(index, value.shape)
             candidates += [] if np.isfinite(value[at]) else [(x, at)]
         elif not np.isfinite(value).all():
-            at = _feeding(record, position, ~np.isfinite(value), index)
-            candidates += [] if at is None else [(x, at)]
+            feeding = _feeding(record, position, ~np.isfinite(value), index)
+            candidates += [] if feeding is None else [(x, feeding)]
     # An infinity can be meant, as in a mask of -inf. A NaN never is.
     return max(candidates, key=lambda pair: np.isnan(value_of(pair[0])[pair[1]]), default=None)
 

@@ -129,8 +129,8 @@ def sweep_again(
 
 def precision(values: Sequence[Array]) -> float:
     """The rounding error of the coarsest float type among these values."""
-    dtypes = {x.dtype for x in values if hasattr(x, "dtype") and x.dtype.kind == "f"}
-    return max(float(np.finfo(dtype).eps) for dtype in {np.dtype(float), *dtypes})
+    dtypes: set[Any] = {x.dtype for x in values if x is not None and x.dtype.kind == "f"}
+    return max(float(np.finfo(dtype).eps) for dtype in [float, *dtypes])
 
 
 def rounding_noise(graph: Graph, eps: float, trials: int) -> dict[int, float]:

@@ -15,8 +15,8 @@ from autodiff.insight.tutor.poles import POLES
 from autodiff.insight.tutor.zeros import SATURATING, UNSATURATE
 
 _CHAIN_REPAIRS = {
-    "decay": "Keep each factor near 1: scale the initial weights, normalise, add skip connections "
-    "(`h = h + f(h)`), or shorten the chain.",
+    "decay": "Keep each factor near 1: scale the initial weights, normalise, shorten the chain, "
+    "or add skip connections as in `h = h + f(h)`.",
     "growth": "Keep each factor near 1: scale the initial weights down, normalise, clip the "
     "gradient, or shorten the chain.",
 }

@@ -38,6 +38,7 @@ SLIPS = (
     "wrong_operand",
     "missing_local",
 )
+_ABOUT_SUMS = ("missing_sum", "wrong_axis")
 _NEAREST = 48  # How many tensors between two answers are searched.
 _ADD_UP = "Add the terms of all uses, with += and not =."
 _FACTOR_HINT = (
@@ -49,6 +50,7 @@ class Slip(NamedTuple):
     kind: str
     message: str
     record: Record | None = None
+    is_fitted: bool = False  # It took a freely chosen number to fit, which is weaker evidence.
 
 
 def slips_in_value(given: np.ndarray, expected: np.ndarray, agrees: Agrees) -> Iterator[Slip]:
@@ -68,7 +70,8 @@ def slips_in_value(given: np.ndarray, expected: np.ndarray, agrees: Agrees) -> I
             if fits and largest(summed.ravel() - expected.ravel()) <= 1e-4 * largest(expected):
                 yield Slip("missing_sum", f"A sum is missing: add up over {_axes(axes)}.")
     if given.shape == expected.shape and (factor := _factor(given, expected, 0.0, agrees)):
-        yield Slip("factor", f"It is {factor} times the gradient. {_FACTOR_HINT}")
+        message = f"It is {_times(factor)} the gradient. {_FACTOR_HINT}"
+        yield Slip("factor", message, is_fitted=isinstance(factor, float))
 
 
 class Stretch:
@@ -105,7 +108,12 @@ class Stretch:
     def slips(self, given: np.ndarray, expected: np.ndarray, agrees: Agrees) -> list[Slip]:
         """Every kind of slip that would give this answer, the likeliest first."""
         found = list(slips_in_value(given, expected, agrees))
+        by_shape = []
         for slip, tensor, right, mistaken in self._mistakes():
+            if np.shape(mistaken) == given.shape != self.x.shape and slip.kind in _ABOUT_SUMS:
+                by_shape.append(
+                    slip._replace(message=f"{slip.message} (Going by its shape alone.)")
+                )
             with suppress(ValueError, IndexError, RuleError):  # The learner would have met it too.
                 if tensor.serial == self.x.serial and len(self.into[tensor.serial]) == 1:
                     predicted = mistaken
@@ -118,10 +126,11 @@ class Stretch:
         found += self._lone_branches(agrees)
         if given.shape == expected.shape and not found:
             found += self._scaled_branches(given, expected, agrees)
+        found = found or by_shape
         by_kind = {slip.kind: slip for slip in reversed(found)}
         if "missing_sum" in by_kind:  # The graph's version can say why the sum is needed.
             by_kind["missing_sum"] = [slip for slip in found if slip.kind == "missing_sum"][-1]
-        return sorted(by_kind.values(), key=lambda slip: SLIPS.index(slip.kind))
+        return sorted(by_kind.values(), key=lambda slip: (slip.is_fitted, SLIPS.index(slip.kind)))
 
     def _mistakes(self) -> Iterator[tuple[Slip, Tensor, Array, Array]]:
         """Each slip, with where it enters and the term as it should be and as it would be."""
@@ -161,7 +170,10 @@ class Stretch:
         def slip(kind: str, message: str) -> Slip:
             return Slip(kind, message, record)
 
-        yield slip("sign", f"{through} has the wrong sign."), -term
+        if (
+            record.op.name != "Mul" or record.inputs[0] is not record.inputs[1]
+        ):  # x * x is one term.
+            yield slip("sign", f"{through} has the wrong sign."), -term
         yield self._no_upstream(record), local_slope(self.graph, step)
         for turned in _transposes(np.asarray(term)):
             if turned.shape == x.shape:
@@ -227,7 +239,7 @@ class Stretch:
             branch = np.asarray(self.effect(tensor, term))
             if factor := _factor(given, branch, expected - branch, agrees):
                 through = self.graph.names(record.outputs[0])
-                message = f"The term through `{through}` is {factor} times what it should be."
+                message = f"The term through `{through}` is {_times(factor)} what it should be."
                 yield Slip("factor", f"{message} {_FACTOR_HINT}", record)
 
     def _no_upstream(self, record: Record) -> Slip:
@@ -244,21 +256,29 @@ def _ends(items: Iterable[T]) -> list[T]:
     return listed if len(listed) <= 2 * _NEAREST else listed[:_NEAREST] + listed[-_NEAREST:]
 
 
-def _factor(given: np.ndarray, term: np.ndarray, rest: Array, agrees: Agrees) -> str | None:
-    """The k, in words, for which the answer is `rest + k * term`."""
+def _factor(
+    given: np.ndarray, term: np.ndarray, rest: Array, agrees: Agrees
+) -> Fraction | float | None:
+    """The k for which the answer is `rest + k * term`."""
     if not 0 < largest(term) < math.inf or term.shape != given.shape:
         return None
     unit = term / largest(term)
     k = float(np.sum((given - rest) * unit) / np.sum(term * unit))
     if not 1e-12 < abs(k) < 1e12 or abs(k + 1) < 1e-6 or not agrees(rest + k * term):
         return None
-    ratio = Fraction(abs(k) if abs(k) >= 1 else 1 / abs(k)).limit_denominator(4)
-    simple = math.copysign(ratio if abs(k) >= 1 else 1 / ratio, k)
-    if ratio <= 10_000 and agrees(rest + simple * term):
-        return ("-" if k < 0 else "") + str(ratio if abs(k) >= 1 else 1 / ratio)
-    # Any one number is some multiple of another, so that alone is no evidence.
-    distinct = np.unique(np.round(np.abs(unit[np.abs(unit) > 1e-3]), 3))
-    return number(k) if len(distinct) > 1 else None
+    # One number is always some multiple of another, so there only a simple factor is evidence.
+    is_pattern = np.count_nonzero(np.abs(unit) > 1e-3) > 1
+    above_one = max(abs(k), 1 / abs(k))
+    for denominator in (4, 128) if is_pattern else (4,):
+        ratio = Fraction(above_one).limit_denominator(denominator)
+        simple = (ratio if abs(k) >= 1 else 1 / ratio) * (1 if k > 0 else -1)
+        if ratio <= 10_000 and agrees(rest + float(simple) * term):
+            return simple
+    return k if is_pattern else None
+
+
+def _times(factor: Fraction | float) -> str:
+    return f"{number(factor) if isinstance(factor, float) else factor} times"
 
 
 def _transposes(array: np.ndarray) -> Iterator[np.ndarray]:

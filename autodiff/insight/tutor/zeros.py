@@ -16,8 +16,19 @@ from autodiff.insight.tutor.names import op_label
 from autodiff.insight.tutor.numbers import anywhere, first_true, largest, number, value_of
 from autodiff.insight.tutor.probes import at_kink, fed_by, local_slope, map_upstream, pull
 
-SATURATING = ("Tanh", "Sigmoid", "Softmax", "LogSoftmax", "CrossEntropy", "Softplus", "Exp")
-SATURATING += ("GeluTanh", "NormalCdf", "LogSumExp", "LogAddExp")
+SATURATING = (
+    "Tanh",
+    "Sigmoid",
+    "Softmax",
+    "LogSoftmax",
+    "CrossEntropy",
+    "Softplus",
+    "Exp",
+    "GeluTanh",
+    "NormalCdf",
+    "LogSumExp",
+    "LogAddExp",
+)
 UNSATURATE = "Bring its input nearer to 0: start from smaller weights, or normalise the input."
 _CHOOSING = ("Where", "Max", "Min", "Maximum", "Minimum", "MaxPool", "Clip", "SetAt")
 _MOST_EXAMINED = 40
@@ -198,10 +209,9 @@ def _examine(graph: Graph, stop: _Stop) -> Finding:
         )
     if record.op.family == "bilinear" or name == "Mul" or (name == "Div" and stop.position == 0):
         others = [a for i, a in enumerate(record.inputs) if i != stop.position]
-        if all(a is not x for a in others):
-            message = (
-                f"`{graph.names(x)}` is multiplied by zeros in `{graph.names(others[0])}`: {at}."
-            )
+        if others and all(a is not x for a in others):
+            within = f"s in `{graph.names(others[0])}`" if value_of(others[0]).ndim else ""
+            message = f"`{graph.names(x)}` is multiplied by zero{within}: {at}."
             return finding(
                 "times_zero", message, "If those are weights, start them at random values."
             )
