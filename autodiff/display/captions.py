@@ -9,6 +9,7 @@ from autodiff.insight.graph import Graph
 from autodiff.insight.scene import Node
 
 _SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
+_ATTRS_ALREADY_SHOWN = ("GetItem", "Pack", "Replicate")  # As an index, or as lanes.
 _LONGEST_NAME = 24
 _LONGEST_EXPRESSION = 20
 
@@ -26,7 +27,7 @@ def caption(graph: Graph, node: Node) -> Caption:
     part = node.part
     if part is None:
         kind = node.values[0].kind
-        role = "earlier" if kind == "result" else kind
+        role: str = "earlier" if kind == "result" else kind
         detail = "computed outside the tape" if kind == "outside" else ""
         if len(names) == 1:
             return Caption(role, name, "", detail)
@@ -37,7 +38,7 @@ def caption(graph: Graph, node: Node) -> Caption:
         return Caption("fold", name, shorten(fold_title(part), 32), _fold_detail(part))
     record = graph.records[part.start]
     attrs = chosen_attrs(record.op, record.attr_values)
-    if record.op.name == "GetItem":
+    if record.op.name in _ATTRS_ALREADY_SHOWN:
         attrs = {}
     detail = ", ".join(f"{key}={text}" for key, text in attrs.items())
     if part.start in graph.origins:

@@ -6,18 +6,20 @@ from itertools import count
 from typing import Any
 
 from autodiff.display.scene_writer import SceneWriter
-from autodiff.insight.costs import Cost, forward_cost, reverse_cost
+from autodiff.insight.costs import Cost, reverse_cost
 from autodiff.insight.folds import Part, fold
 from autodiff.insight.graph import Graph, Value
 from autodiff.insight.scene import scene_of, scenes_down_to
-from autodiff.insight.tangents import tangents_by
+from autodiff.insight.tangents import Tangents, tangents_by
 
 # A page holds the insides of folds, outermost first, until one of these is spent.
 _MOST_BYTES = 1_200_000
-_MOST_NODES = 2400
+_MOST_NODES = 2600
+_OPS_PER_NODE = 6  # A long tape has used up time already: this many ops cost as much as a node.
 
 _MOST_SEEDS = 8
-_MOST_TANGENTS = 4000  # Over all seeds; the first seed is always there.
+_MOST_TANGENTS = 4000
+_MOST_ELEMENTS = 250_000
 
 
 def document_of(
@@ -29,8 +31,9 @@ def document_of(
 ) -> dict[str, Any]:
     sources = graph.sources
     seeds = list(dict.fromkeys([wrt, *sources] if wrt else sources)) if with_tangents else []
-    seeds = seeds[: max(1, min(_MOST_SEEDS, _MOST_TANGENTS // (len(graph.records) + 1)))]
-    writer = SceneWriter(graph, [tangents_by(graph, source) for source in seeds])
+    seeds = seeds[: _affordable_seeds(graph)]
+    tangents = [tangents_by(graph, source) for source in seeds]
+    writer = SceneWriter(graph, tangents)
     scenes, start = _scenes(writer, max_nodes, inside)
     return {
         "scenes": scenes,
@@ -41,7 +44,7 @@ def document_of(
         "sources": [writer.value_id(value) for value in sources[:8]],
         "sourceCount": len(sources),
         "seeds": [writer.value_id(value) for value in seeds],
-        "costs": _costs(graph, seeds) if seeds and graph.backward.steps else None,
+        "costs": _costs(graph, tangents) if seeds and graph.backward.steps else None,
         **writer.tables,
     }
 
@@ -51,7 +54,8 @@ def _scenes(writer: SceneWriter, max_nodes: int, inside: int | str | None) -> tu
     path = scenes_down_to(graph, fold(graph), inside, max_nodes)
     ready = {scene.part: scene for scene in path}
     scenes: list[dict[str, Any]] = []
-    start = nodes = size = 0
+    start = size = 0
+    nodes = min(len(graph.records) // _OPS_PER_NODE, _MOST_NODES * 2 // 3)
     order = count()
     waiting: list[tuple[int, int, Part, int | None, dict[str, Any]]]
     waiting = [(0, next(order), path[0].part, None, {})]
@@ -61,7 +65,7 @@ def _scenes(writer: SceneWriter, max_nodes: int, inside: int | str | None) -> tu
             break
         scene = ready.get(part) or scene_of(graph, part, max_nodes)
         before = writer.table_lengths()
-        written = writer.write(scene) | {"parent": parent}
+        written: dict[str, Any] = writer.write(scene) | {"parent": parent}
         opener["scene"] = index = len(scenes)
         start = index if part in ready else start
         scenes.append(written)
@@ -79,8 +83,19 @@ def _scenes(writer: SceneWriter, max_nodes: int, inside: int | str | None) -> tu
     return scenes, start
 
 
-def _costs(graph: Graph, seeds: list[Value]) -> dict[str, Any]:
-    forward = [forward_cost(graph, source) for source in seeds]
+def _affordable_seeds(graph: Graph) -> int:
+    """How many inputs forward mode offers. Each takes a pass, and room for every tangent."""
+    elements = sum(value.data.size for value in graph.values.values())
+    by_ops, by_elements = (
+        _MOST_TANGENTS // (len(graph.records) + 1),
+        _MOST_ELEMENTS // (elements + 1),
+    )
+    return max(1, min(_MOST_SEEDS, by_ops, by_elements))
+
+
+def _costs(graph: Graph, tangents: list[Tangents]) -> dict[str, Any]:
+    seeds = [each.source for each in tangents]
+    forward = [each.cost for each in tangents]
     known = [cost for cost in forward if cost]
     is_complete = len(known) == len(seeds) and set(seeds) == set(graph.sources)
     total = Cost(sum(cost.passes for cost in known), sum(cost.ops for cost in known))

@@ -50,6 +50,7 @@ class Picture:
         dot.graph_attr.update(
             rankdir=rankdir, bgcolor="white", pad="0.15", nodesep="0.28", fontname=_FONT
         )
+        dot.graph_attr["newrank"] = str(plan.has_lanes).lower()
         dot.graph_attr["ranksep"] = "0.42" if self.show == "forward" else "0.24"
         dot.node_attr.update(shape="box", style="rounded,filled", fillcolor="white", color=LINE)
         dot.node_attr.update(fontname=_FONT, fontsize="12", fontcolor=INK, margin="0.12,0.05")
@@ -86,8 +87,12 @@ class Picture:
             return {"label": label, "shape": "plain", "style": "", "tooltip": " "}
         if shape.kind == "hub":
             assert node.part
-            rows = [_font(node.part.label, "white"), _font(detail, "white", 9)]
-            return {"label": _table(rows), "fillcolor": MUTED, "color": MUTED, "tooltip": " "}
+            return {
+                "label": _table([_font(node.part.label, "white")]),
+                "fillcolor": MUTED,
+                "color": MUTED,
+                "tooltip": " ",
+            }
 
         title = f"<b>{_escape(name)}</b>" + _font(operation and f" = {operation}", MUTED)
         rows = [title, _font(detail, MUTED, 9)]

@@ -17,6 +17,7 @@ _HEIGHT, _DETAIL_HEIGHT, _ROW_HEIGHT = 66, 14, 17
 def geometry_of(plan: Plan, captions: list[Caption]) -> dict[str, Any]:
     sizes = {shape: _size(shape, captions[shape.node.index]) for shape in plan.shapes}
     lines = ["digraph { rankdir=LR; nodesep=0.26; ranksep=0.9; edge [dir=none]"]
+    lines.append(f"newrank={plan.has_lanes}")
     lines.append('node [shape=box, fixedsize=true, label=""]')
     for lane, shapes in plan.lanes.items():
         boxes = [

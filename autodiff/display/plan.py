@@ -45,6 +45,11 @@ class Plan:
             lanes[shape.lane].append(shape)
         return lanes
 
+    @property
+    def has_lanes(self) -> bool:
+        """If so, Graphviz needs `newrank`, or it packs each lane without regard to the others."""
+        return any(shape.lane is not None for shape in self.shapes)
+
     def add(self, kind: Literal["box", "hub", "stub"], node: Node, lane: int | None) -> Shape:
         self.shapes.append(Shape(f"n{len(self.shapes)}", kind, node, lane))
         return self.shapes[-1]

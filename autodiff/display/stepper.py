@@ -102,4 +102,4 @@ def natural_height(contents: dict[str, Any]) -> int:
     """Room for the first scene, the controls, and panels that are taller if they hold arrays."""
     document = contents["tape"]
     _, graph_height = document["layouts"][document["scenes"][document["start"]]["layout"]]["size"]
-    return int(min(max(graph_height + 40, 270), 400)) + (390 if document["arrays"] else 320)
+    return int(min(max(graph_height + 40, 270), 440)) + (390 if document["arrays"] else 320)

@@ -37,17 +37,17 @@ class Summaries:
         return [self._indices[id(array)][0]]
 
 
-def scalar(x: Any) -> float | str:
+def scalar(x: Any, digits: int = 8) -> float | str:
     """JSON has no NaN, and JavaScript would round a large integer, so those go as text."""
     if isinstance(x, int) or not math.isfinite(x):
         return number(x)
-    return float(f"{x:.8g}")
+    return float(f"{x:.{digits}g}")
 
 
 def _summary(array: np.ndarray) -> dict[str, Any]:
     summary: dict[str, Any] = {"shape": array.shape, "norm": scalar(norm(array))}
     if array.size <= _MOST_ELEMENTS:
-        return summary | {"data": [scalar(x) for x in array.ravel().tolist()]}
+        return summary | {"data": [scalar(x, 7) for x in array.ravel().tolist()]}
     matrix = array.reshape(-1, array.shape[-1]).astype(float, copy=False)
     low, high = _pool(np.minimum, matrix), _pool(np.maximum, matrix)
     cells = np.where(high >= -low, high, low)  # Each block shows its element furthest from zero.

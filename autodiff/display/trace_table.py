@@ -43,8 +43,9 @@ class Table:
     @property
     def html(self) -> str:
         headings, *lines = self._cells(Html())
-        padding = "10px 16px" if self._is_blank else "4px 14px"
+        padding = "10px 16px" if self._is_blank else "4px 11px"
         cell = f"padding:{padding};text-align:left;border-bottom:{_RULE};background:none"
+        cell += ";white-space:nowrap"
         # The columns come in pairs: a formula, and the number that it gives.
         styles = [cell + (f";color:{_COLOURS[i // 2]}" if i % 2 else "") for i in range(6)]
         styles = styles if self._with_formulas else [styles[i] for i in (0, 1, 3, 5)]
@@ -54,7 +55,8 @@ class Table:
             rows.append("".join(f'<td style="{style}">{text}</td>' for style, text in pairs))
         body = "".join(f'<tr style="background:none">{row}</tr>' for row in rows)
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes)
-        return f'<table style="border-collapse:collapse;font-size:14px">{body}</table>{notes}'
+        whole = f'<table style="border-collapse:collapse;font-size:14px">{body}</table>'
+        return f'<div style="overflow-x:auto">{whole}</div>{notes}'
 
     @property
     def latex(self) -> str:
@@ -103,7 +105,7 @@ class Table:
 
         for (node, value), row in zip(trace.entries, self.rows, strict=True):
             is_given = not self._is_blank or node.part is None
-            sums = [] if self._is_blank else row.partial_sums or [row.adjoint]
+            sums: list[Any] = [] if self._is_blank else row.partial_sums or [row.adjoint]
             tangent = "" if self._is_blank else trace.tangent_formula(node, n)
             adjoint = "" if self._is_blank else trace.adjoint_formula(value, n)
             lines.append(

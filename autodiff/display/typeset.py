@@ -24,7 +24,7 @@ class Binds(IntEnum):
 
 
 Piece = tuple[str, Binds]
-_SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠", "==": "="}
+_SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 
 
 @dataclass
@@ -53,6 +53,8 @@ class Typesetter:
     def _apply(self, formula: Apply) -> Piece:
         write, n = self.write, self.notation
         match formula.op.name, formula.operands:
+            case "Add", (a, Apply(op=op, operands=(b,))) if op.name == "Neg":
+                return n.infix(write(a, Binds.SUM), "−", write(b, Binds.PRODUCT)), Binds.SUM
             case "Add", (a, b):
                 return n.infix(write(a, Binds.SUM), "+", write(b, Binds.PRODUCT)), Binds.SUM
             case "Sub", (a, b):
@@ -64,12 +66,15 @@ class Typesetter:
             case "Mul", (a, b):
                 by_number = isinstance(a, Constant) or isinstance(b, Constant)
                 sign = "⊙" if self.on_arrays and not by_number else "·"
-                left = write(a, Binds.SUM if isinstance(a, Symbol) else Binds.NEGATION)
-                return n.infix(left, sign, write(b, Binds.PRODUCT)), Binds.PRODUCT
+                left = write(a, Binds.POWER if _is(a, "MatMul") else Binds.NEGATION)
+                right = write(b, Binds.POWER if _is(b, "MatMul") else Binds.PRODUCT)
+                return n.infix(left, sign, right), _as_product(formula)
             case "Div", (a, b) if n.groups_fractions:
                 return n.fraction(write(a), write(b)), Binds.POWER
             case "Div", (a, b):
-                return n.fraction(write(a, Binds.NEGATION), write(b, Binds.POWER)), Binds.PRODUCT
+                return n.fraction(write(a, Binds.NEGATION), write(b, Binds.POWER)), _as_product(
+                    formula
+                )
             case "Pow", (a, b):
                 return self._power(a, write(b, Binds.ANYHOW if n.groups_fractions else Binds.ATOM))
             case "Square", (a,):
@@ -83,7 +88,7 @@ class Typesetter:
             case "MatMul", (a, b):
                 left = self._factor(a, formula.attrs["transpose_a"])
                 right = self._factor(b, formula.attrs["transpose_b"])
-                return n.infix(left, "@", right), Binds.NEGATION
+                return n.infix(left, "@", right), Binds.PRODUCT
             case "GetItem", (a, *arrays):
                 return n.row(write(a, Binds.ATOM), self._index(formula, arrays)), Binds.ATOM
             case "AddAt", (Constant(value=zeros), a, *arrays) if not np.any(zeros):
@@ -119,3 +124,15 @@ class Typesetter:
         if formula.output is None:
             return call
         return n.row(call, n.brackets(n.number(str(formula.output)), "[]"))
+
+
+def _is(formula: Formula, op_name: str) -> bool:
+    return isinstance(formula, Apply) and formula.op.name == op_name
+
+
+def _as_product(formula: Formula) -> Binds:
+    """A product that starts with a minus sign needs brackets wherever a negation would."""
+    while isinstance(formula, Apply) and formula.op.name in ("Mul", "Div"):
+        formula = formula.operands[0]
+    is_negative = isinstance(formula, Constant) and np.any(np.less(formula.value, 0))
+    return Binds.NEGATION if is_negative or _is(formula, "Neg") else Binds.PRODUCT

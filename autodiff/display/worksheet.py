@@ -103,7 +103,7 @@ def worksheet(
     wrt: Tensor | str | None = None,
     max_nodes: int = MAX_NODES,
 ) -> Worksheet:
-    """A blank graph and trace table of a tape, with only the inputs given. `.key` has the answers."""
+    """A blank graph and trace table of a tape, with the inputs given. `.key` has the answers."""
     graph = Graph(tape, target)
     scene = scene_of(graph, fold(graph), max_nodes)
     return Worksheet(trace_of(graph, scene, wrt), scene, str(title))

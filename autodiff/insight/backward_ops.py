@@ -16,6 +16,7 @@ def backward_ops(graph: Graph) -> Graph:
     sources = [value.data for value in graph.sources]
     with unobserved(), np.errstate(all="ignore"), Tape() as both:
         gradients = forward.gradient(graph.target, sources, seed, unconnected="zeros")
+    both.opened_at = graph.tape.opened_at
     both.sources = graph.tape.sources
     both.target = gradients or graph.target
     both.recorded_steps = graph.tape.recorded_steps + both.recorded_steps

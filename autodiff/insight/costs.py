@@ -6,13 +6,11 @@ import numpy as np
 
 from autodiff.core.dispatch import AttrValues, Context, Inputs, unobserved
 from autodiff.core.op import OpDef
+from autodiff.core.operands import as_tensor
 from autodiff.core.rules import saved_for_backward
-from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import descendants, sweep
-from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.folds import Part
 from autodiff.insight.graph import Graph, Value
-from autodiff.insight.tangents import push_through
 
 
 class Cost(NamedTuple):
@@ -22,7 +20,7 @@ class Cost(NamedTuple):
     ops: int  # In all passes, besides those of the function itself.
 
 
-class _Counter(Context):
+class OpCounter(Context):
     count = 0
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
@@ -34,23 +32,14 @@ def reverse_cost(graph: Graph) -> Cost | None:
     """A sweep for each element of the targets. None if a rule cannot be run on tensors."""
     overrides = graph.tape.registry.overrides
     needed = descendants(graph.records, [value.key for value in graph.sources], overrides)
-    seeds = {key: _as_tensor(g) for key, g in graph.backward.seeds.items()}
+    seeds = {key: as_tensor(g) for key, g in graph.backward.seeds.items()}
     try:
-        with unobserved(), np.errstate(all="ignore"), _Counter() as counter:
+        with unobserved(), np.errstate(all="ignore"), OpCounter() as counter:
             sweep(reversed(graph.records), seeds, needed, (), overrides)
     except Exception:
         return None
     passes = sum(value.data.size for value in graph.targets)
     return Cost(passes, passes * counter.count)
-
-
-def forward_cost(graph: Graph, source: Value) -> Cost | None:
-    """A pass for each element of the source."""
-    with unobserved():
-        seed = _as_tensor(in_form_of(source.data, None))
-        with _Counter() as counter:
-            tangents = push_through(graph, source, seed)
-    return None if tangents.unknown else Cost(source.data.size, source.data.size * counter.count)
 
 
 def saved_by(graph: Graph, part: Part) -> list[Value]:
@@ -66,7 +55,3 @@ def saved_by(graph: Graph, part: Part) -> list[Value]:
             saved.update({x: None for x, read in zip(operands, reads, strict=True) if read and x})
             saved.update(dict.fromkeys(graph.results[position] if reads_output else ()))
     return list(saved)
-
-
-def _as_tensor(x: Array) -> Tensor:
-    return x if isinstance(x, Tensor) else Tensor(x)

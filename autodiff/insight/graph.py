@@ -122,7 +122,8 @@ class Graph:
     def _value_of(self, x: Array) -> Value:
         key = key_of(x)
         if key not in self.values:
-            kind: Kind = "input" if hasattr(x, "_birth") else "outside"
+            is_given = hasattr(x, "_birth") or key > self.tape.opened_at
+            kind: Kind = "input" if is_given else "outside"
             self.values[key] = Value(key, x, kind if isinstance(x, Tensor) else "constant")
         return self.values[key]
 
@@ -205,7 +206,7 @@ class Graph:
             value = self.values.get(g.serial) if isinstance(g, Tensor) else None
             if value and owner.name and not value.is_named:
                 owners.setdefault(value, owner)
-                value.kind = "constant" if value.kind == "outside" else value.kind
+                value.kind = "constant" if value.producer is None else value.kind  # A seed.
         _give_names(list(owners), [f"∇{owner.name}" for owner in owners.values()])
 
 

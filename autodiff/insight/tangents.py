@@ -8,6 +8,7 @@ from autodiff.core.dispatch import unobserved
 from autodiff.core.errors import InputError, NoGradientError, suggest
 from autodiff.core.standin import in_form_of
 from autodiff.core.tensor import Array, Tensor
+from autodiff.insight.costs import Cost, OpCounter
 from autodiff.insight.graph import Graph, Value
 from autodiff.transforms.forward import push
 
@@ -19,6 +20,7 @@ class Tangents:
     source: Value
     found: dict[int, Array]  # By key, for the values that depend on the source.
     unknown: set[int]  # The keys of those beyond an op that forward mode cannot cross.
+    cost: Cost | None  # Of a pass like this for each element of the source.
 
     def of(self, value: Value) -> Array | None:
         """None if it cannot be known, or if the value is not a float."""
@@ -31,13 +33,9 @@ class Tangents:
 
 def tangents_by(graph: Graph, source: Value) -> Tangents:
     with unobserved():
-        return push_through(graph, source, in_form_of(source.data, None) + 1)
-
-
-def push_through(graph: Graph, source: Value, seed: Array) -> Tangents:
-    found = {source.key: seed}
+        found = {source.key: in_form_of(source.data, None) + 1}
     unknown: set[int] = set()
-    with np.errstate(all="ignore"):
+    with unobserved(), np.errstate(all="ignore"), OpCounter() as counter:
         for record, operands, results in zip(
             graph.records, graph.operands, graph.results, strict=True
         ):
@@ -57,7 +55,10 @@ def push_through(graph: Graph, source: Value, seed: Array) -> Tangents:
                     unknown.add(value.key)
                 elif tangent is not None:
                     found[value.key] = tangent
-    return Tangents(source, found, unknown)
+    passes = source.data.size
+    return Tangents(
+        source, found, unknown, None if unknown else Cost(passes, passes * counter.count)
+    )
 
 
 def source_named(graph: Graph, wrt: Tensor | str) -> Value:

@@ -104,3 +104,15 @@ def unstructured(ops=1000):
     namespace = {"np": np}
     exec("\n".join([*lines, f"    return a{ops + 1}"]), namespace)
     return ad.record(namespace["f"], 0.3, 0.7)
+
+
+def two_replicas():
+    device = ad.ParallelDevice(2)
+    w = ad.tensor(3.0)
+    with ad.Tape() as tape:
+        x = device.pack([1.0, 2.0])
+        local = (w * x) ** 2
+        total = ad.all_reduce(local)
+        loss, _ = device.unpack(total)
+    tape.gradient(loss, w)
+    return tape

@@ -1,7 +1,7 @@
 // Which part of the graph is in sight: panning, zooming, fitting, and following the active node.
 
 const MARGIN = 22;
-const READABLE_SCALE = 0.95;
+const SMALLEST_FIT = 0.6;
 const LARGEST_FIT = 1.45;
 
 class Camera {
@@ -21,15 +21,15 @@ class Camera {
     this.layer.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
   }
 
-  // Show all of `whole`, unless that takes a scale below `smallest`.
-  fit(whole, smallest = 0.01, glides = false) {
+  // Show all of `whole` or, if that would be too small to read and need not be, its start.
+  fit(whole, { mustFit = false } = {}) {
     const across = (this.width - 2 * MARGIN) / whole.width;
     const down = (this.height - 2 * MARGIN) / whole.height;
     const fitting = Math.min(across, down, LARGEST_FIT);
-    const scale = fitting > 0.72 * smallest ? fitting : smallest;
+    const scale = mustFit || fitting > SMALLEST_FIT ? fitting : Math.min(1, Math.max(down, 0.75));
     const x = (this.width - scale * whole.width) / 2;
     const y = (this.height - scale * whole.height) / 2;
-    this.move(Math.max(x, MARGIN), y, scale, glides);
+    this.move(Math.max(x, MARGIN), y, scale, mustFit);
   }
 
   // Bring boxes into sight: all if they fit, and otherwise the last.

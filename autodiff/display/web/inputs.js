@@ -5,7 +5,7 @@ class Inputs {
     this.fields = new Map();
     this.error = html("p.error", { role: "alert", hidden: true });
     const rows = controls.map((control) => this.argument(control, onEdit));
-    this.root = html("div.inputs", { "data-lm-suppress-shortcuts": "true" }, rows, this.error);
+    this.root = html("div.inputs", {}, rows, this.error);
     host.attachShadow({ mode: "open" }).append(html("style", {}, STYLES), this.root);
   }
 

@@ -73,8 +73,8 @@ class Quiz {
   }
 
   isClose(given, answer) {
-    // The page holds eight digits, and what should be zero may be rounding error.
-    return Math.abs(given - answer) <= Math.max(this.tolerance, 1e-7) * Math.abs(answer) + 1e-12;
+    // The page holds seven digits, and what should be zero may be rounding error.
+    return Math.abs(given - answer) <= Math.max(this.tolerance, 1e-6) * Math.abs(answer) + 1e-12;
   }
 
   ask(pane, onSettled) {

@@ -49,11 +49,9 @@ class Stepper {
       iconButton("in", "Zoom in", () => this.camera.zoom(1.3)),
       iconButton("fit", "Fit the graph", () => this.fit()),
     );
-    // The attribute keeps JupyterLab from taking the arrow keys for itself.
-    const attributes = { tabindex: 0, "data-lm-suppress-shortcuts": "true", "aria-label": "Stepper" };
     this.root = html(
       "div.stepper",
-      { ...attributes, role: "group", onkeydown: (event) => this.press(event) },
+      { tabindex: 0, role: "group", "aria-label": "Stepper", onkeydown: (event) => this.press(event) },
       toolbar,
       notes,
       html("div.stage", {}, html("div.viewport", {}, this.canvas, legend, zoom), inspector),
@@ -84,7 +82,7 @@ class Stepper {
     const [before, name] = [outline(), this.selectedName];
     const wasAtEnd = this.position === this.timeline.last;
     this.contents = contents;
-    if (!this.doc || (this.mode === "forward" && !this.doc.seeds[this.seed] && this.seed)) {
+    if (!this.doc || this.seed >= Math.max(1, contents.tape.seeds.length)) {
       Object.assign(this, { mode: "reverse", seed: 0, sceneIndex: 0 });
     }
     this.load(this.scene ? this.sceneIndex : 0, outline() === before);
@@ -155,12 +153,12 @@ class Stepper {
   frame() {
     this.camera.measure();
     if (!this.camera.width) return;
-    this.camera.fit(this.graph.boxesOf()[0], READABLE_SCALE);
+    this.camera.fit(this.graph.boxesOf()[0]);
     this.follow(false);
   }
 
   fit() {
-    this.camera.fit(this.graph.boxesOf()[0], 0, true);
+    this.camera.fit(this.graph.boxesOf()[0], { mustFit: true });
   }
 
   pick(index) {
@@ -272,7 +270,6 @@ class Stepper {
     }[key];
     if (!action) return;
     event.preventDefault();
-    event.stopPropagation();
     action();
   }
 

@@ -3,7 +3,10 @@
 function render({ model, el }) {
   const [above, below] = [html("div"), html("div", { style: `height: ${model.get("_height")}px` })];
   el.append(above, below);
-  el.dataset.lmSuppressShortcuts = "true"; // JupyterLab cannot see the one inside a shadow root.
+  // JupyterLab cannot see fields inside a shadow root, and would take a typed 0 for a shortcut.
+  el.addEventListener("keydown", (event) => {
+    if (!(event.ctrlKey || event.metaKey || event.shiftKey)) event.stopPropagation();
+  });
   let stepper = null;
   let isFollowing = false; // While the stepper follows a trait, it must not write back.
 

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import autodiff as ad
+from autodiff.display import geometry
+
+
+def gradients(explorer):
+    return [
+        g.numpy().tolist()
+        for g in explorer.tape.gradient(explorer.tape.target, explorer.tape.sources)
+    ]
+
+
+def test_setting_values_runs_the_function_again():
+    explorer = ad.explore(lambda a, b: a * b, 2, 5.0)
+    explorer.values = {"a": 3}
+    assert explorer.values == {"a": 3, "b": 5}
+    assert gradients(explorer) == [5, 3]
+
+
+def test_small_float_arrays_can_be_edited_and_others_are_passed_on():
+    def f(params, labels, large):
+        return (params["w"][labels] ** 2).sum() + large.sum()
+
+    explorer = ad.explore(f, {"w": np.ones(2, np.float32)}, np.array([1]), np.zeros(100))
+    assert explorer.values == {"w": [1, 1]}
+    explorer.values = {"w": [1, 4]}
+    assert gradients(explorer)[0] == [0, 8]
+    assert explorer.tape.sources[0].dtype == np.float32
+
+
+def test_layout_is_redone_only_when_a_branch_changes_the_graph(monkeypatch):
+    layouts = []
+    render = geometry.render
+    monkeypatch.setattr(geometry, "render", lambda *args: layouts.append(args) or render(*args))
+    geometry._lay_out.cache_clear()
+    explorer = ad.explore(lambda x: x * x if x > 0 else np.sin(x) + x, 1.0)
+    layouts.clear()
+    explorer.values = {"x": 123.456}
+    assert not layouts
+    explorer.values = {"x": -1}
+    assert layouts
+
+
+def test_an_error_is_shown_and_passes():
+    def f(x):
+        if x < 0:
+            raise ValueError("too low")
+        return x * x
+
+    explorer = ad.explore(f, -1.0)
+    assert explorer.error.startswith("ValueError at line ")
+    assert explorer.error.endswith("too low")
+    explorer.values = {"x": 3}
+    assert (explorer.error, gradients(explorer)) == ("", [6])
+
+
+def test_bad_values_and_ranges_are_refused():
+    explorer = ad.explore(lambda x: x * x, 1.0)
+    with pytest.raises(ad.InputError, match="No input is named 'z'"):
+        explorer.values = {"z": 1}
+    with pytest.raises(ad.InputError, match="shape"):
+        explorer.values = {"x": [1, 2]}
+    with pytest.raises(ad.InputError, match="low to high"):
+        ad.explore(lambda x: x, 1.0, ranges={"x": (2, 1)})
+    assert explorer.values == {"x": 1}

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+
+import autodiff as ad
+from tests.display import programs
+from tests.display.reading import node_text, texts_of
+
+
+def operations(tape, **options):
+    return " | ".join(texts_of(ad.draw(tape, **options)))
+
+
+def test_a_loop_of_calls_rolls_up_under_the_functions_name():
+    drawing = ad.draw(programs.rnn())
+    assert "= cell × 100 400 ops" in node_text(drawing, "h⁽¹⁰⁰⁾")
+    assert node_text(drawing, "100 constants")
+    assert "400 ops are folded" in drawing.svg
+
+
+def test_a_short_loop_is_shown_in_full():
+    assert operations(programs.rnn(steps=3)).count("tanh") == 3
+
+
+def test_max_nodes_opens_a_loop_and_long_edges_become_stubs():
+    texts = texts_of(ad.draw(programs.rnn(steps=30), max_nodes=200))
+    assert sum("tanh" in text for text in texts) == 30
+    assert texts.count("W") > 20
+
+
+def test_nested_loops_in_one_function():
+    def f(x):
+        for _ in range(7):
+            for _ in range(20):
+                x = np.sin(x) + 1
+            x = x / 2
+        return x
+
+    tape = ad.record(f, 1.0)
+    assert "loop × 7" in operations(tape)
+    turns = ad.view(tape).contents["tape"]["scenes"][1]["nodes"]
+    assert [node.get("operation") for node in turns].count("loop × 20") == 7
+
+
+def test_a_while_loop_with_branches():
+    def f(x):
+        n = 0
+        while n < 60:
+            n += 1
+            if n % 3 == 0:
+                x = np.cos(x)
+                continue
+            x = np.sin(x)
+            x = x * 2
+        return x
+
+    assert len(texts_of(ad.draw(ad.record(f, 1.0)))) <= 4
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w: sum((w * i - 1) ** 2 for i in range(90)),
+        lambda w: sum([(w * i - 1) ** 2 for i in range(90)]),
+        lambda w: np.stack([np.sin(w * i) for i in range(90)]).sum(),
+    ],
+)
+def test_comprehensions_roll_up(f):
+    text = operations(ad.record(f, 1.0))
+    assert "× 90" in text
+    assert text.count("|") < 5
+
+
+def test_deep_recursion():
+    def power(x, n):
+        return x if n == 1 else x * power(x, n - 1)
+
+    tape = ad.record(lambda x: power(x, 500), 1.0)
+    assert "x grad 500" in texts_of(ad.draw(tape, "backward"))
+    assert ad.view(tape).html
+
+
+def test_inside_takes_a_functions_name_or_an_ops_number():
+    tape = programs.transformer()
+    assert "block × 6" in operations(tape)
+    assert "weights⁽¹⁾" in operations(tape, inside="attention")
+    assert "h⁽⁵⁰⁾ = tanh" in operations(programs.rnn(), inside=200)
+
+
+def test_code_with_no_structure_and_no_file_is_cut_into_runs():
+    assert "ops 1–25" in operations(programs.unstructured())
+
+
+@pytest.mark.parametrize(
+    "make", [programs.scalar_loop, programs.unstructured, programs.transformer]
+)
+def test_large_tapes_stay_under_two_megabytes(make):
+    assert len(make()._repr_mimebundle_()["text/html"].encode()) < 2_000_000
