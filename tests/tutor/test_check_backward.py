@@ -95,6 +95,13 @@ def test_other_slips():
     assert ad.check_backward(tape, {"a": [[5.0], [0.0]]}).slip == "shape"
 
 
+def test_for_one_number_a_constant_factor_is_the_last_resort():
+    tape = ad.record(lambda a, b, c, f: (a * b + c) * f, 2.0, -3.0, 10.0, -2.0)
+    assert ad.check_backward(tape, {"a": -3}).slip == "missing_upstream"
+    assert ad.check_backward(tape, {"b": 6}).slip == "wrong_operand"
+    assert ad.check_backward(tape, {"a": 12}).slip == "factor"
+
+
 def test_it_does_not_guess():
     tape = ad.record(lambda x: np.sin(x), 1.0)
     report = ad.check_backward(tape, {"x": 0.123456})

@@ -71,7 +71,7 @@ def slips_in_value(given: np.ndarray, expected: np.ndarray, agrees: Agrees) -> I
                 yield Slip("missing_sum", f"A sum is missing: add up over {_axes(axes)}.")
     if given.shape == expected.shape and (factor := _factor(given, expected, 0.0, agrees)):
         message = f"It is {_times(factor)} the gradient. {_FACTOR_HINT}"
-        yield Slip("factor", message, is_fitted=isinstance(factor, float))
+        yield Slip("factor", message, is_fitted=isinstance(factor, float) or given.size == 1)
 
 
 class Stretch:
