@@ -1,0 +1,67 @@
+"""Typical wrong answers to lesson 12, each with words of its diagnosis."""
+
+# ruff: noqa: F821
+
+
+# %% reverse_hvp: inside
+def reverse_hvp(f, p, v):
+    def slope_along_v(p):
+        return np.sum(ad.grad(f)(p))
+
+    return ad.grad(slope_along_v)(p) * v
+
+
+check.reverse_hvp(reverse_hvp)
+
+
+# %% reverse_hvp: constant
+def reverse_hvp(f, p, v):
+    def slope_along_v(q):
+        return ad.grad(f)(p) @ v
+
+    return ad.grad(slope_along_v)(p)
+
+
+check.reverse_hvp(reverse_hvp)
+
+
+# %% safe_rate: eigenvalue itself
+def largest_safe_rate(f, p):
+    v = np.random.default_rng(0).normal(size=p.shape)
+    for _ in range(100):
+        v = hvp(f, p, v / np.linalg.norm(v))
+    return np.linalg.norm(v)
+
+
+check.safe_rate(largest_safe_rate)
+
+
+# %% safe_rate: length 1
+def largest_safe_rate(f, p):
+    v = np.random.default_rng(0).normal(size=p.shape)
+    for _ in range(100):
+        v = hvp(f, p, v)
+    return 2 / np.linalg.norm(v)
+
+
+check.safe_rate(largest_safe_rate)
+
+
+# %% after_training: second derivatives
+def loss_after_training(rate, f, p):
+    for _ in range(5):
+        p = p - rate * ad.stop_gradient(ad.grad(f)(p))
+    return f(p)
+
+
+check.after_training(loss_after_training)
+
+
+# %% after_training: uphill
+def loss_after_training(rate, f, p):
+    for _ in range(5):
+        p = p + rate * ad.grad(f)(p)
+    return f(p)
+
+
+check.after_training(loss_after_training)

@@ -1,0 +1,179 @@
+"""Typical wrong answers to lesson 17, each with words of its diagnosis."""
+
+# ruff: noqa: F821
+
+# %% rules: sign
+RULES = {
+    "add": lambda g, y, a, b: [g, g],
+    "sub": lambda g, y, a, b: [g, -g],
+    "mul": lambda g, y, a, b: [g * b, g * a],
+    "div": lambda g, y, a, b: [g / b, -g * y / b],
+    "sin": lambda g, y, x: [g * cos(x)],
+    "cos": lambda g, y, x: [g * sin(x)],
+    "exp": lambda g, y, x: [g * y],
+    "log": lambda g, y, x: [g / x],
+}
+
+
+check.rules(RULES, apply, Var)
+
+
+# %% rules: rule of `exp`
+RULES = {
+    "add": lambda g, y, a, b: [g, g],
+    "sub": lambda g, y, a, b: [g, -g],
+    "mul": lambda g, y, a, b: [g * b, g * a],
+    "div": lambda g, y, a, b: [g / b, -g * y / b],
+    "sin": lambda g, y, x: [g * cos(x)],
+    "cos": lambda g, y, x: [-g * sin(x)],
+    "exp": lambda g, y, x: [y],
+    "log": lambda g, y, x: [g / x],
+}
+
+
+check.rules(RULES, apply, Var)
+
+
+# %% rules: `.value`
+RULES = {
+    "add": lambda g, y, a, b: [g, g],
+    "sub": lambda g, y, a, b: [g, -g],
+    "mul": lambda g, y, a, b: [g * b, g * a],
+    "div": lambda g, y, a, b: [g / b, -g * y / b],
+    "sin": lambda g, y, x: [g * math.cos(x.value)],
+    "cos": lambda g, y, x: [-g * sin(x)],
+    "exp": lambda g, y, x: [g * y],
+    "log": lambda g, y, x: [g / x],
+}
+
+
+check.rules(RULES, apply, Var)
+
+
+# %% rules: a list
+RULES = {
+    "add": lambda g, y, a, b: [g, g],
+    "sub": lambda g, y, a, b: [g, -g],
+    "mul": lambda g, y, a, b: [g * b, g * a],
+    "div": lambda g, y, a, b: [g / b, -g * y / b],
+    "sin": lambda g, y, x: [g * cos(x)],
+    "cos": lambda g, y, x: [-g * sin(x)],
+    "exp": lambda g, y, x: [g * y],
+    "log": lambda g, y, x: g / x,
+}
+
+
+check.rules(RULES, apply, Var)
+
+
+# %% history: more than once
+def history(y):
+    return [y, *(var for x in y.inputs for var in history(x))]
+
+
+check.history(history, Var)
+
+
+# %% history: before one of its users
+def history(y):
+    found = [y]
+    for var in found:
+        found += [x for x in dict.fromkeys(var.inputs) if x not in found]
+    return found
+
+
+check.history(history, Var)
+
+
+# %% history: recursion
+def history(y):
+    found = set()
+
+    def visit(var):
+        if var not in found:
+            found.add(var)
+            for x in var.inputs:
+                visit(x)
+
+    visit(y)
+    return sorted(found, key=lambda var: -var.serial)
+
+
+check.history(history, Var)
+
+
+# %% history: wrong way round
+def history(y):
+    found, waiting = {y}, [y]
+    while waiting:
+        new = set(waiting.pop().inputs) - found
+        found |= new
+        waiting += new
+    return sorted(found, key=lambda var: var.serial)
+
+
+check.history(history, Var)
+
+
+# %% backward: add up
+def backward(y):
+    gradients = {y: Var(1.0)}
+    for var in history(y):
+        if var.op is not None:
+            terms = RULES[var.op](gradients[var], var, *var.inputs)
+            for x, term in zip(var.inputs, terms, strict=True):
+                gradients[x] = term
+    return gradients
+
+
+check.backward(backward, apply, Var)
+
+
+# %% backward: disagrees
+def backward(y):
+    gradients = {y: Var(1.0)}
+    for var in history(y):
+        if var.op is not None:
+            terms = RULES[var.op](Var(1.0), var, *var.inputs)
+            for x, term in zip(var.inputs, terms, strict=True):
+                gradients[x] = gradients[x] + term if x in gradients else term
+    return gradients
+
+
+check.backward(backward, apply, Var)
+
+
+# %% grad: cuts the link
+def grad(f):
+    def derivative(x):
+        x = Var(x.value if isinstance(x, Var) else x)
+        return backward(f(x)).get(x, Var(0.0))
+
+    return derivative
+
+
+check.grad(grad, apply, Var)
+
+
+# %% grad: perturbation confusion
+def grad(f):
+    def derivative(x):
+        x = x if isinstance(x, Var) else Var(x)
+        return backward(f(x)).get(x, Var(0.0))
+
+    return derivative
+
+
+check.grad(grad, apply, Var)
+
+
+# %% grad: does not depend
+def grad(f):
+    def derivative(x):
+        x = apply("add", x, 0.0)
+        return backward(f(x))[x]
+
+    return derivative
+
+
+check.grad(grad, apply, Var)
