@@ -11,7 +11,7 @@ from autodiff.insight.scene import Node
 _SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 _ATTRS_ALREADY_SHOWN = ("GetItem", "Pack", "Replicate")  # As an index, or as lanes.
 _LONGEST_NAME = 24
-_LONGEST_EXPRESSION = 20
+_LONGEST_EXPRESSION = 24
 
 
 class Caption(NamedTuple):
@@ -82,13 +82,13 @@ def _operation(graph: Graph, position: int) -> str:
             inside = [next(arrays) if part is Slot.ARRAY else attr_text(part) for part in index]
             text = f"{operands[0]}[{', '.join(inside)}]"
             return text if len(text) <= 32 else op.label
+        elif not is_named and all(value for _, value in pairs):
+            text = op.label
         elif op.symbol and len(operands) <= 2:
             sign = _SIGNS.get(op.symbol, op.symbol)
             text = f" {sign} ".join(operands) if len(operands) == 2 else sign + operands[0]
-        elif is_named or not all(value for _, value in pairs):
-            text = f"{op.label}({', '.join(operands)})"
         else:
-            text = op.label
+            text = f"{op.label}({', '.join(operands)})"
         if len(text) <= _LONGEST_EXPRESSION:
             break
     return shorten(text, 32)

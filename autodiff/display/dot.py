@@ -67,8 +67,11 @@ class Picture:
                 dot.subgraph(home)
         flows = flows_of(self.graph, self.scene) if self.show != "forward" else {}
         for arrow in plan.arrows:
-            crossing = flows.get(arrow.edge, []) if arrow.edge else []
-            dot.edge(arrow.tail.id, arrow.head.id, **self._arrow(arrow, crossing))
+            if arrow.edge:
+                style = self._arrow(arrow, flows.get(arrow.edge, []))
+            else:
+                style = self._arrow_style(any(edge.head is arrow.head.node for edge in flows))
+            dot.edge(arrow.tail.id, arrow.head.id, weight=str(arrow.weight), **style)
         return dot
 
     def _marks_by_node(self) -> dict[Node, list[str]]:
@@ -129,17 +132,21 @@ class Picture:
 
     def _arrow(self, arrow: Arrow, flows: list[Flow]) -> dict[str, str]:
         if not flows:
-            is_idle = self.show == "backward" and arrow.edge is not None
-            return {"style": "dashed", "dir": "none"} if is_idle else {}
+            return self._arrow_style(carries_gradient=False)
         text = count_of(len(flows), "gradient")
         if len(flows) == 1:
             text = self._answer(flows[0].contribution, arrow.tail.lane)
-        if arrow.tail.lane is None and arrow.head.lane:
-            text = ""  # The replicas' shares arrive as one sum, which the first lane shows.
+        if arrow.tail.lane is None and arrow.head.lane is not None:
+            text += " in all"  # A fold hides the Replicate that sums the replicas' shares.
         label = {"label": _table([_font(f" {text} ", GRADIENT, 10)])}
+        return self._arrow_style(carries_gradient=True) | label
+
+    def _arrow_style(self, carries_gradient: bool) -> dict[str, str]:
+        if not carries_gradient:
+            return {"style": "dashed", "dir": "none"} if self.show == "backward" else {}
         if self.show == "backward":
-            return {"dir": "back", "color": GRADIENT, **label}
-        return {"dir": "both", "color": f"{LINE}:#dd9a60", **label}
+            return {"dir": "back", "color": GRADIENT}
+        return {"dir": "both", "color": f"{LINE}:#dd9a60"}
 
     def _footnotes(self) -> list[str]:
         notes = list(self.graph.notes)

@@ -14,8 +14,10 @@ _NARROWEST = 128
 _HEIGHT, _DETAIL_HEIGHT, _ROW_HEIGHT = 66, 14, 17
 
 
-def geometry_of(plan: Plan, captions: list[Caption]) -> dict[str, Any]:
-    sizes = {shape: _size(shape, captions[shape.node.index]) for shape in plan.shapes}
+def geometry_of(plan: Plan, captions: list[Caption], with_derivatives: bool) -> dict[str, Any]:
+    sizes = {
+        shape: _size(shape, captions[shape.node.index], with_derivatives) for shape in plan.shapes
+    }
     lines = ["digraph { rankdir=LR; nodesep=0.26; ranksep=0.9; edge [dir=none]"]
     lines.append(f"newrank={plan.has_lanes}")
     lines.append('node [shape=box, fixedsize=true, label=""]')
@@ -25,7 +27,8 @@ def geometry_of(plan: Plan, captions: list[Caption]) -> dict[str, Any]:
             for shape in shapes
         ]
         lines += boxes if lane is None else [f"subgraph cluster_{lane} {{ margin=22", *boxes, "}"]
-    lines += [f"{a.tail.id} -> {a.head.id} [id={i}]" for i, a in enumerate(plan.arrows)]
+    for i, arrow in enumerate(plan.arrows):
+        lines.append(f"{arrow.tail.id} -> {arrow.head.id} [id={i}, weight={arrow.weight}]")
     size, centres, curves, lanes = _lay_out("\n".join([*lines, "}"]))
     return {
         "size": size,
@@ -41,7 +44,7 @@ def geometry_of(plan: Plan, captions: list[Caption]) -> dict[str, Any]:
     }
 
 
-def _size(shape: Shape, caption: Caption) -> tuple[int, int]:
+def _size(shape: Shape, caption: Caption, with_derivatives: bool) -> tuple[int, int]:
     if shape.kind == "stub":
         return _round_up(6.6 * len(caption.name) + 16), 20
     if shape.kind == "hub":
@@ -49,7 +52,9 @@ def _size(shape: Shape, caption: Caption) -> tuple[int, int]:
     title = 8.2 * len(caption.name) + 6.6 * (len(caption.operation) + 3) + 20
     width = max(_NARROWEST, title + 18 * (caption.role == "fold"), 5.6 * len(caption.detail) + 22)
     height = _HEIGHT + _DETAIL_HEIGHT * bool(caption.detail)
-    return _round_up(width), height - _ROW_HEIGHT * (caption.role == "constant")
+    return _round_up(width), height - _ROW_HEIGHT * (
+        caption.role == "constant" or not with_derivatives
+    )
 
 
 def _round_up(width: float) -> int:

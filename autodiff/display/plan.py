@@ -1,6 +1,6 @@
 """A scene as the shapes and arrows to lay out, with a lane for each replica and no long arrows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -30,6 +30,11 @@ class Arrow:
     tail: Shape
     head: Shape
     edge: Edge | None  # None from a hub to its lanes.
+
+    @property
+    def weight(self) -> int:
+        """Heavy arrows come out straight, so a chain of ops does not stair-step past its inputs."""
+        return 6 if self.tail.node.part and self.tail.kind != "stub" else 1
 
 
 @dataclass
@@ -108,7 +113,7 @@ def _cut_long_arrows(plan: Plan) -> None:
     while sum(span - 1 for span in spans if span <= longest) > _MOST_RANKS_PASSED:
         longest -= 1
     # An input that is needed all along, like a weight in a loop, reads best if named at each use.
-    far = {a.tail for a, span in zip(plan.arrows, spans, strict=True) if span > longest}
+    far = Counter(a.tail for a, span in zip(plan.arrows, spans, strict=True) if span > longest)
     for arrow, span in zip(plan.arrows, spans, strict=True):
-        if span > longest or (span > 1 and arrow.tail in far and arrow.tail.node.part is None):
+        if span > longest or (span > 1 and far[arrow.tail] > 1 and arrow.tail.node.part is None):
             arrow.tail = plan.add("stub", arrow.tail.node, arrow.head.lane)

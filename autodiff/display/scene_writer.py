@@ -56,7 +56,8 @@ class SceneWriter:
 
     def write(self, scene: Scene) -> Json:
         captions = [caption(self.graph, node) for node in scene.nodes]
-        layout = geometry_of(plan_of(self.graph, scene), captions)
+        with_derivatives = bool(self._tangents or self.graph.gradients)
+        layout = geometry_of(plan_of(self.graph, scene), captions, with_derivatives)
         flows = flows_of(self.graph, scene)
         return {
             "title": fold_title(scene.part),

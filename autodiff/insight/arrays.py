@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Array, Tensor
 
 
@@ -24,6 +25,8 @@ def _whole(x: Array) -> np.ndarray:
 
 
 def plain(x: Array) -> np.ndarray:
+    if isinstance(x, StandIn):
+        x._read("a picture")  # It has no one value, and knows best how to say why.
     return np.asarray(x._value if isinstance(x, Tensor) else x)
 
 

@@ -15,6 +15,8 @@ from autodiff.insight.graph import Graph
 
 Kind = Literal["op", "function", "call", "loop", "turn", "run"]
 
+_BACKWARD = "backward pass"
+
 
 @dataclass(eq=False, slots=True)
 class Part:
@@ -82,35 +84,37 @@ def _finish(graph: Graph, call: Call, parts: list[Part]) -> list[Part]:
     name = call.code.co_name
     if graph.origins:
         parts = _group_backward_passes(graph, parts)
-    last = graph.records[parts[-1].start]
-    if call.in_library and parts[-1].kind == "op" and last.op.name == "CustomGradient":
-        whole = group("function", last.attr_values["name"], parts)
-    elif call.parent is None:
-        return _roll_loops(call.code, parts)
-    elif not call.in_library:
+    if not call.in_library:
         parts = _roll_loops(call.code, parts)
-        whole = group("call", name.strip("<>"), parts)
-    elif call.parent.in_library and call.parent.parent is not None:
-        return parts  # Our own helpers mean nothing to the learner.
-    elif len(parts) > 1 and all(part.kind in ("op", "function") for part in parts):
-        whole = group("function", name.lstrip("_"), parts)
-    else:
-        for part in parts:
-            part.site = call.site
+    last = graph.records[parts[-1].start]
+    if call.parent is None:
         return parts
-    if whole.kind == "call" and name.startswith("<") and name != "<lambda>":  # A comprehension.
-        for part in parts:
-            part.site = call.site
-        return parts
-    whole.site = call.site
-    return [whole]
+    if call.in_library and parts[-1].kind == "op" and last.op.name == "CustomGradient":
+        parts = [group("function", last.attr_values["name"], parts)]
+    elif not call.in_library:
+        if not name.startswith("<") or name == "<lambda>":  # A comprehension is just a loop.
+            parts = [group("call", name.strip("<>"), parts)]
+    elif _is_composed_function(call, parts):
+        parts = [group("function", name.lstrip("_"), parts)]
+    for part in parts:
+        part.site = call.site
+    return parts
+
+
+def _is_composed_function(call: Call, parts: list[Part]) -> bool:
+    """Whether the learner called this function of ours, and it ran only ops: more than one."""
+    caller = call.parent
+    is_helper = caller is not None and caller.in_library and caller.parent is not None
+    is_context = call.code.co_name == "execute"  # As when vmap turns one op into several.
+    has_only_ops = all(part.kind in ("op", "function") for part in parts)
+    return len(parts) > 1 and has_only_ops and not is_helper and not is_context
 
 
 def _group_backward_passes(graph: Graph, parts: list[Part]) -> list[Part]:
     grouped = []
     for is_backward, run in groupby(parts, lambda p: p.kind == "op" and p.start in graph.origins):
         ops = list(run)
-        grouped += [group("call", "backward pass", ops)] if is_backward else ops
+        grouped += [group("call", _BACKWARD, ops)] if is_backward else ops
     return grouped
 
 
@@ -147,7 +151,7 @@ def _roll(parts: list[Part]) -> list[Part]:
         seen.add(place)
     if len(turns) < 2:
         return parts
-    calls = {part.label for part in turns[-1] if part.kind == "call"}
+    calls = {part.label for part in turns[-1] if part.kind == "call"} - {_BACKWARD}
     label = calls.pop() if len(calls) == 1 else "loop"
     label = parts[-1].label if len(turns) == len(parts) and label == "loop" else label
     children = [turn[0] if len(turn) == 1 else group("turn", label, turn) for turn in turns]

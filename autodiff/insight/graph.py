@@ -24,6 +24,8 @@ from autodiff.insight.backward import (
 
 Kind = Literal["input", "outside", "constant", "result"]
 
+MOST_OPS = 200_000
+
 _TRANSFORMS = os.path.dirname(transforms.__file__)
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -46,6 +48,11 @@ class Graph:
     def __init__(self, tape: Any, target: Tree = None, *, differentiate: bool = True) -> None:
         tape = tape if isinstance(tape, Tape) else getattr(tape, "tape", tape)
         last_target = default_target(tape)
+        if len(tape) > MOST_OPS:
+            raise InputError(
+                f"This tape has {len(tape):,} ops, and pictures take at most {MOST_OPS:,}. "
+                "Record fewer turns of the loop, or work on arrays in place of single numbers."
+            )
         self.target = last_target if target is None else target
         self.tape, self.aliases = _without_noise(tape, _target_tensors(self.target))
         self.notes: list[str] = []
@@ -80,9 +87,7 @@ class Graph:
         return [value for value in asked if value] or [
             value
             for value in self.values.values()
-            if value.kind in ("input", "outside")
-            and value.data.dtype.kind == "f"
-            and self.tape.is_watching(value.data)
+            if value.kind in ("input", "outside") and value.data.dtype.kind == "f"
         ]
 
     def position_of(self, record: Record) -> int:
@@ -124,7 +129,8 @@ class Graph:
         if key not in self.values:
             is_given = hasattr(x, "_birth") or key > self.tape.opened_at
             kind: Kind = "input" if is_given else "outside"
-            self.values[key] = Value(key, x, kind if isinstance(x, Tensor) else "constant")
+            is_followed = isinstance(x, Tensor) and self.tape.is_watching(x)
+            self.values[key] = Value(key, x, kind if is_followed else "constant")
         return self.values[key]
 
     def _target(self, y: Tensor) -> Value:

@@ -157,7 +157,7 @@ def _visible_parts(whole: Part, max_nodes: int) -> list[Part]:
     parts = whole.children
     while len(parts) == 1 and parts[0].kind == "call":
         parts = parts[0].children
-    if whole.kind == "loop" and len(parts) > max(_MOST_TURNS, max_nodes * (max_nodes > MAX_NODES)):
+    if whole.kind == "loop" and len(parts) > max(_MOST_TURNS, max_nodes):
         return _tens_of_turns(whole)
     if len(parts) > max(_MOST_UNSTRUCTURED, max_nodes):
         return _runs(parts)

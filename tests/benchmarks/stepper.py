@@ -36,7 +36,7 @@ def layers(count):
 
     def f(*row):
         for _ in range(count // 4 - 1):
-            row = [row[i] * row[i - 1] if i % 2 else row[i] - row[i - 1] for i in range(4)]
+            row = [row[i] + row[i - 1] if i % 2 else row[i] - row[i - 1] for i in range(4)]
         return row[0]
 
     return ad.record(f, 0.9, 0.7, 0.4, 0.2)

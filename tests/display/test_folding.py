@@ -95,3 +95,10 @@ def test_code_with_no_structure_and_no_file_is_cut_into_runs():
 )
 def test_large_tapes_stay_under_two_megabytes(make):
     assert len(make()._repr_mimebundle_()["text/html"].encode()) < 2_000_000
+
+
+def test_a_tape_past_the_limit_is_refused():
+    tape = programs.baydin()
+    tape.entries *= 50_000
+    with pytest.raises(ad.InputError, match="at most 200,000"):
+        ad.view(tape)

@@ -86,7 +86,7 @@ class ElementView {
     });
     const words = `a row for each element of ${this.upstream.name}, a column for each of ${this.name}`;
     const title = html("figcaption", {}, "Jacobian", html("span.shape", {}, words));
-    const matrix = grid({ shape: [rows, columns], data }, null, columns <= 12 && rows <= 16);
+    const matrix = grid({ shape: [rows, columns], data }, null, columns <= 12 && rows <= 10);
     return html("figure.card.jacobian", {}, title, matrix);
   }
 }

@@ -24,7 +24,9 @@ class GraphView {
 
   drawArrow([edge, head, lane, points]) {
     const d = `M${points.slice(0, 2)}C${points.slice(2)}`;
-    return { edge, head, lane, element: svg("path.arrow", { d, "data-edge": edge }) };
+    // An arrow from a collective to its lanes lights up with the edge into the collective.
+    const twin = edge ?? this.scene.edges.findIndex(([, to]) => to === head);
+    return { edge: twin, isEdge: edge !== null, head, lane, element: svg("path.arrow", { d }) };
   }
 
   drawShape([kind, index, lane, x, y, width, height]) {
@@ -116,18 +118,23 @@ class GraphView {
       let state = computedAt > position ? "waiting" : computedAt < position ? "done" : "active";
       if (crossedAt <= position) state = crossedAt < position ? "crossed" : "crossing";
       setData(arrow.element, "state", state);
-      if (state === "crossing" && known === position) tags.push(this.tag(arrow, step.crossing));
+      const isTagged = state === "crossing" && known === position && arrow.isEdge;
+      if (isTagged) tags.push(this.tag(arrow, step.crossing));
     }
     fill(this.tags, tags);
   }
 
-  showNumbers({ node, index, lane, rows }, timeline, known, seed) {
+  showNumbers({ node, index, lane, rows, box }, timeline, known, seed) {
     const isComputed = timeline.computedAt[index] <= known;
     const [id, ...others] = node.values;
     const value = this.doc.values[id];
     let first = ["", ""];
     let second = ["", ""];
     if (others.length) {
+      const all = node.values.map((each) => onLane(this.doc.values[each].value, lane));
+      if (isComputed && all.length === 2 && all.every(isScalar)) {
+        first = ["values", all.map((x) => formatNumber(x, 4)).join(", ")];
+      }
       const isComplete = isPresent(node.size) && timeline.turn < Infinity;
       if (isComplete && timeline.completeAt[index] <= known) {
         second = ["‖grad‖", formatNumber(node.size, 4)];
@@ -141,13 +148,18 @@ class GraphView {
         second = this.derivativeRow("tan", onLane(value.tangents[seed], lane));
       } else if (gradient) {
         second = this.derivativeRow("grad", onLane(gradient.total, lane));
-        const isPartial = gradient.arrived < gradient.expected;
-        if (isPartial) second[0] = gradient.expected > 99 ? "so far" : `${gradient.arrived} of ${gradient.expected}`;
+        const { arrived, expected } = gradient;
+        if (arrived < expected) second[0] = expected > 99 ? "so far" : `${arrived} of ${expected}`;
       }
     }
     [first, second].forEach(([label, number], i) => {
-      setText(rows[i].label, label);
-      setText(rows[i].number, number);
+      if (rows[i].written === label + number) return;
+      rows[i].written = label + number;
+      const width = measure(number, "600 13px");
+      const room = box.width - 2 * PADDING;
+      rows[i].label.textContent = width + measure(label, "10px") + 4 <= room ? label : "";
+      rows[i].number.textContent = number;
+      squeeze(rows[i].number, width, room);
     });
   }
 
@@ -188,7 +200,7 @@ function measure(text, font) {
 
 // The layout could only guess at the reader's fonts.
 function squeeze(text, width, room) {
-  if (width <= room) return;
+  if (width <= room) return text.removeAttribute("textLength");
   text.setAttribute("textLength", room);
   text.setAttribute("lengthAdjust", "spacingAndGlyphs");
 }

@@ -56,6 +56,8 @@ function shade(cell, level) {
 }
 
 function heatMap({ heat, columns, shape, statistics }) {
+  const { min, mean, max } = statistics;
+  if (min === max && min !== "NaN") return html("div", {}, `all ${formatNumber(min)}`);
   const levels = Int8Array.from(atob(heat), (character) => character.charCodeAt(0));
   const rows = levels.length / columns;
   const canvas = html("canvas.heat", { width: columns, height: rows, role: "img" });
@@ -69,7 +71,6 @@ function heatMap({ heat, columns, shape, statistics }) {
     image.data.set(level === -128 ? [200, 40, 190, 255] : [...colour, 2 * Math.abs(level)], 4 * i);
   });
   canvas.getContext("2d").putImageData(image, 0, 0);
-  const { min, mean, max } = statistics;
   const isPooled = levels.length < shape.reduce((a, b) => a * b);
   return [
     canvas,
