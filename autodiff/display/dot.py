@@ -51,7 +51,7 @@ class Picture:
             rankdir=rankdir, bgcolor="white", pad="0.15", nodesep="0.28", fontname=_FONT
         )
         dot.graph_attr["newrank"] = str(plan.has_lanes).lower()
-        dot.graph_attr["ranksep"] = "0.42" if self.show == "forward" else "0.24"
+        dot.graph_attr["ranksep"] = "0.42" if self.show == "forward" else "0.34"
         dot.node_attr.update(shape="box", style="rounded,filled", fillcolor="white", color=LINE)
         dot.node_attr.update(fontname=_FONT, fontsize="12", fontcolor=INK, margin="0.12,0.05")
         dot.edge_attr.update(color=LINE, arrowsize="0.65", fontname=_FONT, fontsize="11")

@@ -100,13 +100,11 @@ def _cut_long_arrows(plan: Plan) -> None:
     for arrow in plan.arrows:
         ranks[arrow.head] = max(ranks[arrow.head], ranks[arrow.tail] + 1)
     plan.depth = max(ranks.values(), default=0) + 1
-    # Graphviz moves an input up to its first use.
+    # Graphviz moves a side branch up to where it is first used.
     first_uses: dict[Shape, int] = {}
-    for arrow in plan.arrows:
-        if arrow.tail.node.part is None:
-            rank = ranks[arrow.head] - 1
-            first_uses[arrow.tail] = min(rank, first_uses.get(arrow.tail, rank))
-    ranks.update(first_uses)
+    for arrow in reversed(plan.arrows):
+        rank = ranks[arrow.head] - 1
+        ranks[arrow.tail] = first_uses[arrow.tail] = min(rank, first_uses.get(arrow.tail, rank))
 
     spans = [ranks[arrow.head] - ranks[arrow.tail] for arrow in plan.arrows]
     longest = _LONGEST_ARROW

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from typing import Any
 
 from autodiff.core.record import Record
@@ -167,16 +168,20 @@ class SceneWriter:
         step = flows[0].steps[0]
         if edge.position is not None and len(step.record.inputs) <= _MOST_VALUES:
             written["rule"] = self._typeset(self._formulas.backward(step), step.record)
-        crossing = Crossing.of(self.graph, edge, flows[0].value)
-        if crossing:
-            written["derivative"] = self._refer(crossing.derivative())
-            if written["derivative"] is not None and written.get("rule") is not None:
-                written["local"] = self._typeset(self._formulas.local(step), step.record)
-            if feeds := crossing.feeds():
-                terms = [[[t.upstream, scalar(t.weight), t.partner] for t in row] for row in feeds]
-                written["feeds"] = self._shared("feeds", terms)
-                written["partner"] = crossing.partner
+        if crossing := Crossing.of(self.graph, edge, flows[0].value):
+            # This runs rules on gradients of our making, which one of the learner's may refuse.
+            with suppress(Exception):
+                written |= self._local(crossing)
+        if written.get("derivative") is not None and written.get("rule") is not None:
+            written["local"] = self._typeset(self._formulas.local(step), step.record)
         return _present(written)
+
+    def _local(self, crossing: Crossing) -> Json:
+        written = {"derivative": self._refer(crossing.derivative())}
+        if feeds := crossing.feeds():
+            terms = [[[t.upstream, scalar(t.weight), t.partner] for t in row] for row in feeds]
+            written |= {"feeds": self._shared("feeds", terms), "partner": crossing.partner}
+        return written
 
     def _flow(self, flow: Flow) -> Json:
         return _present(

@@ -1,5 +1,6 @@
 """One edge of a scene by itself: its local derivative, and which elements feed which."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -68,10 +69,11 @@ class Crossing:
         if not self.is_elementwise and (is_parallel(self.x) or is_parallel(self.y)):
             return None
         with unobserved():
-            ones = in_form_of(self.y, None) + 1
-            if self.x.shape == self.y.shape:
-                return self._pull(ones)
-            return self._with_x(np.broadcast_to(self.x, self.y.shape))._pull(ones)  # type: ignore[arg-type]
+            wide = self
+            if self.x.shape != self.y.shape:
+                wide = self._with_x(np.broadcast_to(self.x, self.y.shape))  # type: ignore[arg-type]
+            factor = wide._pull(in_form_of(self.y, None) + 1)
+            return factor if wide._is_explained_by(lambda g: g * factor) else None
 
     def feeds(self) -> list[list[Term]] | None:
         """For each element of x, the terms that add up to its contribution. For small arrays."""
@@ -85,11 +87,15 @@ class Crossing:
         feeds: list[list[Term]] = [[] for _ in range(self.x.size)]
         if self.is_elementwise:
             owners = np.broadcast_to(np.arange(self.x.size).reshape(self.x.shape), self.y.shape)
-            weights = plain(self.derivative()).ravel().tolist()
+            if (factor := self.derivative()) is None:
+                return None
+            weights = plain(factor).ravel().tolist()
             for j, i in enumerate(owners.ravel().tolist()):
                 feeds[i].append(Term(j, weights[j]))
             return feeds
         jacobian = self.jacobian()
+        if not self._is_explained_by(lambda g: (np.ravel(g) @ jacobian).reshape(self.x.shape)):
+            return None
         partners = self._partners()
         for j, i in np.argwhere(jacobian if partners is None else partners).tolist():
             partner = None if partners is None else int(partners[j, i]) - 1
@@ -100,6 +106,17 @@ class Crossing:
         """A row for each element of y, and a column for each element of x."""
         seeds = np.eye(self.y.size, dtype=self.y.dtype).reshape(-1, *self.y.shape)
         return np.stack([plain(self._pull(seed)).ravel() for seed in seeds])
+
+    def _is_explained_by(self, linear_map: Callable[[Array], Array]) -> bool:
+        """A learner's rule need not be linear. One that clips the gradient has no Jacobian."""
+        are_ours = all(r.op.builtin and r.op.name != "CustomGradient" for r in self.records)
+        if are_ours and not self.graph.tape.registry.overrides:
+            return True
+        upstream = self.graph.gradients[self.y.serial]
+        with unobserved(), np.errstate(all="ignore"):
+            real, expected = replicas(self._pull(upstream)), replicas(linear_map(upstream))
+            noise = 1e-6 * np.max(np.abs(real), initial=0, where=np.isfinite(real))
+            return bool(np.allclose(expected, real, rtol=1e-3, atol=noise, equal_nan=True))
 
     def _partners(self) -> np.ndarray | None:
         """With 1, 2, 3... as the other operand, a product's Jacobian names that one's elements."""

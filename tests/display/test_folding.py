@@ -25,6 +25,7 @@ def test_max_nodes_opens_a_loop_and_long_edges_become_stubs():
     texts = texts_of(ad.draw(programs.rnn(steps=30), max_nodes=200))
     assert sum("tanh" in text for text in texts) == 30
     assert texts.count("W") > 20
+    assert texts.count("U") > 20
 
 
 def test_nested_loops_in_one_function():

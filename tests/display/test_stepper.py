@@ -65,6 +65,22 @@ def test_a_tie_is_flagged_with_its_convention(show):
     expect(reader.panel(".contribution")).to_have_text("0.5")
 
 
+def test_a_rule_that_clips_is_given_no_local_derivative(show):
+    clip = ad.custom_gradient(lambda x: (x, lambda g: np.clip(g, -1, 1)))
+    reader = show(ad.record(lambda x: clip(x) * 5, 2.0))
+    reader.go_to("to x")
+    expect(reader.panel(".cell")).to_have_text(["5", "1"])
+    expect(reader.panel()).not_to_contain_text("local derivative")
+
+
+def test_a_custom_gradient_shows_its_local_derivative(show):
+    triple = ad.custom_gradient(lambda x: (x, lambda g: 3 * g))
+    reader = show(ad.record(lambda x: triple(x) * 5, 2.0))
+    reader.go_to("to x")
+    expect(reader.panel(".local")).to_have_text("3")
+    expect(reader.panel(".contribution")).to_have_text("15")
+
+
 def test_forward_mode_and_the_cost_of_both_modes(show, page):
     reader = show(programs.baydin())
     reader.button("Forward mode").click()

@@ -3,7 +3,9 @@
 function backwardStep(doc, scene, { node: index, crossing }) {
   const node = scene.nodes[index];
   const outputs = node.values.filter((id) => isPresent(doc.values[id].gradient));
-  const kink = crossing.kink && html("p.kink", {}, html("b", {}, "No true derivative here: "), `${crossing.kink}.`);
+  const kink =
+    crossing.kink &&
+    html("p.kink", {}, html("b", {}, "No true derivative here: "), `${crossing.kink}.`);
   if (crossing.flows.length > 1) {
     return { body: [flowTable(doc, crossing), kink] };
   }
@@ -61,7 +63,9 @@ function ruleOf(doc, node, crossing, outputs) {
     joined(outputs.slice(0, 3).map(through), () => mo("+")),
     outputs.length > 3 && [mo("+"), mo("⋯")],
   ];
-  const rule = isPresent(crossing.rule) ? new Formula(doc, node, crossing.rule).withNames() : general();
+  const rule = isPresent(crossing.rule)
+    ? new Formula(doc, node, crossing.rule).withNames()
+    : general();
   return maths(mathName(name, "bar"), mo("+="), rule);
 }
 
@@ -69,7 +73,12 @@ function runningSum(doc, { value, before, contribution, total }) {
   const name = mathName(doc.values[value].name, "bar");
   const gradient = (x, tight) => mathNumber(x, { tone: "gradient", tight });
   if (isScalar(total)) {
-    const sum = isPresent(before) && [gradient(before), mo("+"), gradient(contribution, true), mo("=")];
+    const sum = isPresent(before) && [
+      gradient(before),
+      mo("+"),
+      gradient(contribution, true),
+      mo("="),
+    ];
     return html("span.total", {}, maths(name, mo("="), sum, gradient(total)));
   }
   const tone = { tone: "gradient" };
@@ -103,7 +112,12 @@ function flowTable(doc, { flows, more }) {
 }
 
 function table(headings, rows) {
-  const line = (tag) => (cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
+  const line = (tag) => (cells) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell) => html(tag, {}, cell)),
+    );
   return html("table", {}, line("th")(headings), rows.map(line("td")));
 }
 

@@ -17,7 +17,11 @@ const ICONS = {
 const MODES = { reverse: "Reverse mode", forward: "Forward mode", ops: "Backward ops" };
 
 function icon(name) {
-  return svg("svg", { viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+  return svg(
+    "svg",
+    { viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: ICONS[name] }),
+  );
 }
 
 function iconButton(name, label, onclick) {
@@ -60,21 +64,38 @@ class Transport {
 
 function toolbar(stepper) {
   const { contents, doc, mode, quiz } = stepper;
-  const reasons = { ops: contents.noOps, forward: !contents.tape.seeds.length && "No input is a float." };
+  const reasons = {
+    ops: contents.noOps,
+    forward: !contents.tape.seeds.length && "No input is a float.",
+  };
   const tabs = Object.entries(MODES).map(([name, label]) => {
     const state = { "aria-pressed": String(name === mode), disabled: Boolean(reasons[name]) };
-    return html("button", { ...state, title: reasons[name], onclick: () => stepper.setMode(name) }, label);
+    return html(
+      "button",
+      { ...state, title: reasons[name], onclick: () => stepper.setMode(name) },
+      label,
+    );
   });
-  const options = doc.seeds.map((id, i) => html("option", { selected: i === stepper.seed }, doc.values[id].name));
-  const seeds = html("select", { onchange: (event) => stepper.setSeed(event.target.selectedIndex) }, options);
-  const colours = { "aria-pressed": String(stepper.isColoured), onclick: () => stepper.toggleColours() };
+  const options = doc.seeds.map((id, i) =>
+    html("option", { selected: i === stepper.seed }, doc.values[id].name),
+  );
+  const seeds = html(
+    "select",
+    { onchange: (event) => stepper.setSeed(event.target.selectedIndex) },
+    options,
+  );
+  const colours = {
+    "aria-pressed": String(stepper.isColoured),
+    onclick: () => stepper.toggleColours(),
+  };
   return [
     quiz ? html("b.score") : html("div.tabs", { role: "group", "aria-label": "Mode" }, tabs),
     mode === "forward" && html("label.seed", {}, "seed", seeds),
     breadcrumbs(stepper),
     !quiz && mode !== "ops" && html("button.chip", colours, "Gradient size"),
     iconButton("theme", "Switch between light and dark", () => stepper.toggleTheme()),
-    document.fullscreenEnabled && iconButton("screen", "Full screen", () => stepper.toggleFullScreen()),
+    document.fullscreenEnabled &&
+      iconButton("screen", "Full screen", () => stepper.toggleFullScreen()),
   ];
 }
 
@@ -83,8 +104,16 @@ function breadcrumbs(stepper) {
   const crumbs = [];
   for (let index = stepper.sceneIndex; index !== null; index = scenes[index].parent) {
     const here = index === stepper.sceneIndex;
-    const attributes = { disabled: here, "aria-current": here && "true", onclick: () => stepper.open(index) };
+    const attributes = {
+      disabled: here,
+      "aria-current": here && "true",
+      onclick: () => stepper.open(index),
+    };
     crumbs.unshift(html("button", attributes, scenes[index].title));
   }
-  return html("nav.crumbs", { "aria-label": "Open folds" }, crumbs.length > 1 && joined(crumbs, () => "›"));
+  return html(
+    "nav.crumbs",
+    { "aria-label": "Open folds" },
+    crumbs.length > 1 && joined(crumbs, () => "›"),
+  );
 }

@@ -24,10 +24,12 @@ class ElementView {
     const onPoint = this.feeds && ((element) => this.point(element));
     this.cards.result = card(doc, "contribution", flow.contribution, { tone: "gradient", onPoint });
     this.cards.result.classList.add("contribution");
-    const isSummed = String(this.shapeOf(flow.contribution)) !== String(this.shapeOf(upstream.reference));
+    const isSummed =
+      String(this.shapeOf(flow.contribution)) !== String(this.shapeOf(upstream.reference));
     const sign = operator(hasFactor && !isSummed ? "=" : "→");
     this.row = html("div.cards.one-row", {}, this.cards.upstream, factors, sign, this.cards.result);
-    if (this.feeds) fill(this.readout, "Point at an element of the contribution to see what feeds it.");
+    if (this.feeds)
+      fill(this.readout, "Point at an element of the contribution to see what feeds it.");
   }
 
   shapeOf(reference) {
@@ -41,17 +43,24 @@ class ElementView {
   point(element) {
     const terms = this.feeds[element];
     const upstream = terms.map(([index]) => index);
-    const lit = { upstream, local: upstream, partner: terms.map((term) => term[2]), result: [element] };
+    const lit = {
+      upstream,
+      local: upstream,
+      partner: terms.map((term) => term[2]),
+      result: [element],
+    };
     for (const [name, figure] of Object.entries(this.cards)) {
       figure.classList.add("pointed");
       figure.querySelectorAll(".cell").forEach((cell, index) => {
         cell.classList.toggle("lit", lit[name].includes(index));
       });
     }
-    const products = terms.slice(0, MOST_TERMS_WRITTEN).map(([index, weight]) => [
-      html("span.gradient", {}, bracketed(this.elementOf(this.upstream.reference, index))),
-      weight === 1 ? null : [" × ", html("span.value", {}, bracketed(weight))],
-    ]);
+    const products = terms
+      .slice(0, MOST_TERMS_WRITTEN)
+      .map(([index, weight]) => [
+        html("span.gradient", {}, bracketed(this.elementOf(this.upstream.reference, index))),
+        weight === 1 ? null : [" × ", html("span.value", {}, bracketed(weight))],
+      ]);
     const place = formatIndex(this.shapeOf(this.flow.contribution), element);
     const total = formatNumber(this.elementOf(this.flow.contribution, element), 4);
     fill(

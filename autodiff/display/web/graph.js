@@ -52,7 +52,12 @@ class GraphView {
     const { width, height } = shape.box;
     const isFold = node.role === "fold";
     const operation = node.operation ? ` = ${node.operation}` : "";
-    const title = svg("text.title", { x: PADDING, y: 19 }, svg("tspan.name", {}, node.name), operation);
+    const title = svg(
+      "text.title",
+      { x: PADDING, y: 19 },
+      svg("tspan.name", {}, node.name),
+      operation,
+    );
     const room = width - 2 * PADDING - (isFold ? 16 : 0);
     squeeze(title, measure(node.name, "600 13px") + measure(operation, "12px"), room);
     const detail = node.detail && svg("text.detail", { x: PADDING, y: 33 }, node.detail);
@@ -107,7 +112,8 @@ class GraphView {
       }
       setData(element, "state", state);
       element.classList.toggle("selected", index === selected);
-      const colour = decades && isPresent(node.size) ? sizeColour(toNumber(node.size), decades) : "";
+      const colour =
+        decades && isPresent(node.size) ? sizeColour(toNumber(node.size), decades) : "";
       if (colour !== shape.colour) element.style.setProperty("--size", (shape.colour = colour));
       if (shape.rows) this.showNumbers(shape, timeline, known, seed);
     }
@@ -173,7 +179,7 @@ class GraphView {
   tag({ element, lane }, { flows }) {
     const contribution = onLane(flows[0].contribution, lane);
     if (flows.length > 1 || !isScalar(contribution)) return null;
-    const text = formatNumber(contribution, 4);
+    const text = formatNumber(contribution, element.getTotalLength() > 100 ? 5 : 4);
     const width = Math.max(20, measure(text, "600 11px") + 10);
     const { x, y } = element.getPointAtLength(element.getTotalLength() / 2 + 3);
     return svg(

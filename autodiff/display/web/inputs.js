@@ -24,7 +24,13 @@ class Inputs {
     );
     const slider = range && field(0, { type: "range", ...range, "aria-label": `Drag ${name}` });
     const style = `grid-template-columns: repeat(${shape.at(-1) ?? 1}, auto)`;
-    return html("div.argument", {}, maths(mathName(name)), slider, html("div.fields", { style }, cells));
+    return html(
+      "div.argument",
+      {},
+      maths(mathName(name)),
+      slider,
+      html("div.fields", { style }, cells),
+    );
   }
 
   show(values) {

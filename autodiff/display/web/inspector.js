@@ -29,9 +29,11 @@ function showInspector(pane, { doc, scene, mode }, index, seed, onClose) {
     );
   });
   const facts = [["dtype", doc.values[node.values[0]].dtype], ...Object.entries(node.attrs ?? {})];
-  if (node.op) facts.unshift([node.role === "fold" ? "first op" : "op", `${node.label ?? ""} #${node.op}`]);
+  if (node.op)
+    facts.unshift([node.role === "fold" ? "first op" : "op", `${node.label ?? ""} #${node.op}`]);
   if (node.saved && mode !== "ops") facts.push(["saved for backward", savedText(node.saved)]);
-  const note = node.role === "fold" ? `${node.detail}, folded. ${howToOpen(node)}` : ROLE_NOTES[node.role];
+  const note =
+    node.role === "fold" ? `${node.detail}, folded. ${howToOpen(node)}` : ROLE_NOTES[node.role];
   fill(
     pane,
     html("h2", {}, title, close),
@@ -41,7 +43,11 @@ function showInspector(pane, { doc, scene, mode }, index, seed, onClose) {
       note && aside(note),
       values,
       andMore(node.more),
-      html("dl", {}, facts.map(([name, text]) => [html("dt", {}, name), html("dd", {}, text)])),
+      html(
+        "dl",
+        {},
+        facts.map(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]),
+      ),
       node.trend && trendChart(node.trend),
     ),
   );

@@ -6,7 +6,10 @@ const SPECIAL_NUMBERS = { "∞": Infinity, "−∞": -Infinity, True: 1, False: 
 function formatNumber(x, digits = 5) {
   if (typeof x === "string") return x;
   if (!Number.isFinite(x)) return Number.isNaN(x) ? "NaN" : x > 0 ? "∞" : "−∞";
-  const [mantissa, exponent] = x.toExponential(digits - 1).split("e").map(Number);
+  const [mantissa, exponent] = x
+    .toExponential(digits - 1)
+    .split("e")
+    .map(Number);
   const isPlain = exponent >= -4 && exponent < 5;
   const text = isPlain ? String(Number(x.toPrecision(digits))) : `${mantissa}e${exponent}`;
   return text.replaceAll("-", "−");

@@ -2,10 +2,15 @@
 
 function showStep(pane, timeline, position, seed) {
   const step = timeline.steps[position];
-  const describe = { start: startStep, forward: forwardStep, seed: seedStep, end: endStep }[step.kind];
+  const describe = { start: startStep, forward: forwardStep, seed: seedStep, end: endStep }[
+    step.kind
+  ];
   const { doc, scene } = timeline;
-  const { tools, body } = describe ? describe(timeline, step, seed) : backwardStep(doc, scene, step);
-  const trend = step.kind === "backward" ? scene.nodes[step.node].trend : step.kind === "end" && scene.trend;
+  const { tools, body } = describe
+    ? describe(timeline, step, seed)
+    : backwardStep(doc, scene, step);
+  const trend =
+    step.kind === "backward" ? scene.nodes[step.node].trend : step.kind === "end" && scene.trend;
   const chart = trend && timeline.mode === "reverse" ? trendChart(trend) : null;
   const words = html("div.words", {}, body);
   fill(pane, html("h2", {}, heading(timeline, step), tools), html("div.body", {}, words, chart));
@@ -21,9 +26,13 @@ function heading({ scene, mode }, { kind, node: index, tail }) {
   if (kind === "seed") return phase(scene.parent === null ? "Seed" : "Upstream");
   if (kind === "end") return phase("Result");
   if (kind === "backward") {
-    return [phase("Backward"), html("span.route", {}, "through ", statement, " to ", code(scene.nodes[tail].name))];
+    return [
+      phase("Backward"),
+      html("span.route", {}, "through ", statement, " to ", code(scene.nodes[tail].name)),
+    ];
   }
-  const word = node.role === "backward" ? "Backward op" : mode === "forward" ? "Forward mode" : "Forward";
+  const word =
+    node.role === "backward" ? "Backward op" : mode === "forward" ? "Forward mode" : "Forward";
   return [phase(word), html("span.route", {}, statement)];
 }
 
@@ -31,7 +40,11 @@ function heading({ scene, mode }, { kind, node: index, tail }) {
 function termList(doc, terms) {
   const item = (term) =>
     isScalar(term.reference)
-      ? html("span.equation", {}, maths(mathName(term.name, term.accent), mo("="), mathNumber(term.reference, term)))
+      ? html(
+          "span.equation",
+          {},
+          maths(mathName(term.name, term.accent), mo("="), mathNumber(term.reference, term)),
+        )
       : termCard(doc, term);
   return html("div.cards", {}, terms.map(item));
 }
@@ -43,12 +56,23 @@ function aside(...words) {
 function startStep({ doc, scene, mode }, step, seed) {
   const ids = scene.nodes.filter((node) => !node.op).flatMap((node) => node.values);
   const shown = ids.slice(0, 6);
-  const values = termList(doc, shown.map((id) => termOf(doc, id)));
+  const values = termList(
+    doc,
+    shown.map((id) => termOf(doc, id)),
+  );
   if (mode === "forward") {
     const moving = doc.values[doc.seeds[seed]];
     const which = isScalar(moving.value) ? moving.name : `every element of ${moving.name}`;
-    const tangents = termList(doc, shown.map((id) => termOf(doc, id, "dot", seed)));
-    return { body: [aside(`A dot marks a tangent: how fast a value moves when ${which} moves at speed 1.`), tangents] };
+    const tangents = termList(
+      doc,
+      shown.map((id) => termOf(doc, id, "dot", seed)),
+    );
+    return {
+      body: [
+        aside(`A dot marks a tangent: how fast a value moves when ${which} moves at speed 1.`),
+        tangents,
+      ],
+    };
   }
   const hint =
     mode === "ops"
@@ -62,9 +86,20 @@ function worked(doc, node, index, result, seed) {
   const formula = isPresent(index) ? new Formula(doc, node, index, seed) : null;
   const name = mathName(result.name, result.accent);
   if (isScalar(result.reference) && (!formula || formula.isScalar)) {
-    const forms = [formula?.withNames(), formula?.withNumbers(), mathNumber(result.reference, result)];
-    const distinct = forms.filter((form, i) => form && form.textContent !== forms[i + 1]?.textContent);
-    return html("div.worked", {}, maths(name), distinct.map((form) => maths(mo("="), form)));
+    const forms = [
+      formula?.withNames(),
+      formula?.withNumbers(),
+      mathNumber(result.reference, result),
+    ];
+    const distinct = forms.filter(
+      (form, i) => form && form.textContent !== forms[i + 1]?.textContent,
+    );
+    return html(
+      "div.worked",
+      {},
+      maths(name),
+      distinct.map((form) => maths(mo("="), form)),
+    );
   }
   const operands = formula ? formula.terms.map((term) => termCard(doc, term)) : [];
   return [
@@ -78,7 +113,10 @@ function forwardStep({ doc, scene, mode }, step, seed) {
   const [id, ...others] = node.values;
   const accent = mode === "forward" ? "dot" : undefined;
   const fold = node.role === "fold" && aside(`${node.detail}, folded. ${howToOpen(node)}`);
-  const origin = node.role === "backward" && node.detail && aside(`Run by the rule ${node.detail.replace("from", "of")}.`);
+  const origin =
+    node.role === "backward" &&
+    node.detail &&
+    aside(`Run by the rule ${node.detail.replace("from", "of")}.`);
   if (others.length) {
     const terms = node.values.map((each) => termOf(doc, each, accent, seed));
     return { body: [fold, termList(doc, terms), andMore(node.more)] };
@@ -87,8 +125,12 @@ function forwardStep({ doc, scene, mode }, step, seed) {
   if (mode !== "forward") return { body: [fold, worked(doc, node, node.formula, value), origin] };
   const tangent = isPresent(doc.values[id].tangents[seed])
     ? worked(doc, node, node.tangent, termOf(doc, id, "dot", seed), seed)
-    : aside("No tangent: this is not a float, or it lies beyond an op with no rule for forward mode.");
-  return { body: [fold, isScalar(value.reference) && worked(doc, node, node.formula, value), tangent] };
+    : aside(
+        "No tangent: this is not a float, or it lies beyond an op with no rule for forward mode.",
+      );
+  return {
+    body: [fold, isScalar(value.reference) && worked(doc, node, node.formula, value), tangent],
+  };
 }
 
 function howToOpen(node) {
@@ -114,25 +156,47 @@ function endStep(timeline, step, seed) {
   const results = isWhole ? doc.targets : scene.nodes.at(-1).values;
   const costs = isWhole && doc.costs && costTable(doc, seed);
   if (mode === "forward") {
-    return { body: [termList(doc, results.map((id) => termOf(doc, id, "dot", seed))), costs] };
+    return {
+      body: [
+        termList(
+          doc,
+          results.map((id) => termOf(doc, id, "dot", seed)),
+        ),
+        costs,
+      ],
+    };
   }
   if (timeline.turn === Infinity) {
-    const why = mode === "reverse" && !doc.notes.length && aside("No gradient flows through these ops.");
-    return { body: [termList(doc, results.map((id) => termOf(doc, id))), why] };
+    const why =
+      mode === "reverse" && !doc.notes.length && aside("No gradient flows through these ops.");
+    return {
+      body: [
+        termList(
+          doc,
+          results.map((id) => termOf(doc, id)),
+        ),
+        why,
+      ],
+    };
   }
   const inputs = isWhole ? doc.sources : scene.nodes.filter((n) => !n.op).flatMap((n) => n.values);
   const terms = inputs.slice(0, 8).flatMap((id) => {
     const term = termOf(doc, id, "bar");
-    const reference = isWhole ? (doc.values[id].gradient ?? "none") : timeline.gradientAt(id, Infinity)?.total;
+    const reference = isWhole
+      ? (doc.values[id].gradient ?? "none")
+      : timeline.gradientAt(id, Infinity)?.total;
     return isPresent(reference) ? [{ ...term, reference }] : [];
   });
   const soFar = !isWhole && aside("The sums so far, as the sweep leaves this fold.");
-  return { body: [soFar, termList(doc, terms), isWhole && andMore(doc.sourceCount - inputs.length), costs] };
+  return {
+    body: [soFar, termList(doc, terms), isWhole && andMore(doc.sourceCount - inputs.length), costs],
+  };
 }
 
 function costTable(doc, seed) {
   const { reverse, forward, bySeed, inputs } = doc.costs;
-  const row = (name, cost) => cost && [name, countOf(cost[0], "pass", "passes"), countOf(cost[1], "op")];
+  const row = (name, cost) =>
+    cost && [name, countOf(cost[0], "pass", "passes"), countOf(cost[1], "op")];
   const seedName = doc.values[doc.seeds[seed]].name;
   const rows = [
     row("the function itself", [1, doc.ops]),

@@ -6,9 +6,14 @@ class Quiz {
   constructor({ ask, tolerance }, timeline) {
     Object.assign(this, { tolerance, timeline, doc: timeline.doc });
     this.questions = timeline.steps.flatMap((step, at) => {
-      const isAsked = step.kind === "forward" ? ask !== "gradients" : step.kind === "backward" && ask !== "values";
+      const isAsked =
+        step.kind === "forward"
+          ? ask !== "gradients"
+          : step.kind === "backward" && ask !== "values";
       const questions = isAsked ? this.questionsOf(step) : [];
-      return questions.filter(Boolean).map((question) => ({ ...question, at, tries: 0, hintsShown: 0 }));
+      return questions
+        .filter(Boolean)
+        .map((question) => ({ ...question, at, tries: 0, hintsShown: 0 }));
     });
   }
 
@@ -53,13 +58,19 @@ class Quiz {
       card(doc, "this edge", flow.contribution, { tone: "gradient" }),
     ];
     return [
-      this.question(flow.contribution, () => ["What does this edge contribute to ", bar(), "?"], hints),
+      this.question(
+        flow.contribution,
+        () => ["What does this edge contribute to ", bar(), "?"],
+        hints,
+      ),
       expected > 1 &&
         arrived === expected &&
         isPresent(flow.before) &&
-        this.question(flow.total, () => ["That was the last contribution. What is ", bar(), " in all?"], [
-          () => html("div.cards", {}, parts()),
-        ]),
+        this.question(
+          flow.total,
+          () => ["That was the last contribution. What is ", bar(), " in all?"],
+          [() => html("div.cards", {}, parts())],
+        ),
     ];
   }
 
@@ -81,13 +92,20 @@ class Quiz {
     const question = this.next;
     const { shape, answers } = question;
     const fields = answers.map((_, i) =>
-      html("input", { type: "text", autocomplete: "off", "aria-label": `Answer ${formatIndex(shape, i)}`.trim() }),
+      html("input", {
+        type: "text",
+        autocomplete: "off",
+        "aria-label": `Answer ${formatIndex(shape, i)}`.trim(),
+      }),
     );
     const feedback = html("p.feedback", { role: "status" });
     const hints = html("div.worked");
     const hintButton = html("button.chip", { type: "button" }, "Hint");
     const showHints = () => {
-      fill(hints, question.hints.slice(0, question.hintsShown).map((hint) => hint()));
+      fill(
+        hints,
+        question.hints.slice(0, question.hintsShown).map((hint) => hint()),
+      );
       hintButton.disabled = question.hintsShown === question.hints.length;
     };
     hintButton.addEventListener("click", () => {
@@ -102,13 +120,18 @@ class Quiz {
     // A sandboxed frame submits no forms, so Enter and the button are wired by hand.
     const check = () => {
       const given = fields.map((field) => parseAnswer(field.value));
-      if (given.some(Number.isNaN)) return fill(feedback, "Write a number, such as 0.25, −1/4 or 2e-3.");
+      if (given.some(Number.isNaN))
+        return fill(feedback, "Write a number, such as 0.25, −1/4 or 2e-3.");
       const isRight = given.map((x, i) => this.isClose(x, answers[i]));
-      if (isRight.every(Boolean)) return settle(question.tries || question.hintsShown ? "helped" : "right");
+      if (isRight.every(Boolean))
+        return settle(question.tries || question.hintsShown ? "helped" : "right");
       question.tries++;
       fields.forEach((field, i) => (field.ariaInvalid = String(!isRight[i])));
       const isNegated = given.every((x, i) => this.isClose(-x, answers[i]));
-      fill(feedback, isNegated ? "Not yet: check the sign." : "Not yet. Try again, or take a hint.");
+      fill(
+        feedback,
+        isNegated ? "Not yet: check the sign." : "Not yet. Try again, or take a hint.",
+      );
     };
     const style = `grid-template-columns: repeat(${shape.at(-1) ?? 1}, auto)`;
     const form = html(
@@ -124,8 +147,19 @@ class Quiz {
     const node = this.timeline.scene.nodes[step.node];
     const arrays = (node.inputs ?? []).filter(isPresent).map((id) => termOf(this.doc, id));
     if (step.kind === "backward") arrays.unshift(termOf(this.doc, node.values[0], "bar"));
-    const given = termList(this.doc, arrays.filter((term) => !isScalar(term.reference)));
-    const words = html("div.words", {}, html("p.prompt", {}, question.prompt()), form, feedback, hints, given);
+    const given = termList(
+      this.doc,
+      arrays.filter((term) => !isScalar(term.reference)),
+    );
+    const words = html(
+      "div.words",
+      {},
+      html("p.prompt", {}, question.prompt()),
+      form,
+      feedback,
+      hints,
+      given,
+    );
     fill(pane, html("h2", {}, heading(this.timeline, step)), html("div.body", {}, words));
     return fields[0];
   }
@@ -133,7 +167,9 @@ class Quiz {
   // Added to the usual panel once a step is settled.
   remark(pane, position) {
     const asked = this.questions.findLast((question) => question.at === position);
-    const words = { right: "✓ Right", helped: "✓ Right, with help", shown: "Shown" }[asked?.outcome];
+    const words = { right: "✓ Right", helped: "✓ Right, with help", shown: "Shown" }[
+      asked?.outcome
+    ];
     const text = position === this.timeline.last ? this.score : words;
     if (text) pane.querySelector("h2").append(html("span.verdict", { role: "status" }, text));
   }

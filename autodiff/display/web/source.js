@@ -4,7 +4,11 @@ const LINES_AROUND = 12;
 
 function showSource(pane, doc, span, isActive) {
   if (!span) {
-    return fill(pane, html("h2", {}, "Source"), html("p.aside", {}, "This code has no source file."));
+    return fill(
+      pane,
+      html("h2", {}, "Source"),
+      html("p.aside", {}, "This code has no source file."),
+    );
   }
   const [file, firstLine, firstColumn, lastLine, lastColumn] = span;
   const { name, lines } = doc.files[file];
@@ -24,7 +28,12 @@ function showSource(pane, doc, span, isActive) {
     const from = number === firstLine ? firstColumn : lines[number].search(/\S/);
     const to = number === lastLine ? lastColumn : characters.length;
     const code = isLit ? [piece(0, from), html("mark", {}, piece(from, to)), piece(to)] : piece(0);
-    const row = html("div.line", {}, html("span.line-number", {}, String(number)), html("code", {}, code));
+    const row = html(
+      "div.line",
+      {},
+      html("span.line-number", {}, String(number)),
+      html("code", {}, code),
+    );
     row.classList.toggle("lit", isLit);
     return row;
   });

@@ -51,7 +51,12 @@ class Stepper {
     );
     this.root = html(
       "div.stepper",
-      { tabindex: 0, role: "group", "aria-label": "Stepper", onkeydown: (event) => this.press(event) },
+      {
+        tabindex: 0,
+        role: "group",
+        "aria-label": "Stepper",
+        onkeydown: (event) => this.press(event),
+      },
       toolbar,
       notes,
       html("div.stage", {}, html("div.viewport", {}, this.canvas, legend, zoom), inspector),
@@ -68,9 +73,14 @@ class Stepper {
     this.graph.draw(this.doc, this.scene);
     this.root.dataset.mode = this.mode;
     this.root.classList.toggle("with-arrays", this.doc.arrays.length > 0);
-    const missing = this.scene.nodes.filter((node) => node.role === "fold" && !isPresent(node.scene));
+    const missing = this.scene.nodes.filter(
+      (node) => node.role === "fold" && !isPresent(node.scene),
+    );
     const leftOut = `${countOf(missing.length, "fold")} here cannot be opened, to keep the page small. Click one to see how to get it.`;
-    fill(this.panes.notes, [...this.doc.notes, missing.length > 0 && leftOut].filter(Boolean).map((note) => aside(note)));
+    fill(
+      this.panes.notes,
+      [...this.doc.notes, missing.length > 0 && leftOut].filter(Boolean).map((note) => aside(note)),
+    );
     this.showToolbar();
     this.position = Math.min(this.position, this.timeline.last);
     if (!keepsCamera) this.frame();
@@ -94,7 +104,10 @@ class Stepper {
   showToolbar() {
     const hadFocus = this.panes.toolbar.matches(":focus-within");
     fill(this.panes.toolbar, toolbar(this));
-    fill(this.panes.legend, this.isColoured && this.mode !== "ops" && sizeLegend(decadesOf(this.scene)));
+    fill(
+      this.panes.legend,
+      this.isColoured && this.mode !== "ops" && sizeLegend(decadesOf(this.scene)),
+    );
     if (hadFocus) this.focus();
   }
 
@@ -103,8 +116,10 @@ class Stepper {
     const step = timeline.steps[position];
     const isAsking = quiz?.next?.at === position;
     const known = isAsking ? position - 1 : position;
-    const hadFocus = panes.step.matches(":focus-within") || panes.inspector.matches(":focus-within");
-    const isBackward = position >= timeline.turn || this.scene.nodes[step.node]?.role === "backward";
+    const hadFocus =
+      panes.step.matches(":focus-within") || panes.inspector.matches(":focus-within");
+    const isBackward =
+      position >= timeline.turn || this.scene.nodes[step.node]?.role === "backward";
     this.root.dataset.phase = isBackward ? "backward" : "forward";
     this.graph.show(timeline, { position, known, seed, selected, isColoured: this.isColoured });
     this.transport.show(timeline, position);
@@ -146,7 +161,8 @@ class Stepper {
   }
 
   follow(glides) {
-    const nodes = this.selected === null || glides ? this.timeline.focusAt(this.position) : [this.selected];
+    const nodes =
+      this.selected === null || glides ? this.timeline.focusAt(this.position) : [this.selected];
     this.camera.follow(this.graph.boxesOf(nodes), this.graph.boxesOf()[0], glides);
   }
 
@@ -247,7 +263,13 @@ class Stepper {
 
   press(event) {
     const { target, key } = event;
-    if (target.matches("input[type=text], select") || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (
+      target.matches("input[type=text], select") ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey
+    )
+      return;
     if ((key === " " || key === "Enter") && target !== this.root) return;
     const next = () => this.seek(this.position + 1);
     const leave = () => {

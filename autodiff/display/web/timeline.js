@@ -48,7 +48,10 @@ class Timeline {
     if (kind === "backward") return [tail, node];
     if (kind === "forward") return [node];
     const nodes = this.scene.nodes;
-    const firstOp = Math.max(0, nodes.findIndex((each) => each.op));
+    const firstOp = Math.max(
+      0,
+      nodes.findIndex((each) => each.op),
+    );
     if (kind === "start") {
       return [...this.scene.edges.filter(([, head]) => head === firstOp).map(([t]) => t), firstOp];
     }

@@ -37,8 +37,14 @@ function render({ model, el }) {
     const contents = model.get("_contents");
     below.hidden = !contents.tape;
     if (!contents.tape) return;
-    if (stepper) return stepper.update(contents);
     isFollowing = true;
+    if (stepper) {
+      const before = stepper.position;
+      stepper.update(contents);
+      isFollowing = false;
+      if (stepper.position !== before) report(stepper); // A branch changed the number of steps.
+      return;
+    }
     stepper = new Stepper(below, contents, report);
     stepper.root.classList.add("embedded");
     showTheme();
