@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
+import autodiff as ad
+
 _HEADINGS = {"right": "✓ Correct.", "wrong": "✗ Not yet.", "unanswered": "○ Not answered yet."}
 _COLOURS = {"right": "#12a150", "wrong": "#f0383f", "unanswered": "#888888"}
+_FILL_IN = "Replace each `...` and run the cell again."
 
 
 @dataclass(repr=False)
@@ -31,7 +34,7 @@ class Feedback:
         message = re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(self.message))
         style = (
             f"border-left:4px solid {colour};background:{colour}18;padding:0.6em 1em;"
-            "margin:0.4em 0;max-width:58em;box-sizing:border-box;font:14px/1.55 system-ui,sans-serif"
+            "margin:0.4em 0;max-width:56em;font:14px/1.55 system-ui,sans-serif"
         )
         box = f'<div style="{style}"><strong>{_HEADINGS[self.verdict]}</strong> {message}</div>'
         return box if self.report is None else box + self.report.html
@@ -46,19 +49,32 @@ class Wrong(Exception):
 
 
 class Unanswered(Exception):
-    """Raised by a grader that meets a blank."""
+    """Raised by a grader that meets a blank. Its `report` marks what is answered so far."""
+
+    def __init__(self, report: Any = None) -> None:
+        self.report = report
 
 
 def exercise(grader: Callable[..., str]) -> Callable[..., Feedback]:
     """Turn a function that returns praise, or raises `Wrong`, into one that gives `Feedback`."""
 
+    @exercise_in_parts
+    @functools.wraps(grader)
+    def grade(*answers: Any, **named: Any) -> str:
+        return grader(*answered(answers), **answered(named))
+
+    return grade
+
+
+def exercise_in_parts(grader: Callable[..., str]) -> Callable[..., Feedback]:
+    """The same, for a grader that wants to see an answer with blanks still in it."""
+
     @functools.wraps(grader)
     def grade(*answers: Any, **named: Any) -> Feedback:
         try:
-            answered([*answers, *named.values()])
             return Feedback("right", grader(*answers, **named))
-        except Unanswered:
-            return Feedback("unanswered", "Replace each `...` and run the cell again.")
+        except Unanswered as blank:
+            return Feedback("unanswered", _FILL_IN, blank.report)
         except Wrong as wrong:
             return Feedback("wrong", str(wrong), wrong.report)
         except Exception as error:
@@ -96,6 +112,15 @@ def require(report: Any, message: str = "The checker explains:") -> None:
     """Pass on a report from `ad.check_grad` or `ad.check_backward` unless it is clean."""
     if not report.ok:
         raise Wrong(message, report)
+
+
+def require_gradients(tape: ad.Tape, gradients: dict[str, Any], target: Any = None) -> None:
+    """Mark gradients by name. Those that are answered are marked even if others are blank."""
+    report = ad.check_backward(tape, gradients, target, reveal=False)
+    if report.first_wrong:
+        raise Wrong(f"Look again at `{report.first_wrong}`.", report)
+    if not report.ok:
+        raise Unanswered(report if report.named("correct") else None)
 
 
 def _describe(error: Exception) -> str:

@@ -1,0 +1,36 @@
+"""Solutions to lesson 1. Each section replaces the cell of one exercise."""
+
+# ruff: noqa: F821
+
+
+# %% central-difference
+def slope(f, x, h):
+    # The two points are 2h apart.
+    return (f(x + h) - f(x - h)) / (2 * h)
+
+
+check.central_difference(slope)
+
+
+# %% numerical-gradient
+def numerical_gradient(f, x, h=1e-5):
+    gradient = []
+    for i in range(len(x)):
+        nudge = np.zeros(len(x))
+        nudge[i] = h
+        gradient.append((f(x + nudge) - f(x - nudge)) / (2 * h))
+    return gradient
+
+
+check.numerical_gradient(numerical_gradient)
+
+
+# %% by-calculus
+def partials(a, b, c):
+    by_a = -3 * a**2 - 0.5 / np.sqrt(a)
+    by_b = 3 * np.cos(3 * b) + 2.5 * b**1.5  # The chain rule brings out the 3.
+    by_c = 1 / c**2
+    return by_a, by_b, by_c
+
+
+check.by_calculus(partials)
