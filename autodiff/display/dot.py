@@ -1,6 +1,7 @@
 """A scene written in DOT, with its numbers."""
 
 import html
+import statistics
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ import graphviz
 
 from autodiff.core.tensor import Array
 from autodiff.display.captions import caption, fold_title
-from autodiff.display.plan import Arrow, Shape, plan_of
+from autodiff.display.plan import Arrow, Plan, Shape, plan_of
 from autodiff.display.text import brief, count_of, shape_text, shorten
 from autodiff.insight.arrays import replicas
 from autodiff.insight.flows import Flow, flows_of
@@ -31,7 +32,7 @@ _BOXES = {
     "fold": {"fillcolor": "#f6f7f9", "peripheries": "2"},
 }
 _BLANK = "_" * 10
-_MOST_RANKS_ACROSS = 7
+_WIDEST = 800  # Points. A notebook would shrink a wider picture until it was hard to read.
 _MOST_VALUES = 3
 
 
@@ -45,16 +46,16 @@ class Picture:
 
     def digraph(self, rankdir: str | None = None) -> graphviz.Digraph:
         plan = plan_of(self.graph, self.scene)
-        rankdir = rankdir or ("LR" if plan.depth <= _MOST_RANKS_ACROSS else "TB")
+        rankdir = rankdir or ("LR" if self._width(plan) <= _WIDEST else "TB")
         dot = graphviz.Digraph("tape")
         dot.graph_attr.update(
             rankdir=rankdir, bgcolor="white", pad="0.15", nodesep="0.28", fontname=_FONT
         )
         dot.graph_attr["newrank"] = str(plan.has_lanes).lower()
-        dot.graph_attr["ranksep"] = "0.42" if self.show == "forward" else "0.34"
+        dot.graph_attr["ranksep"] = "0.42"
         dot.node_attr.update(shape="box", style="rounded,filled", fillcolor="white", color=LINE)
         dot.node_attr.update(fontname=_FONT, fontsize="12", fontcolor=INK, margin="0.12,0.05")
-        dot.edge_attr.update(color=LINE, arrowsize="0.65", fontname=_FONT, fontsize="11")
+        dot.edge_attr.update(color=LINE, arrowsize="0.75", fontname=_FONT, fontsize="10")
         if notes := self._footnotes():
             dot.graph_attr["label"] = _table([_font(line, MUTED, 10) for line in notes])
 
@@ -73,6 +74,16 @@ class Picture:
                 style = self._arrow_style(any(edge.head is arrow.head.node for edge in flows))
             dot.edge(arrow.tail.id, arrow.head.id, weight=str(arrow.weight), **style)
         return dot
+
+    def _width(self, plan: Plan) -> float:
+        """About how wide the picture would be if it ran from left to right."""
+        has_gradients = self.show != "forward"
+        lengths = []
+        for node in self.scene.nodes:
+            words = caption(self.graph, node)
+            numbers = (12 if node.values[0].data.ndim else 8) + 6 * has_gradients
+            lengths.append(max(len(words.name + words.operation) + 3, numbers))
+        return plan.depth * (6 * statistics.fmean(lengths) + (85 if has_gradients else 50))
 
     def _marks_by_node(self) -> dict[Node, list[str]]:
         marks = defaultdict(list)
@@ -138,7 +149,10 @@ class Picture:
             text = self._answer(flows[0].contribution, arrow.tail.lane)
         if arrow.tail.lane is None and arrow.head.lane is not None:
             text += " in all"  # A fold hides the Replicate that sums the replicas' shares.
-        label = {"label": _table([_font(f" {text} ", GRADIENT, 10)])}
+        is_all = len(flows[0].steps) == flows[0].expected and len(arrow.tail.node.values) == 1
+        if is_all and text.startswith("norm"):
+            return self._arrow_style(carries_gradient=True)  # The node says just the same.
+        label = {"label": f" {text} ", "fontcolor": GRADIENT}
         return self._arrow_style(carries_gradient=True) | label
 
     def _arrow_style(self, carries_gradient: bool) -> dict[str, str]:
@@ -146,7 +160,8 @@ class Picture:
             return {"style": "dashed", "dir": "none"} if self.show == "backward" else {}
         if self.show == "backward":
             return {"dir": "back", "color": GRADIENT}
-        return {"dir": "both", "color": f"{LINE}:#dd9a60"}
+        # One line: its grey half points the way of the value, and its orange half the gradient's.
+        return {"dir": "both", "color": f"{GRADIENT};0.5:{LINE}"}
 
     def _footnotes(self) -> list[str]:
         notes = list(self.graph.notes)

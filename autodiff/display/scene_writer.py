@@ -105,7 +105,7 @@ class SceneWriter:
         part = node.part
         if part is None:
             birth = getattr(node.values[0].data, "_birth", (None, None))[1]
-            return _present(written | {"span": self._listings.refer(birth)})
+            return _present(written | {"span": self._listings.refer(birth, with_context=False)})
         saved = saved_by(self.graph, part)
         written |= {
             "op": part.start + 1,

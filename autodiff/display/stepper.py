@@ -20,6 +20,7 @@ from autodiff.insight.scene import MAX_NODES, scene_of
 from autodiff.insight.tangents import source_named
 
 _MOST_OPS_WITH_BACKWARD_OPS = 120
+_MODES = {"reverse": "reverse", "forward": "forward", "backward_ops": "ops"}
 _THEMES = (None, "light", "dark")
 
 
@@ -62,6 +63,7 @@ def view(
     tape: Any,
     target: Tree = None,
     *,
+    mode: str = "reverse",
     wrt: Tensor | str | None = None,
     inside: int | str | None = None,
     max_nodes: int = MAX_NODES,
@@ -71,17 +73,24 @@ def view(
 ) -> Stepper:
     """Step through a tape's forward pass, then through its backward pass edge by edge.
 
+    `mode` is the tab to open on: "reverse", "forward" or "backward_ops".
     `wrt` is the input that forward mode seeds first. `inside` and `max_nodes` are as in `ad.draw`.
     `step` is where to start, with -1 for the end. `theme` is "light" or "dark"; by default it is
     that of the notebook or the browser.
     """
+    if mode not in _MODES:
+        raise InputError(f"mode must be one of {tuple(_MODES)}, not {mode!r}.")
     if theme not in _THEMES:
         raise InputError(f'theme must be "light" or "dark", not {theme!r}.')
     if type(step) is not int:
         raise InputError(f"step must be a whole number, not {step!r}.")
     graph = Graph(tape, target)
     contents = contents_of(graph, max_nodes, inside, wrt)
-    return Stepper(graph, contents | {"step": step, "theme": theme}, height)
+    if mode == "backward_ops" and "ops" not in contents:
+        raise InputError(contents["noOps"])
+    if mode == "forward" and not contents["tape"]["seeds"]:
+        raise InputError("Forward mode needs a float input to seed, and this tape has none.")
+    return Stepper(graph, contents | {"mode": _MODES[mode], "step": step, "theme": theme}, height)
 
 
 def contents_of(

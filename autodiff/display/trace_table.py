@@ -105,7 +105,8 @@ class Table:
 
         for (node, value), row in zip(trace.entries, self.rows, strict=True):
             is_given = not self._is_blank or node.part is None
-            sums: list[Any] = [] if self._is_blank else row.partial_sums or [row.adjoint]
+            final = [] if row.adjoint is None else [row.adjoint]
+            sums = [] if self._is_blank else row.partial_sums or final
             tangent = "" if self._is_blank else trace.tangent_formula(node, n)
             adjoint = "" if self._is_blank else trace.adjoint_formula(value, n)
             lines.append(

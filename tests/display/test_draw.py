@@ -155,6 +155,7 @@ def test_any_characters_stay_text():
 )
 def test_saves_without_a_system_graphviz(tmp_path, monkeypatch, ending, start):
     monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(layout, "_worker", None)  # A new one, which inherits that PATH.
     ad.draw(programs.baydin()).save(tmp_path / f"graph.{ending}")
     assert (tmp_path / f"graph.{ending}").read_bytes().startswith(start)
 
@@ -205,3 +206,24 @@ def test_a_layout_can_be_interrupted():
         drawing.svg  # noqa: B018
     signal.signal(signal.SIGINT, usual)
     assert node_text(ad.draw(programs.baydin()), "x1") == "x1 2"
+
+
+def test_a_page_holds_no_source_from_around_the_recorded_code():
+    password = "before"
+    x = ad.tensor(1.0)
+
+    def double(z):
+        return z * 2
+
+    password += "between"
+    with ad.Tape() as tape:
+        np.sin(double(x))
+    page = ad.view(tape).html + password[:0]
+    assert "password" not in page
+    for line in ["x = ad.tensor(1.0)", "def double(z):", "with ad.Tape() as tape:"]:
+        assert line in page
+
+
+def test_a_picture_too_wide_for_a_notebook_runs_downwards():
+    assert ad.draw(programs.baydin(), "both").dot.graph_attr["rankdir"] == "LR"
+    assert ad.draw(programs.mlp(), "both").dot.graph_attr["rankdir"] == "TB"

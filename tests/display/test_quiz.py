@@ -40,7 +40,6 @@ def test_the_answer_is_hidden_and_the_way_is_shut_until_it_is_given(page, tmp_pa
 def test_tolerance_feedback_and_hints(page, tmp_path):
     tape = ad.record(lambda x: np.sin(x), 1.0)
     reader = opened(page, ad.quiz(tape, ask="gradients", tolerance=0.001), tmp_path)
-    reader.press("End")
     for text, feedback in [("half", "Write a number"), ("-0.5403", "sign"), ("0.545", "Try again")]:
         answer(reader, text)
         expect(reader.panel(".feedback")).to_contain_text(feedback)

@@ -91,6 +91,11 @@ def test_forward_mode_and_the_cost_of_both_modes(show, page):
     expect(reader.derivative("y")).to_have_text("1.7163")
 
 
+def test_it_can_open_in_forward_mode(show):
+    reader = show(programs.baydin(), mode="forward", wrt="x2", step=-1)
+    expect(reader.derivative("y")).to_have_text("1.7163")
+
+
 def test_backward_ops_are_tied_to_their_origin(show, page):
     reader = show(programs.baydin())
     reader.button("Backward ops").click()
@@ -121,8 +126,9 @@ def test_the_inspector_shows_arrays_attributes_and_saved_bytes(show, page):
 def test_a_large_array_is_a_heat_map(show, page):
     reader = show(ad.record(lambda x: x.sum(), np.arange(40_000.0).reshape(200, 200)))
     reader.node("x").click()
-    expect(page.locator(".inspector canvas")).to_have_count(2)
-    expect(page.locator(".inspector")).to_contain_text("0 to 40000")
+    expect(page.locator(".inspector canvas")).to_have_count(1)
+    expect(page.locator(".inspector .value")).to_contain_text("0 to 40000")
+    expect(page.locator(".inspector .gradient")).to_contain_text("all 1")
 
 
 def test_pointing_shows_a_row_times_a_column_even_through_zeros(show):

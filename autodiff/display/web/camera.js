@@ -26,7 +26,8 @@ class Camera {
     const across = (this.width - 2 * MARGIN) / whole.width;
     const down = (this.height - 2 * MARGIN) / whole.height;
     const fitting = Math.min(across, down, LARGEST_FIT);
-    const scale = mustFit || fitting > SMALLEST_FIT ? fitting : Math.min(1, Math.max(down, 0.75));
+    const readable = down > 0.75 ? Math.min(down, 1) : 0.9;
+    const scale = mustFit || fitting > SMALLEST_FIT ? fitting : readable;
     const x = (this.width - scale * whole.width) / 2;
     const y = (this.height - scale * whole.height) / 2;
     this.move(Math.max(x, MARGIN), y, scale, mustFit);

@@ -4,13 +4,14 @@ const PLAY_INTERVAL = 1300; // Milliseconds.
 
 class Stepper {
   constructor(host, contents, onChange = () => {}) {
-    Object.assign(this, { host, contents, onChange, mode: "reverse", seed: 0, position: 0 });
+    Object.assign(this, { host, contents, onChange, seed: 0, position: 0 });
     Object.assign(this, { selected: null, isColoured: false, player: null });
+    this.mode = contents.mode ?? "reverse";
     this.positions = new Map(); // Where each scene was left.
     this.build();
     if (contents.theme) this.root.dataset.theme = contents.theme;
-    this.load(contents.tape.start);
-    const step = contents.step ?? 0;
+    this.load(this.doc.start);
+    const step = this.quiz?.next?.at ?? contents.step ?? 0;
     this.go(step < 0 ? this.timeline.last + 1 + step : step);
     this.watcher = new ResizeObserver(() => this.frame());
     this.watcher.observe(this.canvas);
@@ -296,7 +297,8 @@ class Stepper {
   }
 
   focus() {
-    this.root.focus({ preventScroll: true });
+    const quizField = this.panes.step.querySelector("input");
+    (quizField ?? this.root).focus({ preventScroll: true });
   }
 
   close() {
