@@ -130,6 +130,7 @@ class Eager(Context):
             if op.builtin and type(error) is ValueError and _is_about_shapes(error):
                 shapes = " and ".join(str(np.shape(value)) for value in values[:8])
                 raise ShapeError(f"{op.name} cannot take shapes {shapes}: {error}") from None
+            error.add_note(f"This happened in the op {op.name}.")
             raise
         if op.outputs != 1:
             return tuple([y if isinstance(y, Tensor) else Tensor(y) for y in result])

@@ -61,7 +61,7 @@ def variable_names(tape: Tape, also: Iterable[Tensor] = ()) -> dict[int, str]:
     for x in [*used, *leaves(tape.sources), *leaves(tape.target), *also]:
         if hasattr(x, "_birth"):
             given, born = x._birth
-            if name := given or (born and _assigned_name(born, ())):
+            if name := given or (born and _assigned_name(born, (), by_key=True)):
                 names[x.serial] = name
     return names
 
@@ -76,7 +76,7 @@ def _calls_sum(site: Site) -> bool:
     return isinstance(node, ast.Call) and getattr(node.func, "id", None) == "sum"
 
 
-def _assigned_name(site: Site, path: tuple[int, ...]) -> str | None:
+def _assigned_name(site: Site, path: tuple[int, ...], by_key: bool = False) -> str | None:
     """The variable that receives the value at `path` in the result of the expression here."""
     node: Any = _node_at(site)
     if node is None or (isinstance(node, ast.Call) and getattr(node.func, "id", "") in _NOT_OPS):
@@ -90,7 +90,7 @@ def _assigned_name(site: Site, path: tuple[int, ...]) -> str | None:
         parent = getattr(node, "parent", None)
         if isinstance(parent, (ast.Tuple, ast.List)):
             path = (parent.elts.index(node), *path)
-        elif isinstance(parent, ast.Dict) and node in parent.values:
+        elif isinstance(parent, ast.Dict) and node in parent.values and by_key:
             key = parent.keys[parent.values.index(node)]
             return key.value if isinstance(key, ast.Constant) and type(key.value) is str else None
         elif not isinstance(parent, ast.IfExp) or node is parent.test:

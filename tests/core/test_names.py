@@ -23,9 +23,9 @@ def test_results_take_the_names_that_they_are_assigned_to():
         größe: ad.Tensor = b.sum(
             axis=0,
         )
-        parts = {"first": größe * 2}
+        parts = {"x": größe * 2}
         parts["second"] = sum([a, b])
-    assert named(tape) == [None, "total", "a", "b", None, "total", "größe", "first", None, "second"]
+    assert named(tape) == [None, "total", "a", "b", None, "total", "größe", None, None, "second"]
 
 
 def test_a_returned_value_is_named_by_the_caller():
@@ -53,13 +53,13 @@ def test_a_comparison_inside_max_is_not_its_result():
 
 
 def test_inputs_are_named_where_they_were_made_or_used():
-    weights = ad.tensor([1.0])
+    weights = {"W": ad.tensor([1.0])}.pop("W")
     given = ad.tensor([1.0], name="θ")
     data, earlier = np.ones(1), weights * 2
     with ad.Tape() as tape:
         np.multiply(weights, given)
         data @ earlier
-    assert named_inputs(tape) == [["weights", "θ"], ["data", "earlier"]]
+    assert named_inputs(tape) == [["W", "θ"], ["data", "earlier"]]
 
 
 def test_code_without_source_has_no_names():
