@@ -26,6 +26,8 @@ Kind = Literal["input", "outside", "constant", "result"]
 
 MOST_OPS = 200_000
 
+_MOST_UNASKED_ELEMENTS = 4_000_000  # As when a function closes over a pretrained model's weights.
+_ONLY_SOURCES = "Gradients are shown only on the way to the tensors that were differentiated by."
 _TRANSFORMS = os.path.dirname(transforms.__file__)
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -102,14 +104,17 @@ class Graph:
 
     def _backward_pass(self, differentiate: bool) -> BackwardPass:
         """A rule that fails must not cost the learner the picture, which may explain why."""
-        attempts = [None, self.tape.sources] if self.tape.sources is not None else [None]
+        attempts = [None]  # By every tensor, and failing that by just the sources.
+        if self.tape.sources is not None:
+            is_costly = _unasked_elements(self.tape) > _MOST_UNASKED_ELEMENTS
+            attempts = [self.tape.sources] if is_costly else [None, self.tape.sources]
         for sources in attempts if differentiate else []:
             try:
                 found = backward_pass(self.tape, self.target, sources)
             except Exception as error:
                 self.notes = [f"The backward pass stops with {type(error).__name__}: {error}"]
             else:
-                self.notes = []
+                self.notes = [] if sources is None else [_ONLY_SOURCES]
                 return found
         return BackwardPass(restored_records(self.tape), leaves(self.target), {}, [], {})
 
@@ -225,6 +230,19 @@ def _give_names(values: list[Value], names: list[str]) -> None:
         if uses[name] > 1:
             latest[name] = latest.get(name, -1 if value.producer is None else 0) + 1
             value.name += f"⁽{str(latest[name]).translate(_SUPERSCRIPTS)}⁾"
+
+
+def _unasked_elements(tape: Tape) -> int:
+    """The size of the tensors that the tape starts from, other than its sources."""
+    seen = {x.serial for x in leaves(tape.sources)}
+    total = 0
+    for _, inputs, _, output, _, _ in tape.entries:
+        for x in inputs:
+            if isinstance(x, Tensor) and x.serial not in seen and tape.is_watching(x):
+                seen.add(x.serial)
+                total += x.size
+        seen.update([y.serial for y in as_tuple(output)])
+    return total
 
 
 def _target_tensors(target: Tree) -> list[Tensor]:

@@ -227,3 +227,11 @@ def test_a_page_holds_no_source_from_around_the_recorded_code():
 def test_a_picture_too_wide_for_a_notebook_runs_downwards():
     assert ad.draw(programs.baydin(), "both").dot.graph_attr["rankdir"] == "LR"
     assert ad.draw(programs.mlp(), "both").dot.graph_attr["rankdir"] == "TB"
+
+
+def test_large_weights_that_nobody_asked_about_get_no_gradient():
+    weights = ad.tensor(np.ones((2100, 2000), np.float32))
+    drawing = ad.draw(ad.record(lambda x: (weights @ x).sum(), np.ones(2000, np.float32)), "both")
+    assert "grad" in node_text(drawing, "x")
+    assert "grad" not in node_text(drawing, "weights")
+    assert "Gradients are shown only" in drawing.svg
