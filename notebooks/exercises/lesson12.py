@@ -46,7 +46,7 @@ def safe_rate(answer):
         if not close(given, 2 / largest, rtol=1e-3):
             raise Wrong(
                 f"The largest eigenvalue here is {largest:g}, so the rate is {2 / largest:g}, not "
-                f"`{given}`. Scale the vector to length 1 before each product, and measure it after."
+                f"`{given}`. Scale the vector to length 1 before each product, then measure it."
             )
     return "A hundred products, and no matrix: the same code works for a million weights."
 
