@@ -1,0 +1,34 @@
+"""Builds the site: `uv run --group docs sphinx-build docs docs/_build`."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE / "extensions"))
+
+project = "autodiff-lab"
+extensions = ["myst_nb", "sphinx.ext.autodoc", "op_reference"]
+exclude_patterns = ["_build"]
+html_theme = "furo"
+html_title = project
+html_show_copyright = False
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+default_role = "code"
+
+# The lessons are the walkthroughs. Sphinx reads only beneath this folder, so they are copied in.
+shutil.rmtree(HERE / "lessons", ignore_errors=True)
+shutil.copytree(HERE.parent / "notebooks", HERE / "lessons", ignore=shutil.ignore_patterns(".*"))
+nb_execution_mode = "force"
+nb_execution_raise_on_error = True
+nb_execution_timeout = 600
+nb_execution_excludepatterns = ["*/16-*"] if os.environ.get("DOCS_OFFLINE") else []
+nb_output_stderr = "remove"
+
+# A page has no kernel, so a widget is shown by the plain HTML that it carries.
+nb_ipywidgets_js = {}
+nb_mime_priority_overrides = [("html", "application/vnd.jupyter.widget-view+json", None)]
