@@ -39,7 +39,7 @@ def _bool(value: Any) -> bool:
 
 
 def _int(value: Any) -> int:
-    if isinstance(value, bool):
+    if type(value) is bool:
         raise TypeError
     number = operator.index(value)
     if not -(2**63) <= number < 2**63:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from autodiff.core.errors import ContextError, ShapeError
-from autodiff.core.operands import READY, as_operands, split_index
+from autodiff.core.operands import READY, as_operand, split_index
+from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Tensor, next_serial
 
 if TYPE_CHECKING:
     from autodiff.core.op import OpDef
     from autodiff.core.record import Entry, Step
-    from autodiff.core.standin import StandIn
 
 __all__ = ["OPS", "READY", "Context", "Tensor", "apply", "split_index", "state"]
 
@@ -27,25 +27,43 @@ OPS: dict[str, OpDef] = {}
 """Every op, by name."""
 
 _open_contexts: list[Context] = []  # Those of all threads.
+_PLAIN = frozenset({float, int, np.ndarray})
 _new_object = object.__new__
+_ndarray = np.ndarray
 
 
 def apply(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
     """Run an op in this thread's innermost context. Gives a tensor, or a tuple of several."""
     for x in inputs:
         if type(x) not in READY:
-            break
-    else:
-        return state.context.execute(op, inputs, attrs)
+            return _apply_to_others(op, inputs, attrs)
+    return state.context.execute(op, inputs, attrs)
 
-    # The owner of a plain array may write to it later, so neither a record nor a result holds it.
-    inputs = state.context.secure(op, as_operands(op, inputs))
-    output = state.context.execute(op, inputs, attrs)
-    for x in inputs:
-        if type(x) is np.ndarray and not is_frozen(x):
-            for y in output if type(output) is tuple else (output,):
-                if type(y) is Tensor and _is_view(y._value, x):
-                    y._value = y._value.copy()
+
+def _apply_to_others(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    """Convert lists and the like, and see that nothing keeps an array that its owner can change."""
+    context = state.context
+    operands = list(inputs)
+    stand_ins, exposed = [], []
+    for position, x in enumerate(inputs):
+        if type(x) is Tensor:
+            continue
+        if type(x) is not _ndarray or x.dtype.kind not in "fiub":
+            x = operands[position] = as_operand(x)
+        if type(x) is _ndarray:
+            operands[position] = context.secure(x, op)
+            if operands[position] is x:
+                exposed.append(x)
+        elif isinstance(x, StandIn):
+            stand_ins.append(x)
+    inputs = tuple(operands)
+    for x in stand_ins:
+        inputs = x._prepare(op, inputs)
+    output = context.execute(op, inputs, attrs)
+    for x in exposed:
+        for y in output if type(output) is tuple else (output,):
+            if type(y) is Tensor and _is_view(y._value, x):
+                y._value = y._value.copy()
     return output
 
 
@@ -59,9 +77,9 @@ class Context:
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         return self.parent.execute(op, inputs, attrs)
 
-    def secure(self, op: OpDef, inputs: Inputs) -> Inputs:
-        """The inputs, with a copy for each plain array that a context is about to keep."""
-        return self.parent.secure(op, inputs)
+    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
+        """A plain input of `op`, or a copy if this context or one around it is about to keep it."""
+        return self.parent.secure(array, op)
 
     def follows(self, tensor: Tensor) -> bool:
         """Whether this context, or one around it, may need a derivative of this float tensor."""
@@ -119,19 +137,14 @@ class Eager(Context):
         for x in inputs:
             if type(x) is Tensor:
                 values.append(x._value)
-            elif type(x) is float or not isinstance(x, Tensor):
+            elif type(x) in _PLAIN or not isinstance(x, StandIn):
                 values.append(x)
             else:
-                stand_in: StandIn = x  # type: ignore[assignment]
-                return stand_in._execute(op, inputs, attrs)
+                return x._execute(op, inputs, attrs)
         try:
             result = op.kernel(*values, **attrs) if attrs else op.kernel(*values)
         except ValueError as error:
-            if op.builtin and type(error) is ValueError and _is_about_shapes(error):
-                shapes = " and ".join(str(np.shape(value)) for value in values[:8])
-                raise ShapeError(f"{op.name} cannot take shapes {shapes}: {error}") from None
-            error.add_note(f"This happened in the op {op.name}.")
-            raise
+            raise explained(error, op, values) from error.__cause__
         if op.outputs != 1:
             return tuple([y if isinstance(y, Tensor) else Tensor(y) for y in result])
         output = _new_object(Tensor)  # Tensor(result), without the cost of a call to __init__.
@@ -139,8 +152,8 @@ class Eager(Context):
         output.serial = next_serial()
         return output
 
-    def secure(self, op: OpDef, inputs: Inputs) -> Inputs:
-        return inputs
+    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
+        return array
 
     def follows(self, tensor: Tensor) -> bool:
         return False
@@ -187,8 +200,10 @@ def unobserved() -> Iterator[None]:
         state.context = context
 
 
-def check_thread(inputs: Inputs) -> None:
+def check_thread(inputs: Sequence[Any]) -> None:
     """Refuse a tensor that another thread's context produced, since it would miss this op."""
+    if len(_open_contexts) == state.eager.open_above:
+        return
     here = threading.get_ident()
     for context in tuple(_open_contexts):
         elsewhere = context.thread not in (here, None)
@@ -203,10 +218,11 @@ def _is_view(result: Any, array: np.ndarray) -> bool:
     return (result is array or result.base is not None) and np.may_share_memory(result, array)
 
 
-def _is_about_shapes(error: ValueError) -> bool:
-    return any(word in str(error) for word in ("shape", "dimension", "size", "axes"))
-
-
-def is_frozen(array: Any) -> bool:
-    """Whether nobody can write to an array. Its read-only flag alone does not promise that."""
-    return type(array.base) is bytes
+def explained(error: ValueError, op: OpDef, values: Sequence[Any]) -> ValueError:
+    """A kernel's error, with the op's name and, if they are at fault, the shapes."""
+    is_about_shapes = any(word in str(error) for word in ("shape", "dimension", "size", "axes"))
+    if op.builtin and type(error) is ValueError and is_about_shapes:
+        shapes = " and ".join(str(np.shape(value)) for value in values[:8])
+        return ShapeError(f"{op.name} cannot take shapes {shapes}: {error}")
+    error.add_note(f"This happened in the op {op.name}.")
+    return error

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from autodiff.core.attributes import REQUIRED, Attr
 from autodiff.core.dispatch import OPS, apply
 from autodiff.core.errors import (
@@ -62,12 +64,11 @@ class OpDef:
         if len(inputs) != len(self.inputs):
             self.check_input_count(len(inputs))
         for x in inputs:
-            if isinstance(x, Tensor) or (isinstance(x, (list, tuple)) and holds_tensor(x)):
-                return apply(self, inputs, self.complete(attrs))
+            if type(x) is not np.ndarray and (isinstance(x, Tensor) or holds_tensor(x)):
+                return apply(self, inputs, self.complete(attrs) if self.attrs or attrs else attrs)
         # Rules call built-in ops on raw arrays, with attributes that have been checked before.
-        return self.kernel(
-            *inputs, **(self.defaults | attrs if self.builtin else self.complete(attrs))
-        )
+        attrs = self.defaults | attrs if self.builtin else self.complete(attrs)
+        return self.kernel(*inputs, **attrs)
 
     @property
     def takes_list(self) -> bool:
@@ -86,7 +87,8 @@ class OpDef:
         """The given attributes, checked, with the defaults filled in."""
         values = self.defaults.copy()
         for name, value in attrs.items():
-            values[name] = self.attr(name).check(value, self.name, name)
+            if name not in values or value is not values[name]:
+                values[name] = self.attr(name).check(value, self.name, name)
         if len(values) < len(self.attrs):
             name = next(name for name in self.attrs if name not in values)
             raise AttrValueError(

@@ -6,17 +6,13 @@ import enum
 import operator
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from autodiff.core.errors import InputError
 from autodiff.core.sites import Site
-from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Array, Tensor
-
-if TYPE_CHECKING:
-    from autodiff.core.op import OpDef
 
 READY = frozenset({Tensor, float, int, bool, np.float64, np.float32, np.int64})
 """Operands that need no conversion. Python numbers stay so, as NumPy promotes them weakly."""
@@ -48,19 +44,15 @@ def as_tensor(x: Any) -> Tensor:
 
 def as_operand(x: Any) -> Array:
     """A tensor, a number or a real array. A list that holds tensors is stacked."""
-    if type(x) in READY or isinstance(x, Tensor):
+    if (
+        type(x) in READY
+        or isinstance(x, Tensor)
+        or (type(x) is np.ndarray and x.dtype.kind in "fiub")
+    ):
         return x
     if isinstance(x, (list, tuple)) and holds_tensor(x):
         return np.stack([as_operand(item) for item in x])
     return real_array(x)
-
-
-def as_operands(op: OpDef, inputs: Sequence[Any]) -> tuple[Any, ...]:
-    operands = tuple([as_operand(x) for x in inputs])
-    for x in operands:
-        if isinstance(x, StandIn):
-            operands = x._prepare(op, operands)
-    return operands
 
 
 def holds_tensor(x: Any) -> bool:
@@ -96,6 +88,9 @@ class Slot(enum.Enum):
     ARRAY = "array"
 
 
+_BOUNDS = frozenset({int, type(None)})
+
+
 def split_index(index: Any) -> tuple[tuple[Any, ...], Sequence[Array]]:
     """Part an index into an immutable template and its arrays."""
     if type(index) is int:
@@ -103,8 +98,9 @@ def split_index(index: Any) -> tuple[tuple[Any, ...], Sequence[Array]]:
     template, arrays = [], []
     for part in index if isinstance(index, tuple) else (index,):
         if type(part) is slice:
-            bounds = (part.start, part.stop, part.step)
-            part = slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+            if not {type(part.start), type(part.stop), type(part.step)} <= _BOUNDS:
+                bounds = (part.start, part.stop, part.step)
+                part = slice(*[None if end is None else operator.index(end) for end in bounds])
         elif isinstance(part, (int, np.integer)) and not isinstance(part, bool):
             part = int(part)
         elif part is not None and part is not Ellipsis:

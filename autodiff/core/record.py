@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.attrs import Attrs, infer
-from autodiff.core.dispatch import Context, Inputs, is_frozen
+from autodiff.core.dispatch import Context
 from autodiff.core.op import OpDef
 from autodiff.core.sites import Call, Site
 from autodiff.core.tensor import Array, Tensor
@@ -56,12 +56,12 @@ class Recorder(Context):
         self.recomputing = 0  # How many calls of `recompute` are under way.
         self._copies: dict[Any, tuple[bytes, np.ndarray]] = {}
 
-    def copy_of(self, array: np.ndarray) -> np.ndarray:
+    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
         """A copy that its owner cannot change, shared between uses while the array is the same."""
-        if is_frozen(array):
+        owner: Any = array if array.base is None else array.base
+        if type(owner) is bytes:  # Nobody can write to it, which a read-only flag does not promise.
             return array
         data = array.tobytes("A")
-        owner = array if array.base is None else array.base
         key = (id(owner), array.shape, array.strides, array.dtype, data[:64])
         earlier = self._copies.get(key)
         if earlier is not None and earlier[0] == data:
@@ -69,12 +69,6 @@ class Recorder(Context):
         copy = np.ndarray(array.shape, array.dtype, data, order="F" if array.flags.fnc else "C")
         self._copies[key] = (data, copy)
         return copy
-
-    def with_copies(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple([self.copy_of(x) if type(x) is np.ndarray else x for x in inputs])
-
-    def secure(self, op: OpDef, inputs: Inputs) -> Inputs:
-        return self.with_copies(inputs)
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)

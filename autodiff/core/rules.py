@@ -53,19 +53,23 @@ def edges_of(gradient: Gradient | None) -> Edges | None:
     return tuple([(position, rule) for position, rule in enumerate(gradient) if rule is not None])
 
 
-def saved_for_backward(gradient: Gradient | None, needed: Sequence[bool]) -> list[bool]:
+def saved_for_backward(gradient: Gradient | None, needed: Sequence[bool]) -> Sequence[bool]:
     """For the output and then each input, whether a needed rule reads its elements."""
     if gradient is None or isinstance(gradient, Joint):
         return [True] * (1 + len(needed))
+    return _read_by(gradient, tuple(needed))
+
+
+@lru_cache(maxsize=1024)
+def _read_by(gradient: tuple[Rule | None, ...], needed: tuple[bool, ...]) -> tuple[bool, ...]:
     saved = [False] * (1 + len(needed))
     for rule, is_needed in zip(gradient, needed, strict=False):
         if rule is not None and is_needed:
             unread = _unread_parameters(rule)
             saved = [was or position not in unread for position, was in enumerate(saved, start=1)]
-    return saved
+    return tuple(saved)
 
 
-@lru_cache(maxsize=1024)
 def _unread_parameters(rule: Rule) -> frozenset[int]:
     """The positions of the parameters that the rule's code uses at most for shape and dtype."""
     if not inspect.isfunction(rule):

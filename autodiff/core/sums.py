@@ -1,5 +1,6 @@
 """Adding a contribution to a gradient. This is the one place where broadcasts are undone."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from autodiff.core.errors import RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_operand
-from autodiff.core.record import as_tuple
 from autodiff.core.rules import Scattered
 from autodiff.core.scatter import add_at
 from autodiff.core.tensor import Array, At, Tensor
@@ -22,7 +22,7 @@ class Sums:
         self.gradients = gradients
         self.raw = raw
         self.in_place = in_place
-        self.buffers: set[int] = set()  # Arrays that nothing else refers to, and so may grow.
+        self.buffers: set[int] = set()  # Gradients that nothing else refers to, to scatter into.
 
     def add(self, g: Any, x: Tensor, op: OpDef, output: Any, position: int) -> Any:
         """Add what a rule of `op` gave for its input `x`, and return it as it was added."""
@@ -30,19 +30,10 @@ class Sums:
         if type(g) is Scattered:
             self.gradients[serial] = self._scatter(g, x)
             return g
-        if type(g) is not _ndarray or g.shape != value.shape or g.dtype is not value.dtype:
-            if g is None or value.dtype.kind != "f":
-                return None
-            g = self._fit(g, value, op, output, position)
-        total = self.gradients.get(serial)
-        if total is None:
-            self.gradients[serial] = g
-        elif serial in self.buffers:
-            total += g
-        else:
-            total = self.gradients[serial] = total + g
-            if self.in_place and type(total) is _ndarray:
-                self.buffers.add(serial)
+        if g is None or value.dtype.kind != "f":
+            return None
+        g = self._fit(g, value, op, output, position)
+        self.gradients[serial] = self.gradients.pop(serial) + g if serial in self.gradients else g
         return g
 
     def _fit(self, g: Any, value: Any, op: OpDef, output: Any, position: int) -> Array:
@@ -81,16 +72,25 @@ def unbroadcast(g: Array, shape: tuple[int, ...]) -> Array:
     """Broadcasting uses an element many times, so its gradient is the sum over those uses."""
     added = g.ndim - len(shape)
     if added:
-        g = g.sum(axis=0 if added == 1 else tuple(range(added)))
+        g = _sum_leading_axes(g, added)
     if g.shape != shape:
         stretched = tuple([axis for axis, size in enumerate(shape) if size != g.shape[axis]])
         g = g.sum(axis=stretched[0] if len(stretched) == 1 else stretched, keepdims=True)
     return g
 
 
+def _sum_leading_axes(g: Array, count: int) -> Array:
+    if type(g) is _ndarray and g.ndim == 2 and count == 1 and g.dtype.char in "fd":
+        return _ones(len(g), g.dtype).dot(g)  # As for a bias. Several times quicker than a sum.
+    return g.sum(axis=0 if count == 1 else tuple(range(count)))
+
+
+_ones = lru_cache(maxsize=16)(np.ones)
+
+
 def _was_broadcast(shape: tuple[int, ...], to: tuple[int, ...], op: OpDef, output: Any) -> bool:
     if op.family == "elementwise":
-        return bool(to == as_tuple(output)[0].shape)
+        return bool(to == (output[0] if type(output) is tuple else output)._value.shape)
     if not op.broadcasts or len(to) < len(shape):
         return False
     return all(size in (1, other) for size, other in zip(shape[::-1], to[::-1], strict=False))

@@ -15,7 +15,7 @@ from autodiff.core.standin import Restorer
 from autodiff.core.sums import Sums
 from autodiff.core.tensor import Array, Tensor, next_serial
 
-_float64 = np.float64
+_ndarray = np.ndarray
 
 
 def sweep(
@@ -53,7 +53,10 @@ def sweep(
             g = gradients.get(serial) if serial in kept else gradients.pop(serial, None)
             if g is None:
                 continue
-            if len(inputs) == 2:  # The commonest case is worth writing out.
+            if len(inputs) == 1:  # The commonest cases are worth writing out.
+                (a,) = inputs
+                arguments = (g, output._value, a._value if type(a) is Tensor else a)
+            elif len(inputs) == 2:
                 a, b = inputs
                 arguments = (
                     g,
@@ -85,10 +88,14 @@ def sweep(
             if serial not in needed:
                 continue
             contribution = rule(*arguments, **attrs) if attrs else rule(*arguments)
-            if type(contribution) is not _float64 or type(x._value) is not _float64:
+            value = x._value
+            if type(contribution) is not type(value) or (
+                type(value) is _ndarray  # For a NumPy scalar, the type tells shape and dtype.
+                and (contribution.shape != value.shape or contribution.dtype is not value.dtype)
+            ):
                 contribution = sums.add(contribution, x, op, output, position)
             elif serial in gradients:
-                gradients[serial] = gradients[serial] + contribution
+                gradients[serial] = gradients.pop(serial) + contribution  # NumPy reuses the memory.
             else:
                 gradients[serial] = contribution
             if on_step and contribution is not None:

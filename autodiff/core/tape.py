@@ -211,10 +211,14 @@ def seeds(target: Tree, seed: Tree) -> dict[int, Array]:
     raw = is_eager()
     for y, g in zip(targets, given, strict=True):
         if y.dtype.kind == "f":
-            g = in_form_of(y, np.ones(y.shape, y.dtype)[()] if g is None else g)
+            g = in_form_of(y, _ones_like(y) if g is None else g)
             g = g._value if raw and type(g) is Tensor else g
             gradients[y.serial] = gradients[y.serial] + g if y.serial in gradients else g
     return gradients
+
+
+def _ones_like(y: Tensor) -> Array:
+    return np.ones(y.shape, y.dtype) if y.shape else y.dtype.type(1)
 
 
 def _given_seeds(target: Tree, seed: Tree) -> list[Tensor]:

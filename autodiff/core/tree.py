@@ -9,18 +9,19 @@ Tree = Any
 Path = tuple[Any, ...]
 
 
+_BRANCHES = (dict, list, tuple, type(None))
+
+
 def leaves(tree: Tree) -> list[Any]:
-    found: list[Any] = []
-    _collect(tree, found)
+    if not isinstance(tree, _BRANCHES):
+        return [tree]
+    found = []
+    for child in tree.values() if isinstance(tree, dict) else tree or ():
+        if issubclass(type(child), _BRANCHES):
+            found += leaves(child)
+        else:
+            found.append(child)
     return found
-
-
-def _collect(tree: Tree, found: list[Any]) -> None:
-    if isinstance(tree, (dict, list, tuple)):
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            _collect(child, found)
-    elif tree is not None:
-        found.append(tree)
 
 
 def leaves_with_paths(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -34,13 +35,17 @@ def leaves_with_paths(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]
 
 def tree_map(f: Callable[[Any], Any], tree: Tree) -> Tree:
     """A tree of the same structure, with `f` applied to each leaf."""
+    if not isinstance(tree, _BRANCHES):
+        return f(tree)
+    if tree is None:
+        return None
+    children = [
+        tree_map(f, child) if issubclass(type(child), _BRANCHES) else f(child)
+        for child in (tree.values() if isinstance(tree, dict) else tree)
+    ]
     if isinstance(tree, dict):
-        return {key: tree_map(f, child) for key, child in tree.items()}
-    if isinstance(tree, (list, tuple)):
-        children = [tree_map(f, child) for child in tree]
-        rebuild_named_tuple = getattr(tree, "_make", None)
-        return (rebuild_named_tuple or type(tree))(children)
-    return None if tree is None else f(tree)
+        return dict(zip(tree, children, strict=True))
+    return getattr(tree, "_make", type(tree))(children)  # A named tuple has `_make`.
 
 
 def rebuild(template: Tree, new_leaves: Iterable[Any]) -> Tree:

@@ -32,9 +32,8 @@ def _matmul_by_a(
     if a.ndim == 1:
         b = b.mT if transpose_b else b
         return b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]
-    if transpose_a:
-        return matmul(b, g, transpose_a=transpose_b, transpose_b=True)
-    return g @ b if transpose_b else matmul(g, b, transpose_b=True)
+    by_a = g @ b if transpose_b else g @ b.mT
+    return by_a.mT if transpose_a else by_a
 
 
 def _matmul_by_b(
@@ -50,9 +49,8 @@ def _matmul_by_b(
     if b.ndim == 2 and a.ndim > 2 and a.size and g.size and not transpose_a:
         # One weight matrix for a whole stack: a single product sums over the stack as well.
         a, g = a.reshape(-1, a.shape[-1]), g.reshape(-1, g.shape[-1])
-    if transpose_b:
-        return matmul(g, a, transpose_a=True, transpose_b=transpose_a)
-    return a @ g if transpose_a else matmul(a, g, transpose_a=True)
+    by_b = a @ g if transpose_a else a.mT @ g
+    return by_b.mT if transpose_b else by_b
 
 
 def _matmul_batch(op: OpDef, mapped: Sequence[bool], a: Array, b: Array, **attrs: bool) -> Array:

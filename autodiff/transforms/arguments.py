@@ -1,6 +1,7 @@
 """What all transforms do at their edges: arguments become new tensors, results become arrays."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ Transformed = Callable[..., Any]
 
 def new_input(x: Any) -> Tensor:
     """A float tensor of its own for an argument, so that f(x, x) has two separate inputs."""
+    if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f":
+        return Tensor(x.copy("K"))
     if isinstance(x, Tensor):
         return +x if x.dtype.kind == "f" else x.astype(float)
     value = real_array(x, copy=True)
@@ -60,7 +63,7 @@ def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
 
 def is_plain(arguments: Tree) -> bool:
     """Whether a caller works in plain NumPy, and so should get arrays back."""
-    return is_eager() and not any(isinstance(x, Tensor) for x in leaves(arguments))
+    return is_eager() and not any(map(isinstance, leaves(arguments), repeat(Tensor)))
 
 
 def to_arrays(tree: Tree) -> Tree:

@@ -6,13 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Context, Inputs, open_contexts, state
+from autodiff.core.dispatch import (
+    AttrValues,
+    Context,
+    Inputs,
+    check_thread,
+    explained,
+    open_contexts,
+    state,
+)
 from autodiff.core.errors import ContextError, FrozenValueError, InputError, ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
 from autodiff.core.record import Entry, as_tuple
 from autodiff.core.standin import Outline, StandIn
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, matching, rebuild
 from autodiff.transforms.arguments import Transformed, finish, is_plain
 
@@ -27,9 +35,10 @@ class Batched(StandIn):
 
     __slots__ = ("level", "stacked")
 
-    def __init__(self, stacked: Tensor, level: "Level") -> None:
-        super().__init__(Outline(stacked.shape[1:], stacked.dtype))
-        self.stacked = stacked
+    def __init__(self, stacked: Array, level: "Level") -> None:
+        self.stacked: Tensor = stacked if isinstance(stacked, Tensor) else Tensor(stacked)
+        self._value = Outline(stacked.shape[1:], stacked.dtype)
+        self.serial = next_serial()
         self.level = level
 
     def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
@@ -68,7 +77,7 @@ class Mapped(list[bool]):
     """For each input of an op, whether it has the batch axis of `level`."""
 
     def __init__(self, inputs: Inputs, level: Level) -> None:
-        super().__init__(map(level.holds, inputs))
+        self += [type(x) is Batched and x.level is level for x in inputs]
         self.level = level
 
 
@@ -82,21 +91,26 @@ class Batching(Context):
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         mapped = Mapped(inputs, self.level)
-        if not any(mapped):
+        if True not in mapped:
             return self.parent.execute(op, inputs, attrs)
         stacks = [
             x.stacked if is_mapped else x for x, is_mapped in zip(inputs, mapped, strict=True)
         ]
+        if self.parent is state.eager:  # Nobody is watching, so the rule can have raw arrays.
+            check_thread(stacks)
+            stacks = [x._value if type(x) is Tensor else x for x in stacks]
         innermost, state.context = state.context, self.parent
         try:
             result = op.batch(op, mapped, *stacks, **attrs) if op.batch else NotImplemented
             if result is NotImplemented:
                 result = self._loop(op, mapped, stacks, attrs)
+        except ValueError as error:
+            raise explained(error, op, inputs) from error.__cause__
         finally:
             state.context = innermost
         if op.outputs == 1:
-            return Batched(as_tensor(result), self.level)
-        return tuple([Batched(as_tensor(y), self.level) for y in result])
+            return Batched(result, self.level)
+        return tuple([Batched(y, self.level) for y in result])
 
     def follows(self, tensor: Any) -> bool:
         return self.parent.follows(tensor.stacked if self.level.holds(tensor) else tensor)

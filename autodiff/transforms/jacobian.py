@@ -50,11 +50,13 @@ def jacobian(
 
 def hessian(f: Transformed, argnums: Argnums = 0) -> Transformed:
     """A function that gives every second derivative of `f`: the Jacobian of its Jacobian."""
-    return jacobian(jacobian(f, argnums), argnums, mode="forward")
+    return jacobian(jacobian(f, argnums), argnums)
 
 
 def _by_rows(f: Transformed, x: Tree) -> Tree:
     y, pullback = vjp(f, x)
+    if isinstance(y, Tensor) and not y.shape:
+        return pullback(1)[0]
     (rows,) = vmap(pullback)(_unit_vectors(y))
     blocks = [
         tree_map(lambda row: row[part].reshape(output.shape + row.shape[1:]), rows)  # noqa: B023

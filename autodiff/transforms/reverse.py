@@ -1,8 +1,8 @@
 """Reverse mode for functions: `grad`, `value_and_grad`, `vjp` and `record`."""
 
 import inspect
-from collections.abc import Iterator, Sequence
-from functools import wraps
+from collections.abc import Iterator
+from functools import partial, wraps
 from itertools import repeat
 from typing import Any
 
@@ -17,7 +17,7 @@ from autodiff.core.rules import FLAT, saved_for_backward
 from autodiff.core.standin import Dropped, in_form_of
 from autodiff.core.sweep import sweep
 from autodiff.core.tape import Tape, seeds
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
 from autodiff.transforms.arguments import (
     Argnums,
@@ -32,6 +32,7 @@ from autodiff.transforms.arguments import (
 )
 
 _LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
+_TINY = 128  # Copying so few again costs less than looking for an earlier copy.
 _ndarray = np.ndarray
 
 
@@ -54,7 +55,7 @@ class OneShotTape(Recorder):
             self.followed.update([y.serial for y in output])
         else:
             self.followed.add(output.serial)
-            if self.has_large or output._value.size > _LARGE:
+            if (self.has_large or output._value.size > _LARGE) and not self.recomputing:
                 self.has_large = True
                 self.entries.append(self._only_what_is_read(op, inputs, attrs, output))
                 return output
@@ -67,35 +68,30 @@ class OneShotTape(Recorder):
     def owns(self, tensor: Tensor) -> bool:
         return tensor.serial in self.followed
 
-    def secure(self, op: OpDef, inputs: Inputs) -> Inputs:
-        for x in inputs:
-            if type(x) is _ndarray and x.size > _LARGE and op.outputs == 1 and not self.recomputing:
-                break
-        else:
-            return self.with_copies(inputs)
-        self.has_large = True
-        pairs = zip(inputs, self._saved(op, inputs)[1:], strict=True)
-        copies = [
-            self.copy_of(x) if type(x) is np.ndarray and (is_saved or x.size <= _LARGE) else x
-            for x, is_saved in pairs
-        ]
-        return self.parent.secure(op, tuple(copies))
+    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
+        if array.size <= _TINY:
+            return array.copy("K")
+        if array.size > _LARGE:
+            self.has_large = True
+            is_read = (
+                self.recomputing
+                or op.takes_list
+                or any(saved_for_backward(op.gradient, (True,) * len(op.inputs))[1:])
+            )
+            if not is_read:
+                return self.parent.secure(array, op)  # As in a sum: no rule will read it.
+        return super().secure(array, op)
 
     def drain(self) -> Iterator[Entry]:
         """The entries, newest first, each freed once the sweep has passed it."""
         return map(list.pop, repeat(self.entries, len(self.entries)))
 
-    def _saved(self, op: OpDef, inputs: Inputs) -> list[bool]:
-        needed = [getattr(x, "serial", None) in self.followed for x in inputs]
-        return saved_for_backward(op.gradient, needed)
-
     def _only_what_is_read(self, op: OpDef, inputs: Inputs, attrs: AttrValues, y: Tensor) -> Entry:
+        needed = tuple([getattr(x, "serial", None) in self.followed for x in inputs])
         values = [y, *inputs]
-        large = [i for i, x in enumerate(values) if getattr(x, "size", 0) > _LARGE]
-        if large and not self.recomputing:
-            saved = self._saved(op, inputs)
-            for i in large:
-                values[i] = values[i] if saved[i] else Dropped(values[i])
+        for position, is_saved in enumerate(saved_for_backward(op.gradient, needed)):
+            if not is_saved and getattr(values[position], "size", 0) > _LARGE:
+                values[position] = Dropped(values[position])
         return op, tuple(values[1:]), attrs, values[0], None, 0
 
 
@@ -107,10 +103,9 @@ def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) 
 
     @wraps(f)
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Tree]:
-        plain = is_plain((args, kwargs))
+        plain = is_plain((args, kwargs) if kwargs else args)
         chosen = tree_map(new_input, select(args, argnums))
-        sources = leaves(chosen)
-        serials = {x.serial for x in sources}
+        serials = {x.serial for x in leaves(chosen)}
         with OneShotTape() as tape:
             tape.followed |= serials
             value, aux = split_aux(f(*substitute(args, argnums, chosen), **kwargs), has_aux)
@@ -118,11 +113,10 @@ def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) 
         found = seeds(value, None)
         sweep(tape.drain(), found, tape.followed, serials)
 
-        gradients = [in_form_of(x, found.get(x.serial)) for x in sources]
         result = (value, aux) if has_aux else value
         if plain:
-            return to_arrays(result), rebuild(chosen, _unshared(gradients))
-        return result, rebuild(chosen, gradients)
+            return to_arrays(result), tree_map(partial(_own_array, found, set()), chosen)
+        return result, tree_map(lambda x: in_form_of(x, found.get(x.serial)), chosen)
 
     return value_and_gradient
 
@@ -214,12 +208,10 @@ def _scalar(value: Any) -> Tensor:
     return result
 
 
-def _unshared(gradients: Sequence[Tensor]) -> list[np.ndarray]:
+def _own_array(gradients: dict[int, Array], handed_out: set[int], x: Tensor) -> np.ndarray:
     """An array that a rule has just made is nobody else's. Views and repeats are copied."""
-    arrays: dict[int, np.ndarray] = {}
-    for gradient in gradients:
-        g = gradient._value
-        if type(g) is not _ndarray or g.base is not None or id(g) in arrays:
-            g = np.array(g)
-        arrays[id(g)] = g
-    return list(arrays.values())
+    g = gradients.get(x.serial)
+    if type(g) is not _ndarray or g.base is not None or id(g) in handed_out:
+        return np.zeros(x.shape, x.dtype) if g is None else np.array(g)
+    handed_out.add(id(g))
+    return g

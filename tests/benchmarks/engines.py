@@ -3,7 +3,6 @@
 Run as `python -m tests.benchmarks.engines [WORKLOAD ...]`.
 """
 
-import gc
 import statistics
 import sys
 from contextlib import suppress
@@ -64,7 +63,6 @@ def compare(chosen, scale):
 def main(names=()):
     torch.set_num_threads(1)
     sys.setrecursionlimit(100_000)  # micrograd sorts its graph by recursion.
-    gc.freeze()  # Or each engine's collections would walk the others' modules.
     groups = [[getattr(workloads, name) for name in names]] if names else [workloads.TUNED]
     with threadpool_limits(1):
         for group in groups:

@@ -1,11 +1,14 @@
 """Timing that is fair on a noisy machine, and Markdown tables."""
 
+import gc
 import statistics
 import time
 
 
 def time_in_turn(runs, rounds=9, seconds_each=0.03):
     """The median seconds per call of each run. They take turns, so that noise hits all alike."""
+    gc.collect()
+    gc.freeze()  # Or every collection would walk all the modules that are loaded.
     repeats = {}
     for name, run in runs.items():
         run()
@@ -27,4 +30,5 @@ def _seconds(run, repeats):
     start = time.perf_counter()
     for _ in range(repeats):
         run()
+    gc.collect()  # Each run pays for its own garbage.
     return (time.perf_counter() - start) / repeats

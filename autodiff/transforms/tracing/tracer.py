@@ -69,7 +69,7 @@ class Tracer(Tape):
         return tensor
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        inputs = self.with_copies(inputs)
+        inputs = tuple([self.secure(x, op) if type(x) is np.ndarray else x for x in inputs])
         if self._numbers and op.family == "elementwise" and len(inputs) > 1:
             inputs = self._promote_numbers(inputs)
         tensors = [x for x in inputs if isinstance(x, Tensor)]
