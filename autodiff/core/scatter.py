@@ -18,7 +18,8 @@ def add_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
         rows = index[0]
         width = buffer.size // len(buffer)
         elements = rows.astype(np.intp).reshape(-1, 1) * width + np.arange(width)
-        values = np.broadcast_to(values, rows.shape + buffer.shape[1:])
+        if np.shape(values) != rows.shape + buffer.shape[1:]:
+            values = np.broadcast_to(values, rows.shape + buffer.shape[1:])
         np.add.at(buffer.reshape(-1), elements.ravel(), values.ravel())
     else:
         np.add.at(buffer, index, values)

@@ -53,10 +53,7 @@ def sweep(
             g = gradients.get(serial) if serial in kept else gradients.pop(serial, None)
             if g is None:
                 continue
-            if len(inputs) == 1:  # The commonest cases are worth writing out.
-                (a,) = inputs
-                arguments = (g, output._value, a._value if type(a) is Tensor else a)
-            elif len(inputs) == 2:
+            if len(inputs) == 2:  # The commonest cases are worth writing out.
                 a, b = inputs
                 arguments = (
                     g,
@@ -64,6 +61,9 @@ def sweep(
                     a._value if type(a) is Tensor else a,
                     b._value if type(b) is Tensor else b,
                 )
+            elif len(inputs) == 1:
+                (a,) = inputs
+                arguments = (g, output._value, a._value if type(a) is Tensor else a)
             else:
                 values = [x._value if type(x) is Tensor else x for x in inputs]
                 arguments = (g, output._value, *values)

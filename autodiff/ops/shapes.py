@@ -151,7 +151,7 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Array, /) -> Array:
-    return transpose_op(x, axes=_numbered_axes(x).mT.shape)
+    return transpose_op(x, axes=(1, 0) if x.ndim == 2 else _numbered_axes(x).mT.shape)
 
 
 # New orders of the elements along an axis.

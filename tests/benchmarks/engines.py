@@ -63,7 +63,11 @@ def compare(chosen, scale):
 def main(names=()):
     torch.set_num_threads(1)
     sys.setrecursionlimit(100_000)  # micrograd sorts its graph by recursion.
-    groups = [[getattr(workloads, name) for name in names]] if names else [workloads.TUNED]
+    groups = (
+        [[getattr(workloads, name) for name in names]]
+        if names
+        else [workloads.TUNED, workloads.ADDED_AFTER_TUNING]
+    )
     with threadpool_limits(1):
         for group in groups:
             for scale in 1, 10:

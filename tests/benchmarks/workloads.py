@@ -174,6 +174,42 @@ def per_example_gradients(scale):
     return _small_mlp_loss, _layers(2, 16, 16, 1), (examples(rows, 1, 2), examples(rows, 1, 1))
 
 
+def pendulum(scale):
+    def loss(xp, params):
+        angle, gravity = params
+        speed = 0.0
+        for _ in range(40 * scale):
+            speed = speed - 0.01 * gravity * xp.sin(angle)
+            angle = angle + 0.01 * speed
+        return 1 - xp.cos(angle)
+
+    return loss, [np.float64(1.0), np.float64(9.81)], ()
+
+
+def matrix_factorisation(scale):
+    def loss(xp, params, ratings, seen):
+        U, V = params
+        return (seen * (U @ V.T - ratings) ** 2).sum() + 0.1 * ((U * U).sum() + (V * V).sum())
+
+    ratings = examples(20 * scale, 30)
+    return loss, [normal(20 * scale, 4), normal(30, 4)], (ratings, np.float32(ratings > 0))
+
+
+def gaussian_mixture(scale):
+    def loss(xp, params, x):
+        means, log_widths, scores = params
+        z = (x - means) * xp.exp(-log_widths)
+        weights = xp.exp(scores) / xp.exp(scores).sum()
+        return -xp.log(xp.exp(-0.5 * z * z - log_widths) @ weights).mean()
+
+    return (
+        loss,
+        [examples(3, dtype=float) for _ in range(3)],
+        (examples(100 * scale, 1, dtype=float),),
+    )
+
+
+ADDED_AFTER_TUNING = [pendulum, matrix_factorisation, gaussian_mixture]
 TUNED = [
     scalar_loop,
     spring,
