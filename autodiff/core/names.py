@@ -50,7 +50,9 @@ def variable_names(tape: Tape, also: Iterable[Tensor] = ()) -> dict[int, str]:
         for record in [last] if is_one_call or _calls_sum(site) else run:
             several = len(record.outputs) > 1
             for position, y in enumerate(record.outputs):
-                if name := _assigned_name(site, (position,) if several else ()):
+                if name := _unpacked_row(site, record) or _assigned_name(
+                    site, (position,) if several else ()
+                ):
                     names[y.serial] = name
 
     for path, source in leaves_with_paths(tape.sources):
@@ -69,6 +71,14 @@ def variable_names(tape: Tape, also: Iterable[Tensor] = ()) -> dict[int, str]:
 def _expression_run(record: Record) -> tuple[Site | None, object]:
     site = record.site
     return (None, None) if site is None else (site.learner, site.library_call)
+
+
+def _unpacked_row(site: Site, record: Record) -> str | None:
+    """The name that `q, k, v = tensor` gives to one row."""
+    node = _node_at(site)
+    if isinstance(node, (ast.Tuple, ast.List)) and record.op.name == "GetItem":
+        return _unpacked_name(node, record.attr_values["index"])
+    return None
 
 
 def _calls_sum(site: Site) -> bool:

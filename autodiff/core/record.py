@@ -53,7 +53,7 @@ class Recorder(Context):
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.recomputing = 0  # How many calls of `recompute` are under way.
+        self.recomputing = 0  # During `recompute`: the serial number at which its call began.
         self._copies: dict[Any, tuple[bytes, np.ndarray]] = {}
 
     def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:

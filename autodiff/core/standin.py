@@ -74,7 +74,7 @@ class Dropped(StandIn):
 
 
 class Recomputable(Dropped):
-    """A dropped tensor whose `segment.replay()` gives its value again, by serial number."""
+    """A dropped tensor whose `segment.replay` gives its value again, by serial number."""
 
     __slots__ = ("segment",)
 
@@ -86,7 +86,8 @@ class Recomputable(Dropped):
 class Restorer:
     """Brings recomputable tensors back, holding the values of one segment at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, everything: bool = True) -> None:
+        self._everything = everything  # Otherwise only what the ops' own rules read.
         self._segment = None
         self._tensors: dict[int, Tensor] = {}
 
@@ -95,6 +96,6 @@ class Restorer:
             return x
         if x.segment is not self._segment:
             self._tensors.clear()
-            self._tensors = x.segment.replay()
+            self._tensors = x.segment.replay(self._everything)
             self._segment = x.segment
-        return self._tensors[x.serial]
+        return self._tensors.get(x.serial, x)

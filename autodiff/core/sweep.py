@@ -38,7 +38,7 @@ def sweep(
     if not raw:
         on_step = on_step or state.context.on_step
     sums = Sums(gradients, raw, in_place=on_step is None)
-    restore = Restorer()
+    restore = Restorer(everything=bool(overrides))
     first_serial = next_serial()
 
     g: Any

@@ -1,11 +1,13 @@
 """`recompute`: trade memory for time by dropping values and replaying their records later."""
 
 import weakref
+from collections import defaultdict
 from functools import wraps
 from typing import Any
 
 from autodiff.core.dispatch import apply, open_contexts
 from autodiff.core.record import Entry, Recorder, as_tuple, first_serial
+from autodiff.core.rules import saved_for_backward
 from autodiff.core.standin import Dropped, Recomputable
 from autodiff.core.tensor import Tensor, next_serial
 from autodiff.core.tree import tree_map
@@ -21,18 +23,16 @@ def recompute(f: Transformed) -> Transformed:
 
     @wraps(f)
     def forgetful(*args: Any, **kwargs: Any) -> Any:
-        tapes = [context for context in open_contexts() if isinstance(context, Recorder)]
+        tapes = {c: c.recomputing for c in open_contexts() if isinstance(c, Recorder)}
         start = next_serial()
         for tape in tapes:
-            tape.recomputing += 1
+            tape.recomputing = start
         try:
-            result = f(*args, **kwargs)
+            return f(*args, **kwargs)
         finally:
-            for tape in tapes:
-                tape.recomputing -= 1
-        for tape in tapes:
-            _forget(tape.entries, start)
-        return result
+            for tape, enclosing in tapes.items():
+                tape.recomputing = enclosing
+                _forget(tape.entries, start)
 
     return forgetful
 
@@ -52,16 +52,33 @@ class Segment:
             self._survivors.update(inner._survivors)
         self._program = _replace(entries, {y.serial: Dropped(y) for y in outputs})
 
-    def replay(self) -> dict[int, Tensor]:
-        """Every value of the call, by serial number. Open contexts see the ops run again."""
+    def replay(self, everything: bool) -> dict[int, Tensor]:
+        """The values that the ops' own rules read, or all. Open contexts see the ops run again."""
         values = dict(self._survivors)
-        for op, inputs, attrs, output, _, _ in self._program:
+        done_with = {} if everything else self._unread_by_last_use()
+        for time, (op, inputs, attrs, output, _, _) in enumerate(self._program):
             serials = [y.serial for y in as_tuple(output)]
             if not all(serial in values for serial in serials):
                 operands = tuple([values[x.serial] if type(x) is Dropped else x for x in inputs])
                 for serial, y in zip(serials, as_tuple(apply(op, operands, attrs)), strict=True):
                     values.setdefault(serial, y)
+            for serial in done_with.get(time, ()):
+                del values[serial]
         return values
+
+    def _unread_by_last_use(self) -> dict[int, list[int]]:
+        last_use: dict[int, int] = {}
+        read: set[int] = set()
+        for time, (op, inputs, _, output, _, _) in enumerate(self._program):
+            saved = saved_for_backward(op.gradient, [isinstance(x, Tensor) for x in inputs])
+            for operand, is_saved in zip((output, *inputs), saved, strict=True):
+                serials = [x.serial for x in as_tuple(operand) if type(x) is Dropped]
+                last_use.update(dict.fromkeys(serials, time))
+                read.update(serials if is_saved else ())
+        unread = defaultdict(list)
+        for serial in last_use.keys() - read:
+            unread[last_use[serial]].append(serial)
+        return unread
 
 
 def _forget(entries: list[Entry], since_serial: int) -> None:

@@ -55,7 +55,7 @@ class OneShotTape(Recorder):
             self.followed.update([y.serial for y in output])
         else:
             self.followed.add(output.serial)
-            if (self.has_large or output._value.size > _LARGE) and not self.recomputing:
+            if self.has_large or output._value.size > _LARGE:
                 self.has_large = True
                 self.entries.append(self._only_what_is_read(op, inputs, attrs, output))
                 return output
@@ -89,7 +89,13 @@ class OneShotTape(Recorder):
     def _only_what_is_read(self, op: OpDef, inputs: Inputs, attrs: AttrValues, y: Tensor) -> Entry:
         needed = tuple([getattr(x, "serial", None) in self.followed for x in inputs])
         values = [y, *inputs]
-        for position, is_saved in enumerate(saved_for_backward(op.gradient, needed)):
+        saved = saved_for_backward(op.gradient, needed)
+        if self.recomputing:  # A replay starts from what came from outside, and remakes the rest.
+            saved = [not op.builtin] + [
+                not is_followed or x.serial < self.recomputing
+                for x, is_followed in zip(inputs, needed, strict=True)
+            ]
+        for position, is_saved in enumerate(saved):
             if not is_saved and getattr(values[position], "size", 0) > _LARGE:
                 values[position] = Dropped(values[position])
         return op, tuple(values[1:]), attrs, values[0], None, 0

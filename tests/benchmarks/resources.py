@@ -8,6 +8,7 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from pathlib import Path
@@ -114,7 +115,9 @@ def importing():
         "import numpy, time; start = time.perf_counter(); import autodiff; "
         "print(time.perf_counter() - start)"
     )
-    seconds = statistics.median(in_new_process(script) for _ in range(11))
+    with tempfile.TemporaryDirectory() as folder:  # As after an install, the bytecode is cached.
+        cached = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        seconds = statistics.median(in_new_process(script, **cached) for _ in range(11))
     print(f"import autodiff adds {seconds * 1e3:.0f} ms to importing NumPy.")
 
 

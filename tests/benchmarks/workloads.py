@@ -76,8 +76,8 @@ def rnn(scale):
             h = xp.tanh(xp.affine(x, Wx, b) + h @ Wh)
         return (h**2).mean()
 
-    params = [normal(8, 32), 1.5 * normal(32, 32), normal(32)]
-    return loss, params, (examples(20 * scale, 4, 8) / 4, examples(4, 32))
+    params = [normal(8, 32), 1.1 * normal(32, 32), normal(32)]
+    return loss, params, (examples(20 * scale, 4, 8) / 8, examples(4, 32))
 
 
 def lstm(scale):

@@ -74,3 +74,9 @@ def test_operands_that_our_functions_add_get_no_name():
         np.tril(matrix)
         np.repeat(matrix, times, axis=0)
     assert set(variable_names(tape).values()) == {"matrix"}
+
+
+def test_unpacking_a_tensor_names_its_rows():
+    with ad.Tape() as tape:
+        _q, _k = ad.tensor([1.0, 2.0]) * 2
+    assert named(tape) == [None, "_q", "_k"]

@@ -102,3 +102,27 @@ def test_a_training_loop_holds_steady(derive):
     gradient = derive(lambda x: ad.vmap(ad.recompute(np.tanh))(clipped(x) * X).sum())
     one_step = peak_in_arrays(lambda: gradient(X))
     assert peak_in_arrays(lambda: repeat(lambda x: x - gradient(x), 30)(X)) < one_step + 4
+
+
+def test_recompute_never_holds_more_than_plain_differentiation():
+    def deep(x):
+        return repeat(lambda x: np.tanh(2 * x + 1), 20)(x).sum()
+
+    plain, in_one_piece = ad.grad(deep), ad.grad(ad.recompute(deep))
+    assert peak_in_arrays(lambda: in_one_piece(X)) < peak_in_arrays(lambda: plain(X)) + 1
+
+
+def test_nested_recompute_of_large_values_in_every_mode():
+    def f(x, wrap):
+        inner = wrap(lambda a, b: np.sin(a * X + 1) * b)
+        return wrap(lambda a: inner(np.cos(a + 1), inner(a, 2 * a)) * a)(x).sum()
+
+    def slope(x, wrap):
+        return ad.grad(f)(x, wrap).sum()
+
+    for derive in (
+        ad.grad(f),
+        ad.grad(slope),
+        lambda x, w: ad.jvp(lambda x: slope(x, w), (x,), (X,)),
+    ):
+        assert_allclose(derive(X, ad.recompute), derive(X, lambda f: f), atol=1e-12)
