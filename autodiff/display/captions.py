@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from autodiff.core.operands import Slot
-from autodiff.display.text import attr_text, chosen_attrs, count_of, number, shorten
+from autodiff.display.text import attr_text, chosen_attrs, number, shorten
 from autodiff.insight.folds import Part
 from autodiff.insight.graph import Graph
 from autodiff.insight.scene import Node
+from autodiff.insight.words import count_of
 
 _SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 _ATTRS_ALREADY_SHOWN = ("GetItem", "Pack", "Replicate")  # As an index, or as lanes.

@@ -2,7 +2,7 @@
 
 import heapq
 import json
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from autodiff.display.scene_writer import SceneWriter
@@ -39,7 +39,7 @@ def document_of(
         "scenes": scenes,
         "start": start,
         "ops": len(graph.records),
-        "notes": graph.notes,
+        "notes": list(dict.fromkeys(chain(graph.notes, *[each.notes for each in tangents]))),
         "targets": [writer.value_id(value) for value in graph.targets[:8]],
         "sources": [writer.value_id(value) for value in sources[:8]],
         "sourceCount": len(sources),

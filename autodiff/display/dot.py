@@ -12,11 +12,12 @@ import graphviz
 from autodiff.core.tensor import Array
 from autodiff.display.captions import caption, fold_title
 from autodiff.display.plan import Arrow, Plan, Shape, plan_of
-from autodiff.display.text import brief, count_of, shape_text, shorten
+from autodiff.display.text import brief, shape_text, shorten
 from autodiff.insight.arrays import replicas
 from autodiff.insight.flows import Flow, flows_of
 from autodiff.insight.graph import Graph, Value
 from autodiff.insight.scene import Node, Scene
+from autodiff.insight.words import count_of
 
 # Blue for values and orange for gradients stay apart under every common colour blindness.
 INK, MUTED, LINE = "#1c2330", "#626c7c", "#aab2bf"

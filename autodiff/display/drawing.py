@@ -14,11 +14,11 @@ from autodiff.core.errors import InputError, suggest
 from autodiff.core.tree import Tree
 from autodiff.display.dot import Picture
 from autodiff.display.layout import render
-from autodiff.display.text import count_of
 from autodiff.insight.backward_ops import backward_ops
 from autodiff.insight.folds import fold
 from autodiff.insight.graph import Graph
 from autodiff.insight.scene import MAX_NODES, scenes_down_to
+from autodiff.insight.words import count_of
 
 _SHOWS = ("forward", "backward", "both", "backward_ops")
 _DIRECTIONS = {None: None, "right": "LR", "down": "TB"}

@@ -16,7 +16,7 @@ from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild
 from autodiff.display.page import script
 from autodiff.display.stepper import Stepper, contents_of, natural_height
-from autodiff.insight.arrays import plain
+from autodiff.insight.arrays import value_of
 from autodiff.insight.graph import Graph
 from autodiff.insight.scene import MAX_NODES
 from autodiff.transforms.arguments import Argnums, select
@@ -54,7 +54,7 @@ class Explorer(anywidget.AnyWidget):
         self._f, self._args, self._argnums, self._max_nodes = f, args, argnums, max_nodes
         self._editable = _editable(f, args, argnums)
         self.tape: Tape | None = None
-        originals = {name: plain(leaves(args)[i]) for name, i in self._editable.items()}
+        originals = {name: value_of(leaves(args)[i]) for name, i in self._editable.items()}
         self._shapes = {name: x.shape for name, x in originals.items()}
         scalars = [name for name, x in originals.items() if not x.ndim]
         for name in ranges.keys() - scalars:
@@ -86,7 +86,7 @@ class Explorer(anywidget.AnyWidget):
     def _run(self) -> None:
         given = leaves(self._args)
         for name, i in self._editable.items():
-            dtype = plain(given[i]).dtype
+            dtype = value_of(given[i]).dtype
             given[i] = np.array(self.values[name], dtype if dtype.kind == "f" else float)
         try:
             with unobserved(), np.errstate(all="ignore"):
@@ -141,7 +141,7 @@ def _editable(
         is_float = isinstance(x, (Tensor, np.ndarray, np.generic)) and x.dtype.kind == "f"
         if position not in positions or not (is_float or type(x) in (int, float)):
             continue
-        if 0 < plain(x).size <= _MOST_ELEMENTS and np.isfinite(plain(x)).all():
+        if 0 < value_of(x).size <= _MOST_ELEMENTS and np.isfinite(value_of(x)).all():
             name = path_name(names[position], tuple(path))
             short = path_name("", tuple(path)) if path and isinstance(path[0], str) else name
             editable[name if short in editable else short] = i

@@ -20,7 +20,8 @@ from autodiff.insight.flows import Flow, flows_of
 from autodiff.insight.folds import Part
 from autodiff.insight.formulas import Formula, Formulas, Symbol
 from autodiff.insight.graph import Graph, Value
-from autodiff.insight.local import Crossing, kink_at
+from autodiff.insight.local import Crossing
+from autodiff.insight.records import kink_at
 from autodiff.insight.scene import Edge, Node, Scene
 from autodiff.insight.tangents import Tangents
 

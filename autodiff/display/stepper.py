@@ -12,12 +12,12 @@ from autodiff.display.document import document_of
 from autodiff.display.dot import Picture
 from autodiff.display.drawing import Drawing, drawing_of, file_ending
 from autodiff.display.page import embedded, page
-from autodiff.display.text import count_of
 from autodiff.insight.backward_ops import backward_ops
 from autodiff.insight.folds import fold
 from autodiff.insight.graph import Graph
 from autodiff.insight.scene import MAX_NODES, scene_of
 from autodiff.insight.tangents import source_named
+from autodiff.insight.words import count_of
 
 _MOST_OPS_WITH_BACKWARD_OPS = 120
 _MODES = {"reverse": "reverse", "forward": "forward", "backward_ops": "ops"}

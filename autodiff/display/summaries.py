@@ -48,14 +48,14 @@ def _summary(array: np.ndarray) -> dict[str, Any]:
     summary: dict[str, Any] = {"shape": array.shape, "norm": scalar(norm(array))}
     if array.size <= _MOST_ELEMENTS:
         return summary | {"data": [scalar(x, 7) for x in array.ravel().tolist()]}
-    matrix = array.reshape(-1, array.shape[-1]).astype(float, copy=False)
+    matrix = array.reshape(-1, array.shape[-1])
     low, high = _pool(np.minimum, matrix), _pool(np.maximum, matrix)
     cells = np.where(high >= -low, high, low)  # Each block shows its element furthest from zero.
     is_finite = np.isfinite(cells)
     largest = np.abs(cells[is_finite]).max(initial=0) or 1
     levels = np.where(is_finite, np.round(cells / largest * 127), _NOT_FINITE).astype(np.int8)
     with np.errstate(all="ignore"):
-        statistics = {"min": low.min(), "mean": matrix.mean(), "max": high.max()}
+        statistics = {"min": low.min(), "mean": matrix.mean(dtype=float), "max": high.max()}
     return summary | {
         "heat": base64.b64encode(levels.tobytes()).decode(),
         "columns": levels.shape[1],
@@ -68,4 +68,4 @@ def _pool(combine: np.ufunc, matrix: np.ndarray) -> np.ndarray:
         size, most = matrix.shape[axis], _HEAT_MAP[axis]
         if size > most:
             matrix = combine.reduceat(matrix, np.arange(most) * size // most, axis)
-    return matrix
+    return matrix.astype(float)

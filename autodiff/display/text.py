@@ -1,7 +1,6 @@
 """Numbers, shapes and attributes as short pieces of text."""
 
 import enum
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
+from autodiff.insight import words
 from autodiff.insight.arrays import norm, replicas
 
 _MOST_ELEMENTS = 6
@@ -19,11 +19,7 @@ def number(x: Any) -> str:
     """Five significant digits, with a true minus sign."""
     if isinstance(x, (bool, np.bool_, int, np.integer)):
         return str(x).replace("-", "−")
-    x = float(x)
-    if not math.isfinite(x):
-        return "NaN" if math.isnan(x) else "∞" if x > 0 else "−∞"
-    digits, _, exponent = f"{x + 0.0:.5g}".partition("e")
-    return (digits + (f"e{int(exponent)}" if exponent else "")).replace("-", "−")
+    return words.number(x, 5).replace("-", "−").replace("inf", "∞")
 
 
 def shape_text(shape: tuple[int, ...]) -> str:
@@ -50,10 +46,6 @@ def _brief(array: np.ndarray) -> str:
         if len(text) <= _LONGEST_LIST:
             return text
     return f"norm {number(norm(array))}"
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shorten(text: str, most: int) -> str:

@@ -11,12 +11,13 @@ from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
 from autodiff.display.drawing import file_ending
 from autodiff.display.notations import Html, Latex, Text, latex_text
-from autodiff.display.text import brief, count_of, shape_text
+from autodiff.display.text import brief, shape_text
 from autodiff.display.trace_rows import Row, Trace
 from autodiff.insight.folds import fold
 from autodiff.insight.graph import Graph
 from autodiff.insight.scene import Scene, scene_of
 from autodiff.insight.tangents import source_named, tangents_by
+from autodiff.insight.words import count_of
 
 _RULE = "1px solid #8886"
 _COLOURS = ("#2f7fd0", "#12937a", "#d0701c")  # These read on light and dark pages alike.
@@ -89,10 +90,9 @@ class Table:
 
     @property
     def _notes(self) -> list[str]:
-        left_out = self._trace.left_out
-        return self._trace.graph.notes + [f"Left out: {count_of(left_out, 'value')}."] * (
-            left_out > 0
-        )
+        trace = self._trace
+        notes = trace.graph.notes + (trace.tangents.notes if trace.tangents else [])
+        return notes + [f"Left out: {count_of(trace.left_out, 'value')}."] * (trace.left_out > 0)
 
     def _cells(self, n: Text) -> list[list[str]]:
         trace = self._trace

@@ -1,11 +1,15 @@
 """The plain numbers behind a tensor, a gradient or a tangent, one array for each replica."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Array, Tensor
+
+_PIECE = 65_536
 
 
 def is_parallel(x: Array) -> bool:
@@ -16,18 +20,25 @@ def replicas(x: Array) -> list[np.ndarray]:
     """The value on each replica. Anything but a parallel tensor has just one."""
     if is_parallel(x):
         return [_whole(part) for part in x.components]
-    return [plain(x)]
+    return [value_of(x)]
 
 
 def _whole(x: Array) -> np.ndarray:
     """A replica that is itself on a second device shows its own replicas along a first axis."""
-    return np.stack(replicas(x)) if is_parallel(x) else plain(x)
+    return np.stack(replicas(x)) if is_parallel(x) else value_of(x)
 
 
-def plain(x: Array) -> np.ndarray:
+def value_of(x: Array) -> np.ndarray:
     if isinstance(x, StandIn):
         x._read("a picture")  # It has no one value, and knows best how to say why.
     return np.asarray(x._value if isinstance(x, Tensor) else x)
+
+
+def twin(tensor: Tensor, value: Array) -> Tensor:
+    """Another value in the same place of the graph."""
+    other = Tensor(np.asarray(value)[()])
+    other.serial = tensor.serial
+    return other
 
 
 def is_number(x: Array) -> bool:
@@ -37,9 +48,20 @@ def is_number(x: Array) -> bool:
 
 def norm(x: Array) -> float:
     """The Euclidean length, scaled first so that a tiny or huge gradient survives squaring."""
-    sizes = [np.abs(part, dtype=float).ravel() for part in replicas(x)]
-    elements = sizes[0] if len(sizes) == 1 else np.concatenate(sizes)
-    largest = float(elements.max(initial=0))
-    if largest == 0 or elements.size == 1 or not math.isfinite(largest):
+    lengths = [_length(piece) for part in replicas(x) for piece in _pieces(part)]
+    return lengths[0] if len(lengths) == 1 else _length(np.array(lengths))
+
+
+def _pieces(array: np.ndarray) -> Iterable[Any]:
+    """A model's weights are read a piece at a time, since a float64 copy might not fit."""
+    if array.size <= _PIECE:
+        return [array]
+    return np.nditer(array, ["external_loop", "buffered"], buffersize=_PIECE)
+
+
+def _length(piece: np.ndarray) -> float:
+    sizes = np.abs(piece, dtype=float).ravel()
+    largest = float(sizes.max(initial=0))
+    if largest == 0 or sizes.size == 1 or not math.isfinite(largest):
         return largest
-    return largest * float(np.linalg.norm(elements / largest))
+    return largest * float(np.linalg.norm(sizes / largest))

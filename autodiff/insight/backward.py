@@ -15,6 +15,7 @@ from autodiff.core.sweep import descendants, sweep
 from autodiff.core.tape import Tape, seeds
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.insight.arrays import twin
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,7 @@ def restored_records(tape: Tape) -> list[Record]:
         replayed = restorer(x)
         if replayed is x or replayed.serial == x.serial:
             return replayed
-        twin = Tensor(replayed._value)
-        twin.serial = x.serial
-        return twin
+        return twin(x, replayed._value)
 
     with unobserved():
         return [

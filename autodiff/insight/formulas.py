@@ -126,7 +126,7 @@ class Formulas:
         return self._read(scratch, symbols, gradients[x.serial])
 
     def _tangent(self, record: Record, moving: tuple[bool, ...]) -> Formula | None:
-        if record.op.tangent is None or not any(moving):
+        if self.graph.op_in_force(record).tangent is None or not any(moving):
             return None
         record, symbols = _symbolic(record)
         tangents = [+x if moves else None for x, moves in zip(record.inputs, moving, strict=True)]

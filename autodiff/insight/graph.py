@@ -3,13 +3,14 @@
 import copy
 import os
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, Literal
 
 from autodiff import transforms
 from autodiff.core.errors import InputError
 from autodiff.core.names import key_of, variable_names
+from autodiff.core.op import OpDef
 from autodiff.core.record import Record, Step, as_tuple, first_serial
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
@@ -58,6 +59,7 @@ class Graph:
         self.target = last_target if target is None else target
         self.tape, self.aliases = _without_noise(tape, _target_tensors(self.target))
         self.notes: list[str] = []
+        self._swapped: dict[OpDef, OpDef] = {}
         self.backward = self._backward_pass(differentiate)
         self.records = self.backward.records
         self.gradients = self.backward.gradients
@@ -101,6 +103,18 @@ class Graph:
         """The value that stands for the tensor with this serial number."""
         alias = self.aliases.get(serial)
         return self.values.get(serial if alias is None else alias.serial)
+
+    def op_in_force(self, record: Record) -> OpDef:
+        """The op with the rule that the tape's registry gives it, which forward mode transposes."""
+        op, overrides = record.op, self.tape.registry.overrides
+        if op.name in overrides and op not in self._swapped:
+            self._swapped[op] = replace(op, gradient=overrides[op.name], tangent=None)
+        return self._swapped.get(op, op)
+
+    def has_learners_rule(self, record: Record) -> bool:
+        op = record.op
+        is_swapped = op.name in self.tape.registry.overrides
+        return is_swapped or not op.builtin or op.name == "CustomGradient"
 
     def _backward_pass(self, differentiate: bool) -> BackwardPass:
         """A rule that fails must not cost the learner the picture, which may explain why."""

@@ -11,8 +11,9 @@ from autodiff.core.record import Record
 from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import descendants, sweep
 from autodiff.core.tensor import Array, Tensor
-from autodiff.insight.arrays import is_number, is_parallel, plain, replicas
+from autodiff.insight.arrays import is_number, is_parallel, replicas, value_of
 from autodiff.insight.graph import Graph, Value
+from autodiff.insight.records import with_input
 from autodiff.insight.scene import Edge
 
 _MOST_ELEMENTS = 64
@@ -89,7 +90,7 @@ class Crossing:
             owners = np.broadcast_to(np.arange(self.x.size).reshape(self.x.shape), self.y.shape)
             if (factor := self.derivative()) is None:
                 return None
-            weights = plain(factor).ravel().tolist()
+            weights = value_of(factor).ravel().tolist()
             for j, i in enumerate(owners.ravel().tolist()):
                 feeds[i].append(Term(j, weights[j]))
             return feeds
@@ -105,12 +106,11 @@ class Crossing:
     def jacobian(self) -> np.ndarray:
         """A row for each element of y, and a column for each element of x."""
         seeds = np.eye(self.y.size, dtype=self.y.dtype).reshape(-1, *self.y.shape)
-        return np.stack([plain(self._pull(seed)).ravel() for seed in seeds])
+        return np.stack([value_of(self._pull(seed)).ravel() for seed in seeds])
 
     def _is_explained_by(self, linear_map: Callable[[Array], Array]) -> bool:
         """A learner's rule need not be linear. One that clips the gradient has no Jacobian."""
-        are_ours = all(r.op.builtin and r.op.name != "CustomGradient" for r in self.records)
-        if are_ours and not self.graph.tape.registry.overrides:
+        if not any(map(self.graph.has_learners_rule, self.records)):
             return True
         upstream = self.graph.gradients[self.y.serial]
         with unobserved(), np.errstate(all="ignore"):
@@ -143,25 +143,4 @@ class Crossing:
 
     def _with_input(self, position: int, x: Array) -> Self:
         (record,) = self.records
-        inputs = (*record.inputs[:position], x, *record.inputs[position + 1 :])
-        return replace(self, records=[record._replace(inputs=inputs)])
-
-
-def kink_at(record: Record) -> str | None:
-    """The convention that the op's rule follows, if any element lies at a kink or a tie."""
-    kink = record.op.kink
-    if kink is None:
-        return None
-    lanes = max(len(getattr(x, "components", [x])) for x in record.inputs)
-
-    def on_lane(x: Array, lane: int) -> Array:
-        if type(x) is tuple:
-            return tuple(on_lane(part, lane) for part in x)
-        return x if is_number(x) else replicas(x)[lane if is_parallel(x) else 0]
-
-    for lane in range(lanes):
-        with np.errstate(all="ignore"):
-            arguments = on_lane((record.output, *record.inputs), lane)
-            if np.any(kink.where(*arguments, **record.attr_values)):
-                return kink.convention
-    return None
+        return replace(self, records=[with_input(record, position, x)])

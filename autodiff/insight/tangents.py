@@ -1,5 +1,6 @@
 """Forward mode over a recorded graph: the tangent of every value, for one seed."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,18 @@ from autodiff.core.dispatch import unobserved
 from autodiff.core.errors import InputError, NoGradientError, suggest
 from autodiff.core.standin import in_form_of
 from autodiff.core.tensor import Array, Tensor
+from autodiff.insight.arrays import replicas
+from autodiff.insight.backward import dense_contribution
 from autodiff.insight.costs import Cost, OpCounter
 from autodiff.insight.graph import Graph, Value
+from autodiff.insight.records import input_of, op_label
 from autodiff.transforms.forward import push
+
+_ROUNDING = 1e-3  # Wide enough for float16.
+_AT_ODDS = (
+    "The two modes disagree across {}: no tangent matches what its rule does to this gradient. "
+    "That happens when a rule is not linear in the gradient, as when it clips."
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,7 @@ class Tangents:
     found: dict[int, Array]  # By key, for the values that depend on the source.
     unknown: set[int]  # The keys of those beyond an op that forward mode cannot cross.
     cost: Cost | None  # Of a pass like this for each element of the source.
+    notes: list[str]
 
     def of(self, value: Value) -> Array | None:
         """None if it cannot be known, or if the value is not a float."""
@@ -46,7 +57,13 @@ def tangents_by(graph: Graph, source: Value) -> Tangents:
             if all(tangent is None for tangent in tangents):
                 continue
             try:
-                pushed = push(record.op, tangents, record.output, record.inputs, record.attr_values)
+                pushed = push(
+                    graph.op_in_force(record),
+                    tangents,
+                    record.output,
+                    record.inputs,
+                    record.attr_values,
+                )
             except Exception:  # A learner's rule may work in reverse mode only.
                 unknown.update(value.key for value in results)
                 continue
@@ -56,9 +73,32 @@ def tangents_by(graph: Graph, source: Value) -> Tangents:
                 elif tangent is not None:
                     found[value.key] = tangent
     passes = source.data.size
-    return Tangents(
-        source, found, unknown, None if unknown else Cost(passes, passes * counter.count)
-    )
+    cost = None if unknown else Cost(passes, passes * counter.count)
+    with np.errstate(all="ignore"):
+        labels = _rules_at_odds(graph, found, unknown) if source.key in graph.gradients else []
+    return Tangents(source, found, unknown, cost, list(map(_AT_ODDS.format, labels)))
+
+
+def _rules_at_odds(graph: Graph, found: dict[int, Array], unknown: set[int]) -> list[str]:
+    """The learner's rules across which gradient · tangent, summed over the edges, is not kept."""
+    labels = []
+    for position, steps in graph.steps_at.items():
+        record, results = graph.records[position], graph.results[position]
+        if not graph.has_learners_rule(record) or results[0].key in unknown:
+            continue
+        before = [_products(dense_contribution(s), found.get(input_of(s).serial)) for s in steps]
+        after = [_products(graph.gradients.get(y.key), found.get(y.key)) for y in results]
+        terms = np.concatenate([*before, *after])
+        gap = np.concatenate(before).sum() - np.concatenate(after).sum()
+        if math.isfinite(gap) and abs(gap) > _ROUNDING * np.abs(terms).sum():
+            labels.append(op_label(record))
+    return list(dict.fromkeys(labels))
+
+
+def _products(gradient: Array | None, tangent: Array | None) -> np.ndarray:
+    if gradient is None or tangent is None:
+        return np.zeros(0)
+    return np.ravel(np.multiply(replicas(gradient), replicas(tangent), dtype=float))
 
 
 def source_named(graph: Graph, wrt: Tensor | str) -> Value:

@@ -6,7 +6,7 @@ import pytest
 import autodiff as ad
 from autodiff.core.operands import as_tensor
 from autodiff.core.record import as_tuple
-from autodiff.insight.arrays import plain, replicas
+from autodiff.insight.arrays import replicas, value_of
 from autodiff.insight.backward import dense_contribution
 from autodiff.insight.flows import flows_of
 from autodiff.insight.folds import fold
@@ -52,7 +52,7 @@ def check_elements(graph, scene):
     for edge, flows in flows_of(graph, scene).items():
         crossing = Crossing.of(graph, edge, flows[0].value)
         if crossing and (feeds := crossing.feeds()):
-            upstream = plain(graph.gradients[crossing.y.serial]).ravel()
+            upstream = value_of(graph.gradients[crossing.y.serial]).ravel()
             sums = [sum(upstream[term.upstream] * term.weight for term in terms) for terms in feeds]
             np.testing.assert_allclose(sums, np.ravel(flows[0].contribution), rtol=1e-4, atol=1e-6)
 

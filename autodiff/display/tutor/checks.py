@@ -16,7 +16,8 @@ from autodiff.display.tutor.report import (
 from autodiff.insight.tutor.backward_check import BackwardCheck, Verdict
 from autodiff.insight.tutor.comparison import Comparison
 from autodiff.insight.tutor.grad_check import GradCheck
-from autodiff.insight.tutor.numbers import brief, number, pair, subscript
+from autodiff.insight.tutor.numbers import brief, pair, subscript
+from autodiff.insight.words import number
 
 _SLIPS = {
     "sign": "wrong sign",

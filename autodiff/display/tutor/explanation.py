@@ -20,7 +20,8 @@ from autodiff.display.tutor.report import (
 )
 from autodiff.insight.tutor.explain import Explanation
 from autodiff.insight.tutor.finding import Finding
-from autodiff.insight.tutor.numbers import brief, counted, largest, number, subscript
+from autodiff.insight.tutor.numbers import brief, largest, subscript
+from autodiff.insight.words import count_of, number
 
 TITLES = {
     "singular": "Singular point",
@@ -118,7 +119,7 @@ class ExplanationReport(Report, Explanation):
         if self.path_count == 1:
             lead = "It comes along one path."
         else:
-            lead = f"It is the sum over {counted(self.path_count, 'path')}."
+            lead = f"It is the sum over {count_of(self.path_count, 'path')}."
             lead += " The largest:" if self.path_count > len(self.paths) else ""
         rows = [Row([" → ".join(map(_code, names)), brief(value)]) for names, value in self.paths]
         return [Paragraph(lead), Table(["Path", "Contribution"], rows)]

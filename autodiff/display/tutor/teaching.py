@@ -11,8 +11,9 @@ from autodiff.display.tutor.charts import memory_chart, size_text
 from autodiff.display.tutor.marked import marked_graph
 from autodiff.display.tutor.report import Block, Figure, Heading, Paragraph, Report, Row, Table
 from autodiff.insight.tutor.memory import MemoryProfile
-from autodiff.insight.tutor.numbers import brief, counted
+from autodiff.insight.tutor.numbers import brief
 from autodiff.insight.tutor.wrong import MISTAKES, Move, WrongSweep
+from autodiff.insight.words import count_of
 
 _MOST_MOVES = 24
 
@@ -24,7 +25,7 @@ class WrongSweepReport(Report, WrongSweep):
     def blocks(self) -> list[Block]:
         mistake = self.mistake.replace("_", " ").capitalize()
         wrong = sum(row.differs for row in self.rows.values())
-        outcome = f"{wrong} of {counted(len(self.rows), 'gradient')} wrong"
+        outcome = f"{wrong} of {count_of(len(self.rows), 'gradient')} wrong"
         heading = Heading(f"{mistake}: {outcome}, starting with `{self.first_wrong}`", "bad")
         if not self.differs:
             heading = Heading(f"{mistake}: the same gradients, by luck", "warn")
@@ -78,7 +79,7 @@ class MemoryReport(Report, MemoryProfile):
             )
             for name, curve in (("without recompute", plain), ("with recompute", recomputed))
         ]
-        pieces = counted(self.segments, "segment")
+        pieces = count_of(self.segments, "segment")
         note = f"The function recomputes {pieces}."
         if self.is_what_if:
             note = f"This is a prediction for `ad.recompute` on {pieces} of equal length."

@@ -13,10 +13,11 @@ from autodiff.core.record import Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import backward_pass, default_target
 from autodiff.insight.tutor.graph import Graph, Quote, quote, steps_by_input
 from autodiff.insight.tutor.names import Names
-from autodiff.insight.tutor.numbers import Index, is_blank, largest, peak_of, value_of
+from autodiff.insight.tutor.numbers import Index, is_blank, largest, peak_of
 from autodiff.insight.tutor.probes import one_sided, precision, rounding_noise, sweep_again
 from autodiff.insight.tutor.slips import Slip, Stretch
 

@@ -14,13 +14,15 @@ from autodiff.core.names import key_of
 from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
+from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import backward_pass, dense_contribution, restored_records
+from autodiff.insight.records import op_label
 from autodiff.insight.tutor.backward_check import check_backward
 from autodiff.insight.tutor.comparison import Comparison
 from autodiff.insight.tutor.finding import Finding, finding_at
 from autodiff.insight.tutor.graph import Graph, quote
-from autodiff.insight.tutor.names import Names, op_label
-from autodiff.insight.tutor.numbers import Index, largest, only, value_of
+from autodiff.insight.tutor.names import Names
+from autodiff.insight.tutor.numbers import Index, largest, only
 from autodiff.insight.tutor.probes import map_upstream, pull
 from autodiff.insight.tutor.problem import Point, Problem, moved
 from autodiff.insight.tutor.slips import Slip, slips_in_value

@@ -15,14 +15,16 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
 from autodiff.core.unconnected import ancestors, find_gap
+from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import backward_pass, default_target
+from autodiff.insight.records import kink_at, op_label
 from autodiff.insight.tutor import nonfinite
 from autodiff.insight.tutor.finding import Finding, finding_at
 from autodiff.insight.tutor.graph import Graph, quote
-from autodiff.insight.tutor.names import Names, op_label
-from autodiff.insight.tutor.numbers import Index, first_true, largest, only, peak_of, value_of
+from autodiff.insight.tutor.names import Names
+from autodiff.insight.tutor.numbers import Index, first_true, largest, only, peak_of
 from autodiff.insight.tutor.paths import Path, largest_paths
-from autodiff.insight.tutor.probes import at_kink, precision, rounding_noise
+from autodiff.insight.tutor.probes import precision, rounding_noise
 from autodiff.insight.tutor.scale import main_route, why_scaled
 from autodiff.insight.tutor.zeros import why_zero
 
@@ -222,7 +224,7 @@ class _Doctor:
     def _notes(self, graph: Graph, x: Tensor, zeros: Array) -> list[Finding]:
         """What a finite, sizeable gradient may still hide."""
         notes = why_zero(graph, x, zeros, {}) if zeros.any() else []
-        crossed = (step.record for step in graph.steps if at_kink(step.record))
+        crossed = (step.record for step in graph.steps if kink_at(step.record))
         record = next(crossed, None)
         if record and record.op.kink and not any(note.cause == "kink" for note in notes):
             message = f"{op_label(record)} sits on a kink: {record.op.kink.convention}."

@@ -6,9 +6,11 @@ import numpy as np
 
 from autodiff.core.record import Record
 from autodiff.core.tensor import Tensor
+from autodiff.insight.arrays import value_of
+from autodiff.insight.records import op_label
 from autodiff.insight.tutor.graph import Graph, Quote, quote
-from autodiff.insight.tutor.names import op_label
-from autodiff.insight.tutor.numbers import Index, number, value_of
+from autodiff.insight.tutor.numbers import Index
+from autodiff.insight.words import number
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,15 @@ from autodiff.core.errors import InputError, LeavesTapeError, RuleError
 from autodiff.core.registry import GradientRegistry
 from autodiff.core.tensor import Array
 from autodiff.insight.backward import restored_records
+from autodiff.insight.records import kink_at, op_label
 from autodiff.insight.tutor import claims
 from autodiff.insight.tutor.blame import blame, blame_by_hand
 from autodiff.insight.tutor.comparison import Comparison, Probe, compare, gravest
 from autodiff.insight.tutor.explain import explain
 from autodiff.insight.tutor.finding import Finding, finding_at
-from autodiff.insight.tutor.names import op_label
-from autodiff.insight.tutor.numbers import is_blank, number
-from autodiff.insight.tutor.probes import at_kink
+from autodiff.insight.tutor.numbers import is_blank
 from autodiff.insight.tutor.problem import Arguments, Point, Problem, Unanswered
+from autodiff.insight.words import number
 from autodiff.transforms.arguments import Argnums
 
 ENGINE: Any = object()
@@ -207,7 +207,7 @@ class _Checker:
             )
         repair = "Check at a point a little way off."
         for record in restored_records(problem.record(problem.point)) if self.is_engine else ():
-            if record.op.kink and at_kink(record):
+            if record.op.kink and kink_at(record):
                 message += f" {op_label(record)} sits on its kink: {record.op.kink.convention}."
                 return finding_at(record, "kink", message.strip(), repair)
         return Finding("kink", message, repair) if probes else None

@@ -10,6 +10,7 @@ from autodiff.core.record import Record, Step
 from autodiff.core.sites import Site
 from autodiff.core.tensor import Tensor
 from autodiff.insight.backward import BackwardPass
+from autodiff.insight.records import input_of
 from autodiff.insight.tutor.names import Names
 
 
@@ -30,11 +31,6 @@ def quote(site: Site | None) -> Quote | None:
     indent = len(line) - len(line.lstrip())
     end = span.end_column if span.end_line == span.line else len(line)
     return Quote(span.line, line[indent:], max(span.column - indent, 0), end - indent)
-
-
-def input_of(step: Step) -> Tensor:
-    tensor: Tensor = step.record.inputs[step.position]
-    return tensor
 
 
 def steps_by_input(steps: Iterable[Step]) -> dict[int, list[Step]]:

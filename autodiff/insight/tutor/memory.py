@@ -21,9 +21,9 @@ from autodiff.core.sweep import descendants
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import leaves
+from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import restored_records
 from autodiff.insight.tutor.names import require_values
-from autodiff.insight.tutor.numbers import value_of
 from autodiff.transforms.arguments import Argnums
 from autodiff.transforms.reverse import record as record_call
 

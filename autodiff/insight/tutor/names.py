@@ -12,17 +12,15 @@ from autodiff.core.standin import Recomputable
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import default_target
 from autodiff.insight.graph import Graph, Value
-from autodiff.insight.tutor.numbers import Index, number, subscript, value_of
+from autodiff.insight.records import op_label
+from autodiff.insight.tutor.numbers import Index, subscript
+from autodiff.insight.words import number
 
 _LONGEST_EXPRESSION = 36
 _PLAIN_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁽", "0123456789#", "⁾")
-
-
-def op_label(record: Record) -> str:
-    is_custom = record.op.name == "CustomGradient"
-    return str(record.attr_values["name"]) if is_custom else record.op.label
 
 
 def require_values(tape: Tape) -> None:

@@ -7,7 +7,9 @@ import numpy as np
 from autodiff.core.names import key_of
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tensor import Array, Tensor
+from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import dense_contribution
+from autodiff.insight.records import input_of, kink_at, op_label
 from autodiff.insight.tutor.finding import (
     Finding,
     arithmetic,
@@ -15,18 +17,11 @@ from autodiff.insight.tutor.finding import (
     operand_index,
     operands_at,
 )
-from autodiff.insight.tutor.graph import Graph, input_of, quote
-from autodiff.insight.tutor.names import op_label
-from autodiff.insight.tutor.numbers import Index, first_true, halve, number, only, value_of
+from autodiff.insight.tutor.graph import Graph, quote
+from autodiff.insight.tutor.numbers import Index, first_true, halve, only
 from autodiff.insight.tutor.poles import critical_input, is_at_pole, keep_away, slope_overflows
-from autodiff.insight.tutor.probes import (
-    at_kink,
-    before_summing,
-    fed_by,
-    local_slope,
-    map_upstream,
-    pull,
-)
+from autodiff.insight.tutor.probes import before_summing, fed_by, local_slope, map_upstream, pull
+from autodiff.insight.words import number
 
 _SMALLER = "Scale the inputs down, work with logarithms, or use a wider dtype."
 _SMALLER_EXP = (
@@ -157,7 +152,7 @@ def _on_the_edge(graph: Graph, step: Step, index: Index) -> Finding:
         origin = trace_value(graph, *bad_value)
         message = f"{origin.message} The backward pass then uses it. {edge}, {product}."
         return replace(origin, message=message)
-    if record.op.kink and at_kink(record):
+    if record.op.kink and kink_at(record):
         message = f"{op_label(record)} has no derivative here: {record.op.kink.convention}."
         return finding_at(record, "singular", f"{message} {edge}, {product}.", keep_away(record))
     if not np.isfinite(slope) and not slope_overflows(record, at):

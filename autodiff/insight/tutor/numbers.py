@@ -1,18 +1,15 @@
 """Looking at arrays, and putting what is seen into words."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array
+from autodiff.insight.arrays import value_of
+from autodiff.insight.words import number
 
 Index = tuple[int, ...]
-
-
-def value_of(x: Array) -> np.ndarray:
-    return np.asarray(x._value if isinstance(x, Tensor) else x)
 
 
 def is_blank(answer: Any) -> bool:
@@ -57,11 +54,6 @@ def halve(suspects: Array, holds_one: Callable[[Array], bool]) -> Index:
     return first_true(suspects)
 
 
-def number(value: Any, digits: int = 4) -> str:
-    value = float(value) + 0.0  # Turns -0.0 into 0.0.
-    return "NaN" if math.isnan(value) else f"{value:.{digits}g}"
-
-
 def pair(a: Any, b: Any) -> tuple[str, str]:
     """Two numbers, with enough digits to tell them apart."""
     digits = next((d for d in range(4, 17) if number(a, d) != number(b, d)), 4)
@@ -81,9 +73,3 @@ def brief(array: Array) -> str:
 
 def subscript(index: Index) -> str:
     return f"[{', '.join(map(str, index))}]" if index else ""
-
-
-def counted(count: int, noun: str) -> str:
-    if count >= 10**9:
-        return f"about 10^{round(math.log10(count))} {noun}s"
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -10,9 +10,11 @@ import numpy as np
 from autodiff.core.record import Step, as_tuple
 from autodiff.core.tensor import Tensor
 from autodiff.insight.backward import dense_contribution
-from autodiff.insight.tutor.graph import Graph, input_of
-from autodiff.insight.tutor.numbers import counted, largest
+from autodiff.insight.records import input_of
+from autodiff.insight.tutor.graph import Graph
+from autodiff.insight.tutor.numbers import largest
 from autodiff.insight.tutor.probes import pull_along
+from autodiff.insight.words import count_of
 
 _SHOWN = 3
 _ENDS = 4  # A long path is named by this many tensors at each end.
@@ -64,7 +66,7 @@ def _path(graph: Graph, steps: list[Step]) -> Path:
     seed = tuple(graph.seeds.get(y.serial) for y in top)
     tensors = [*map(input_of, reversed(steps)), top[0]]
     if len(tensors) > 2 * _ENDS + 1:
-        between = f"… {counted(len(tensors) - 2 * _ENDS, 'tensor')} …"
+        between = f"… {count_of(len(tensors) - 2 * _ENDS, 'tensor')} …"
         names = [*map(graph.names, tensors[:_ENDS]), between, *map(graph.names, tensors[-_ENDS:])]
     else:
         names = list(map(graph.names, tensors))

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from autodiff.core.record import Record
+from autodiff.insight.records import op_label
 from autodiff.insight.tutor.finding import operands_at
-from autodiff.insight.tutor.names import op_label
 from autodiff.insight.tutor.numbers import Index
 
 

@@ -8,26 +8,16 @@ import numpy as np
 from autodiff.core.record import Record, Step
 from autodiff.core.sweep import sweep
 from autodiff.core.tensor import Array, Tensor
-from autodiff.core.tree import tree_map
-from autodiff.insight.tutor.graph import Graph, input_of
-from autodiff.insight.tutor.numbers import largest, value_of
+from autodiff.insight.arrays import twin, value_of
+from autodiff.insight.records import input_of, kink_at, with_input
+from autodiff.insight.tutor.graph import Graph
+from autodiff.insight.tutor.numbers import largest
 
 Gradients = dict[int, Array]
 
 
-def twin(tensor: Tensor, value: Array) -> Tensor:
-    """Another value in the same place of the graph."""
-    other = Tensor(np.asarray(value)[()])
-    other.serial = tensor.serial
-    return other
-
-
 def plain(x: Array) -> Array:
     return x._value if isinstance(x, Tensor) else x
-
-
-def with_input(record: Record, position: int, x: Array) -> Record:
-    return record._replace(inputs=(*record.inputs[:position], x, *record.inputs[position + 1 :]))
 
 
 def run_kernel(record: Record) -> Any:
@@ -98,14 +88,6 @@ def fed_by(record: Record, position: int, mask: Array, output: Tensor) -> Array:
     return np.ones(output.shape, bool)
 
 
-def at_kink(record: Record) -> bool:
-    kink = record.op.kink
-    if kink is None:
-        return False
-    operands = tree_map(plain, (record.output, *record.inputs))
-    return bool(np.any(kink.where(*operands, **record.attr_values)))
-
-
 def sweep_again(
     graph: Graph,
     records: Sequence[Record] | None = None,
@@ -163,7 +145,7 @@ def rounding_noise(graph: Graph, eps: float, trials: int) -> dict[int, float]:
 
 def one_sided(graph: Graph) -> list[Gradients]:
     """If an op sits on a kink, the gradients from just below it and from just above it."""
-    kinked = {id(r) for r in graph.records if r.op.outputs == 1 and at_kink(r)}
+    kinked = {id(r) for r in graph.records if r.op.outputs == 1 and kink_at(r)}
 
     def nudged(record: Record, direction: int) -> Record:
         position = next((i for i, x in enumerate(record.inputs) if _is_float_tensor(x)), None)

@@ -11,7 +11,8 @@ from autodiff.core.registry import GradientRegistry
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
-from autodiff.insight.tutor.numbers import is_blank, value_of
+from autodiff.insight.arrays import value_of
+from autodiff.insight.tutor.numbers import is_blank
 from autodiff.transforms.arguments import Argnums, select
 from autodiff.transforms.reverse import argument_names
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from autodiff.core.record import Record, Step
 from autodiff.core.tensor import Tensor
 from autodiff.insight.backward import dense_contribution
+from autodiff.insight.records import op_label
 from autodiff.insight.tutor.finding import Finding, arithmetic, finding_at
 from autodiff.insight.tutor.graph import Graph
-from autodiff.insight.tutor.names import op_label
-from autodiff.insight.tutor.numbers import counted, largest, number, peak_of
+from autodiff.insight.tutor.numbers import largest, peak_of
 from autodiff.insight.tutor.poles import POLES
 from autodiff.insight.tutor.zeros import SATURATING, UNSATURATE
+from autodiff.insight.words import count_of, number
 
 _CHAIN_REPAIRS = {
     "decay": "Keep each factor near 1: scale the initial weights, normalise, shorten the chain, "
@@ -103,7 +104,7 @@ def _chain(route: list[Link], total: float, cause: str) -> Finding:
     links = max(by_place.values(), key=lambda links: sum(link.gain for link in links) / total)
     gain = sum(link.gain for link in links)
     message = (
-        f"No single op is to blame. Along a chain of {counted(len(route), 'op')}, the factors "
+        f"No single op is to blame. Along a chain of {count_of(len(route), 'op')}, the factors "
         f"multiply up to {_power(total)}."
     )
     if len(links) > 1:

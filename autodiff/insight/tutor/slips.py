@@ -15,10 +15,13 @@ from autodiff.core.record import Record, Step
 from autodiff.core.rules import Scattered
 from autodiff.core.sweep import sweep
 from autodiff.core.tensor import Array, Tensor
+from autodiff.insight.arrays import twin, value_of
 from autodiff.insight.backward import dense_contribution
-from autodiff.insight.tutor.graph import Graph, input_of
-from autodiff.insight.tutor.numbers import largest, number, value_of
-from autodiff.insight.tutor.probes import before_summing, local_slope, pull, twin, with_input
+from autodiff.insight.records import input_of, with_input
+from autodiff.insight.tutor.graph import Graph
+from autodiff.insight.tutor.numbers import largest
+from autodiff.insight.tutor.probes import before_summing, local_slope, pull
+from autodiff.insight.words import number
 
 T = TypeVar("T")
 

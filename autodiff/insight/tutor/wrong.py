@@ -14,10 +14,11 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
 from autodiff.insight.backward import backward_pass, default_target, dense_contribution
-from autodiff.insight.tutor.graph import Graph, input_of, steps_by_input
+from autodiff.insight.records import input_of
+from autodiff.insight.tutor.graph import Graph, steps_by_input
 from autodiff.insight.tutor.names import Names
-from autodiff.insight.tutor.numbers import counted
 from autodiff.insight.tutor.probes import precision, rounding_noise
+from autodiff.insight.words import count_of
 
 MISTAKES = {
     "overwrite": "Each contribution replaces the gradient (=) where it should add to it (+=).",
@@ -133,7 +134,7 @@ def _reason(graph: Graph, mistake: str, first: Row | None, steps: list[Step]) ->
             return f"{lucky} Try a program that uses a value twice, such as `a + a`."
         return f"{lucky} Try `h = 2 * x; y = h + np.sin(np.sin(h))`."
     if mistake == "overwrite":
-        count = counted(len(graph.into[first.serial]), "contribution")
+        count = count_of(len(graph.into[first.serial]), "contribution")
         return f"`{first.name}` should get the sum of {count}, but keeps only the last."
     arrived = steps_by_input(steps)
     position = {id(step): i for i, step in enumerate(steps)}
@@ -145,7 +146,7 @@ def _reason(graph: Graph, mistake: str, first: Row | None, steps: list[Step]) ->
         if early < due:
             return (
                 f"`{graph.names(y)}` was visited with {early} of its "
-                f"{counted(due, 'contribution')}, so the rest never reached `{first.name}`. "
+                f"{count_of(due, 'contribution')}, so the rest never reached `{first.name}`. "
                 "A tensor must wait for "
                 "every op that uses it, and reverse order guarantees that."
             )

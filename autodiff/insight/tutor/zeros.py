@@ -9,12 +9,14 @@ from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.unconnected import ancestors
+from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import dense_contribution
+from autodiff.insight.records import input_of, kink_at, op_label
 from autodiff.insight.tutor.finding import Finding, arithmetic, finding_at
-from autodiff.insight.tutor.graph import Graph, input_of
-from autodiff.insight.tutor.names import op_label
-from autodiff.insight.tutor.numbers import anywhere, first_true, largest, number, value_of
-from autodiff.insight.tutor.probes import at_kink, fed_by, local_slope, map_upstream, pull
+from autodiff.insight.tutor.graph import Graph
+from autodiff.insight.tutor.numbers import anywhere, first_true, largest
+from autodiff.insight.tutor.probes import fed_by, local_slope, map_upstream, pull
+from autodiff.insight.words import number
 
 SATURATING = (
     "Tanh",
@@ -218,7 +220,7 @@ def _examine(graph: Graph, stop: _Stop) -> Finding:
     if not record.op.builtin or name == "CustomGradient":
         message = f"The rule of {label} returns no gradient, or zero, at {at}."
         return finding("rule", message, "Test that rule with `ad.check_grad`.")
-    if record.op.kink and at_kink(record):
+    if record.op.kink and kink_at(record):
         return finding(
             "kink", f"{at} is a kink: {record.op.kink.convention}.", "Start a little away from it."
         )

@@ -1,0 +1,19 @@
+"""Numbers and counts as text, for pictures and reports alike."""
+
+import math
+from typing import Any
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """So many significant digits, in characters that can be typed."""
+    value = float(value) + 0.0  # Turns -0.0 into 0.0.
+    if math.isnan(value):
+        return "NaN"
+    mantissa, _, exponent = f"{value:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def count_of(count: int, noun: str) -> str:
+    if count >= 10**9:
+        return f"about 10^{round(math.log10(count))} {noun}s"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
