@@ -192,6 +192,8 @@ def argument_names(f: Transformed, count: int) -> list[str]:
     except ValueError:
         parameters = []
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if isinstance(f, OpDef):
+        names = [name for name in f.inputs if not name.startswith("*")]
     return [*names, *[f"x{i + 1}" for i in range(len(names), count)]][:count]
 
 
