@@ -1,5 +1,6 @@
 """Checking that a call's arguments are like the examples that a function was traced on."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,32 @@ from autodiff.transforms.tracing.graph import Signature, Variable
 _ndarray = np.ndarray
 
 
-def are_ready(expected: Tree, given: Tree) -> bool:
-    """Whether these are plain arrays that need no conversion. Most calls need only this check."""
-    kind = type(expected)
-    if type(given) is not kind or len(given) != len(expected):
-        return False
-    if kind is dict:
-        expected, given = expected.values(), map(given.get, expected)
-    for like, x in zip(expected, given):  # noqa: B905
-        if type(like) is Variable:
-            if type(x) is not _ndarray or x.shape != like.shape or x.dtype is not like.dtype:
-                return False
-        elif like is None or not are_ready(like, x):
+def quick_check(expected: Tree) -> Callable[[Tree], bool]:
+    """A test for plain arrays that need no conversion. Most calls need no other check."""
+    if expected is None:
+        return lambda given: given is None
+    kind, count = type(expected), len(expected)
+    parts = list(expected.items() if kind is dict else enumerate(expected))
+    arrays = [(key, x.shape, x.dtype) for key, x in parts if type(x) is Variable]
+    branches = [(key, quick_check(x)) for key, x in parts if type(x) is not Variable]
+
+    def are_ready(given: Tree) -> bool:
+        if type(given) is not kind or len(given) != count:
             return False
-    return True
+        try:
+            for key, shape, dtype in arrays:
+                x = given[key]
+                is_plain = type(x) is _ndarray or type(x) is dtype.type
+                if not is_plain or x.shape != shape or x.dtype is not dtype:
+                    return False
+            for key, is_ready in branches:
+                if not is_ready(given[key]):
+                    return False
+        except KeyError:
+            return False
+        return True
+
+    return are_ready
 
 
 def checked(signature: Signature, parameters: list[Variable], args: Tree) -> list[Array]:

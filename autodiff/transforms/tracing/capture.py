@@ -10,7 +10,8 @@ import numpy as np
 from autodiff.core.errors import FrozenValueError, InputError
 from autodiff.core.names import key_of
 from autodiff.core.operands import as_tensor, real_array
-from autodiff.core.record import Record
+from autodiff.core.record import Entry, Record, as_tuple
+from autodiff.core.sites import Site
 from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
@@ -41,13 +42,13 @@ def capture(
 ) -> tuple[Graph, Tree]:
     """The graph of `f(*args)` with the learner's names, and the structure of its result."""
     run = partial(_Run, f, args, examples, products={})
-    first = run()
+    first = run(is_first=True)
     graph = labelled(first.graph, first.tracer, first.variables, args, argument_names)
     # Plain NumPy work is invisible to the tracer. Only a second run shows whether it is constant.
     generators = generators_in_sight(first.tracer.frames)
     for _ in range(MAX_RUNS - 1):
         before = states_of(generators)
-        _check_same(graph, run().graph)
+        _check_same(graph, run(is_first=False).graph)
         if states_of(generators) == before:  # Otherwise a small mask may have repeated by luck.
             break
     return graph, first.structure
@@ -57,9 +58,14 @@ class _Run:
     """One call of a function on placeholders."""
 
     def __init__(
-        self, f: Callable[..., Any], args: Tree, examples: Sequence[Any], products: dict[Any, Any]
+        self,
+        f: Callable[..., Any],
+        args: Tree,
+        examples: Sequence[Any],
+        products: dict[Any, Any],
+        is_first: bool,
     ) -> None:
-        with Tracer(products) as self.tracer:
+        with Tracer(products, keeps_sites=is_first) as self.tracer:
             placeholders = [
                 self.tracer.placeholder(example, is_number=type(x) in (float, int, bool))
                 for x, example in zip(leaves(args), examples, strict=True)
@@ -67,7 +73,7 @@ class _Run:
             result = tree_map(as_tensor, f(*rebuild(args, placeholders)))
             self.structure = tree_map(lambda _: 0, result)
             builder = _Builder(self.tracer, outer=[])
-            self.graph = builder.graph(placeholders, self.tracer.records, leaves(result))
+            self.graph = builder.graph(placeholders, self.tracer.entries, leaves(result))
             self.variables = builder.variables
 
 
@@ -81,10 +87,10 @@ class _Builder:
         self.closed_over: list[Tensor] = []  # Those of `outer` that become further parameters.
 
     def graph(
-        self, parameters: Sequence[Tensor], records: list[Record], results: Sequence[Tensor]
+        self, parameters: Sequence[Tensor], entries: list[Entry], results: Sequence[Tensor]
     ) -> Graph:
         declared = list(map(self._define, parameters))
-        nodes = list(map(self._node, records))
+        nodes = list(map(self._node, entries))
         for y in results:
             self.tracer.admit(y)
         returned = list(map(self._operand, results))
@@ -92,10 +98,12 @@ class _Builder:
         return Graph(declared + further, nodes, returned, {})
 
     def _define(self, x: Tensor) -> Variable:
-        variable = self.variables[x.serial] = Variable(x.shape, x.dtype)
+        variable = self.variables[x.serial] = Variable(x._value.shape, x._value.dtype)
         return variable
 
     def _operand(self, x: Any) -> Any:
+        if type(x) is Tensor and x.serial in self.variables:
+            return self.variables[x.serial]
         if type(x) in (float, int, bool):
             return x
         key = key_of(x)
@@ -108,14 +116,14 @@ class _Builder:
             self.variables[key] = Constant(x, is_closed_over=0 <= key < self.tracer.first_serial)
         return self.variables[key]
 
-    def _node(self, record: Record) -> Node:
-        inputs, attrs = record.inputs, record.attr_values
-        if record.op is custom_op:
-            backward, closed_over = self._backward(record)
+    def _node(self, entry: Entry) -> Node:
+        op, inputs, attrs, output, call, offset = entry
+        if op is custom_op:
+            backward, closed_over = self._backward(Record(*entry))
             inputs, attrs = (*inputs, *closed_over), attrs | {"backward": backward}
         operands = tuple(map(self._operand, inputs))
-        outputs = tuple(map(self._define, record.outputs))
-        return Node(record.op, operands, attrs, outputs, site=record.site)
+        outputs = tuple(map(self._define, as_tuple(output)))
+        return Node(op, operands, attrs, outputs, "", False, call and Site(call, offset))
 
     def _backward(self, record: Record) -> tuple[Backward | str, list[Tensor]]:
         """Trace a custom backward function now, while the tensors that it closes over are alive."""
@@ -129,8 +137,8 @@ class _Builder:
             with np.errstate(all="ignore"):
                 gradients = record.attr_values["backward"](upstream, outputs)
             given = {i: g for i, g in enumerate(gradients, len(outputs)) if g is not None}
-            records = list(map(Record._make, tracer.entries[start:]))
-            graph = inner.graph([*upstream, *outputs, *record.inputs], records, [*given.values()])
+            entries = tracer.entries[start:]
+            graph = inner.graph([*upstream, *outputs, *record.inputs], entries, [*given.values()])
         except Exception as error:  # It matters only if a gradient is ever asked for.
             return f"its backward function could not be traced ({error})", []
         finally:

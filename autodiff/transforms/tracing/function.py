@@ -20,7 +20,7 @@ from autodiff.core.tree import Tree, leaves, rebuild, tree_map
 from autodiff.transforms.call import composite
 from autodiff.transforms.reverse import argument_names
 from autodiff.transforms.tracing import saving
-from autodiff.transforms.tracing.arguments import are_ready, checked
+from autodiff.transforms.tracing.arguments import checked, quick_check
 from autodiff.transforms.tracing.capture import capture, example_value
 from autodiff.transforms.tracing.graph import Constant, Graph, Signature, replay
 from autodiff.transforms.tracing.passes import PASSES
@@ -62,11 +62,11 @@ class Function(Program):
         examples: Sequence[Any] | None = None,
     ) -> None:
         super().__init__(graph, signature, examples, PASSES if optimize else (), bool(optimize))
-        self._expected = rebuild(signature.arguments, graph.parameters)
+        self._are_ready = quick_check(rebuild(signature.arguments, graph.parameters))
         self.__name__ = signature.name
 
     def __call__(self, *args: Tree) -> Tree:
-        if state.context is state.eager and are_ready(self._expected, args):
+        if state.context is state.eager and self._are_ready(args):
             return self._run(*args)
         values = checked(self._signature, self._captured.parameters, args)
         if not is_eager() or any(isinstance(x, StandIn) for x in values):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,10 @@ class Variable:
         self.shape = shape
         self.dtype = dtype
         self.ndim = len(shape)
-        self.size = math.prod(shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     def is_like(self, other: Any) -> bool:
         return bool(self.shape == other.shape and self.dtype == other.dtype)
@@ -160,8 +164,10 @@ def _replay_backward(
 
 def content(value: Any) -> Hashable:
     """A key that is equal for equal attributes or constants, and tells 0.0 from -0.0 and 0."""
+    if type(value) in (float, int, bool, str):
+        return repr(value)
     if isinstance(value, dict):
-        return tuple([(name, content(item)) for name, item in value.items()])
+        return (*value, *map(content, value.values()))
     if isinstance(value, (tuple, list)):
         return tuple(map(content, value))
     if isinstance(value, (np.ndarray, np.generic)):
@@ -175,12 +181,16 @@ def content(value: Any) -> Hashable:
 
 def fingerprint(graph: Graph) -> list[Hashable]:
     """A key for each node and one for the results, equal between graphs that compute the same."""
-    keys: dict[Variable, Hashable] = {x: content(x.value) for x in graph.constants()}
     made = [y for node in graph.nodes for y in node.outputs]
-    keys.update({x: number for number, x in enumerate([*graph.parameters, *made])})
+    keys: dict[Operand, Hashable] = dict(zip([*graph.parameters, *made], count()))
 
-    def of(operands: Sequence[Operand]) -> Hashable:
-        return tuple([keys[x] if isinstance(x, Variable) else repr(x) for x in operands])
+    def key(x: Operand) -> Hashable:
+        if isinstance(x, Constant) and x not in keys:
+            keys[x] = content(x.value)
+        return keys[x] if x in keys else repr(x)
 
-    nodes = [(node.op.name, of(node.inputs), content(node.attrs)) for node in graph.nodes]
-    return [*nodes, of(graph.results)]
+    nodes = [
+        (node.op.name, *map(key, node.inputs), content(node.attrs) if node.attrs else ())
+        for node in graph.nodes
+    ]
+    return [*nodes, tuple(map(key, graph.results))]

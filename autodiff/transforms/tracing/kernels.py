@@ -7,6 +7,7 @@ expression, or that looks at values, is copied into the source as a helper funct
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Any, NoReturn
 
@@ -16,7 +17,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from autodiff.core.interop import UFUNCS
 from autodiff.core.record import as_tuple
 from autodiff.transforms.tracing import terms
-from autodiff.transforms.tracing.graph import Node, Variable, content
+from autodiff.transforms.tracing.graph import Node, Operand, Variable, content
 from autodiff.transforms.tracing.helpers import Helpers
 from autodiff.transforms.tracing.terms import ATOM, Term, Unwritable, term
 
@@ -25,13 +26,16 @@ _NEVER_VIEWS = _REDUCTIONS | {"astype", "copy", "where", "stack", "concatenate",
 _DEFAULTS = {"keepdims": False, "dtype": None}
 _OUTLINE = ("shape", "dtype", "ndim", "size")
 
+Patterns = dict[Hashable, tuple[list[Operand], Term]]
+"""For each kind of node seen so far, some inputs and the expression for them."""
 
-def term_of(node: Node, helpers: Helpers) -> Term:
+
+def term_of(node: Node, helpers: Helpers, patterns: Patterns) -> Term:
     """An expression for a node's result."""
     op = node.op
     if op.builtin:
         try:
-            return _inlined(node)
+            return _from_pattern(node, patterns)
         except Exception:  # Whatever a kernel does on symbols, it will run well on arrays.
             pass
         try:
@@ -48,6 +52,17 @@ def _run_checked(node: Node, *inputs: Any) -> Any:
     result = node.op.kernel(*inputs, **node.attrs)
     node.check(as_tuple(result))
     return result
+
+
+def _from_pattern(node: Node, patterns: Patterns) -> Term:
+    """A loop repeats a few kinds of node, and the kernel has to run only once for each."""
+    outlines = [(x.shape, x.dtype) if isinstance(x, Variable) else repr(x) for x in node.inputs]
+    kind = node.op, content(node.attrs), *outlines
+    if kind not in patterns:
+        blanks = [Variable(x.shape, x.dtype) if isinstance(x, Variable) else x for x in node.inputs]
+        patterns[kind] = blanks, _inlined(node._replace(inputs=tuple(blanks)))
+    blanks, pattern = patterns[kind]
+    return pattern.renamed(dict(zip(blanks, node.inputs, strict=True)))
 
 
 def _inlined(node: Node) -> Term:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autodiff.core.names import variable_names
-from autodiff.core.record import Record, as_tuple
+from autodiff.core.record import as_tuple
 from autodiff.core.sites import Call, Site
 from autodiff.core.tape import Tape
 from autodiff.core.tree import Tree, leaves_with_paths, path_name
@@ -37,7 +37,7 @@ def labelled(
         is_backward = node.outputs[0] in differentiated
         line = lines.get(differentiated[node.outputs[0]], "") if is_backward else _line(node.site)
         lines.update(dict.fromkeys(node.outputs, line))
-        nodes.append(node._replace(line=line, is_backward=is_backward))
+        nodes.append(Node(*node[:4], line, is_backward, node.site))
 
     # A transform gives each argument a node of its own, which is still the same thing by name.
     originals: dict[Any, Any] = {}
@@ -49,7 +49,7 @@ def labelled(
     written.entries = [
         entry for entry, node in zip(tape.entries, nodes, strict=True) if _was_written(node)
     ]
-    found = variable_names(written, also=[y for e in tape.entries for y in Record(*e).outputs])
+    found = variable_names(written, also=[y for entry in tape.entries for y in as_tuple(entry[3])])
     names = {originals.get(x, x): found[key] for key, x in variables.items() if key in found}
     for x, (path, _) in zip(graph.parameters, leaves_with_paths(args), strict=True):
         if len(path) == 1 or not names.get(x, "").isidentifier():
@@ -74,11 +74,12 @@ def _line(site: Site | None) -> str:
 
 def _was_written(node: Node) -> bool:
     """Whether the learner's line spells this op, and not only one that it is the derivative of."""
+    if not node.line or node.is_backward or node.op is identity:
+        return False
     call: Call | None = node.site.call if node.site else None
     while call is not None and call.in_library and call.code is not push.__code__:
         call = call.parent
-    is_tangent = call is not None and call.in_library
-    return bool(node.line) and not (node.is_backward or is_tangent or node.op is identity)
+    return call is None or not call.in_library  # Otherwise it is part of a tangent.
 
 
 def _numbered(names: dict[Variable, str]) -> dict[Variable, str]:

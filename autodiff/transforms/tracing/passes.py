@@ -18,7 +18,7 @@ def rewrite(graph: Graph, rule: Rewrite) -> Graph:
     stand_ins: dict[Any, Variable] = {}
     names, nodes = dict(graph.names), []
     for node in graph.nodes:
-        if stand_ins:
+        if not stand_ins.keys().isdisjoint(node.inputs):
             node = node._replace(inputs=tuple([stand_ins.get(x, x) for x in node.inputs]))
         outcome = rule(node)
         if isinstance(outcome, Node):
@@ -36,7 +36,7 @@ def remove_dead_code(graph: Graph) -> Graph:
     live: set[Any] = set(graph.results)
     kept = []
     for node in reversed(graph.nodes):
-        if not node.is_pure or not live.isdisjoint(node.outputs):
+        if not live.isdisjoint(node.outputs) or not node.is_pure:
             live.update(node.inputs)
             kept.append(node)
     return replace(graph, nodes=kept[::-1])
@@ -46,7 +46,7 @@ def fold_constants(graph: Graph) -> Graph:
     """Compute once, now, whatever depends on no argument."""
 
     def fold(node: Node) -> Node | list[Constant]:
-        if not node.is_pure or any(type(x) is Variable for x in node.inputs):
+        if Variable in map(type, node.inputs) or not node.is_pure:
             return node
         values = [x.value if isinstance(x, Constant) else x for x in node.inputs]
         result = node.op.kernel(*values, **node.attrs)
@@ -75,9 +75,9 @@ def share_subexpressions(graph: Graph) -> Graph:
     seen: dict[Hashable, Node] = {}
 
     def key(x: Any) -> Hashable:
-        if isinstance(x, Constant) and x.ndim == 0:
-            return content(x.value)
-        return x if isinstance(x, Variable) else repr(x)
+        if type(x) is Constant:
+            return x if x.ndim else content(x.value)
+        return x if type(x) is Variable else repr(x)
 
     def share(node: Node) -> Node | Sequence[Variable]:
         if not node.is_pure or node.op is custom_op:

@@ -22,12 +22,16 @@ _IDLE_IF_ALIKE = ("Identity", "Cast", "Reshape", "BroadcastTo")
 
 def simpler(node: Node, producers: Producers) -> Node | Variable:
     """A simpler node, or an existing value that equals this node's result."""
+    name = node.op.name
     if node.op.family == "elementwise":
-        node = _with_plain_numbers(_without_broadcasts(node, producers))
-    node = _with_signs_merged(_with_reshapes_merged(node, producers), producers)
-    if node.op.name == "MatMul":
+        node = _without_broadcasts(node, producers)
+    if name in _ARITHMETIC:
+        node = _with_signs_merged(_with_plain_numbers(node), producers)
+    elif name in ("Reshape", "Transpose"):
+        node = _with_reshapes_merged(node, producers)
+    elif name == "MatMul":
         node = _with_transposes_absorbed(node, producers)
-    if node.op.name == "Share" and _number(node.inputs[1]) == "0.0":
+    elif name == "Share" and _number(node.inputs[1]) == "0.0":
         node = _as_sigmoid(node)
     same = _unchanged_input(node, producers)
     return same if isinstance(same, Variable) and same.is_like(node.outputs[0]) else node
@@ -64,7 +68,7 @@ def _without_broadcasts(node: Node, producers: Producers) -> Node:
 
 def _with_plain_numbers(node: Node) -> Node:
     """Write 0.5 for np.float64(0.5), where that leaves the result's dtype as it is."""
-    if node.op.name not in _ARITHMETIC:
+    if Constant not in map(type, node.inputs):
         return node
     dtype = node.outputs[0].dtype
     for position in (0, 1):
@@ -79,7 +83,7 @@ def _with_plain_numbers(node: Node) -> Node:
 
 def _with_reshapes_merged(node: Node, producers: Producers) -> Node:
     name = node.op.name
-    earlier = _input_of(name, node.inputs[0], producers) if node.inputs else None
+    earlier = _input_of(name, node.inputs[0], producers)
     if earlier is not None and name == "Reshape":
         return node._replace(inputs=(earlier,))
     if earlier is not None and name == "Transpose":
@@ -109,7 +113,7 @@ def _as_sigmoid(node: Node) -> Node:
 def _with_signs_merged(node: Node, producers: Producers) -> Node:
     """a + -b is a - b, a - -b is a + b, and -1 * a is -a."""
     name = node.op.name
-    if name not in _ARITHMETIC or node.outputs[0].dtype.kind != "f":
+    if node.outputs[0].dtype.kind != "f":
         return node
     a, b = node.inputs
     for first, second in [(a, b)] if name == "Sub" else [(a, b), (b, a)]:
@@ -117,16 +121,18 @@ def _with_signs_merged(node: Node, producers: Producers) -> Node:
         if name in ("Add", "Sub") and negated is not None and negated.dtype.kind == "f":
             opposite = op_def("Sub" if name == "Add" else "Add")
             return node._replace(op=opposite, inputs=(first, negated))
-        is_alike = isinstance(first, Variable) and first.is_like(node.outputs[0])
-        if name == "Mul" and _number(second) == "-1.0" and is_alike:
+        negates = name == "Mul" and _number(second) == "-1.0"
+        if negates and isinstance(first, Variable) and first.is_like(node.outputs[0]):
             return node._replace(op=op_def("Neg"), inputs=(first,))
     return node
 
 
 def _number(x: Any) -> str | None:
     """The one number that an operand holds, as a float's text."""
+    if type(x) is Variable:
+        return None
     value = x.fill if isinstance(x, Constant) else x
-    is_exact = value is not None and not isinstance(value, Variable) and float(value) == value
+    is_exact = value is not None and float(value) == value
     return repr(float(value)) if is_exact else None
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from autodiff.transforms.tracing.graph import Graph, Node, Variable
 from autodiff.transforms.tracing.helpers import Helpers
-from autodiff.transforms.tracing.kernels import term_of
-from autodiff.transforms.tracing.terms import Term, term
+from autodiff.transforms.tracing.kernels import Patterns, term_of
+from autodiff.transforms.tracing.terms import Term
 
 LARGE = 32 * 1024
 """Bytes. A smaller array is not worth a line that frees it, or an `out=` that reuses it."""
@@ -37,10 +37,11 @@ def is_large(x: Variable) -> bool:
 def statements_of(graph: Graph, helpers: Helpers, nest: bool) -> list[Statement]:
     """A statement per node. With `nest`, unnamed results go inside the line that uses them."""
     statements = []
+    patterns: Patterns = {}
     for node in graph.nodes:
-        value = None if _is_update(node) else term_of(node, helpers)
-        inputs = [x for x in node.inputs if isinstance(x, Variable)]
-        statements.append(Statement(node, value, value.variables if value else inputs))
+        value = None if _is_update(node) else term_of(node, helpers, patterns)
+        reads = value.variables if value else [x for x in node.inputs if isinstance(x, Variable)]
+        statements.append(Statement(node, value, reads))
     return _nested(statements, graph) if nest else statements
 
 
@@ -57,23 +58,19 @@ def _nested(statements: list[Statement], graph: Graph) -> list[Statement]:
     waiting: dict[Variable, Statement] = {}  # Those that may yet move into a later line.
     moved: set[Variable] = set()
     for statement in statements:
-        node, value = statement.node, statement.value
-        if value is None:
+        if statement.value is None:
             continue
-        inner: dict[Variable, Term] = {}
-        length = _length(value)
+        node = statement.node
         for x in statement.reads:
             earlier: Any = waiting.get(x)
             if earlier is None or earlier.node.is_backward != node.is_backward:
                 continue
             # A large array keeps its name, so that this line can write over it.
             is_reusable = is_large(x) and earlier.is_fresh and x in _overwritable(statement)
-            if not is_reusable and length + _length(earlier.value) <= _LONGEST:
-                inner[x] = earlier.value
-                length += _length(earlier.value) - _length(term(x))
-        statement.value = value.filled(inner)
+            if not is_reusable and _length(statement.value) + _length(earlier.value) <= _LONGEST:
+                statement.value = statement.value.filled({x: earlier.value})
+                moved.add(x)
         statement.reads = statement.value.variables
-        moved.update(inner)
         y = node.outputs[0]
         if node.op.outputs == 1 and node.is_pure and uses[y] == 1 and not graph.names.get(y):
             waiting[y] = statement

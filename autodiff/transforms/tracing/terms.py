@@ -56,12 +56,16 @@ class Term(NamedTuple):
             return (Hole(self.variable, needs),)
         return self.parts if self.binding >= needs else ("(", *self.parts, ")")
 
+    def renamed(self, new: Mapping[Any, Any]) -> "Term":
+        """With other variables in place of all its own."""
+        parts = [p if isinstance(p, str) else Hole(new[p.variable], p.needs) for p in self.parts]
+        operands = [operand.renamed(new) for operand in self.operands]
+        return Term(tuple(parts), self.binding, self.is_fresh, self.ufunc, tuple(operands))
+
     def filled(self, terms: Mapping[Variable, "Term"]) -> "Term":
         """With these terms in place of their variables."""
-        if not any(x in terms for x in self.variables):
-            return self
-        if self.variable is not None:
-            return terms[self.variable]
+        if (only := self.variable) is not None:
+            return terms.get(only, self)
         parts: list[str | Hole] = []
         for part in self.parts:
             if isinstance(part, Hole) and part.variable in terms:
@@ -69,7 +73,7 @@ class Term(NamedTuple):
             else:
                 parts.append(part)
         operands = tuple([operand.filled(terms) for operand in self.operands])
-        return self._replace(parts=tuple(parts), operands=operands)
+        return Term(tuple(parts), self.binding, self.is_fresh, self.ufunc, operands)
 
     def text(self, name_of: Callable[[Variable], str] = str) -> str:
         return "".join([p if isinstance(p, str) else name_of(p.variable) for p in self.parts])

@@ -12,7 +12,7 @@ from autodiff.core.errors import ContextError, FrozenValueError
 from autodiff.core.op import OpDef
 from autodiff.core.record import Entry, Step, as_tuple
 from autodiff.core.rules import FLAT
-from autodiff.core.sites import Site
+from autodiff.core.sites import Call, Site
 from autodiff.core.standin import Outline, StandIn
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor, next_serial
@@ -46,8 +46,9 @@ class Tracer(Tape):
 
     freezes = "trace"
 
-    def __init__(self, products: dict[Hashable, Any]) -> None:
+    def __init__(self, products: dict[Hashable, Any], keeps_sites: bool) -> None:
         super().__init__()
+        self._keeps_sites = keeps_sites
         self._products = products  # The results of costly ops, shared between runs.
         self.first_serial = next_serial()
         # The sets hold serial numbers.
@@ -69,13 +70,20 @@ class Tracer(Tape):
         return tensor
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        inputs = tuple([self.secure(x, op) if type(x) is np.ndarray else x for x in inputs])
+        if np.ndarray in map(type, inputs):
+            inputs = tuple([self.secure(x, op) if type(x) is np.ndarray else x for x in inputs])
         if self._numbers and op.family == "elementwise" and len(inputs) > 1:
             inputs = self._promote_numbers(inputs)
-        tensors = [x for x in inputs if isinstance(x, Tensor)]
-        for x in tensors:
-            self.admit(x)
-        varies = not op.builtin or not self._varying.isdisjoint([x.serial for x in tensors])
+        varies, is_followed = not op.builtin, False
+        for x in inputs:
+            if not isinstance(x, Tensor):
+                continue
+            if x.serial in self.tensors:
+                varies |= x.serial in self._varying
+                is_followed |= x.serial in self._followed
+            else:
+                self.admit(x)
+                is_followed |= self.follows(x)
         if varies and op.name == "MatMul":
             output = self._product(op, inputs, attrs)
         else:
@@ -83,23 +91,19 @@ class Tracer(Tape):
         if isinstance(op, Composite):
             return self._expand(op, inputs, attrs)
 
-        is_followed = op.gradient != FLAT and any(map(self.follows, tensors))
         for y in as_tuple(output):
-            self.admit(y)
+            if type(y) is not Tensor or y.serial < self.first_serial:
+                self.admit(y)
             self.tensors[y.serial] = y
             if varies:
                 self._varying.add(y.serial)
-            if is_followed and y.dtype.kind == "f":
+            if is_followed and op.gradient != FLAT and y._value.dtype.kind == "f":
                 self._followed.add(y.serial)
         if op.symbol and self._numbers and all(map(self._is_number, inputs)):
             self._numbers.add(output.serial)
 
-        frame: Any = sys._getframe(1)
-        while frame.f_code.co_name == "execute":  # The contexts inside this one.
-            frame = frame.f_back
-        frame = self._calls.move_to(frame)
-        self.frames.add(frame)
-        self.entries.append((op, inputs, attrs, output, self._calls.call, frame.f_lasti))
+        call, offset = self._site(sys._getframe(1)) if self._keeps_sites else (None, 0)
+        self.entries.append((op, inputs, attrs, output, call, offset))
         return output
 
     def admit(self, tensor: Tensor) -> None:
@@ -136,9 +140,17 @@ class Tracer(Tape):
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
-        for tensor in filter(self.owns, self.tensors.values()):
-            tensor._value = Outline(tensor.shape, tensor.dtype)
+        for serial in self._varying | self._followed:
+            tensor = self.tensors[serial]
+            tensor._value = Outline(tensor._value.shape, tensor._value.dtype)
             tensor.__class__ = Escaped
+
+    def _site(self, frame: Any) -> tuple[Call | None, int]:
+        while frame.f_code.co_name == "execute":  # The contexts inside this one.
+            frame = frame.f_back
+        frame = self._calls.move_to(frame)
+        self.frames.add(frame)
+        return self._calls.call, frame.f_lasti
 
     def _product(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Tensor:
         """Python cannot read a varying value, so a later run need not compute it again."""
