@@ -238,3 +238,35 @@ def test_a_rule_that_only_works_in_reverse_is_checked_in_reverse():
 
     report = ad.check_grad(sine, B)
     assert report.ok and "Forward mode was not checked" in str(report)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: 0 * x if x == 0 else x,
+        lambda x: x * 0 if x == 0 else x * 1,  # The same ops either way.
+        lambda x: np.sin(x) if x else 0 * x,
+        lambda x: np.where(x != 0, np.sin(x), 0.0),
+    ],
+)
+def test_a_special_case_with_the_wrong_slope_is_blamed(f):
+    report = ad.check_grad(f, 0.0)
+    assert (report.ok, report.cause) == (False, "branch")
+    assert ad.check_grad(f, 0.5).ok
+
+
+def test_a_harmless_special_case_does_not_hide_a_faulty_rule():
+    registry = ad.GradientRegistry()
+    registry.register("Sin", lambda g, y, x: -g * np.cos(x))
+    report = ad.check_grad(lambda x: np.sin(x) * (1 if x == 0 else 1.0), 0.0, registry=registry)
+    assert (report.cause, report.op) == ("rule", "Sin")
+
+
+def test_repeated_eigenvalues_are_a_kink():
+    def smallest(A):
+        return np.linalg.eigvalsh(A)[0]
+
+    report = ad.check_grad(smallest, np.eye(2))
+    assert (report.cause, report.op) == ("kink", "Eigh")
+    assert "equal eigenvalues" in ad.view(ad.record(smallest, np.eye(2))).html
+    assert "equal eigenvalues" not in ad.view(ad.record(smallest, np.diag([1.0, 2.0]))).html

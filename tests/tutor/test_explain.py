@@ -365,3 +365,15 @@ def test_parallel_tensors_are_refused():
         y = x * x
     with pytest.raises(ad.InputError, match="one replica"):
         ad.explain(tape, y, x)
+
+
+def test_the_bad_edge_starts_at_the_output_that_has_a_gradient():
+    tape = ad.record(lambda A: np.linalg.eigh(A)[1].sum(), np.eye(2))
+    assert "from `np.linalg.eigh(A)[1][0, 0]`" in ad.explain(tape).findings[0].message
+
+
+def test_a_recorded_gradient_goes_by_its_name_in_the_picture():
+    x = ad.tensor(2.0)
+    with ad.Tape() as tape:
+        slope = tape.gradient(x**3, x)
+    assert "The gradient of `∇x` by `x` is healthy: 12" in str(ad.explain(tape, slope, x))

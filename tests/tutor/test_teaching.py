@@ -94,7 +94,8 @@ def test_the_peaks_agree_with_tracemalloc(block):
     plot = ad.memory_plot(deep(ad.recompute(block)), *ARGS)
     assert plot.segments == 8 and not plot.is_what_if
     assert plot.plain.peak == pytest.approx(traced_peak(deep(block)), rel=0.1)
-    assert plot.recomputed.peak == pytest.approx(traced_peak(deep(ad.recompute(block))), rel=0.15)
+    temporaries = traced_peak(deep(ad.recompute(block))) - plot.recomputed.peak
+    assert 0 <= temporaries <= 4 * ARGS[1].nbytes
     assert plot.recomputed.held < 0.3 * plot.plain.held
 
 
@@ -103,6 +104,7 @@ def test_a_function_without_recompute_gets_a_prediction(tmp_path):
     assert plot.is_what_if and "prediction" in str(plot)
     assert plot.plain.held == ARGS[0].nbytes + 49 * ARGS[1].nbytes + 8
     assert plot.recomputed.peak < plot.plain.peak
-    assert ad.memory_plot(deep(tanh_block), *ARGS, segments=1).recomputed.peak > plot.plain.peak
+    whole = ad.memory_plot(deep(tanh_block), *ARGS, segments=1)
+    assert whole.recomputed.peak == pytest.approx(plot.plain.peak, rel=0.05)
     plot.save(tmp_path / "memory.svg")
     assert len(ElementTree.parse(tmp_path / "memory.svg").findall("{*}polyline")) == 2

@@ -111,7 +111,7 @@ class GradReport(Report, GradCheck):
         if self.worst and not self.ok:
             claimed, numeric = pair(self.worst.claimed, self.worst.numeric)
             words = (
-                f"At `{self.worst.name}` it is {claimed}, and finite differences give {numeric}."
+                f"By `{self.worst.name}` it is {claimed}, and finite differences give {numeric}."
             )
             blocks.append(Paragraph(words))
         if self.finding:

@@ -32,6 +32,7 @@ TITLES = {
     "flat": "Flat op",
     "stop_gradient": "Stopped gradient",
     "left_tape": "Off the tape",
+    "branch": "Special case",
     "outside_tape": "Outside the tape",
     "times_zero": "Multiplied by zero",
     "stationary": "Stationary point",

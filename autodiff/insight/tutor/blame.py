@@ -37,10 +37,7 @@ def blame(
 ) -> Finding:
     tape = problem.record(point)
     graph = Graph(backward_pass(tape), Names(tape))
-    nudge = step * only(index, point[variable].shape)
-    below, above = [
-        restored_records(problem.record(moved(point, variable, sign * nudge))) for sign in (-1, 1)
-    ]
+    below, above = _either_side(problem, point, variable, index, step)
     if not [r.op for r in below] == [r.op for r in graph.records] == [r.op for r in above]:
         return _UNCLEAR
     rates = {}
@@ -57,6 +54,34 @@ def blame(
     if record is None or abs(real - claimed) <= 1e-7 * max(abs(real), abs(claimed)):
         return _left_the_tape(graph) or _UNCLEAR
     return _accuse(graph, record, real, claimed, forward)
+
+
+def special_case(
+    problem: Problem, point: Point, variable: int, index: Index, step: float
+) -> Finding | None:
+    """A test such as `x == 0` that comes out one way here, and the other way on both sides."""
+    here = restored_records(problem.record(point))
+    below, above = _either_side(problem, point, variable, index, step)
+    message = "The code takes a route at this very point that it takes on neither side of it."
+    repair = "Remove the special case, or give it the right slope as well as the right value."
+    for record, low, high in zip(here, below, above, strict=False):
+        if not record.op is low.op is high.op:
+            break
+        if record.outputs[0].dtype == np.bool_:
+            at, left, right = [value_of(r.outputs[0]) for r in (record, low, high)]
+            if np.array_equal(left, right) and not np.array_equal(at, left):
+                return finding_at(record, "branch", message, repair)
+    # `if x:` runs no comparison, but still changes the ops that follow.
+    ops, left_ops, right_ops = [[r.op for r in records] for records in (here, below, above)]
+    return Finding("branch", message, repair) if ops != left_ops == right_ops else None
+
+
+def _either_side(
+    problem: Problem, point: Point, variable: int, index: Index, step: float
+) -> list[list[Record]]:
+    nudge = step * only(index, point[variable].shape)
+    points = [moved(point, variable, sign * nudge) for sign in (-1, 1)]
+    return [restored_records(problem.record(each)) for each in points]
 
 
 def _shortfalls(

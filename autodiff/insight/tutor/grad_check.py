@@ -15,7 +15,7 @@ from autodiff.core.tensor import Array
 from autodiff.insight.backward import restored_records
 from autodiff.insight.records import kink_at, op_label
 from autodiff.insight.tutor import claims
-from autodiff.insight.tutor.blame import blame, blame_by_hand
+from autodiff.insight.tutor.blame import blame, blame_by_hand, special_case
 from autodiff.insight.tutor.comparison import Comparison, Probe, compare, gravest
 from autodiff.insight.tutor.explain import explain
 from autodiff.insight.tutor.finding import Finding, finding_at
@@ -167,6 +167,8 @@ class _Checker:
             return replace(report, first_wrong=None, finding=Finding("unclear", message, repair))
 
         kink = self._kink(problem, comparisons)
+        if kink is None and self.is_engine and (probe := worst.worst):
+            kink = special_case(problem, point, worst.variable, probe.element, probe.step)
         if kink is not None and self.can_move:
             # A kink is a matter of one point. A bug is still there a little way off.
             point = [
@@ -192,7 +194,7 @@ class _Checker:
         else:
             finding, slip = blame_by_hand(problem, point, worst, self.theirs(point)[worst.variable])
         if point is not problem.point:
-            message = f"{finding.message} (Your point is on a kink, so this is from one close by.)"
+            message = f"{finding.message} (Your point is a special one, so this is from close by.)"
             finding = replace(finding, message=message)
         return replace(report, finding=finding, slip=slip)
 
@@ -207,8 +209,8 @@ class _Checker:
             )
         repair = "Check at a point a little way off."
         for record in restored_records(problem.record(problem.point)) if self.is_engine else ():
-            if record.op.kink and kink_at(record):
-                message += f" {op_label(record)} sits on its kink: {record.op.kink.convention}."
+            if convention := kink_at(record):
+                message += f" {op_label(record)} sits on its kink: {convention}."
                 return finding_at(record, "kink", message.strip(), repair)
         return Finding("kink", message, repair) if probes else None
 

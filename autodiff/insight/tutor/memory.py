@@ -74,7 +74,7 @@ def memory_profile(
     pieces: list[Hashable] = [getattr(record.outputs[0], "segment", None) for record in tape]
     is_what_if = segments is not None or not any(pieces)
     if is_what_if:
-        segments = min(segments or round(math.sqrt(program.saved_count)) or 1, count)
+        segments = min(segments or round(math.sqrt(len(program.saved_results))) or 1, count)
         pieces = [i * segments // count for i in range(count)]
     plain, recomputed = program.curve([None] * count), program.curve(pieces)
     return MemoryProfile(count, plain, recomputed, len(set(pieces) - {None}), is_what_if)
@@ -103,7 +103,7 @@ class _Program:
                     self.born.setdefault(key_of(x), time)
                     self.size[key_of(x)] = x.nbytes
         saved = {self._owner(x) for record in self.records for x in self._saved(record)}
-        self.saved_count = len(saved & {y.serial for r in self.records for y in r.outputs})
+        self.saved_results = saved & {y.serial for r in self.records for y in r.outputs}
 
     def curve(self, pieces: Sequence[Hashable]) -> Curve:
         """`pieces` gives each op's recomputed segment, or None."""
@@ -127,7 +127,7 @@ class _Program:
             born = self.born[owner]
             until = kept_until.get(owner, last_use[owner])
             intervals.append((born, until, size))
-            if owner >= 0 and owner not in self.sources and pieces[born] is not None:
+            if owner in self.saved_results and pieces[born] is not None:  # A replay remakes it.
                 first, last = members[pieces[born]][0], members[pieces[born]][-1]
                 intervals.append((max(self.end - last, until + 1), self.end - first, size))
         held = sum(size for owner, size in self.size.items() if owner in kept_until)

@@ -43,7 +43,9 @@ class Names:
     def values(self) -> dict[int, Value]:
         values = {}
         if len(self.tape):
-            graph = Graph(self.tape, differentiate=False)
+            # A graph leaves out a trailing backward pass, unless its target lies in that pass.
+            target = [x for x in self.also if x.serial in self._backward_results] or None
+            graph = Graph(self.tape, target, differentiate=False)
             values = graph.values | {s: found for s in graph.aliases if (found := graph.find(s))}
         strangers = [x for x in self.also if x.serial not in values]
         given = variable_names(Tape(), strangers)
@@ -61,7 +63,7 @@ class Names:
         if name := self.variable(x):
             return name
         if key_of(x) in self._positions:
-            return self._expression(self._positions[key_of(x)])
+            return self._result(x)
         if not getattr(x, "shape", ()) and not isinstance(x, Tensor):
             return number(value_of(x))
         value = self.values.get(key_of(x))
@@ -104,7 +106,19 @@ class Names:
         serials = [list(map(key_of, leaves(tree))) for tree in (found, self.tape.target)]
         return self.tape.target if serials[0] == serials[1] else found
 
-    def _expression(self, position: int) -> str:
+    def _result(self, y: Tensor) -> str:
+        position, value = self._positions[y.serial], self.values.get(y.serial)
+        record = Record._make(self.tape.entries[position])
+        if value and value.name.startswith("∇"):
+            return value.name
+        # Every op of a recorded backward pass would be quoted as the call that asked for it.
+        expression = None if y.serial in self._backward_results else self._expression(position)
+        if expression is None and value and y is self.tape.target:
+            return value.name
+        which = f"[{[z.serial for z in record.outputs].index(y.serial)}]"
+        return (expression or f"{op_label(record)}(…)") + which * (len(record.outputs) > 1)
+
+    def _expression(self, position: int) -> str | None:
         record, *following = map(Record._make, self.tape.entries[position : position + 2])
         site, next_site = record.site, following[0].site if following else None
         # Of the ops inside a call such as np.var(x), only the last is that expression's value.
@@ -118,7 +132,12 @@ class Names:
             span = site.learner.span
             if span and len(span.text) <= _LONGEST_EXPRESSION and "\n" not in span.text:
                 return span.text
-        return f"{op_label(record)}(…)"
+        return None
+
+    @cached_property
+    def _backward_results(self) -> set[int]:
+        made = {serial for step in self.tape.recorded_steps for serial in step.serials}
+        return made and made & self._positions.keys()
 
     @cached_property
     def _positions(self) -> dict[int, int]:

@@ -130,12 +130,11 @@ def _in_the_total(graph: Graph, x: Tensor, index: Index) -> Finding:
 
 def _on_the_edge(graph: Graph, step: Step, index: Index) -> Finding:
     """A finite gradient comes in along this edge, and a bad one goes out."""
-    record, x, y = step.record, input_of(step), step.record.outputs[0]
+    record, x, (y, upstream) = step.record, input_of(step), _arrival(step)
     at, slope = _result_element(graph, step, index)
     made = number(dense_contribution(step)[index])
     edge = f"On the edge from `{graph.names.element(y, at)}` to `{graph.names.element(x, index)}`"
-    upstream = as_tuple(step.upstream)[0]
-    g = 1.0 if upstream is None else upstream[at]
+    g = upstream[at]
     product = f"upstream × local derivative is `{number(g)} × {number(slope)} = {made}`"
     if record.op.family != "elementwise":
         product = f"a finite gradient comes in and {made} goes out"
@@ -152,8 +151,8 @@ def _on_the_edge(graph: Graph, step: Step, index: Index) -> Finding:
         origin = trace_value(graph, *bad_value)
         message = f"{origin.message} The backward pass then uses it. {edge}, {product}."
         return replace(origin, message=message)
-    if record.op.kink and kink_at(record):
-        message = f"{op_label(record)} has no derivative here: {record.op.kink.convention}."
+    if convention := kink_at(record):
+        message = f"{op_label(record)} has no derivative here: {convention}."
         return finding_at(record, "singular", f"{message} {edge}, {product}.", keep_away(record))
     if not np.isfinite(slope) and not slope_overflows(record, at):
         message = (
@@ -165,9 +164,15 @@ def _on_the_edge(graph: Graph, step: Step, index: Index) -> Finding:
     return finding_at(record, "overflow", message, _SMALLER, at)
 
 
+def _arrival(step: Step) -> tuple[Tensor, Array]:
+    """The op's first output that has a gradient, and that gradient."""
+    pairs = zip(step.record.outputs, as_tuple(step.upstream), strict=True)
+    return next((y, g) for y, g in pairs if g is not None)
+
+
 def _result_element(graph: Graph, step: Step, index: Index) -> tuple[Index, float]:
     """The element of the result at which an edge goes bad, and the local derivative there."""
-    record, y = step.record, step.record.outputs[0]
+    record, (y, _) = step.record, _arrival(step)
     fed = fed_by(record, step.position, only(index, input_of(step).shape), y)
     uses = before_summing(graph, step) if record.op.family == "elementwise" else None
     if uses is None:
