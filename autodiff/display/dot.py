@@ -32,7 +32,7 @@ _BOXES = {
     "backward": {"fillcolor": "#fdf2e8", "color": "#e0a878"},
     "fold": {"fillcolor": "#f6f7f9", "peripheries": "2"},
 }
-_BLANK = "_" * 10
+_BLANK, _EDGE_BLANK = "_" * 9, "_" * 6
 _WIDEST = 800  # Points. A notebook would shrink a wider picture until it was hard to read.
 _MOST_VALUES = 3
 
@@ -91,7 +91,8 @@ class Picture:
         for serial, text in self.marks.items():
             value = self.graph.find(serial)
             if value and (node := self.scene.node_of(value)):
-                marks[node].append(text if node.values == [value] else f"{value.name}: {text}")
+                is_elsewhere = node.values != [value] and value.is_named
+                marks[node].append(f"{value.name}: {text}" if is_elsewhere else text)
         return marks
 
     def _shape(self, shape: Shape, marks: list[str]) -> dict[str, str]:
@@ -133,7 +134,8 @@ class Picture:
         if self.show != "backward" and 0 < array.size <= 6:
             is_given = value.producer is None
             text = brief(value.data, lane) if is_given else self._answer(value.data, lane)
-            rows.append(_font(text if array.ndim else prefix + text, VALUE))
+            if not text.startswith("norm"):  # Too long to list, so like any larger array.
+                rows.append(_font(text if array.ndim else prefix + text, VALUE))
         if self.show != "forward" and value.key in self.graph.gradients:
             gradient = self._answer(self.graph.gradients[value.key], lane)
             rows.append(_font(f"{prefix}grad {gradient}", GRADIENT))
@@ -147,7 +149,7 @@ class Picture:
             return self._arrow_style(carries_gradient=False)
         text = count_of(len(flows), "gradient")
         if len(flows) == 1:
-            text = self._answer(flows[0].contribution, arrow.tail.lane)
+            text = _EDGE_BLANK if self.is_blank else brief(flows[0].contribution, arrow.tail.lane)
         if arrow.tail.lane is None and arrow.head.lane is not None:
             text += " in all"  # A fold hides the Replicate that sums the replicas' shares.
         is_all = len(flows[0].steps) == flows[0].expected and len(arrow.tail.node.values) == 1

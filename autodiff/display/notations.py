@@ -3,11 +3,15 @@
 import html
 import re
 
+_GREEK_NAMES = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho
+sigma tau upsilon varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
+_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"−": "-", "…": r"\ldots{}", "·": r"$\cdot$", "×": r"$\times$", "∇": r"$\nabla$"}
+    | {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
 )
 _LATEX_SIGNS = {"·": r"\cdot", "⊙": r"\odot", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "−": "-"}
 _NAME = re.compile(r"(?s)(.+?)(\d*)(?:⁽(.*)⁾)?")
@@ -81,6 +85,8 @@ class Latex(Text):
         stem, digits, turn = _name_parts(text)
         is_letter = len(stem) == 1 and stem.isascii() and stem.isalpha()
         written = stem if is_letter else rf"\textit{{{latex_text(stem)}}}"
+        if stem in _GREEK:
+            is_letter, written = True, f"{{\\{_GREEK[stem]}}}"
         if accent:
             command = "dot" if accent == "dot" else "bar" if is_letter else "overline"
             written = rf"\{command}{{{written}}}"

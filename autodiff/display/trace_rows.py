@@ -1,5 +1,6 @@
 """The rows of a trace table: each value with its tangent, its adjoint, and their formulas."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 
@@ -39,6 +40,9 @@ class Trace:
         nodes = [node for node in scene.nodes if node.values[0].kind != "constant"]
         self.entries = [(node, value) for node in nodes for value in node.values[:_MOST_VALUES]]
         self.left_out = sum(len(node.values[_MOST_VALUES:]) for node in nodes)
+        self._inputs: dict[Node, set[Value]] = defaultdict(set)
+        for edge in scene.edges:
+            self._inputs[edge.head].update(edge.values)
         self._arrivals: dict[Value, list[tuple[Edge, Flow]]] = {}
         for edge, flows in flows_of(graph, scene).items():
             for flow in flows:
@@ -57,13 +61,19 @@ class Trace:
             [_numbers(total) for total in sums],
         )
 
-    def expression(self, node: Node, notation: Text) -> str:
+    def expression(self, node: Node, value: Value, notation: Text) -> str:
         if node.part is None:
             return ""
         formula = None
         if not node.is_fold and len(self.graph.operands[node.part.start]) <= _MOST_VALUES:
             formula = self._formulas.forward(self.graph.records[node.part.start])
-        return self._write(formula, node, notation) or notation.word(fold_title(node.part))
+        written = self._write(formula, node, notation) or notation.word(fold_title(node.part))
+        if formula is None and node.part.kind == "function" and len(self._inputs[node]) == 1:
+            (x,) = self._inputs[node]  # Of several, the tape does not know the order.
+            return notation.row(written, notation.brackets(notation.name(x.name)))
+        if formula is not None and len(node.values) > 1:
+            return notation.row(written, notation.brackets(str(node.values.index(value)), "[]"))
+        return written
 
     def tangent_formula(self, node: Node, notation: Text) -> str:
         if node.part is None or node.is_fold or len(node.values) > 1:

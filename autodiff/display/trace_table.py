@@ -61,15 +61,13 @@ class Table:
 
     @property
     def latex(self) -> str:
-        """A `tabular`, which needs no package."""
-        headings, *lines = [
-            " & ".join(text and f"${text}$" for text in line) + r" \\"
-            for line in self._cells(Latex())
-        ]
-        columns = "l" * (6 if self._with_formulas else 4)
-        table = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", headings, r"\hline", *lines]
-        notes = ["\n" + latex_text(note) for note in self._notes]
-        return "\n".join([*table, r"\hline", r"\end{tabular}", *notes])
+        """`tabular`s, which need no package. With formulas, one for each pass, to fit a page."""
+        lines = self._cells(Latex())
+        tables = [lines]
+        if self._with_formulas:
+            values, tangents, adjoints = [[line[i : i + 2] for line in lines] for i in (0, 2, 4)]
+            tables = [values, tangents, [adjoints[0], *reversed(adjoints[1:])]]
+        return "\n\n\\medskip\n".join([*map(_tabular, tables), *map(latex_text, self._notes)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write HTML, LaTeX or plain text, as the file's ending says."""
@@ -111,7 +109,7 @@ class Table:
             adjoint = "" if self._is_blank else trace.adjoint_formula(value, n)
             lines.append(
                 [
-                    equation(n.name(row.name), trace.expression(node, n)),
+                    equation(n.name(row.name), trace.expression(node, value, n)),
                     _numbers(row.value, n) if is_given else "",
                     "" if row.tangent is None else equation(n.name(row.name, "dot"), tangent),
                     _numbers(row.tangent, n) if is_given else "",
@@ -147,6 +145,14 @@ def table(
 def trace_of(graph: Graph, scene: Scene, wrt: Tensor | str | None) -> Trace:
     sources = graph.sources if wrt is None else [source_named(graph, wrt)]
     return Trace(graph, scene, tangents_by(graph, sources[0]) if sources else None)
+
+
+def _tabular(lines: list[list[str]]) -> str:
+    headings, *rows = [
+        " & ".join(text and f"${text}$" for text in line) + r" \\" for line in lines if any(line)
+    ]
+    opening = rf"\noindent\begin{{tabular}}{{{'l' * len(lines[0])}}}"
+    return "\n".join([opening, r"\hline", headings, r"\hline", *rows, r"\hline", r"\end{tabular}"])
 
 
 def _numbers(array: np.ndarray | None, notation: Text) -> str:

@@ -40,6 +40,7 @@ class Worksheet:
     def html(self) -> str:
         return (
             '<!doctype html><html lang="en"><head><meta charset="utf-8">'
+            "<style>@page { margin: 16mm }</style>"
             f"<title>{html.escape(self._heading)}</title></head><body>{self._sheet}</body></html>"
         )
 
@@ -70,12 +71,13 @@ class Worksheet:
         if self._trace.tangents:
             source = name(self._trace.tangents.source.name)
             tasks.append(f"Go forwards again, and find each tangent: the derivative by {source}.")
+        given, answers = (self._arrays, "") if self._is_blank else ("", self._arrays)
         return (
             f'<style>{asset("worksheet.css")}</style><div class="autodiff-sheet">'
             f"<header><h1>{html.escape(self._heading)}</h1>"
             f"{'<span>Name</span>' if self._is_blank else ''}</header>"
             f"<ol>{''.join(f'<li>{task}</li>' for task in tasks)}</ol>"
-            f"{self.drawing.img}{self.table.html}{self._arrays}</div>"
+            f"{given}{self.drawing.img}{self.table.html}{answers}</div>"
         )
 
     @property

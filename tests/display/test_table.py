@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -81,3 +84,48 @@ def test_a_worksheet_lists_the_given_arrays():
     assert "[[0, 1, 2, 3], [4, 5, 6, 7]]" in sheet.html
     assert "[[0, 2, 4, 6], [8, 10, 12, 14]]" not in sheet.html
     assert "[[0, 2, 4, 6], [8, 10, 12, 14]]" in sheet.key.html
+
+
+def test_tangents_follow_the_rules_of_the_registry():
+    registry = ad.GradientRegistry()
+    registry.register("Floor", lambda g, y, x: g)
+    registry.register("Mul", lambda g, y, a, b: (g * b, 2 * g * a))
+    registry.register_not_differentiable("Sin")
+    x = ad.tensor(1.5)
+    with ad.Tape(registry=registry) as tape:
+        y = np.floor(x) * x + np.sin(x)
+    table = ad.table(tape)
+    assert table["y"].tangent == table["x"].adjoint == tape.gradient(y, x).item() == 3.5
+    assert "cos" not in table.text and "disagree" not in table.text
+
+
+@pytest.mark.parametrize(("factor", "is_clipped"), [(3.0, True), (0.25, False)])
+def test_a_rule_that_clips_is_named_when_the_modes_disagree(factor, is_clipped):
+    @ad.custom_gradient
+    def clipped(x):
+        return x, lambda g: np.clip(g, -0.5, 0.5)
+
+    tape = ad.record(lambda x: factor * clipped(x), 2.0)
+    for shown in (ad.table(tape).text, ad.view(tape).html):
+        assert ("The two modes disagree across clipped" in shown) == is_clipped
+
+
+def test_rows_say_which_output_they_are_and_what_a_folded_call_was_given():
+    text = ad.table(ad.record(lambda A: np.var(np.linalg.eigh(A)[1]), np.diag([1.0, 2.0]))).text
+    assert "v1 = eigh(A)[0]" in text and "v2 = eigh(A)[1]" in text and "y = var(v2)" in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("formulas", [True, False])
+def test_the_latex_compiles_and_fits_a_page(tmp_path, formulas):
+    def f(θ, Δ_t, step_2):
+        return np.sqrt(θ) / Δ_t + np.abs(step_2) ** 2
+
+    odd = ad.record(lambda p: -p["<a>&$_{%}#"], {"<a>&$_{%}#": np.inf})
+    tapes = [programs.baydin(), ad.record(f, 2.0, 3.0, 1e-9), odd]
+    body = "\n\n".join(ad.table(tape, formulas=formulas).latex for tape in tapes)
+    document = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "tables.tex").write_text(document, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "tables.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert run.returncode == 0 and "Overfull" not in run.stdout, run.stdout

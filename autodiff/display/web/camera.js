@@ -1,7 +1,7 @@
 // Which part of the graph is in sight: panning, zooming, fitting, and following the active node.
 
 const MARGIN = 22;
-const SMALLEST_FIT = 0.6;
+const SMALLEST_FIT = 0.7;
 const LARGEST_FIT = 1.45;
 
 class Camera {
