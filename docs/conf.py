@@ -9,11 +9,12 @@ HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE / "extensions"))
 
 project = "autodiff-lab"
-extensions = ["myst_nb", "sphinx.ext.autodoc", "op_reference"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "mathml", "op_reference"]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
+html_math_renderer = "mathml"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 autodoc_member_order = "bysource"

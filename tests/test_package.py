@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import urllib3
+from playwright.sync_api import expect
 
 from autodiff.cli import main
 
@@ -92,7 +93,7 @@ def test_it_installs_cleanly_and_draws_and_steps(origin, tmp_path, page):
     assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
     page.goto((tmp_path / "stepper.html").as_uri())
     page.keyboard.press("End")
-    assert "1.716" in page.inner_text("body")
+    expect(page.get_by_text("1.7163").first).to_be_visible()
 
     succeed("autodiff", "lessons", "course", env=bare)
     assert sorted(path.name for path in tmp_path.glob("course/*.ipynb")) == LESSONS

@@ -89,6 +89,9 @@ class Context:
         """Whether this context produced the tensor and has to see every op on it."""
         return False
 
+    def on_op_elsewhere(self, inputs: Inputs, output: Any) -> None:
+        """Another thread has run an op, on inputs that this context does not own."""
+
     def on_read(self, tensor: Tensor, how: str) -> None:
         """Python is about to see a tensor's value."""
         self.parent.on_read(tensor, how)
@@ -131,7 +134,8 @@ class Eager(Context):
         self.open_above = 0
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        if len(_open_contexts) != self.open_above:
+        has_company = len(_open_contexts) != self.open_above
+        if has_company:
             check_thread(inputs)
         values = []
         for x in inputs:
@@ -145,11 +149,16 @@ class Eager(Context):
             result = op.kernel(*values, **attrs) if attrs else op.kernel(*values)
         except ValueError as error:
             raise explained(error, op, values) from error.__cause__
-        if op.outputs != 1:
-            return tuple([y if isinstance(y, Tensor) else Tensor(y) for y in result])
-        output = _new_object(Tensor)  # Tensor(result), without the cost of a call to __init__.
-        output._value = result
-        output.serial = next_serial()
+        output: Any
+        if op.outputs == 1:
+            output = _new_object(Tensor)  # Tensor(result), without the cost of a call to __init__.
+            output._value = result
+            output.serial = next_serial()
+        else:
+            output = tuple([y if isinstance(y, Tensor) else Tensor(y) for y in result])
+        if has_company:
+            for context in _contexts_elsewhere():
+                context.on_op_elsewhere(inputs, output)
         return output
 
     def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
@@ -204,14 +213,17 @@ def check_thread(inputs: Sequence[Any]) -> None:
     """Refuse a tensor that another thread's context produced, since it would miss this op."""
     if len(_open_contexts) == state.eager.open_above:
         return
-    here = threading.get_ident()
-    for context in tuple(_open_contexts):
-        elsewhere = context.thread not in (here, None)
-        if elsewhere and any(isinstance(x, Tensor) and context.owns(x) for x in inputs):
+    for context in _contexts_elsewhere():
+        if any(isinstance(x, Tensor) and context.owns(x) for x in inputs):
             raise ContextError(
                 "This tensor is being differentiated in another thread, which cannot see what "
                 "happens in this one. Compute with it in that thread, or pass t.numpy()."
             )
+
+
+def _contexts_elsewhere() -> list[Context]:
+    here = threading.get_ident()
+    return [context for context in _open_contexts.copy() if context.thread not in (here, None)]
 
 
 def _is_view(result: Any, array: np.ndarray) -> bool:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,7 +10,7 @@ import numpy as np
 
 from autodiff.core import dispatch
 from autodiff.core.errors import InputError, LeavesTapeError
-from autodiff.core.sites import Site
+from autodiff.core.remedies import remedy
 from autodiff.core.tree import tree_map
 
 if TYPE_CHECKING:
@@ -83,7 +81,7 @@ def leave(tensor: Tensor, how: str) -> np.ndarray:
         if dispatch.state.context.follows(tensor):
             raise LeavesTapeError(
                 f"This tensor is being differentiated, and {how} would lose its gradient. "
-                f"{_remedy(how)}{_WAYS_OUT}"
+                f"{remedy(how)} {_WAYS_OUT}"
             )
         dispatch.check_thread((tensor,))
     return read_only(np.asarray(value))
@@ -93,29 +91,6 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _remedy(how: str) -> str:
-    if how == "float()":
-        span = Site.of_learner(sys._getframe()).span
-        called = re.match(r"math\.(\w+)", span.text if span else "")
-        name = called[1] if called and hasattr(np, called[1]) else "sin"
-        return (
-            f"Write np.{name}(t) for math.{name}(t), an f-string for '%f' % t, "
-            "and ad.tensor(array).at[i].set(t) for array[i] = t. "
-        )
-    if how == "conversion to an array":
-        return (
-            "Write ad.tensor([a, b]) or np.stack([a, b]) for np.array([a, b]), "
-            "np.mean(np.stack(losses)) for np.mean(losses), and array @ t for array.dot(t). "
-        )
-    if "out=" in how:
-        return "Write `a = a + t` for `a += t`, and use the result in place of out=. "
-    if how.startswith("np."):
-        return "Build it from supported functions, or give it a rule with ad.custom_gradient. "
-    if how.startswith("use as"):
-        return "Pass it as an input: attributes have no gradient. "
-    return ""
 
 
 def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

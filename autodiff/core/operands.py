@@ -76,6 +76,11 @@ def real_array(data: Any, dtype: Any = None, copy: bool | None = None) -> np.nda
         raise InputError(
             "Complex numbers are not supported. Keep the real and imaginary parts in two tensors."
         )
+    if hasattr(data, "__dict__") and array.ndim == 0:
+        raise InputError(
+            f"A {type(data).__name__} is not an array. Keep parameters in dicts, lists, tuples or "
+            "named tuples."
+        )
     raise InputError(
         f"Tensors hold floats, integers or bools, but this {type(data).__name__} has dtype "
         f"{array.dtype}. Convert it to numbers first, as with .astype(np.float32)."

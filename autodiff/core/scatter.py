@@ -13,7 +13,11 @@ def add_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
     else:
         buffer[index] += values
         return
-    if len(index) == 1 and buffer.ndim > 1 and buffer.size and buffer.flags.c_contiguous:
+    if buffer.dtype.char == "e":  # In float16 a running sum stalls at 2048.
+        wide = buffer.astype(np.float32)
+        np.add.at(wide, index, values)
+        buffer[...] = wide
+    elif len(index) == 1 and buffer.ndim > 1 and buffer.size and buffer.flags.c_contiguous:
         # Whole rows, as in an embedding. np.add.at is many times quicker on a flat array.
         rows = index[0]
         width = buffer.size // len(buffer)

@@ -8,6 +8,9 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+import numpy as np
+
+_NUMPY = os.path.dirname(np.__file__) + os.sep
 _CORE = os.path.dirname(__file__) + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -55,8 +58,8 @@ class Site(NamedTuple):
 
     @classmethod
     def of_learner(cls, frame: FrameType) -> Site:
-        """The innermost place on the stack that is not in this package."""
-        while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        """The innermost place on the stack that is not in this package or in NumPy."""
+        while frame.f_back is not None and frame.f_code.co_filename.startswith((_PACKAGE, _NUMPY)):
             frame = frame.f_back
         return cls.of_frame(frame)
 

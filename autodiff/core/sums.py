@@ -70,6 +70,8 @@ class Sums:
 
 def unbroadcast(g: Array, shape: tuple[int, ...]) -> Array:
     """Broadcasting uses an element many times, so its gradient is the sum over those uses."""
+    if g.itemsize == 2:  # In float16 a running sum stalls at 2048.
+        g = g.astype(np.float32)
     added = g.ndim - len(shape)
     if added:
         g = _sum_leading_axes(g, added)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from autodiff.core.dispatch import AttrValues, Inputs, is_eager, state
-from autodiff.core.errors import InputError, ShapeError, UnconnectedError
+from autodiff.core.errors import ContextError, InputError, ShapeError, UnconnectedError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
 from autodiff.core.record import Entry, Record, Recorder, Step, as_tuple, first_serial
@@ -52,6 +52,9 @@ class Tape(Recorder):
         self._partly_seen: set[int] = set()  # Those of the tapes whose records were adopted.
         self._carries_gradient: dict[int, bool] = {}  # For each result; filled on demand.
         self._entries_indexed = 0
+        self._elsewhere: list[
+            tuple[list[int], list[int]]
+        ] = []  # Other threads' inputs and outputs.
 
     def watch(self, *tensors: Tree) -> None:
         """Follow these tensors, or nested dicts, lists and tuples of them, from now on."""
@@ -94,6 +97,8 @@ class Tape(Recorder):
                 "This tape saw a backward pass whose forward pass ran before it opened, on a tape "
                 "that did not watch this source. Open this tape around the forward pass too."
             )
+        if self._elsewhere:
+            self._refuse_detour(serials, ancestors(entries, leaves(target)))
         if not is_eager():
             state.context.adopt(entries, self._passed_over | self._partly_seen)
         self.target, self.sources = target, sources
@@ -156,6 +161,10 @@ class Tape(Recorder):
         if how in (".item()", ".numpy()") and self.is_watching(tensor):
             self.exits.append((tensor, how, Site.of_learner(_get_frame())))
 
+    def on_op_elsewhere(self, inputs: Inputs, output: Any) -> None:
+        used = [x.serial for x in inputs if isinstance(x, Tensor) and x.dtype.kind == "f"]
+        self._elsewhere.append((used, [y.serial for y in as_tuple(output)]))
+
     def on_step(self, step: Step) -> None:
         self.recorded_steps.append(step)
         self.parent.on_step(step)
@@ -171,6 +180,18 @@ class Tape(Recorder):
             self._partly_seen |= unrecorded
             self.entries = sorted(self.entries + missed, key=first_serial)
             self._entries_indexed = 0
+
+    def _refuse_detour(self, sources: set[int], used_by_target: set[int]) -> None:
+        reached = set(sources)
+        for inputs, outputs in self._elsewhere.copy():
+            if not reached.isdisjoint(inputs):
+                reached.update(outputs)
+        if not used_by_target.isdisjoint(reached - sources):
+            raise ContextError(
+                "The target uses a value that another thread computed from a source, and a tape "
+                "records only its own thread. Compute it in this one or, if it is meant as a "
+                "constant, from source.numpy()."
+            )
 
     def _extend_watch(self, inputs: Inputs, output: Any) -> bool:
         serials = [x.serial for x in inputs if isinstance(x, Tensor)]

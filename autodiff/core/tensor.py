@@ -168,6 +168,8 @@ class Tensor:
     conj, real = _method(np.real), property(_method(np.real))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
 
+    flat = property(_method(np.ravel))
+
     def reshape(self, *shape: Any, **options: Any) -> Any:
         sizes = shape[0] if len(shape) == 1 else shape
         return interop.call_function(np.reshape, (self, sizes), options)
@@ -186,6 +188,7 @@ class Tensor:
     sort = _hint("A tensor cannot be sorted in place. Write t = np.sort(t).")
 
     __array_ufunc__ = interop.array_ufunc
+    __pandas_priority__ = 5000  # In `series * t`, pandas leaves the product to us.
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return interop.call_function(function, args, kwargs)

@@ -90,7 +90,7 @@ class _Backward:
 
     def __init__(self, name: str, backward: Transformed, args: Tree, value: Tree) -> None:
         self.name, self.args, self.value = name, args, value
-        self.snapshot = Snapshot(backward)
+        self.snapshot = Snapshot(backward, name)
         results = {id(y): position for position, y in enumerate(leaves(value))}
         self.result_variables = {
             variable: results[id(x)]

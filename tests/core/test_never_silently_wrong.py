@@ -3,7 +3,9 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.special
 from numpy.testing import assert_array_equal
 
 import autodiff as ad
@@ -123,7 +125,7 @@ def assign(x):
         (add_in_place, r"a = a \+ t"),
         (assign, r"\.at\["),
         (lambda x: np.sin(x, out=np.zeros(())), "out="),
-        (lambda x: np.sin(x, where=True), "where="),
+        (lambda x: np.sin(x, where=np.array(False)), "where="),
         (lambda x: np.fft.fft(x[None]), r"np\.fft\.fft.*custom_gradient"),
         (lambda x: x.tolist(), r"\.numpy\(\)"),
         (pickle.dumps, r"\.numpy\(\)"),
@@ -196,3 +198,43 @@ def test_an_exception_leaves_no_context_open(error):
             ad.vmap(ad.hessian(ad.recompute(f)))(np.ones(2))
         assert type(ad.grad(np.sin)(0.0)) is np.ndarray
         assert float(ad.tensor(1.0)) == 1
+
+
+def test_a_detour_through_another_thread_is_refused():
+    x, other = ad.tensor(2.0), ad.tensor(3.0)
+    with ad.Tape() as tape, ThreadPoolExecutor(1) as pool:
+        y = other * x * pool.submit(lambda: np.sin(x * x)).result()
+    assert tape.gradient(y, other) == 2 * np.sin(4)
+    with pytest.raises(ad.ContextError, match="another thread"):
+        tape.gradient(y, x)
+
+
+@pytest.mark.parametrize(
+    "spread", [lambda b: np.zeros((5000, 2), "f2") + b, lambda b: b[[0, 1] * 5000]]
+)
+def test_sums_in_half_precision_do_not_stall(spread):
+    gradient = ad.grad(lambda b: spread(b).astype("f4").sum())(np.zeros(2, "f2"))
+    assert (gradient.dtype, gradient.tolist()) == ("f2", [5000, 5000])
+
+
+@pytest.mark.parametrize(
+    ("leave", "remedy"),
+    [
+        (lambda x: np.r_[x, x], "concatenate"),
+        (lambda x: np.full(2, x[0]), r"np\.ones"),
+        (lambda x: np.divide(1, x, out=np.zeros(2), where=[True, False]), r"np\.where"),
+        (lambda x: scipy.special.expit(x), r"ad\.nn"),
+        (lambda x: scipy.special.softmax(x), "scipy cannot be differentiated"),
+    ],
+)
+def test_the_advice_fits_the_line(leave, remedy):
+    with pytest.raises(ad.LeavesTapeError, match=remedy):
+        ad.grad(leave)(np.ones(2))
+
+
+def test_pandas_leaves_the_arithmetic_to_us():
+    table, targets = pd.DataFrame([[1.0, 2.0]]), pd.Series([3.0])
+    assert ad.grad(lambda w: (targets - table.to_numpy() @ w).sum())(np.ones(2)).tolist() == [
+        -1,
+        -2,
+    ]

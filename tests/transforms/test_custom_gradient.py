@@ -130,3 +130,41 @@ def test_backward_sees_its_variables_as_they_were(monkeypatch):
         return x
 
     assert (ad.grad(f)(1.0), calls) == (18 * 50, 2)
+
+
+def test_a_layer_that_overwrites_its_cache_is_refused():
+    class Square:
+        calls = 0
+
+        def forward(self, x):
+            self.x = x
+            return x * x, self.backward
+
+        def backward(self, g):
+            self.calls += 1
+            return 2 * g * self.x
+
+    square = ad.custom_gradient(Square().forward)
+    assert ad.grad(square)(3.0) == ad.grad(square)(3.0) == 6
+    with pytest.raises(ad.RuleError, match=r"self\.x, which has changed"):
+        ad.grad(lambda x: square(square(x)))(2.0)
+
+
+@pytest.mark.parametrize("holder", ["default", "dict", "list"])
+def test_a_held_array_that_changes_is_refused_but_a_log_may_grow(holder):
+    buffer, log = np.array(2.0), [0.0]
+    by_key, by_place = {"scale": buffer}, [buffer]
+    backward = {
+        "default": lambda g, scale=buffer: g * scale,
+        "dict": lambda g: g * by_key["scale"],
+        "list": lambda g: g * by_place[0],
+    }[holder]
+    scaled = ad.custom_gradient(lambda x: (2 * x, backward))
+    logged = ad.custom_gradient(lambda x: (x, lambda g: log.append(g.item()) or g))
+    x = ad.tensor(1.0)
+    with ad.Tape() as tape:
+        y = logged(scaled(logged(x)))
+    assert (tape.gradient(y, x), log) == (2, [0, 1, 2])
+    buffer[...] = 5
+    with pytest.raises(ad.RuleError, match="has changed"):
+        tape.gradient(y, x)
