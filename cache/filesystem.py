@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,7 +22,7 @@ from cache.sources.client import Address, HttpClient
 from cache.sources.driver import DriverSource, load_driver
 from cache.sources.http import HttpSettings, HttpSource
 from cache.sources.hub import HubSource
-from cache.sources.local import LocalSource
+from cache.sources.local import LocalSource, absolute_path
 
 KiB, MiB, GiB = 2**10, 2**20, 2**30
 FIRST_REQUEST = 64 * KiB
@@ -97,8 +97,8 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
             return [cls._strip_protocol(each) for each in path]
         text = os.fsdecode(path)
         if text.startswith("file://"):
-            return url2pathname(urlsplit(text).path)
-        return text if "://" in text else os.path.abspath(os.path.expanduser(text))
+            return absolute_path(url2pathname(urlsplit(text).path))
+        return text if "://" in text else absolute_path(text)
 
     def _open(self, path: str, mode: str = "rb", **_: Any) -> CachedFile:
         if mode != "rb":
@@ -114,7 +114,7 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
         scheme = _scheme(path)
         if not scheme:
             return LocalSource(path)
-        if scheme in ("http", "https"):
+        if _is_web(path):
             return HttpSource(Address(path, self._headers), self._http)
         options = self._driver_options.get(scheme, {})
         if scheme == "hf":
@@ -135,7 +135,12 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
         path = self._strip_protocol(path)
         if _scheme(path) in ("http", "https", "hf"):
             with self._open(path) as file:
-                return {"name": file.label, "size": file.size, "type": "file"}
+                return {
+                    "name": file.label,
+                    "size": file.size,
+                    "type": "file",
+                    "version": file.version,
+                }
         driver, inner = self._driver(path)
         return {**driver.info(inner), "name": redact(path)}
 
@@ -149,7 +154,7 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def ls(self, path: Any, detail: bool = True, **_: Any) -> list[Any]:
         path = self._strip_protocol(path)
-        if _scheme(path) in ("http", "https"):
+        if _is_web(path):
             raise NotFoundError(f"{redact(path)} cannot be listed: web servers have no folders.")
         driver, inner = self._driver(path)
         entries = driver.ls(inner, detail=True)
@@ -163,11 +168,19 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
         driver.invalidate_cache(inner)
         return driver, inner
 
-    def cat(self, path: Any, *args: Any, **options: Any) -> Any:
+    def expand_path(self, path: Any, *args: Any, **options: Any) -> list[str]:
         """In a web address, `?` starts the query and is no wildcard."""
-        if isinstance(path, str) and _scheme(path) in ("http", "https"):
-            return self.cat_file(path)
-        return super().cat(path, *args, **options)
+        paths: list[Any] = [path] if isinstance(path, str | os.PathLike) else path
+        others = [each for each in paths if not _is_web(each)]
+        expanded = super().expand_path(others, *args, **options) if others else []
+        return [*filter(_is_web, paths), *expanded]
+
+    def get(self, rpath: Any, lpath: Any, *args: Any, **options: Any) -> Any:
+        if not _is_web(rpath):
+            return super().get(rpath, lpath, *args, **options)
+        if os.path.isdir(lpath) or os.fspath(lpath).endswith("/"):
+            lpath = os.path.join(lpath, redact(rpath).rpartition("/")[2])
+        return self.get_file(rpath, lpath)
 
     def cat_file(
         self, path: Any, start: int | None = None, end: int | None = None, **_: Any
@@ -180,15 +193,15 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def cat_ranges(
         self,
         paths: list[Any],
-        starts: list[int | None] | int | None,
-        ends: list[int | None] | int | None,
+        starts: Iterable[int | None] | int | None,
+        ends: Iterable[int | None] | int | None,
         max_gap: int | None = None,
         on_error: str = "return",
         **_: Any,
     ) -> list[bytes | OSError]:
         """Each file is opened once, and all its ranges are fetched together."""
-        starts = starts if isinstance(starts, list) else [starts] * len(paths)
-        ends = ends if isinstance(ends, list) else [ends] * len(paths)
+        starts = starts if isinstance(starts, Iterable) else [starts] * len(paths)
+        ends = ends if isinstance(ends, Iterable) else [ends] * len(paths)
         bounds = defaultdict(list)
         for path, start, end in zip(paths, starts, ends, strict=True):
             bounds[path].append((start, end))
@@ -217,6 +230,10 @@ def default_filesystem() -> CachingFileSystem:
 
 def _scheme(path: str) -> str:
     return path.partition("://")[0].lower() if "://" in path else ""
+
+
+def _is_web(path: object) -> bool:
+    return isinstance(path, str) and _scheme(path) in ("http", "https")
 
 
 def _is_latest(versions: Mapping[str, FileKey], key: FileKey) -> bool:

@@ -31,6 +31,8 @@ CHECKSUMS = "autodiff.checksums"
 HEADER_CHECKSUM = "autodiff.header_checksum"
 OUR_KEYS = (VERSION, TREE, CHUNK_SIZE, CHECKSUMS, HEADER_CHECKSUM)
 
+_STORED = {code: (with_byte_order(dtype, "<"), dtype.name) for code, dtype in DTYPES.items()}
+
 
 def damaged(file: CachedFile, problem: str) -> DamagedFileError:
     return DamagedFileError(f"{file.label} is damaged: {problem}. Download or save it again.")
@@ -99,8 +101,8 @@ def _entry(file: CachedFile, name: str, fields: Any, data_start: int) -> Entry:
         case _:
             raise damaged(file, f"{name!r} lacks a valid dtype, shape or data_offsets")
     if code in DTYPES:
-        dtype, refusal = with_byte_order(DTYPES[code], "<"), None
-        bits, dtype_name = 8 * dtype.itemsize, dtype.name
+        dtype, dtype_name = _STORED[code]
+        bits, refusal = 8 * dtype.itemsize, None
     elif code in PACKED_BITS:
         dtype, bits, dtype_name = np.dtype(np.uint8), PACKED_BITS[code], code
         refusal = f"its dtype {code} packs several numbers into a byte. Save it as F8 or wider"

@@ -6,6 +6,7 @@ import struct
 import zipfile
 import zlib
 from dataclasses import replace
+from typing import Any
 
 from numpy.lib import format as npy_format
 
@@ -21,6 +22,7 @@ HEADER_WINDOW = MAX_NPY_HEADER + 2048
 MEMBERS_AT_ONCE = 256
 BEST_DEFLATE_RATIO = 1032
 ZIP_MEMBER_HEADER = struct.Struct("<4s22xHH")
+ZIP_END_RECORD = struct.Struct("<4s6xH10x")
 
 
 def read_npy(file: CachedFile) -> Contents:
@@ -47,7 +49,7 @@ def read_npz(file: CachedFile) -> Contents:
 def _list_members(file: CachedFile) -> list[zipfile.ZipInfo]:
     try:
         with zipfile.ZipFile(file) as archive:
-            members = archive.infolist()
+            members, comment = archive.infolist(), archive.comment
     except (zipfile.BadZipFile, OutOfRangeError, ValueError, NotImplementedError) as error:
         # zipfile reports even a failed download as a bad archive.
         cause = error.__context__
@@ -56,6 +58,7 @@ def _list_members(file: CachedFile) -> list[zipfile.ZipInfo]:
         raise damaged(file, "its zip directory is unreadable, as when truncated") from None
     if any(member.filename.endswith("data.pkl") for member in members):
         raise pickle_refusal(file)
+    _check_member_count(file, len(members), len(comment))
     for member in members:
         if not member.filename.endswith(".npy"):
             raise UnsupportedFormatError(
@@ -72,6 +75,16 @@ def _list_members(file: CachedFile) -> list[zipfile.ZipInfo]:
     if sum(member.compress_size for member in members) > file.size:
         raise damaged(file, "its members are larger than the archive")
     return members
+
+
+def _check_member_count(file: CachedFile, found: int, comment_length: int) -> None:
+    """One wrong length in the directory makes zipfile skip members without a word."""
+    start = file.size - comment_length - ZIP_END_RECORD.size
+    magic, count = ZIP_END_RECORD.unpack(file.read_ranges([(start, ZIP_END_RECORD.size)])[0])
+    if magic != b"PK\x05\x06":
+        raise damaged(file, "it is too long, with bytes after its zip directory")
+    if count not in (found, 0xFFFF):  # The field's largest value means "see the zip64 record".
+        raise damaged(file, f"its zip directory lists {found} of {count} members")
 
 
 def pickle_refusal(file: CachedFile) -> UnsupportedFormatError:
@@ -111,16 +124,8 @@ def _member_entry(file: CachedFile, member: zipfile.ZipInfo, window: bytes) -> E
 
 def _parse_npy(file: CachedFile, name: str, start: bytes) -> Entry:
     """The entry of an .npy file that begins with these bytes, as if it began at offset 0."""
-    if start.startswith(npy_format.magic(3, 0)):
-        raise UnsupportedFormatError(
-            f"{name!r} in {file.label} has field names outside Latin-1 (.npy version 3). "
-            "Save its fields as separate arrays."
-        )
-    readers = {(1, 0): npy_format.read_array_header_1_0, (2, 0): npy_format.read_array_header_2_0}
-    stream = io.BytesIO(start)
     try:
-        read_header = readers[npy_format.read_magic(stream)]
-        shape, fortran_order, dtype = read_header(stream, max_header_size=MAX_NPY_HEADER)
+        (shape, fortran_order, dtype), offset = _read_npy_header(start)
     except Exception:  # NumPy parses the header as a Python literal, which fails in many ways.
         problem = f"the header of {name!r} is truncated, malformed or over {MAX_NPY_HEADER:,} bytes"
         raise damaged(file, problem) from None
@@ -132,4 +137,19 @@ def _parse_npy(file: CachedFile, name: str, start: bytes) -> Entry:
     if dtype.hasobject:
         refusal = "it holds pickled Python objects, which can run any code. Save plain arrays"
     info = TensorInfo(name, shape, dtype.name, math.prod(shape) * dtype.itemsize)
-    return Entry(info, file, stream.tell(), dtype, fortran_order, refusal=refusal)
+    return Entry(info, file, offset, dtype, fortran_order, refusal=refusal)
+
+
+def _read_npy_header(start: bytes) -> tuple[tuple[Any, ...], int]:
+    """The shape, order and dtype, and the offset of the data."""
+    stream = io.BytesIO(start)
+    version = npy_format.read_magic(stream)
+    length_size = {(1, 0): 2, (2, 0): 4, (3, 0): 4}[version]
+    length = int.from_bytes(stream.read(length_size), "little")
+    text = stream.read(length)
+    if len(text) != length or length > MAX_NPY_HEADER:
+        raise ValueError
+    if version == (3, 0):  # It is version 2 in UTF-8, and NumPy has no public reader for it.
+        text = text.decode().encode("ascii", "backslashreplace")
+    header = io.BytesIO(len(text).to_bytes(4, "little") + text)
+    return npy_format.read_array_header_2_0(header, max_header_size=len(text)), stream.tell()

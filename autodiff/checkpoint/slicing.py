@@ -17,6 +17,9 @@ from autodiff.checkpoint.reading import (
 LARGEST_GAP_READ = 4096
 """Skipping fewer bytes than this between two rows costs more than reading them."""
 
+LARGEST_MEMBER_READ_WHOLE = 4 * 2**20
+"""An .npz member has one CRC for all its bytes, so only a whole read can be checked."""
+
 
 class TensorSlicer:
     """Index it as you would the array. The first index decides which bytes are fetched."""
@@ -43,8 +46,10 @@ class TensorSlicer:
         return result.copy() if is_small_view else result
 
     def _has_rows(self) -> bool:
-        """Whether each row is one stretch of the file."""
+        """Whether each row is one stretch of the file, and worth fetching alone."""
         entry = self._entry
+        if entry.member and self._options.verify and entry.info.nbytes <= LARGEST_MEMBER_READ_WHOLE:
+            return False
         is_plain = not (entry.fortran_order or is_deflated(entry) or entry.refusal)
         return is_plain and bool(self.shape) and entry.info.nbytes > 0
 

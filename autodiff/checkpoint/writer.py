@@ -17,7 +17,7 @@ from autodiff.checkpoint.entry import bytes_of
 from autodiff.checkpoint.errors import LimitError, UnsavableError, WriteError
 from autodiff.checkpoint.structure import Leaf, flatten
 from autodiff.core.tensor import Tensor
-from cache.errors import redact
+from cache.sources.local import is_mangled_url
 
 
 def save(
@@ -63,14 +63,16 @@ def _checked_path(path: str | os.PathLike[str]) -> Path:
             f"The path comes first, not a {type(path).__name__}: save(path, tree)."
         )
     text = os.fspath(path)
-    if "://" in text:
-        raise UnsavableError(f"Cannot save to {redact(text)}. Save to a local path, and upload it.")
-    if text.endswith((".npy", ".npz", ".json")):
+    if "://" in text or is_mangled_url(text):
+        raise UnsavableError("Cannot save to a URL. Save to a local path, and upload it.")
+    if text.endswith(("/", os.sep)):
+        raise UnsavableError(f"{text} names a folder. Add a file name, such as model.safetensors.")
+    if text.lower().endswith((".npy", ".npz", ".json")):
         raise UnsavableError(
             f"Checkpoints are saved as safetensors, so the name {text} would mislead other "
             "programs. End it in .safetensors."
         )
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))
 
 
 def _checked_metadata(metadata: Mapping[str, str]) -> Mapping[str, str]:

@@ -1,6 +1,7 @@
 """HTTP requests: connections, proxies, redirects, retries, and errors that leak no secret."""
 
 import email.utils
+import functools
 import random
 import ssl
 import time
@@ -95,7 +96,8 @@ class HttpClient:
         hops: list[Mapping[str, str]] = []
         for _ in range(MAX_REDIRECTS + 1):
             url = _parse(address.url, label)
-            response = self._send(method, url, {**address.credentials, **(headers or {})})
+            credentials = _sendable(address.credentials)
+            response = self._send(method, url, {**credentials, **(headers or {})})
             try:
                 hops.append(response.headers)
                 if response.status not in REDIRECTS or "Location" not in response.headers:
@@ -104,7 +106,10 @@ class HttpClient:
                     return
             finally:
                 _release(response)
-            target = urljoin(address.url, response.headers["Location"])
+            try:
+                target = urljoin(address.url, response.headers["Location"])
+            except ValueError:
+                target = ""  # Refused below.
             same_server = _origin(_parse(target, label)) == _origin(url)
             address = Address(target, address.credentials if same_server else {})
         raise NetworkError(f"{label} redirects more than {MAX_REDIRECTS} times. Check the address.")
@@ -113,7 +118,7 @@ class HttpClient:
         headers["Accept-Encoding"] = "identity"
         if url.auth:
             headers["Authorization"] = _basic(url.auth)
-        return self._route(url).request(
+        return self._route(url).urlopen(
             method,
             url._replace(auth=None, fragment=None).url,
             headers=headers,
@@ -145,6 +150,7 @@ class HttpClient:
         return self._routes[origin]
 
 
+@functools.lru_cache(maxsize=64)  # A scattered read sends the same URL many times.
 def _parse(text: str, label: str) -> Url:
     try:
         url = parse_url(text)
@@ -155,12 +161,23 @@ def _parse(text: str, label: str) -> Url:
     return url
 
 
+def _sendable(headers: Mapping[str, str]) -> dict[str, str]:
+    """A token read from a file ends in a newline, and Python's own complaint would quote it."""
+    stripped = {name: value.strip() for name, value in headers.items()}
+    for name, value in stripped.items():
+        if not (value.isascii() and value.isprintable()):
+            raise CacheError(f"The header {name} is not one line of ASCII. Copy its value again.")
+    return stripped
+
+
 def _origin(url: Url) -> tuple[object, ...]:
     return (url.scheme, url.host, url.port)
 
 
 def _basic(user_and_password: str) -> str:
-    headers = urllib3.make_headers(basic_auth=unquote(user_and_password))
+    headers = urllib3.make_headers(
+        basic_auth=unquote(user_and_password), basic_auth_encoding="utf-8"
+    )
     return headers["authorization"]
 
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from cache.errors import AccessDeniedError, CacheError, MissingDriverError, NetworkError
+from cache.errors import AccessDeniedError, CacheError, MissingDriverError, NetworkError, redact
 from cache.sources.client import Address
 from cache.sources.http import HttpSettings, HttpSource
 
 HUB_URL = re.compile(
     r"hf://(?P<prefix>(?P<type>model|dataset|space)s/)?(?P<repo>[\w.-]+/[\w.-]+)"
-    r"(?:@(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?/(?P<path>.+)"
+    r"(?:@(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?/(?P<path>[^?]+)"
 )
 
 
@@ -25,7 +25,10 @@ class HubSource(HttpSource):
             ) from None
         parts = HUB_URL.fullmatch(url)
         if parts is None:
-            raise CacheError(f"{url} should look like hf://owner/repository[@revision]/file.")
+            raise CacheError(
+                f"{redact(url)} should look like hf://owner/repository[@revision]/file, with no "
+                "password or query. For a token, run `hf auth login`."
+            )
         token = options.get("token", True)
         token = get_token() if token is True else token
         credentials = {"Authorization": f"Bearer {token}"} if token else {}

@@ -1,6 +1,7 @@
 """Files on this machine. There is no mmap: truncating a mapped file would kill the process."""
 
 import os
+import re
 import stat
 import threading
 import time
@@ -45,7 +46,7 @@ class Descriptor:
 class LocalSource(PinnedSource):
     def __init__(self, path: str) -> None:
         super().__init__(is_local=True)
-        self._path = os.path.abspath(path)
+        self._path = path
         self._file = _open_regular_file(path)
         status = os.fstat(self._file.number)
         self._signature = _signature(status)
@@ -66,6 +67,21 @@ class LocalSource(PinnedSource):
         self._file.close()
 
 
+def is_mangled_url(path: str) -> bool:
+    """Whether this is what `pathlib.Path` makes of a URL, whose two slashes it merges."""
+    return re.match(r"(https?|hf|s3|gs):[/\\]", path) is not None
+
+
+def absolute_path(path: str) -> str:
+    if is_mangled_url(path):  # It may hold a password, which `redact` would no longer find.
+        raise CacheError("This path looks like a URL. Give a URL as a string, not as a Path.")
+    path = os.path.expanduser(path)
+    folder, name = os.path.split(path)
+    if os.pardir in folder.split(os.sep):  # After a symbolic link, ".." is its target's parent.
+        path = os.path.join(os.path.realpath(folder), name)
+    return os.path.abspath(path)
+
+
 def _open_regular_file(path: str) -> Descriptor:
     try:
         mode = os.stat(path).st_mode
@@ -74,7 +90,7 @@ def _open_regular_file(path: str) -> Descriptor:
             raise CacheError(f"{path} is {kind}. Give the path of a file.")
         return Descriptor(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)))
     except (FileNotFoundError, NotADirectoryError):
-        raise NotFoundError(f"There is no file {os.path.abspath(path)}. Check the path.") from None
+        raise NotFoundError(f"There is no file {path}. Check the path.") from None
     except PermissionError:
         raise AccessDeniedError(f"You may not read {path}. Check its permissions.") from None
 

@@ -6,6 +6,7 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -302,3 +303,42 @@ def test_forked_workers_share_an_open_file(server, tmp_path, where):
         children.append(child)
     assert read_at(file, 0, SIZE) == OLD
     assert [os.waitpid(child, 0)[1] for child in children] == [0, 0, 0]
+
+
+def test_a_token_from_a_file_may_end_in_a_newline(server):
+    fs = CachingFileSystem(headers={"Authorization": "Bearer token\r\n"})
+    assert fs.cat_file(server.put("file", b"data")) == b"data"
+    assert server.requests[0].headers["Authorization"] == "Bearer token"
+
+
+def test_mistyped_credentials_stay_out_of_errors(server, tmp_path):
+    secret, url = "hunter2", f"{server.url}/missing"
+    fs = CachingFileSystem(storage_options={"hf": {"endpoint": server.url, "token": False}})
+    server.redirects["/moved"] = {"Location": f"http://[broken?key={secret}"}
+    for attempt in (
+        lambda: CachingFileSystem(headers={"Authorization": f"Bearer\n{secret}"}).open(url),
+        lambda: fs.open(Path(f"{url}?key={secret}")),
+        lambda: fs.open(f"hf://me:{secret}@owner/model/file"),
+        lambda: fs.open(f"hf://owner/model/file?token={secret}"),
+        lambda: fs.open(f"{server.url}/moved"),
+        lambda: fs.get(f"{url}?key={secret}", tmp_path / "copy"),
+    ):
+        with pytest.raises(CacheError) as caught:
+            attempt()
+        assert secret not in "".join(traceback.format_exception(caught.value))
+
+
+def test_the_methods_of_fsspec_take_signed_urls_and_ranges(server, tmp_path):
+    fs = CachingFileSystem()
+    signed, plain = server.put("a", b"abcdef") + "?key=1", server.put("b", b"ghi")
+    assert fs.cat(signed, start=1, end=3) == b"bc"
+    assert fs.cat([signed, plain]) == {signed: b"abcdef", plain: b"ghi"}
+    assert fs.cat_ranges([signed, plain], (0, 1), (2, 3)) == [b"ab", b"hi"]
+    fs.get(signed, tmp_path)
+    assert (tmp_path / "a").read_bytes() == b"abcdef"
+
+
+def test_a_replacement_of_equal_size_changes_the_ukey(server):
+    fs = CachingFileSystem()
+    keys = [fs.ukey(server.put("file", data)) for data in (b"old", b"old", b"new")]
+    assert keys[0] == keys[1] != keys[2]

@@ -146,5 +146,20 @@ def test_mutated_files_raise_only_our_errors(path, kind):
             refused += 1
         else:
             if kind not in ("theirs", "npy"):  # Those two have no checksums.
-                assert_same_tree(arrays, {name: ARRAYS[name] for name in arrays})
+                assert_same_tree(arrays, ARRAYS)
     assert refused > 500
+
+
+def test_a_damaged_zip_directory_cannot_hide_a_member():
+    data = bytearray(written_by(np.savez, **ARRAYS))
+    data[data.index(b"PK\x01\x02") + 32] = 200  # The first comment now swallows the second entry.
+    with pytest.raises(checkpoint.DamagedFileError, match="lists 1 of 2 members"):
+        open_bytes(data)
+
+
+def test_a_slice_of_an_npz_member_is_checked():
+    data = bytearray(written_by(np.savez, **ARRAYS))
+    data[data.index(ARRAYS["w"].tobytes()) + 7] ^= 0x40
+    with pytest.raises(ChecksumError, match="'w'"):
+        open_bytes(data).slice("w")[0]
+    assert open_bytes(data, verify=False).slice("w")[1].tolist() == [3, 4, 5]

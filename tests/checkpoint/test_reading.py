@@ -142,3 +142,19 @@ def test_one_tensor_of_a_real_model():
     assert (gain.shape, gain.dtype) == ((768,), np.float32)
     assert 0.5 < np.median(gain) < 3
     assert fs.stats.bytes_fetched < 0.01 * fs.size(url)
+
+
+def test_npy_version_3(tmp_path):
+    array = np.array([(1, 2.5), (3, 4.5)], [("θ", "i2"), ("é", "f4")])
+    with pytest.warns(UserWarning, match="3.0"):
+        np.save(tmp_path / "a.npy", array)
+    assert_same_tree(checkpoint.load(tmp_path / "a.npy"), array)
+
+
+def test_a_slice_of_a_large_npz_member_fetches_only_its_rows(tmp_path):
+    table = np.arange(2.0**20).reshape(-1, 16)
+    np.savez(tmp_path / "a.npz", table=table)
+    fs = CachingFileSystem()
+    rows = checkpoint.open(tmp_path / "a.npz", fs).slice("table")[[5, 40_000]]
+    assert_same_tree(rows, table[[5, 40_000]])
+    assert fs.stats.bytes_fetched < table.nbytes / 20

@@ -229,3 +229,21 @@ def test_arrays_of_mixed_sizes_are_aligned_and_independent(path):
         assert array.flags.aligned
         array += 1
     assert_same_tree(loaded, [array + 1 for array in saved])
+
+
+def test_saving_and_loading_agree_on_what_a_path_means(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.makedirs("disk/run")
+    os.symlink("disk/run", "latest")
+    checkpoint.save("model", "another model")
+    for name in ("latest/../model", "./~model"):
+        checkpoint.save(name, name)
+        assert checkpoint.load(name) == name
+
+
+@pytest.mark.parametrize("name", ["run/", Path("https://me:secret@127.0.0.1/model")])
+def test_a_folder_or_a_url_in_a_path_is_no_place_to_save(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(checkpoint.UnsavableError, match=r"names a folder|to a URL"):
+        checkpoint.save(name, 1)
+    assert os.listdir() == []
