@@ -53,7 +53,7 @@ def _pull_back(
         return as_tuple(expand(*map(as_tensor, substitute(x, positions, chosen)), **attrs))
 
     again, pullback = vjp(of_needed, *[x[position] for position in positions])
-    if not all(map(_agree, as_tuple(y), again)):
+    if not all(map(agree, as_tuple(y), again)):
         raise RuleError(
             f"{name} gave another result when it ran again for its gradient, so an op in it is "
             "random. Call the function directly, or pass the random numbers in as an input."
@@ -62,13 +62,15 @@ def _pull_back(
     return substitute([None] * len(x), positions, pullback(seeds))
 
 
-def _agree(first: Array, second: Array) -> bool:
+def agree(first: Array, second: Array) -> bool:
+    """Whether two runs gave the same result, as far as rounding lets us tell."""
     while isinstance(first, Batched) and isinstance(second, Batched):
         first, second = first.stacked, second.stacked
     if isinstance(first, StandIn) or isinstance(second, StandIn):
         return True
     first, second = getattr(first, "_value", first), getattr(second, "_value", second)
-    return bool(np.allclose(first, second, rtol=1e-3, atol=1e-4, equal_nan=True))
+    is_same_shape = np.shape(first) == np.shape(second)
+    return is_same_shape and bool(np.allclose(first, second, rtol=1e-3, atol=1e-4, equal_nan=True))
 
 
 def _batch(op: Composite, mapped: Sequence[bool], /, *inputs: Array, **attrs: Any) -> Any:

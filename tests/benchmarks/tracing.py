@@ -4,6 +4,7 @@ Everything is float64. JAX's arguments are on its device already, and its result
 For the first result, both libraries have compiled one unrelated function, and nothing else.
 """
 
+import gc
 import statistics
 import subprocess
 import sys
@@ -136,6 +137,8 @@ def print_first_result_times(name):
         lambda: ad.trace(ad.value_and_grad(loss), *args)(*args),
         lambda: jax.block_until_ready(jax.jit(jax.value_and_grad(in_jax))(*on_device)),
     ):
+        gc.collect()
+        gc.freeze()  # Or a collection that walks all of JAX's modules would land on one of the two.
         start = time.perf_counter()
         first_result()
         print(time.perf_counter() - start)

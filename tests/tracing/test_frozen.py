@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -110,7 +111,7 @@ def test_a_setting_as_an_argument():
 @pytest.mark.parametrize("use", [np.sin, float, bool, ad.Tensor.numpy, ad.trace(np.sin, 0.0)])
 def test_an_escaped_tensor(use):
     kept = []
-    ad.trace(lambda x: kept.extend([x, x * 2]), 1.0)
+    ad.trace(lambda x: kept.extend([x, x * 2]), np.float64(1))
     for tensor in kept:
         with pytest.raises(ad.ContextError, match="trace that is over"):
             use(tensor)
@@ -142,3 +143,23 @@ def test_a_users_op_whose_shape_depends_on_values():
     for call in fn, ad.value_and_grad(fn):
         with pytest.raises(ad.ShapeError, match="depend on values"):
             call(X + 0.5)
+
+
+@pytest.mark.parametrize(
+    ("f", "setting"),
+    [
+        (lambda x, flag: 2 * x if flag is True else x, True),
+        (lambda x, rate: x * rate if isinstance(rate, float) else x, 0.5),
+        (lambda x, layer: x * {0: 5.0}.get(layer, 1.0), 0),
+    ],
+)
+def test_code_that_tells_a_number_from_a_tensor(f, setting):
+    with pytest.raises(ad.FrozenValueError, match="Close over"):
+        ad.trace(f, X, setting)
+
+
+def test_a_coin_from_a_generator_inside_an_object():
+    for seed in range(10):
+        model = SimpleNamespace(layers=[{"rng": np.random.default_rng(seed)}])
+        with pytest.raises(ad.FrozenValueError, match="Two runs"):
+            ad.trace(lambda x, model=model: x * (model.layers[0]["rng"].random() < 0.8), X)

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import autodiff as ad
+from cache import CachingFileSystem
+from tests.cache.server import Server
 from tests.tracing.agreement import assert_same
 
 VERSION_1 = Path(__file__).with_name("version_1.safetensors")
@@ -109,3 +111,11 @@ def test_a_users_op_is_saved_by_name(tmp_path):
     shift = ad.define_op("Shift", lambda x, by: x + by, lambda g, y, x, by: g, attrs=attrs)
     ad.trace(lambda x: shift(x, by=2.0), 0.0).save(tmp_path / "f.safetensors")
     assert ad.Function.load(tmp_path / "f.safetensors")(1.0) == 3
+
+
+def test_loading_from_a_url_with_credentials():
+    fs = CachingFileSystem(headers={"Authorization": "Bearer token"})
+    with Server() as server:
+        loaded = ad.Function.load(server.put("model", VERSION_1.read_bytes()), fs)
+    assert server.requests[0].headers["Authorization"] == "Bearer token"
+    assert_same(loaded(PARAMS, X), ad.trace(model, PARAMS, X)(PARAMS, X))

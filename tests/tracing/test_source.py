@@ -157,3 +157,20 @@ def test_a_users_op_is_left_to_fill_in():
     assert fn.source.count("def Cube") == 1
     with pytest.raises(NotImplementedError, match="kernel of your op Cube"):
         run_source(fn, X)
+
+
+def test_python_numbers_keep_their_arithmetic():
+    def f(x, n, flag):
+        return x / 10**n, x * 2**-n, x * n**-1, x * (flag + flag)
+
+    fn = ad.trace(f, X, 3, False)
+    for got, wanted in zip(fn(X, 20, True), f(X, 20, True), strict=True):
+        np.testing.assert_allclose(got, wanted)
+
+
+def test_the_source_takes_python_numbers():
+    def step(x, rate):
+        return x - rate / 2 * x
+
+    x = X.astype(np.float32)
+    assert_same(run_source(ad.trace(step, x, 0.5), x, 0.25), step(x, 0.25))

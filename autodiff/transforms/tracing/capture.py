@@ -15,6 +15,7 @@ from autodiff.core.sites import Site
 from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
+from autodiff.transforms.call import agree
 from autodiff.transforms.custom import custom_op
 from autodiff.transforms.tracing.chance import generators_in_sight, states_of
 from autodiff.transforms.tracing.graph import Backward, Constant, Graph, Node, Variable, fingerprint
@@ -42,15 +43,17 @@ def capture(
 ) -> tuple[Graph, Tree]:
     """The graph of `f(*args)` with the learner's names, and the structure of its result."""
     run = partial(_Run, f, args, examples, products={})
-    first = run(is_first=True)
+    first = run(keeps_sites=True)
     graph = labelled(first.graph, first.tracer, first.variables, args, argument_names)
     # Plain NumPy work is invisible to the tracer. Only a second run shows whether it is constant.
     generators = generators_in_sight(first.tracer.frames)
     for _ in range(MAX_RUNS - 1):
         before = states_of(generators)
-        _check_same(graph, run(is_first=False).graph)
+        _check_same(graph, run().graph)
         if states_of(generators) == before:  # Otherwise a small mask may have repeated by luck.
             break
+    if any(map(_is_number, leaves(args))) and all(node.op.builtin for node in graph.nodes):
+        _check_numbers_act_alike(f, args, examples, first)
     return graph, first.structure
 
 
@@ -63,18 +66,22 @@ class _Run:
         args: Tree,
         examples: Sequence[Any],
         products: dict[Any, Any],
-        is_first: bool,
+        keeps_sites: bool = False,
+        keeps_numbers: bool = False,
     ) -> None:
-        with Tracer(products, keeps_sites=is_first) as self.tracer:
-            placeholders = [
-                self.tracer.placeholder(example, is_number=type(x) in (float, int, bool))
-                for x, example in zip(leaves(args), examples, strict=True)
+        with Tracer(products, keeps_sites) as self.tracer:
+            given = leaves(args)
+            placeholders = list(map(self.tracer.placeholder, examples, map(_is_number, given)))
+            passed = [
+                x if keeps_numbers and _is_number(x) else placeholder
+                for x, placeholder in zip(given, placeholders, strict=True)
             ]
-            result = tree_map(as_tensor, f(*rebuild(args, placeholders)))
+            result = tree_map(as_tensor, f(*rebuild(args, passed)))
             self.structure = tree_map(lambda _: 0, result)
             builder = _Builder(self.tracer, outer=[])
             self.graph = builder.graph(placeholders, self.tracer.entries, leaves(result))
             self.variables = builder.variables
+            self.values = [y._value for y in leaves(result)]
 
 
 class _Builder:
@@ -104,7 +111,7 @@ class _Builder:
     def _operand(self, x: Any) -> Any:
         if type(x) is Tensor and x.serial in self.variables:
             return self.variables[x.serial]
-        if type(x) in (float, int, bool):
+        if _is_number(x):
             return x
         key = key_of(x)
         if key not in self.variables:
@@ -123,7 +130,7 @@ class _Builder:
             inputs, attrs = (*inputs, *closed_over), attrs | {"backward": backward}
         operands = tuple(map(self._operand, inputs))
         outputs = tuple(map(self._define, as_tuple(output)))
-        return Node(op, operands, attrs, outputs, "", False, call and Site(call, offset))
+        return Node(op, operands, attrs, outputs, site=Site(call, offset) if call else None)
 
     def _backward(self, record: Record) -> tuple[Backward | str, list[Tensor]]:
         """Trace a custom backward function now, while the tensors that it closes over are alive."""
@@ -156,3 +163,23 @@ def _check_same(first: Graph, second: Graph) -> None:
                 "freeze one of them. If it draws random numbers, such as a dropout mask, or "
                 "counts its calls, do that outside and pass the value as an argument."
             )
+
+
+def _is_number(x: Any) -> bool:
+    return type(x) in (float, int, bool)
+
+
+def _check_numbers_act_alike(
+    f: Callable[..., Any], args: Tree, examples: Sequence[Any], traced: _Run
+) -> None:
+    """`is`, `isinstance` and a look-up in a dict tell a tensor from a number, and ask nobody."""
+    try:
+        expected = _Run(f, args, examples, products={}, keeps_numbers=True).values
+    except Exception:  # Then it was written for tensors.
+        return
+    if len(expected) != len(traced.values) or not all(map(agree, expected, traced.values)):
+        raise FrozenValueError(
+            "The function gives another result when the Python numbers among its arguments become "
+            "tensors, as they do in a trace. Look for `is`, `isinstance`, or a look-up in a dict "
+            "or set. Close over such a setting, instead of passing it as an argument."
+        )

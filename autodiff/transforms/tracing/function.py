@@ -155,9 +155,12 @@ class Function(Program):
         saving.save(path, self._captured, self._signature, self._reuses_temporaries)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Function:
-        """Read a function from a path or a URL. The file holds no code, and none is run."""
-        return cls(*saving.load(path))
+    def load(cls, path: str | os.PathLike[str], fs: Any = None) -> Function:
+        """Read a function from a path or a URL. The file holds no code, and none is run.
+
+        `fs` is a `cache.CachingFileSystem`, for a URL that needs credentials.
+        """
+        return cls(*saving.load(path, fs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_data, saving.to_data(self._captured, self._signature, self._reuses_temporaries)

@@ -30,20 +30,20 @@ def save(path: str | os.PathLike[str], graph: Graph, signature: Signature, optim
     checkpoint.save(path, arrays, {VERSION_KEY: VERSION, PROGRAM_KEY: text})
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Graph, Signature, bool]:
+def load(path: str | os.PathLike[str], fs: Any) -> tuple[Graph, Signature, bool]:
     from autodiff import checkpoint
 
-    file = checkpoint.open(path)
-    version = file.metadata.get(VERSION_KEY)
-    if version is None:
-        raise checkpoint.UnsupportedFormatError(
-            f"{file.path} holds tensors but no function. Read it with ad.checkpoint.load."
-        )
-    if version != VERSION:
-        raise checkpoint.UnsupportedFormatError(
-            f"{file.path} holds a function in format {version!r}. Upgrade autodiff-lab."
-        )
-    arrays = file.read()
+    with checkpoint.open(path, fs) as file:
+        version = file.metadata.get(VERSION_KEY)
+        if version is None:
+            raise checkpoint.UnsupportedFormatError(
+                f"{file.path} holds tensors but no function. Read it with ad.checkpoint.load."
+            )
+        if version != VERSION:
+            raise checkpoint.UnsupportedFormatError(
+                f"{file.path} holds a function in format {version!r}. Upgrade autodiff-lab."
+            )
+        arrays = file.read()
     try:
         return from_data(file.metadata[PROGRAM_KEY], arrays)
     except UnknownOpError as error:

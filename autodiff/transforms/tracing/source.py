@@ -7,10 +7,7 @@ from autodiff.transforms.tracing import terms
 from autodiff.transforms.tracing.graph import Graph, Signature
 from autodiff.transforms.tracing.helpers import Helpers
 from autodiff.transforms.tracing.lowering import lowered
-from autodiff.transforms.tracing.statements import (
-    reuse_memory,
-    statements_of,
-)
+from autodiff.transforms.tracing.statements import reuse_memory, statements_of
 from autodiff.transforms.tracing.writer import Writer
 
 

@@ -73,7 +73,7 @@ class Tracer(Tape):
         if np.ndarray in map(type, inputs):
             inputs = tuple([self.secure(x, op) if type(x) is np.ndarray else x for x in inputs])
         if self._numbers and op.family == "elementwise" and len(inputs) > 1:
-            inputs = self._promote_numbers(inputs)
+            inputs = self._promote_numbers(op, inputs)
         varies, is_followed = not op.builtin, False
         for x in inputs:
             if not isinstance(x, Tensor):
@@ -172,15 +172,26 @@ class Tracer(Tape):
     def _is_number(self, x: Any) -> bool:
         return type(x) in (float, int, bool) or getattr(x, "serial", None) in self._numbers
 
-    def _promote_numbers(self, inputs: Inputs) -> Inputs:
+    def _promote_numbers(self, op: OpDef, inputs: Inputs) -> Inputs:
         """NumPy gives a Python number the other operand's dtype, so `rate * g` stays float32."""
         dtypes = [x.dtype for x in inputs if not self._is_number(x)]
-        if not any(dtype.kind == "f" for dtype in dtypes):
+        exponent = inputs[1] if op.name == "Pow" and not dtypes else 0
+        if any(dtype.kind == "f" for dtype in dtypes):
+            dtype = np.result_type(*dtypes)
+        elif isinstance(exponent, Tensor) or exponent < 0:
+            dtype = np.dtype(float)  # Python has a 10 ** 20 and a 2 ** -1, which int64 has not.
+        elif not dtypes and op.name == "Add" and all(map(_is_bool, inputs)):
+            dtype = np.dtype(int)  # In Python, True + True is 2.
+        else:
             return inputs
-        dtype = np.result_type(*dtypes)
-        return tuple(
-            self.execute(cast, (x,), {"dtype": dtype})
-            if isinstance(x, Tensor) and self._is_number(x) and x.dtype != dtype
-            else x
-            for x in inputs
-        )
+        converted = list(inputs)
+        for position, x in enumerate(inputs):
+            if isinstance(x, Tensor) and self._is_number(x) and x.dtype != dtype:
+                converted[position] = self.execute(cast, (x,), {"dtype": dtype})
+                if not dtypes:
+                    self._numbers.add(converted[position].serial)
+        return tuple(converted)
+
+
+def _is_bool(x: Any) -> bool:
+    return x.dtype.kind == "b" if isinstance(x, Tensor) else type(x) is bool

@@ -14,11 +14,7 @@ from autodiff.core.tree import Tree, leaves_with_paths, rebuild
 from autodiff.transforms.tracing import terms
 from autodiff.transforms.tracing.graph import Constant, Graph, Signature, Variable
 from autodiff.transforms.tracing.helpers import Helpers
-from autodiff.transforms.tracing.statements import (
-    Statement,
-    is_large,
-    last_reads,
-)
+from autodiff.transforms.tracing.statements import Statement, is_large, last_reads
 from autodiff.transforms.tracing.terms import Term, comment, identifier, term
 
 _WIDTH = 96
@@ -67,13 +63,19 @@ class Writer:
 
     def _unpacking(self, names: list[str], arguments: Tree) -> list[str]:
         lines = []
+        converts = _needs_numpy_scalars(self.graph)
         for x, (path, _) in zip(self.graph.parameters, leaves_with_paths(arguments), strict=True):
             outline = f"{x.dtype} {x.shape}" if x.ndim else str(x.dtype)
+            argument = names[path[0]]
+            place = argument + "".join(f"[{_key(key)}]" for key in path[1:])
+            if converts and not x.ndim:
+                place = f"{term(x.dtype).text()}({place})"
             if len(path) == 1:
-                self.spelling[x] = names[path[0]]
-                lines.append(f"# {names[path[0]]}: {outline}")
+                self.spelling[x] = argument
+                lines.append(
+                    f"# {place}: {outline}" if place == argument else f"{argument} = {place}"
+                )
             elif x in self.last:
-                place = names[path[0]] + "".join(f"[{_key(key)}]" for key in path[1:])
                 self.spelling[x] = self.helpers.claim(identifier(self.wanted.get(x, "x")))
                 lines.append(f"{self.spelling[x]} = {place}  # {outline}")
         return lines
@@ -192,6 +194,19 @@ class Writer:
         # An update still reads its inputs after its first line has assigned the name.
         needed_now = statement.value is None or holder in statement.node.outputs
         return self.last[holder] + needed_now <= self.position
+
+
+def _needs_numpy_scalars(graph: Graph) -> bool:
+    """Whether an argument that is a Python number could meet a method, as in `rate.astype`."""
+    numbers: set[Any] = {x for x in graph.parameters if not x.ndim}
+    for node in graph.nodes:
+        if numbers.isdisjoint(node.inputs):
+            continue
+        if not node.op.symbol and not isinstance(node.op.kernel, np.ufunc):
+            return True
+        if not node.outputs[0].ndim:
+            numbers.update(node.outputs)
+    return False
 
 
 def _kind_of(x: Constant) -> str:
