@@ -22,6 +22,7 @@ from autodiff.insight.backward import (
     default_target,
     restored_records,
 )
+from autodiff.transforms.tracing.program import Program
 
 Kind = Literal["input", "outside", "constant", "result"]
 
@@ -49,7 +50,7 @@ class Graph:
     """The values, records and backward steps of a tape. Records are known by position."""
 
     def __init__(self, tape: Any, target: Tree = None, *, differentiate: bool = True) -> None:
-        tape = tape if isinstance(tape, Tape) else getattr(tape, "tape", tape)
+        tape = _tape_of(tape) if isinstance(tape, Program) else getattr(tape, "tape", tape)
         last_target = default_target(tape)
         if len(tape) > MOST_OPS:
             raise InputError(
@@ -233,6 +234,14 @@ class Graph:
                 owners.setdefault(value, owner)
                 value.kind = "constant" if value.producer is None else value.kind  # A seed.
         _give_names(list(owners), [f"∇{owner.name}" for owner in owners.values()])
+
+
+def _tape_of(program: Program) -> Tape:
+    """Only a traced function's parameters are inputs. All else that it starts from is constant."""
+    tape = program.tape
+    tape.watch_all = False
+    tape.watch(tape.sources, [y for record in tape for y in record.outputs if y.dtype.kind == "f"])
+    return tape
 
 
 def _give_names(values: list[Value], names: list[str]) -> None:

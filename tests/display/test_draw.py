@@ -1,5 +1,6 @@
 import signal
 import threading
+import tracemalloc
 
 import graphviz
 import numpy as np
@@ -108,7 +109,7 @@ def test_backward_ops_name_their_forward_origin():
 def test_a_missing_rule_leaves_the_picture_and_says_why():
     op = ad.define_op("Ruleless", lambda x: x + 1)
     drawing = ad.draw(ad.record(op, 1.0), "both")
-    assert node_text(drawing, "x1") == "x1 1"
+    assert node_text(drawing, "x") == "x 1"
     assert "NoGradientError" in drawing.svg
 
 
@@ -235,3 +236,24 @@ def test_large_weights_that_nobody_asked_about_get_no_gradient():
     assert "grad" in node_text(drawing, "x")
     assert "grad" not in node_text(drawing, "weights")
     assert "Gradients are shown only" in drawing.svg
+
+
+def test_showing_large_weights_does_not_copy_them():
+    weights = ad.tensor(np.full((5000, 1000), -2, np.float32))
+    tape = ad.record(lambda x: (x @ weights.T).sum(), np.ones(1000, np.float32))
+    tracemalloc.start()
+    arrays = ad.view(tape).contents["tape"]["arrays"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < weights.nbytes / 2
+    large = [array for array in arrays if sorted(array["shape"]) == [1000, 5000]]
+    assert [array["norm"] for array in large] == pytest.approx([2 * weights.size**0.5] * 2)
+    assert large[0]["statistics"] == {"min": -2, "mean": -2, "max": -2}
+
+
+def test_the_constants_of_a_traced_function_are_not_inputs():
+    slope = ad.trace(ad.grad(lambda x: np.sin(x) * ad.tensor(3.0)), 0.5).passes[0].before
+    assert "outside the tape" not in ad.draw(slope).svg
+    assert ad.view(slope).contents["tape"]["sourceCount"] == 1
+    assert "<b>c1</b>" in ad.draw(slope).dot.source
+    assert ad.table(slope)["x"].adjoint == pytest.approx(-3 * np.sin(0.5))

@@ -174,3 +174,11 @@ def test_an_exported_notebook_steps_offline(page, tmp_path):
     reader = Reader(page.frame_locator(".autodiff-frame"), page)
     reader.button("Last step").click()
     expect(reader.derivative("x1")).to_have_text("5.5")
+
+
+def test_a_report_keeps_its_own_layout(lab, page):
+    source = "import autodiff as ad\n\nad.check_grad(lambda x: x * x.item(), 2.0)"
+    lab.open(page, "report", [nbformat.v4.new_code_cell(source)])
+    run_cell(page, 0)
+    expect(page.locator(".ad-report td").first).to_have_css("text-align", "left", timeout=PATIENCE)
+    expect(page.locator(".ad-report pre")).not_to_have_css("margin-bottom", "0px")

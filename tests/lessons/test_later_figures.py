@@ -24,10 +24,10 @@ PRINTED = {
         "Leak through where",
         "1.0 0.25",
         "Dead relu",
-        "At `w` it is -2, and finite differences give 2",
+        "By `w` it is -2, and finite differences give 2",
         "is huge",
         "by_halves [1.0, 0.0, 1.0] with_shortcut [1.0, 0.0, 1.0]",
-        "At `x` it is 0, and finite differences give 1",
+        "By `x` it is 0, and finite differences give 1",
     ],
     "11-train-a-network": [
         "18 characters",

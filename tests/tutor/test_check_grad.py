@@ -270,3 +270,7 @@ def test_repeated_eigenvalues_are_a_kink():
     assert (report.cause, report.op) == ("kink", "Eigh")
     assert "equal eigenvalues" in ad.view(ad.record(smallest, np.eye(2))).html
     assert "equal eigenvalues" not in ad.view(ad.record(smallest, np.diag([1.0, 2.0]))).html
+
+
+def test_an_ops_input_goes_by_its_own_name():
+    assert {c.name for c in ad.check_grad(ad.op_def("Mul"), 2.0, 3.0).comparisons} == {"a", "b"}
