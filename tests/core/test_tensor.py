@@ -29,7 +29,7 @@ def test_a_tensor_shares_no_memory_that_can_be_written():
 )
 def test_a_tensor_cannot_be_written(write):
     t = ad.tensor([1.0, 2.0])
-    with pytest.raises((TypeError, ValueError), match="changed in place|read-only"):
+    with pytest.raises((TypeError, ValueError), match=r"changed in place|read-only"):
         write(t)
     assert t.tolist() == [1, 2]
 
