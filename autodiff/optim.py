@@ -18,6 +18,7 @@ from autodiff.core.operands import tensor
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
 from autodiff.ops.arguments import as_array, as_dtype
+from autodiff.ops.arithmetic import root
 
 __all__ = ["SGD", "Adam", "AdamW", "clip_by_norm"]
 
@@ -131,7 +132,7 @@ class Adam(Optimizer):
         # The averages started at zero, so early on they are too small by these factors.
         mean_bias = as_dtype(1 - self.beta1**count, g.dtype)
         square_bias = as_dtype(1 - self.beta2**count, g.dtype)
-        return mean / mean_bias / (np.sqrt(mean_square / square_bias) + self.eps), mean, mean_square
+        return mean / mean_bias / (root(mean_square / square_bias) + self.eps), mean, mean_square
 
 
 @dataclass

@@ -169,3 +169,18 @@ def test_clipping_scales_all_gradients_together():
     assert_allclose(np.concatenate(leaves(clipped)), [0.6, 0, 0.8], rtol=1e-6)
     assert_identical(clip_by_norm(gradients, 1e31), gradients)
     assert_identical(clip_by_norm([np.zeros(2)], 1), [np.zeros(2)])
+
+
+def test_adam_is_differentiable_through_a_weight_whose_gradient_is_zero():
+    def loss(p):
+        return p[0] ** 2 + p[0] * nn.relu(p[1] - 5) ** 2
+
+    def after_training(lr):
+        optimizer, p = Adam(lr), np.array([1.0, 2.0])
+        state = optimizer.init(p)
+        for _ in range(3):
+            p, state = optimizer.step(p, ad.grad(loss)(p), state)
+        return np.sum(p**2)
+
+    slope = (after_training(0.1 + 1e-6) - after_training(0.1 - 1e-6)) / 2e-6
+    assert_allclose(ad.grad(after_training)(0.1), slope, rtol=1e-6)
