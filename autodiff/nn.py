@@ -11,12 +11,13 @@ import numpy as np
 
 from autodiff.core.dispatch import apply, open_contexts
 from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
+from autodiff.core.op import OpDef
 from autodiff.core.operands import as_operand
 from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Array, Tensor
 from autodiff.ops import activations, convolution, network, pooling
 from autodiff.ops import softmax as softmax_ops
-from autodiff.ops.arguments import as_array, as_dtype
+from autodiff.ops.arguments import as_array, as_dtype, widened
 from autodiff.ops.families import Axis, axes_of
 from autodiff.ops.identity import stop_gradient
 
@@ -30,6 +31,7 @@ __all__ = [
     "dropout",
     "gelu",
     "layer_norm",
+    "leaky_relu",
     "log_softmax",
     "logsumexp",
     "max_pool2d",
@@ -47,6 +49,11 @@ Padding = Pair | Literal["valid", "same"]
 def relu(x: Array) -> Array:
     """max(x, 0). Its slope at 0 is taken to be 0."""
     return activations.relu(as_operand(x))
+
+
+def leaky_relu(x: Array, slope: float = 0.01) -> Array:
+    """x where it is positive, and `slope * x` elsewhere: a relu whose units cannot die."""
+    return activations.leaky_relu(as_operand(x), slope=slope)
 
 
 def sigmoid(x: Array) -> Array:
@@ -71,18 +78,20 @@ def gelu(x: Array, approximate: bool | Literal["none", "tanh"] = False) -> Array
 def softmax(x: Array, axis: Axis = -1) -> Array:
     """exp(x), scaled to add up to 1 along `axis`."""
     x = as_array(x)
-    return softmax_ops.softmax(x, axis=axes_of(axis, x.ndim) if axis is None else axis)
+    return _summing(softmax_ops.softmax, x, axis=axes_of(axis, x.ndim) if axis is None else axis)
 
 
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
     """log(softmax(x)), which stays finite where the softmax itself rounds to 0."""
     x = as_array(x)
-    return softmax_ops.log_softmax(x, axis=axes_of(axis, x.ndim) if axis is None else axis)
+    return _summing(
+        softmax_ops.log_softmax, x, axis=axes_of(axis, x.ndim) if axis is None else axis
+    )
 
 
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))), a smooth max. Like `np.sum`, it covers all axes by default."""
-    return softmax_ops.logsumexp(as_array(x), axis=axis, keepdims=keepdims)
+    return _summing(softmax_ops.logsumexp, as_array(x), axis=axis, keepdims=keepdims)
 
 
 def one_hot(labels: Array, classes: int, dtype: Any = np.float64) -> Array:
@@ -105,10 +114,10 @@ def cross_entropy(
             f"probabilities of shape {logits.shape}, not {labels.shape}. The classes go last."
         )
     if labels.ndim < logits.ndim:
-        return softmax_ops.cross_entropy(logits, labels, reduction=reduction)
-    if logits.shape[-1] == 1:
+        return _summing(softmax_ops.cross_entropy, logits, labels, reduction=reduction)
+    if logits.shape[-1] == 1 or _are_yes_or_no(labels):
         raise ShapeError(
-            "With one logit per example the softmax is always 1, and the loss always 0. "
+            "A softmax needs a logit for each class, and this looks like one per example. "
             "For yes-or-no labels write ad.nn.softplus(logits) - labels * logits."
         )
     log_p = log_softmax(logits)
@@ -130,7 +139,7 @@ def layer_norm(
     """Give each example mean 0 and variance 1 along `axis`, then scale and shift each feature."""
     x = as_array(x)
     features = tuple(sorted(axes_of(axis, x.ndim)))
-    y = network.standardize(x, axis=features, eps=_eps(eps))
+    y = _summing(network.standardize, x, axis=features, eps=_eps(eps))
     return _scale_and_shift(y, scale, shift, features)
 
 
@@ -150,7 +159,7 @@ def batch_norm(
     x = as_array(x)
     channels = axes_of(axis, x.ndim)
     if statistics is None:
-        y = network.standardize(x, axis=_batch_axes(x, axis), eps=_eps(eps))
+        y = _summing(network.standardize, x, axis=_batch_axes(x, axis), eps=_eps(eps))
     else:
         mean, variance = (_per_feature(part, x, channels, "statistics") for part in statistics)
         y = (x - mean) / np.sqrt(variance + _eps(eps))
@@ -167,7 +176,8 @@ def batch_statistics(
     """
     x = as_array(x)
     axes = _batch_axes(x, axis)
-    mean, variance = x.mean(axis=axes), x.var(axis=axes, ddof=1)
+    wide = widened(x)
+    mean, variance = wide.mean(axis=axes), wide.var(axis=axes, ddof=1)
     if running is not None:
         old_mean, old_variance = (_per_feature(part, mean, (0,), "running") for part in running)
         mean = old_mean + float(momentum) * (mean - old_mean)
@@ -241,6 +251,20 @@ def avg_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Pa
         return avg_pool2d(x[None], size, stride, padding)[0]
     columns = convolution.im2col(x, **_pooling_windows(x, size, stride, padding))
     return columns.mean(axis=1).transpose(3, 0, 1, 2)
+
+
+def _summing(op: OpDef, x: Array, *others: Array, **attrs: Any) -> Array:
+    """Run an op that adds up many numbers, which float16 is too narrow for."""
+    wide = widened(x)
+    y = op(wide, *others, **attrs)
+    return y if wide is x else y.astype(x.dtype)
+
+
+def _are_yes_or_no(labels: Array) -> bool:
+    """A plain vector of zeros and several ones cannot be one example's probabilities."""
+    if isinstance(labels, Tensor) or labels.ndim != 1:
+        return False
+    return bool(labels.sum() > 1 and np.isin(labels, (0, 1)).all())
 
 
 def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:

@@ -18,6 +18,7 @@ from autodiff.ops import (  # noqa: F401
     products,
     queries,
     reductions,
+    refused,
     repeating,
     shapes,
     sorting,

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from autodiff.core.attributes import Attr
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
 from autodiff.ops.define import elementwise
@@ -12,6 +13,11 @@ from autodiff.ops.define import elementwise
 def _relu(x: Array) -> Array:
     """max(x, 0)."""
     return np.maximum(x, 0)
+
+
+def _leaky_relu(x: Array, slope: float) -> Array:
+    """x where it is positive, and slope * x elsewhere."""
+    return np.where(x > 0, x, slope * x)
 
 
 def _sigmoid(x: Array) -> Array:
@@ -43,8 +49,8 @@ def _gelu_tanh(x: Array) -> Array:
 
 def _gelu_tanh_rule(g: Array, y: Array, x: Array) -> Array:
     t = _gelu_gate(x)
-    inner_slope = math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x)
-    return g * (0.5 * (1 + t + x * (1 - t * t) * inner_slope))
+    bell = math.sqrt(2 / math.pi) * (1 - t * t) * x  # It reaches 0 before x * x can overflow.
+    return g * (0.5 * (1 + t + bell + 3 * 0.044715 * bell * x * x))
 
 
 relu = elementwise(
@@ -52,6 +58,14 @@ relu = elementwise(
     _relu,
     lambda g, y, x: g * (y > 0),
     kink=Kink(lambda y, x: x == 0, "at 0 the slope is taken to be 0"),
+)
+leaky_relu = elementwise(
+    "LeakyRelu",
+    _leaky_relu,
+    lambda g, y, x, slope: np.where(x > 0, g, slope * g),
+    attrs={"slope": Attr("float", 0.01)},
+    kink=Kink(lambda y, x, slope: x == 0, "at 0 the slope is taken to be that on the left"),
+    label="leaky_relu",
 )
 sigmoid: OpDef = elementwise("Sigmoid", _sigmoid, lambda g, y, x: g * (y * (1 - y)))
 softplus = elementwise("Softplus", _softplus, lambda g, y, x: g * sigmoid(x))

@@ -31,6 +31,11 @@ def as_dtype(x: Any, dtype: Any) -> Array:
     return x if dtype is None or x.dtype == dtype else x.astype(dtype)
 
 
+def widened(x: Array) -> Array:
+    """float16 as float32, to count or add in: its sums stall at 2,048, and overflow at 65,520."""
+    return x.astype(np.float32) if x.dtype.char == "e" else x
+
+
 def as_shape(shape: Any) -> Any:
     if isinstance(shape, (tuple, list)):
         return shape

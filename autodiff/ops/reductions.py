@@ -8,7 +8,7 @@ import numpy as np
 from autodiff.core.interop import implements
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array, Tensor
-from autodiff.ops.arguments import Shape, as_array, as_dtype, refuse
+from autodiff.ops.arguments import Shape, as_array, as_dtype, refuse, widened
 from autodiff.ops.cumulative import previous, reverse
 from autodiff.ops.define import reduction
 from autodiff.ops.families import Axis, axes_of, linear_tangent
@@ -66,6 +66,10 @@ def _all(x: Array, axis: Axis, keepdims: bool) -> Array:
     return x.all(axis=axis, keepdims=keepdims)
 
 
+def _in_equal_shares(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    return spread(widened(g) / (count(x.shape, axis) or 1), x.shape, axis)
+
+
 def _times_the_others(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     """y / x would fail at a zero, so multiply what comes before each element by what follows."""
     g = keep(g, x.shape, axis)
@@ -81,6 +85,7 @@ def _times_the_others(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) 
 
 def _to_the_winners(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     winners = (x == keep(y, x.shape, axis)).astype(y.dtype)
+    winners = widened(winners)
     return winners * (keep(g, x.shape, axis) / winners.sum(axis=axis, keepdims=True))
 
 
@@ -92,12 +97,7 @@ _TIE = Kink(
 sum_op = reduction(
     "Sum", _sum, lambda g, y, x, axis, keepdims: spread(g, x.shape, axis), tangent=linear_tangent
 )
-mean_op = reduction(
-    "Mean",
-    _mean,
-    lambda g, y, x, axis, keepdims: spread(g / (count(x.shape, axis) or 1), x.shape, axis),
-    tangent=linear_tangent,
-)
+mean_op = reduction("Mean", _mean, _in_equal_shares, tangent=linear_tangent)
 prod_op = reduction("Prod", _prod, _times_the_others)
 max_op = reduction("Max", _max, _to_the_winners, kink=_TIE)
 min_op = reduction("Min", _min, _to_the_winners, kink=_TIE)

@@ -77,6 +77,8 @@ log_softmax = declare(
 
 
 def _logsumexp_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    # As in logaddexp, terms that are all -inf share the gradient. Their softmax would be NaN.
+    x = np.where(keep(y, x.shape, axis) == -np.inf, 0, x)
     return keep(g, x.shape, axis) * softmax(x, axis=tuple(range(x.ndim)) if axis is None else axis)
 
 
@@ -115,14 +117,29 @@ one_hot = declare(
 )
 
 
+def _row_losses(logits: Array, labels: Array) -> tuple[Array, ...]:
+    """For a matrix: each row's loss, its exponentials, their totals, and where the labels point."""
+    correct = np.arange(len(labels)), _checked_labels(labels, logits.shape[1])
+    rows = _shifted(logits, 1)
+    chosen = rows[correct]
+    totals = np.exp(rows, out=rows).sum(axis=1)
+    return np.log(totals) - chosen, rows, totals, correct
+
+
+def cross_entropy_and_error(logits: Array, labels: Array) -> tuple[Array, Array]:
+    """A matrix's mean loss, and softmax(logits) - one_hot(labels). Traced gradients use it."""
+    losses, error, totals, correct = _row_losses(logits, labels)
+    error /= totals[:, None]
+    error[correct] -= 1
+    return losses.sum() / len(labels), error
+
+
 def _cross_entropy(logits: Array, labels: Array, reduction: str) -> Array:
     """-log softmax(logits)[label], with the classes along the last axis."""
     if np.ndim(logits) == 0 or np.shape(labels) != logits.shape[:-1]:
         raise ValueError("the labels must have the shape of the logits without its last axis")
-    labels = _checked_labels(labels, logits.shape[-1])
-    rows = _shifted(logits.reshape(labels.size, logits.shape[-1]), 1)
-    chosen = rows[np.arange(labels.size), labels.ravel()]
-    losses = np.log(np.exp(rows, out=rows).sum(axis=1)) - chosen
+    labels = np.asarray(labels)
+    losses = _row_losses(logits.reshape(labels.size, logits.shape[-1]), labels.ravel())[0]
     if reduction == "none":
         return losses.reshape(labels.shape)[()]
     return losses.sum() / labels.size if reduction == "mean" else losses.sum()

@@ -6,7 +6,7 @@ import numpy as np
 
 from autodiff.core.interop import Unsupported, implements
 from autodiff.core.tensor import Array, At
-from autodiff.ops.arguments import as_array, as_dtype, refuse
+from autodiff.ops.arguments import as_array, as_dtype, refuse, widened
 from autodiff.ops.arithmetic import root
 from autodiff.ops.families import Axis, axes_of
 from autodiff.ops.identity import stop
@@ -37,9 +37,9 @@ def var(
     deviations = _deviations(a, axis, where, mean)
     if ddof == 0:
         return mean_of(np.square(deviations), axis, keepdims=keepdims, where=where)
-    total = np.sum(np.square(deviations), axis, keepdims=keepdims, where=where)
+    total = np.sum(np.square(widened(deviations)), axis, keepdims=keepdims, where=where)
     freedom = np.maximum(count_where(a, axis, keepdims, where) - ddof, 0)
-    return total / as_dtype(freedom, total.dtype)
+    return as_dtype(total / as_dtype(freedom, total.dtype), deviations.dtype)
 
 
 @implements(np.std)

@@ -1,12 +1,14 @@
-"""The methods of ufuncs, such as `np.add.reduce` and `np.multiply.outer`."""
+"""The keywords of ufuncs, and their methods, such as `np.add.reduce` and `np.multiply.outer`."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.interop import UFUNCS, implements
-from autodiff.core.tensor import Array
+from autodiff.core.errors import InputError
+from autodiff.core.interop import UFUNCS, Unsupported, implements
+from autodiff.core.operands import as_operand
+from autodiff.core.tensor import Array, Tensor
 from autodiff.ops import cumulative, reductions
 from autodiff.ops.arguments import along, as_array, as_dtype, one_axis, refuse
 from autodiff.ops.families import Axis, axes_of
@@ -17,6 +19,34 @@ def _register(ufunc: Any, method: Callable[..., Any]) -> None:
     name = f"{ufunc.__name__}.{method.__name__}"
     implements(getattr(ufunc, method.__name__))(method)
     method.__code__ = method.__code__.replace(co_name=name, co_qualname=name)
+
+
+def _define_keywords(ufunc: np.ufunc) -> None:
+    @implements(ufunc)
+    def call(
+        *inputs: Array,
+        out: Any = None,
+        where: Array = True,
+        dtype: Any = None,
+        casting: Any = "same_kind",
+        order: str = "K",
+        subok: bool = True,
+    ) -> Array:
+        if out is not None and isinstance(out[0], Tensor):
+            raise InputError(
+                "A tensor cannot be changed in place by out=. Use the result, and for where= "
+                "choose with np.where, as in np.where(mask, a / np.where(mask, b, 1), 0)."
+            )
+        if where is not True:
+            raise Unsupported("where=" if out is None else "where= and out=")
+        refuse(out=out)
+        operands = [as_operand(x) for x in inputs]
+        given = [type(x) if type(x) in (int, float) else np.result_type(x) for x in operands]
+        wanted = (*[None] * ufunc.nin, dtype if dtype is None else np.dtype(dtype))
+        dtypes = ufunc.resolve_dtypes((*given, None), signature=wanted, casting=casting)
+        return ufunc(*map(as_dtype, operands, dtypes))
+
+    call.__code__ = call.__code__.replace(co_name=ufunc.__name__, co_qualname=ufunc.__name__)
 
 
 def _define_outer(ufunc: np.ufunc) -> None:
@@ -68,6 +98,7 @@ def _log_sum_exp(a: Array, axis: Axis, keepdims: bool = False, **options: Any) -
 
 # The package imports this file last, so every ufunc has its op by now.
 for _ufunc in list(UFUNCS):
+    _define_keywords(_ufunc)
     if _ufunc.nin == 2 and _ufunc.signature is None:
         _define_outer(_ufunc)
 

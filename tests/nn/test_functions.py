@@ -38,6 +38,7 @@ def test_numbers_and_lists_are_taken():
     ("function", "values", "slopes"),
     [
         (nn.relu, [0, 0, 1000], [0, 0, 1]),
+        (nn.leaky_relu, [-10, 0, 1000], [0.01, 0.01, 1]),
         (nn.sigmoid, [0, 0.5, 1], [0, 0.25, 0]),
         (nn.softplus, [0, np.log(2), 1000], [0, 0.5, 1]),
         (nn.gelu, [0, 0, 1000], [0, 0.5, 1]),
@@ -122,7 +123,8 @@ def test_bad_labels(wrap, use, labels, error, message):
     ("call", "message"),
     [
         (lambda: nn.cross_entropy(LOGITS, [[0], [1]]), r"labels of shape \(2,\)"),
-        (lambda: nn.cross_entropy(LOGITS[:, :1], [[0], [1]]), "one logit per example"),
+        (lambda: nn.cross_entropy(LOGITS[:, :1], [[0], [1]]), "one per example"),
+        (lambda: nn.cross_entropy([0.3, -1.0, 2.0], [1, 0, 1]), "yes-or-no labels"),
         (lambda: nn.cross_entropy(LOGITS, [0, 1], "average"), "'mean', 'sum', 'none'"),
         (lambda: nn.gelu(1.0, "fast"), "'tanh'"),
         (lambda: nn.softmax(LOGITS, 2), "axis 2"),
@@ -183,3 +185,18 @@ def test_a_convolution_holds_its_columns_once():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 12 * images.nbytes  # The columns are 9 times the images.
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_logsumexp_passes_over_states_that_cannot_be_reached(mode):
+    def last_state(scores, add):
+        log_p = np.array([0, -np.inf, -np.inf, -np.inf])
+        for row in scores:
+            log_p = add(np.stack([log_p, np.concatenate([[-np.inf], log_p[:-1]])]), axis=0) + row
+        return log_p[2]
+
+    slopes = ad.jacobian(last_state, mode=mode)
+    scores = np.sin(np.arange(12.0)).reshape(3, 4)
+    found = slopes(scores, nn.logsumexp)
+    assert_allclose(found.sum(axis=1), 1)  # At each step, the path is in some state.
+    assert_allclose(found, slopes(scores, np.logaddexp.reduce))

@@ -1,6 +1,7 @@
 """Our functions take NumPy's arguments, refuse what they lack, and go by NumPy's names."""
 
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -56,6 +57,8 @@ LACKING = [
     ("out=", lambda x: np.add.reduce(x, out=np.zeros(3))),
     ("out=", lambda x: np.concatenate([x], out=np.zeros((2, 3)))),
     ("out=", lambda x: np.clip(x, 0, 1, np.zeros((2, 3)))),
+    ("out=", lambda x: np.exp(x, np.zeros((2, 3)))),
+    ("where=", lambda x: np.divide(1, x, out=np.zeros((2, 3)), where=x != 0)),
     ("order='K'", lambda x: x.ravel("K")),
     ("mode='mean'", lambda x: np.pad(x, 1, "mean")),
     ("reflect_type=", lambda x: np.pad(x, 1, "reflect", reflect_type="odd")),
@@ -72,6 +75,49 @@ def test_an_option_that_we_lack_is_named_when_a_gradient_is_at_stake(option, f):
     with pytest.raises(ad.LeavesTapeError, match=option):
         ad.record(f, MATRIX)
     assert_array_equal(f(ad.tensor(MATRIX)), f(MATRIX))
+
+
+def test_a_ufunc_refuses_a_cast_that_numpy_refuses():
+    with pytest.raises(TypeError, match="Cannot cast"):
+        np.add(ad.tensor(MATRIX), 1, dtype=int)
+
+
+def test_a_tensor_as_out_points_to_where():
+    x = ad.tensor(MATRIX)
+    with pytest.raises(ad.InputError, match=r"np\.where\(mask"):
+        np.divide(1, x, out=np.zeros_like(x), where=x != 0)
+
+
+ROWS = np.array([[2], [0]])
+WRITES = [
+    (lambda a, v: np.put(a, [1, 4], v), {"i": [1, 4]}),
+    (lambda a, v: np.put_along_axis(a, ROWS, v, 1), {"i": ROWS}),
+    (lambda a, v: np.place(a, MATRIX > 3, v), {"mask": MATRIX > 3}),
+    (lambda a, v: np.putmask(a, MATRIX > 3, v), {"mask": MATRIX > 3}),
+    (lambda a, v: np.copyto(a, v), {}),
+    (lambda a, v: np.add.at(a, [0, 0], v), {"i": [0, 0]}),
+    (lambda a, v: np.subtract.at(a, [0, 0], v), {"i": [0, 0]}),
+]
+
+
+@pytest.mark.parametrize(("write", "names"), WRITES)
+def test_writing_a_tensor_into_an_array_gives_advice_that_works(write, names):
+    expected, v = MATRIX.copy(), ad.tensor(9.0)
+    write(expected, v)
+    assert (expected != MATRIX).any()
+    with ad.Tape(), pytest.raises(ad.LeavesTapeError) as refusal:
+        write(MATRIX.copy(), v)
+    scope = {"np": np, "ad": ad, "a": MATRIX, "v": v, **names}
+    for line in re.findall("`(a = .*?)`", str(refusal.value)):
+        exec(line, scope)
+    assert_array_equal(scope["a"], expected)
+    with pytest.raises(ad.InputError, match="in place"):
+        write(ad.tensor(MATRIX), 9.0)
+
+
+def test_fill_diagonal_points_to_at():
+    with pytest.raises(ad.InputError, match=r"a\.at\[np\.diag_indices_from\(a\)\]"):
+        ad.record(np.fill_diagonal, np.ones((2, 2)), 0)
 
 
 MISTAKES = [

@@ -6,6 +6,7 @@ import pytest
 import autodiff as ad
 from autodiff.core import interop
 from autodiff.core.tree import leaves
+from autodiff.ops.refused import INSTEAD
 from autodiff.transforms import reverse
 from tests.ops.case import Case, all_cases
 
@@ -234,7 +235,8 @@ def test_every_op_and_numpy_function_has_a_case(monkeypatch):
         with ad.Tape() as tape:  # A function that falls back on NumPy's own raises here.
             case(*inputs)
         unused_ops -= {record.op.name for record in tape}
-    unused_functions = map(interop._numpy_name, functions.unused | ufuncs.unused)
+    unused = (functions.unused | ufuncs.unused) - set(INSTEAD)
+    unused_functions = map(interop._numpy_name, unused)
     missing = sorted([*unused_ops, *unused_functions])
     assert not missing, f"Add a case in tests/ops/cases/ for: {', '.join(missing)}"
 

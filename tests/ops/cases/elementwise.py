@@ -38,6 +38,16 @@ def outer_operands(ufunc):
     return positive(2), integers[0] if ufunc is np.ldexp else positive(3)
 
 
+def with_keywords(ufunc):
+    if ufunc in (*BITWISE, np.invert):
+        return Case(ufunc, *[integers] * ufunc.nin, dtype=np.int8)
+    if ufunc is np.ldexp:
+        return Case(ufunc, normal(3), integers, order="C")
+    low, high = (1.5, 2) if ufunc is np.arccosh else (0.2, 0.8)
+    operands = [between(low, high, 2, 2) for _ in range(ufunc.nin)]
+    return Case(ufunc, *operands, dtype=ufunc(*operands).dtype)
+
+
 CASES = [
     *[Case(f, 2 * normal(2, 3)) for f in functions(ANYWHERE)],
     *[Case(f, positive(2, 3)) for f in functions(POSITIVE)],
@@ -91,6 +101,10 @@ CASES = [
     Case(lambda x, n: (x.astype(int), x.astype(bool), n.astype("f4")), 5 * normal(3), integers),
     Case(ad.check_numerics, normal(3)),
     Case(ad.stop_gradient, normal(3), smooth=False),
+    *map(with_keywords, UFUNCS),
+    Case(np.divide, integers, 2, dtype="f4"),
+    Case(np.power, 2, -integers, dtype=float, where=True, out=None),
+    Case(np.add, 3 * normal(3), 1.5, dtype=int, casting="unsafe"),
     # The ops that only rules use.
     Case(ad.op_def("Step"), normal(3), normal(2, 1)),
     Case(ad.op_def("Share"), normal(3), normal(2, 1)),

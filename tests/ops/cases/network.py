@@ -15,6 +15,8 @@ loss = partial(Case, nn.cross_entropy, reference=reference.cross_entropy)
 
 CASES = [
     Case(nn.relu, normal(2, 3), reference=lambda x: x * (x > 0)),
+    Case(nn.leaky_relu, normal(2, 3), reference=lambda x: np.maximum(x, x / 100)),
+    Case(nn.leaky_relu, normal(), -0.5, reference=lambda x, slope: max(x, slope * x)),
     Case(nn.sigmoid, 3 * normal(2, 3), reference=special.expit),
     Case(nn.sigmoid, normal(), reference=special.expit),
     Case(nn.sigmoid, np.array([0, 3], np.uint8), reference=lambda x: special.expit(x / 1)),
