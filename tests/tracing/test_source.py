@@ -38,18 +38,18 @@ def two_layers(W1, W2, X):
     # X: float64 (5, 3)
 
     # Forward pass
-    h = np.tanh(X @ W1)  # (5, 4)
-    logits = h @ W2  # (5, 2)
+    h = np.tanh(X.dot(W1))  # (5, 4)
+    logits = h.dot(W2)  # (5, 2)
     loss = (logits ** 2).sum()
 
     # Backward pass
     # loss = np.sum(logits**2)
     dlogits = 2 * logits  # (5, 2)
     # logits = h @ W2
-    dh = dlogits @ W2.T  # (5, 4)
-    dW2 = h.T @ dlogits  # (4, 2)
+    dh = dlogits.dot(W2.T)  # (5, 4)
+    dW2 = h.T.dot(dlogits)  # (4, 2)
     # h = np.tanh(X @ W1)
-    dW1 = X.T @ (dh * (1 - h * h))  # (3, 4)
+    dW1 = X.T.dot(dh * (1 - h * h))  # (3, 4)
     return np.array(loss), (dW1, dW2)
 """
     )
@@ -58,7 +58,7 @@ def two_layers(W1, W2, X):
 def test_a_loop_numbers_its_values_and_adds_up_in_place():
     loss, args = models.rnn(steps=3)
     source = ad.trace(ad.grad(loss), *args).source
-    for line in "h_1 = np.tanh(z_0)", "dh_1 = dz_1 @ Wh.T", "dWh += h_1.T @ dz_1":
+    for line in "h_1 = np.tanh(z_0)", "dh_1 = dz_1.dot(Wh.T)", "dWh += h_1.T.dot(dz_1)":
         assert line in source
 
 
@@ -174,3 +174,12 @@ def test_the_source_takes_python_numbers():
 
     x = X.astype(np.float32)
     assert_same(run_source(ad.trace(step, x, 0.5), x, 0.25), step(x, 0.25))
+
+
+@pytest.mark.parametrize(
+    "shapes", [((1, 1), (1, 3)), ((3, 1), (1,)), ((3, 1), (1, 3)), ((2,), (2, 2)), ((2, 2), (2, 2))]
+)
+def test_a_product_of_zero_and_nan_stays_nan(shapes):
+    for fills in (0.0, np.nan), (np.nan, 0.0):
+        a, b = map(np.full, shapes, fills)
+        assert np.isnan(ad.trace(np.matmul, a, b)(a, b)).all()

@@ -41,8 +41,10 @@ def generators_in_sight(frames: Iterable[FrameType | None]) -> list[Any]:
                     used += [*variables.values(), *map(frame.f_globals.get, frame.f_code.co_names)]
             frame = frame.f_back
     values += [value for scope in scopes.values() for value in list(scope.values())]
-    named_alike = [x for x in values + _inside(used) if type(x).__name__ in _STATES]
-    return list({x for x in named_alike if type(x).__module__.startswith(_HOMES)})
+    values += _inside(used)
+    named_alike = [kind for kind in set(map(type, values)) if kind.__name__ in _STATES]
+    kinds = {kind for kind in named_alike if kind.__module__.startswith(_HOMES)}
+    return list({x for x in values if type(x) in kinds})
 
 
 def _inside(values: list[Any]) -> list[Any]:

@@ -167,7 +167,7 @@ def content(value: Any) -> Hashable:
     if type(value) in (float, int, bool, str):
         return repr(value)
     if isinstance(value, dict):
-        return (*value, *map(content, value.values()))
+        return (*value, *map(content, value.values())) if value else ()
     if isinstance(value, (tuple, list)):
         return tuple(map(content, value))
     if isinstance(value, (np.ndarray, np.generic)):
@@ -189,8 +189,5 @@ def fingerprint(graph: Graph) -> list[Hashable]:
             keys[x] = content(x.value)
         return keys[x] if x in keys else repr(x)
 
-    nodes = [
-        (node.op.name, *map(key, node.inputs), content(node.attrs) if node.attrs else ())
-        for node in graph.nodes
-    ]
+    nodes = [(node.op.name, *map(key, node.inputs), content(node.attrs)) for node in graph.nodes]
     return [*nodes, tuple(map(key, graph.results))]

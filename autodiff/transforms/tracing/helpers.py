@@ -73,7 +73,9 @@ class Helpers:
             text, referred = _definition(cast(Any, thing))
             names = {old: self.include(value, old) for old, value in referred.items()}
             names[thing.__name__] = name
-            self.definitions.append(_VARIABLE.sub(lambda old: names.get(old[0], old[0]), text))
+            if any(old != new for old, new in names.items()):
+                text = _VARIABLE.sub(lambda old: names.get(old[0], old[0]), text)
+            self.definitions.append(text)
         else:
             self.definitions.append(f"{name} = {term(thing).text()}")
 

@@ -7,16 +7,20 @@ import numpy as np
 
 from autodiff.core.op import OpDef, op_def
 from autodiff.core.tensor import Array
-from autodiff.ops.softmax import _checked_labels, _shifted
+from autodiff.ops.softmax import cross_entropy_and_error
 from autodiff.transforms.tracing.graph import Graph, Node, Variable
 from autodiff.transforms.tracing.passes import remove_dead_code, rewrite
+from autodiff.transforms.tracing.statements import is_large
 
 _MARKERS = ("Identity", "IdentityN", "StopGradient", "CustomGradient")
 
 
 def lowered(graph: Graph, optimize: bool) -> Graph:
     graph = rewrite(graph, _skip_marker)
-    return remove_dead_code(_with_means_divided(_with_loss_fused(graph))) if optimize else graph
+    if not optimize:
+        return graph
+    graph = remove_dead_code(_with_means_divided(_with_loss_fused(graph)))
+    return replace(graph, nodes=list(map(_as_dot, graph.nodes)))
 
 
 def _skip_marker(node: Node) -> Any:
@@ -38,20 +42,24 @@ def _with_means_divided(graph: Graph) -> Graph:
     return replace(graph, nodes=nodes)
 
 
-def _cross_entropy_and_error(logits: Array, labels: Array) -> tuple[Array, Array]:
-    """The mean loss, and softmax(logits) - one_hot(labels), from one set of exponentials."""
-    correct = np.arange(len(labels)), _checked_labels(labels, logits.shape[1])
-    shifted = _shifted(logits, axis=1)
-    error = np.exp(shifted)
-    totals = error.sum(axis=1, keepdims=True)
-    error /= totals
-    error[correct] -= 1
-    return (np.log(totals[:, 0]) - shifted[correct]).sum() / len(labels), error
+def _dot(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
+    return (a.T if transpose_a else a).dot(b.T if transpose_b else b)
 
 
-_FUSED = OpDef(
-    "", ("logits", "labels"), {}, _cross_entropy_and_error, None, outputs=2, builtin=True
-)
+_DOT = OpDef("", ("a", "b"), {}, _dot, None, builtin=True)
+
+
+def _as_dot(node: Node) -> Node:
+    """`a.dot(b)` starts sooner than `a @ b`, but first fills its result with zeros."""
+    if node.op.name != "MatMul" or is_large(node.outputs[0]):
+        return node
+    operands: Any = node.inputs
+    # It takes a lone element for a scalar, and then skips a product of 0 and NaN.
+    are_matrices = all(x.ndim <= 2 and x.size > 1 for x in operands)
+    return node._replace(op=_DOT) if are_matrices else node
+
+
+_FUSED = OpDef("", ("logits", "labels"), {}, cross_entropy_and_error, None, outputs=2, builtin=True)
 
 
 def _with_loss_fused(graph: Graph) -> Graph:

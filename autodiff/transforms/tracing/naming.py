@@ -66,9 +66,9 @@ def labelled(
 
 
 def _line(site: Site | None) -> str:
-    if site is None or site.learner.call.in_library:
+    site = site.learner if site else None
+    if site is None or site.call.in_library:
         return ""
-    site = site.learner
     return linecache.getline(site.call.code.co_filename, site.position[0] or 0).strip()
 
 

@@ -58,6 +58,8 @@ class Term(NamedTuple):
 
     def renamed(self, new: Mapping[Any, Any]) -> "Term":
         """With other variables in place of all its own."""
+        if (only := self.variable) is not None:
+            return Term((Hole(new[only], 0),))
         parts = [p if isinstance(p, str) else Hole(new[p.variable], p.needs) for p in self.parts]
         operands = [operand.renamed(new) for operand in self.operands]
         return Term(tuple(parts), self.binding, self.is_fresh, self.ufunc, tuple(operands))
