@@ -235,6 +235,11 @@ def explained(error: ValueError, op: OpDef, values: Sequence[Any]) -> ValueError
     is_about_shapes = any(word in str(error) for word in ("shape", "dimension", "size", "axes"))
     if op.builtin and type(error) is ValueError and is_about_shapes:
         shapes = " and ".join(str(np.shape(value)) for value in values[:8])
-        return ShapeError(f"{op.name} cannot take shapes {shapes}: {error}")
+        reason = (
+            "the inner sizes differ"
+            if "mismatch in its core" in str(error)
+            else str(error).rstrip(". ")
+        )
+        return ShapeError(f"{op.name} cannot take shapes {shapes}: {reason}.")
     error.add_note(f"This happened in the op {op.name}.")
     return error

@@ -4,7 +4,7 @@ import dis
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -87,6 +87,13 @@ def _outer_values(function: Any) -> dict[str, Any]:
 
 def _members_read(function: Any) -> dict[str, Any]:
     """The values one level down: in `self`, in default arguments, and in outer containers."""
+    if isinstance(function, partial):
+        given = {
+            f"its bound argument {k}": x
+            for k, x in [*enumerate(function.args), *function.keywords.items()]
+        }
+        inner = _members_read(function.func) | _outer_values(function.func)
+        return inner | {name: x for name, x in given.items() if isinstance(x, _VALUES)}
     plain = getattr(function, "__func__", function)
     if not isinstance(plain, FunctionType):
         return {}

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -150,12 +151,13 @@ def test_a_layer_that_overwrites_its_cache_is_refused():
         ad.grad(lambda x: square(square(x)))(2.0)
 
 
-@pytest.mark.parametrize("holder", ["default", "dict", "list"])
+@pytest.mark.parametrize("holder", ["default", "dict", "list", "partial"])
 def test_a_held_array_that_changes_is_refused_but_a_log_may_grow(holder):
     buffer, log = np.array(2.0), [0.0]
     by_key, by_place = {"scale": buffer}, [buffer]
     backward = {
         "default": lambda g, scale=buffer: g * scale,
+        "partial": functools.partial(np.multiply, buffer),
         "dict": lambda g: g * by_key["scale"],
         "list": lambda g: g * by_place[0],
     }[holder]

@@ -89,6 +89,16 @@ def test_misuse_is_named(threads):
         ad.data_parallel(squared_error, threads, shards=0)
 
 
+def test_a_loss_may_not_close_over_a_followed_tensor(executor):
+    scale = ad.tensor(2.0)
+    with ad.Tape() as tape:
+        with pytest.raises(ad.LeavesTapeError, match="closes over"):
+            ad.data_parallel(lambda w, x: np.mean(scale * w * x), executor)(W, X)
+        step = ad.data_parallel(squared_error, executor)
+        value, _ = step(W, step.place(X, Y))
+    assert (len(tape), type(value)) == (0, ad.Tensor)
+
+
 def test_dropout_cannot_repeat_one_mask_unnoticed(threads):
     step = ad.data_parallel(lambda w, x: ad.nn.dropout(w * x, 0.5, rng).mean(), threads)
     with pytest.raises(ad.AutodiffError, match="data_parallel"):
