@@ -53,7 +53,7 @@ def _getter(kind: str) -> Callable[[Attrs, str], Any]:
                 f"Use get_{actual.partition('|')[0]}."
             )
         if kind.startswith("tensor"):
-            return Tensor(value) if kind == "tensor" else [Tensor(item) for item in value]
+            return Tensor.wrap(value) if kind == "tensor" else [Tensor.wrap(item) for item in value]
         return list(value) if kind.endswith("_list") else value
 
     get.__doc__ = f"The value of an attribute of kind {kind}."

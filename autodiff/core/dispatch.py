@@ -151,11 +151,11 @@ class Eager(Context):
             raise explained(error, op, values) from error.__cause__
         output: Any
         if op.outputs == 1:
-            output = _new_object(Tensor)  # Tensor(result), without the cost of a call to __init__.
+            output = _new_object(Tensor)  # Tensor.wrap(result), without the cost of the call.
             output._value = result
             output.serial = next_serial()
         else:
-            output = tuple([y if isinstance(y, Tensor) else Tensor(y) for y in result])
+            output = tuple([y if isinstance(y, Tensor) else Tensor.wrap(y) for y in result])
         if has_company:
             for context in _contexts_elsewhere():
                 context.on_op_elsewhere(inputs, output)

@@ -31,7 +31,7 @@ def tensor(data: Any, dtype: Any = None, name: str | None = None) -> Tensor:
         if dtype is not None and result.dtype != dtype:
             result = result.astype(dtype)
     else:
-        result = Tensor(real_array(data, dtype, copy=True)[()])
+        result = Tensor.wrap(real_array(data, dtype, copy=True)[()])
     result._birth = (name, Site.of_frame(sys._getframe(1)))
     return result
 
@@ -39,7 +39,7 @@ def tensor(data: Any, dtype: Any = None, name: str | None = None) -> Tensor:
 def as_tensor(x: Any) -> Tensor:
     """`x` if it is a tensor already, else a tensor of a copy."""
     x = as_operand(x)
-    return x if isinstance(x, Tensor) else Tensor(np.array(x)[()])
+    return x if isinstance(x, Tensor) else Tensor.wrap(np.array(x)[()])
 
 
 def as_operand(x: Any) -> Array:

@@ -56,7 +56,7 @@ def in_form_of(like: Tensor, value: Any) -> Tensor:
     """A gradient or tangent for `like`, as a tensor. None stands for zeros."""
     if value is None:
         value = np.zeros(like.shape, like.dtype)[()]
-    tensor = value if isinstance(value, Tensor) else Tensor(value)
+    tensor = value if isinstance(value, Tensor) else Tensor.wrap(value)
     return like._lift(tensor) if isinstance(like, StandIn) else tensor
 
 

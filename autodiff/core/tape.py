@@ -6,20 +6,18 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, Self
 
-import numpy as np
-
 from autodiff.core.dispatch import AttrValues, Inputs, is_eager, state
-from autodiff.core.errors import ContextError, InputError, ShapeError, UnconnectedError
+from autodiff.core.errors import ContextError, InputError, UnconnectedError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import as_tensor
 from autodiff.core.record import Entry, Record, Recorder, Step, as_tuple, first_serial
 from autodiff.core.registry import GradientRegistry
 from autodiff.core.rules import FLAT
+from autodiff.core.seeds import given_seeds, seeds
 from autodiff.core.sites import CallTracker, Site
 from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import descendants, sweep
-from autodiff.core.tensor import Array, Tensor, next_serial
-from autodiff.core.tree import Tree, leaves, matching, rebuild
+from autodiff.core.tensor import Tensor, next_serial
+from autodiff.core.tree import Tree, leaves, rebuild
 from autodiff.core.unconnected import ancestors, why_unconnected
 
 _get_frame = sys._getframe
@@ -102,7 +100,7 @@ class Tape(Recorder):
         if not is_eager():
             state.context.adopt(entries, self._passed_over | self._partly_seen)
         self.target, self.sources = target, sources
-        self.seed = seed if seed is None else rebuild(target, _given_seeds(target, seed))
+        self.seed = seed if seed is None else rebuild(target, given_seeds(target, seed))
         sweep(reversed(entries), gradients, needed, serials, self.registry.overrides)
 
         missing = [x for x in wanted if x.serial not in gradients or x.serial not in serials]
@@ -216,43 +214,6 @@ class Tape(Recorder):
                 carries[y.serial] = y.dtype.kind == "f" and (flows or carries.get(y.serial, False))
         self._entries_indexed = indexed
         return carries
-
-
-def seeds(target: Tree, seed: Tree) -> dict[int, Array]:
-    """The gradients that a sweep starts from, by serial number."""
-    targets = leaves(target)
-    for y in targets or [target]:
-        if not isinstance(y, Tensor):
-            raise InputError(
-                f"The target must be a tensor, not {type(y).__name__}. A value that went through "
-                ".item() or .numpy(), or was computed from plain arrays alone, is not on the tape."
-            )
-    given = [None] * len(targets) if seed is None else _given_seeds(target, seed)
-    gradients: dict[int, Array] = {}
-    raw = is_eager()
-    for y, g in zip(targets, given, strict=True):
-        if y.dtype.kind == "f":
-            g = in_form_of(y, _ones_like(y) if g is None else g)
-            g = g._value if raw and type(g) is Tensor else g
-            gradients[y.serial] = gradients[y.serial] + g if y.serial in gradients else g
-    return gradients
-
-
-def _ones_like(y: Tensor) -> Array:
-    return np.ones(y.shape, y.dtype) if y.shape else y.dtype.type(1)
-
-
-def _given_seeds(target: Tree, seed: Tree) -> list[Tensor]:
-    given = []
-    for y, g in zip(leaves(target), matching(target, seed, "The seed"), strict=True):
-        g = as_tensor(g)
-        if g.shape != y.shape:
-            raise ShapeError(
-                f"The seed has shape {g.shape}, but the target has shape {y.shape}. "
-                "Give one number for each element of the target."
-            )
-        given.append(g if g.dtype == y.dtype or y.dtype.kind != "f" else g.astype(y.dtype))
-    return given
 
 
 def _float_tensors(tree: Tree, verb: str) -> list[Tensor]:

@@ -69,11 +69,20 @@ class Tensor:
 
     __slots__ = ("__weakref__", "_birth", "_value", "serial")
 
+    _value: Any
+    serial: int
     _birth: tuple[str | None, Site | None]  # Given name and place; unset on an op's result.
 
-    def __init__(self, value: Any) -> None:
-        self._value = value  # An array or a NumPy scalar that nobody else will write to.
-        self.serial = next_serial()
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise InputError("Make a tensor with ad.tensor(data), in lower case.")
+
+    @staticmethod
+    def wrap(value: Any) -> Tensor:
+        """Without a copy or a check: for an array or NumPy scalar that nobody will write to."""
+        tensor = object.__new__(Tensor)
+        tensor._value = value
+        tensor.serial = next_serial()
+        return tensor
 
     shape: Any = property(operator.attrgetter("_value.shape"))
     dtype: Any = property(operator.attrgetter("_value.dtype"))
@@ -229,7 +238,7 @@ class Tensor:
         return np.array(interop.leave(self, "conversion to an array"), dtype=dtype, copy=copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (np.array(interop.leave(self, "pickling"))[()],)
+        return Tensor.wrap, (np.array(interop.leave(self, "pickling"))[()],)
 
     def __copy__(self) -> Tensor:
         return self

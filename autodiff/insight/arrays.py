@@ -36,7 +36,7 @@ def value_of(x: Array) -> np.ndarray:
 
 def twin(tensor: Tensor, value: Array) -> Tensor:
     """Another value in the same place of the graph."""
-    other = Tensor(np.asarray(value)[()])
+    other = Tensor.wrap(np.asarray(value)[()])
     other.serial = tensor.serial
     return other
 

@@ -10,9 +10,10 @@ from autodiff.core.errors import InputError
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.rules import Scattered
 from autodiff.core.scatter import add_at
+from autodiff.core.seeds import seeds
 from autodiff.core.standin import Recomputable, Restorer
 from autodiff.core.sweep import descendants, sweep
-from autodiff.core.tape import Tape, seeds
+from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.insight.arrays import twin

@@ -174,7 +174,7 @@ def _is_opaque(value: Any) -> bool:
 
 
 def _own_tensor(x: Array) -> Tensor:
-    return +x if isinstance(x, Tensor) else Tensor(np.asarray(x)[()])
+    return +x if isinstance(x, Tensor) else Tensor.wrap(np.asarray(x)[()])
 
 
 def _symbolic(record: Record) -> tuple[Record, dict[int, Formula]]:

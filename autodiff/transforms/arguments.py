@@ -19,11 +19,11 @@ Transformed = Callable[..., Any]
 def new_input(x: Any) -> Tensor:
     """A float tensor of its own for an argument, so that f(x, x) has two separate inputs."""
     if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f":
-        return Tensor(x.copy("K"))
+        return Tensor.wrap(x.copy("K"))
     if isinstance(x, Tensor):
         return +x if x.dtype.kind == "f" else x.astype(float)
     value = real_array(x, copy=True)
-    return Tensor((value if value.dtype.kind == "f" else value.astype(float))[()])
+    return Tensor.wrap((value if value.dtype.kind == "f" else value.astype(float))[()])
 
 
 def select(args: Sequence[Any], argnums: Argnums) -> Tree:

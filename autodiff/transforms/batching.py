@@ -36,7 +36,7 @@ class Batched(StandIn):
     __slots__ = ("level", "stacked")
 
     def __init__(self, stacked: Array, level: "Level") -> None:
-        self.stacked: Tensor = stacked if isinstance(stacked, Tensor) else Tensor(stacked)
+        self.stacked: Tensor = stacked if isinstance(stacked, Tensor) else Tensor.wrap(stacked)
         self._value = Outline(stacked.shape[1:], stacked.dtype)
         self.serial = next_serial()
         self.level = level

@@ -155,7 +155,7 @@ class _Step:
                 raise
             terms = [x * (rows / sum(self.shards.rows)) for x in leaves(result)]
             totals = [a + b for a, b in zip(totals, terms, strict=True)] if totals else terms
-        return rebuild(result, map(np.asarray if self.plain else Tensor, totals))  # type: ignore[no-any-return]
+        return rebuild(result, map(np.asarray if self.plain else Tensor.wrap, totals))  # type: ignore[no-any-return]
 
 
 def _copy(x: Any) -> np.ndarray:

@@ -93,4 +93,4 @@ def _unit_vectors(tree: Tree) -> Tree:
         np.eye(total, leaf.size, -part.start, leaf.dtype).reshape(total, *leaf.shape)
         for leaf, part in _parts(tree)
     ]
-    return rebuild(tree, map(Tensor, units))
+    return rebuild(tree, map(Tensor.wrap, units))

@@ -18,7 +18,7 @@ from autodiff.core.operands import as_tensor
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
 from autodiff.core.standin import Outline, StandIn, in_form_of
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, next_serial
 from autodiff.ops.define import declare, linear
 from autodiff.ops.families import map_all
 from autodiff.transforms.batching import Batched
@@ -76,7 +76,7 @@ class Parallel(StandIn):
     __slots__ = ("components", "device")
 
     def __init__(self, components: Sequence[Array], device: str) -> None:
-        self.components = tuple(x if isinstance(x, Tensor) else Tensor(x) for x in components)
+        self.components = tuple(x if isinstance(x, Tensor) else Tensor.wrap(x) for x in components)
         self.device = device
         for quality, remedy in _MUST_AGREE.items():
             found = [getattr(x, quality) for x in self.components]
@@ -85,7 +85,8 @@ class Parallel(StandIn):
                     f"All replicas must have one {quality}, but theirs are "
                     f"{', '.join(map(str, found))}. {remedy}"
                 )
-        super().__init__(Outline(self.components[0].shape, self.components[0].dtype))
+        self._value = Outline(self.components[0].shape, self.components[0].dtype)
+        self.serial = next_serial()
 
     def _lift(self, x: Tensor) -> Tensor:
         x = _place(x, self.device, len(self.components))
@@ -109,7 +110,7 @@ class Parallel(StandIn):
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if op in _BETWEEN_REPLICAS:
             outputs = [
-                y if isinstance(y, Tensor) else Tensor(y) for y in op.kernel(*inputs, **attrs)
+                y if isinstance(y, Tensor) else Tensor.wrap(y) for y in op.kernel(*inputs, **attrs)
             ]
             return tuple(outputs)
         per_replica = []

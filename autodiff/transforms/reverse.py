@@ -1,22 +1,18 @@
 """Reverse mode for functions: `grad`, `value_and_grad`, `vjp` and `record`."""
 
 import inspect
-from collections.abc import Iterator
 from functools import partial, wraps
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Inputs
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
-from autodiff.core.record import Entry, Recorder
-from autodiff.core.rules import FLAT, saved_for_backward
-from autodiff.core.standin import Dropped, in_form_of
+from autodiff.core.seeds import seeds
+from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import sweep
-from autodiff.core.tape import Tape, seeds
+from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
 from autodiff.transforms.arguments import (
@@ -30,75 +26,7 @@ from autodiff.transforms.arguments import (
     substitute,
     to_arrays,
 )
-
-_LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
-_TINY = 128  # Copying so few again costs less than looking for an earlier copy.
-_ndarray = np.ndarray
-
-
-class OneShotTape(Recorder):
-    """A tape that nobody will look at: it keeps only what one backward sweep will read."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.followed: set[int] = set()
-        self.has_large = False
-
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        output = self.parent.execute(op, inputs, attrs)
-        for x in inputs:
-            if getattr(x, "serial", None) in self.followed and op.gradient is not FLAT:
-                break
-        else:
-            return output
-        if type(output) is tuple:
-            self.followed.update([y.serial for y in output])
-        else:
-            self.followed.add(output.serial)
-            if self.has_large or output._value.size > _LARGE:
-                self.has_large = True
-                self.entries.append(self._only_what_is_read(op, inputs, attrs, output))
-                return output
-        self.entries.append((op, inputs, attrs, output, None, 0))
-        return output
-
-    def follows(self, tensor: Tensor) -> bool:
-        return self.owns(tensor) or self.parent.follows(tensor)
-
-    def owns(self, tensor: Tensor) -> bool:
-        return tensor.serial in self.followed
-
-    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
-        if array.size <= _TINY:
-            return array.copy("K")
-        if array.size > _LARGE:
-            self.has_large = True
-            is_read = (
-                self.recomputing
-                or op.takes_list
-                or any(saved_for_backward(op.gradient, (True,) * len(op.inputs))[1:])
-            )
-            if not is_read:
-                return self.parent.secure(array, op)  # As in a sum: no rule will read it.
-        return super().secure(array, op)
-
-    def drain(self) -> Iterator[Entry]:
-        """The entries, newest first, each freed once the sweep has passed it."""
-        return map(list.pop, repeat(self.entries, len(self.entries)))
-
-    def _only_what_is_read(self, op: OpDef, inputs: Inputs, attrs: AttrValues, y: Tensor) -> Entry:
-        needed = tuple([getattr(x, "serial", None) in self.followed for x in inputs])
-        values = [y, *inputs]
-        saved = saved_for_backward(op.gradient, needed)
-        if self.recomputing:  # A replay starts from what came from outside, and remakes the rest.
-            saved = [not op.builtin] + [
-                not is_followed or x.serial < self.recomputing
-                for x, is_followed in zip(inputs, needed, strict=True)
-            ]
-        for position, is_saved in enumerate(saved):
-            if not is_saved and getattr(values[position], "size", 0) > _LARGE:
-                values[position] = Dropped(values[position])
-        return op, tuple(values[1:]), attrs, values[0], None, 0
+from autodiff.transforms.oneshot import OneShotTape
 
 
 def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) -> Transformed:
@@ -219,7 +147,7 @@ def _scalar(value: Any) -> Tensor:
 def _own_array(gradients: dict[int, Array], handed_out: set[int], x: Tensor) -> np.ndarray:
     """An array that a rule has just made is nobody else's. Views and repeats are copied."""
     g = gradients.get(x.serial)
-    if type(g) is not _ndarray or g.base is not None or id(g) in handed_out:
+    if type(g) is not np.ndarray or g.base is not None or id(g) in handed_out:
         return np.zeros(x.shape, x.dtype) if g is None else np.array(g)
     handed_out.add(id(g))
     return g

@@ -18,6 +18,7 @@ TOPICS = {  # For the files whose names would tell a reader little.
     **dict.fromkeys(("flat", "identity", "piecewise", "transcendental"), "elementwise"),
     **dict.fromkeys(("decompositions", "determinants", "linalg", "norms"), "linear algebra"),
     **dict.fromkeys(("einsum", "op"), "products"),
+    "refused": "refused, with what to write instead",
     "missing": "skipping NaN",
     "numerical": "sampled data",
 }

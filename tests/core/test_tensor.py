@@ -78,6 +78,7 @@ def test_tensor_of_a_tensor_is_a_differentiable_identity():
         (lambda: ad.tensor(1.0) * 1j, "Complex"),
         (lambda: ad.grad(np.sin)(1j), "Complex"),
         (lambda: ad.tensor("one"), "floats, integers or bools"),
+        (lambda: ad.Tensor(np.ones(2)), "lower case"),
         (lambda: ad.tensor(None), "NoneType"),
         (lambda: ad.tensor([1.0]) * np.ma.array([1.0], mask=[True]), "MaskedArray"),
         (lambda: len(ad.tensor(1.0)), "0-d"),

@@ -7,7 +7,7 @@ import autodiff as ad
 from autodiff.core import interop
 from autodiff.core.tree import leaves
 from autodiff.ops.refused import INSTEAD
-from autodiff.transforms import reverse
+from autodiff.transforms import oneshot
 from tests.ops.case import Case, all_cases
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -93,7 +93,7 @@ def test_value(case):
 @each_case(is_differentiable)
 def test_reverse_mode(case, rng, monkeypatch):
     # `grad` drops the large values that no rule reads. Let it take every value for large.
-    monkeypatch.setattr(reverse, "_LARGE", 0)
+    monkeypatch.setattr(oneshot, "_LARGE", 0)
     f, point = of_floats(case)
     seeds = random_like(f(*point), rng)
     gradients = gradient_of(lambda *xs: inner(seeds, f(*xs)), point)(*point)

@@ -114,7 +114,7 @@ class Problem:
         return np.concatenate([np.ravel(value_of(y) * weights) for y, weights in pairs])
 
     def record(self, point: Point) -> Tape:
-        sources = [Tensor(fresh(x)) for x in point]
+        sources = [Tensor.wrap(fresh(x)) for x in point]
         for source, name in zip(sources, self.names, strict=True):
             source._birth = (name, None)
         with Tape(registry=self.registry) as tape:
@@ -124,7 +124,7 @@ class Problem:
         return tape
 
     def _result(self, point: Point) -> Tree:
-        result = self.function([Tensor(fresh(x)) for x in point] if self.on_tensors else point)
+        result = self.function([Tensor.wrap(fresh(x)) for x in point] if self.on_tensors else point)
         if is_blank(result) or any(map(is_blank, leaves(result))):
             raise Unanswered("the function returns nothing yet")
         if not leaves(result) or any(value_of(y).dtype.kind not in "fiub" for y in leaves(result)):

@@ -76,7 +76,7 @@ class Function(Program):
         arrays = [x._value if isinstance(x, Tensor) else x for x in values]
         result = self._run(*rebuild(self._signature.arguments, arrays))
         if any(isinstance(x, Tensor) for x in values):
-            return tree_map(lambda y: Tensor(y[()]), result)
+            return tree_map(lambda y: Tensor.wrap(y[()]), result)
         return result
 
     @cached_property

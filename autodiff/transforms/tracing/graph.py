@@ -46,7 +46,7 @@ class Constant(Variable):
         super().__init__(source.shape, source.dtype)
         self.is_closed_over = is_closed_over  # It is a tensor from before the trace.
         # A tensor keeps its identity, so that a gradient can still reach it.
-        self.tensor = source if isinstance(source, Tensor) else Tensor(source[()])
+        self.tensor = source if isinstance(source, Tensor) else Tensor.wrap(source[()])
         self.value = self.tensor._value
 
     @cached_property

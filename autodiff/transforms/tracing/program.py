@@ -60,7 +60,7 @@ class Program:
     def tape(self) -> Tape:
         """The ops, run on the examples. A loaded function has none, and gets made-up numbers."""
         graph = self._graph
-        sources = list(map(Tensor, self._examples or _made_up(graph.parameters)))
+        sources = list(map(Tensor.wrap, self._examples or _made_up(graph.parameters)))
         with unobserved(), np.errstate(all="ignore"), Tape() as tape:
             results = replay(graph, sources)
         for x, tensor in zip(graph.parameters + graph.results, sources + results, strict=True):

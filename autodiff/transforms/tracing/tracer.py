@@ -60,7 +60,7 @@ class Tracer(Tape):
         self.frames: set[FrameType] = set()  # Those that ran an op.
 
     def placeholder(self, example: Any, is_number: bool = False) -> Tensor:
-        tensor = Tensor(example)
+        tensor = Tensor.wrap(example)
         self.tensors[tensor.serial] = tensor
         self._varying.add(tensor.serial)
         if tensor.dtype.kind == "f":
@@ -157,11 +157,11 @@ class Tracer(Tape):
         place = len(self.tensors), *attrs.values(), *[getattr(x, "shape", ()) for x in inputs]
         if place not in self._products:
             self._products[place] = state.eager.execute(op, inputs, attrs)._value
-        return Tensor(self._products[place])
+        return Tensor.wrap(self._products[place])
 
     def _expand(self, op: Composite, inputs: Inputs, attrs: AttrValues) -> Any:
         """Record the ops inside a composite one, so that the source needs nothing but NumPy."""
-        tensors = [x if isinstance(x, Tensor) else Tensor(np.asarray(x)[()]) for x in inputs]
+        tensors = [x if isinstance(x, Tensor) else Tensor.wrap(np.asarray(x)[()]) for x in inputs]
         innermost, state.context = state.context, self
         try:
             outputs = tuple([+y for y in as_tuple(op.expand(*tensors, **attrs))])

@@ -1,0 +1,83 @@
+"""The tape behind `grad`, which holds as little as one backward sweep allows."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dispatch import AttrValues, Inputs
+from autodiff.core.op import OpDef
+from autodiff.core.record import Entry, Recorder
+from autodiff.core.rules import FLAT, saved_for_backward
+from autodiff.core.standin import Dropped
+from autodiff.core.tensor import Tensor
+
+_LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
+_TINY = 128  # Copying so few again costs less than looking for an earlier copy.
+_ndarray = np.ndarray
+
+
+class OneShotTape(Recorder):
+    """A tape that nobody will look at: it keeps only what one backward sweep will read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.followed: set[int] = set()
+        self.has_large = False
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        output = self.parent.execute(op, inputs, attrs)
+        for x in inputs:
+            if getattr(x, "serial", None) in self.followed and op.gradient is not FLAT:
+                break
+        else:
+            return output
+        if type(output) is tuple:
+            self.followed.update([y.serial for y in output])
+        else:
+            self.followed.add(output.serial)
+            if self.has_large or output._value.size > _LARGE:
+                self.has_large = True
+                self.entries.append(self._only_what_is_read(op, inputs, attrs, output))
+                return output
+        self.entries.append((op, inputs, attrs, output, None, 0))
+        return output
+
+    def follows(self, tensor: Tensor) -> bool:
+        return self.owns(tensor) or self.parent.follows(tensor)
+
+    def owns(self, tensor: Tensor) -> bool:
+        return tensor.serial in self.followed
+
+    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
+        if array.size <= _TINY:
+            return array.copy("K")
+        if array.size > _LARGE:
+            self.has_large = True
+            is_read = (
+                self.recomputing
+                or op.takes_list
+                or any(saved_for_backward(op.gradient, (True,) * len(op.inputs))[1:])
+            )
+            if not is_read:
+                return self.parent.secure(array, op)  # As in a sum: no rule will read it.
+        return super().secure(array, op)
+
+    def drain(self) -> Iterator[Entry]:
+        """The entries, newest first, each freed once the sweep has passed it."""
+        return map(list.pop, repeat(self.entries, len(self.entries)))
+
+    def _only_what_is_read(self, op: OpDef, inputs: Inputs, attrs: AttrValues, y: Tensor) -> Entry:
+        needed = tuple([getattr(x, "serial", None) in self.followed for x in inputs])
+        values = [y, *inputs]
+        saved = saved_for_backward(op.gradient, needed)
+        if self.recomputing:  # A replay starts from what came from outside, and remakes the rest.
+            saved = [not op.builtin] + [
+                not is_followed or x.serial < self.recomputing
+                for x, is_followed in zip(inputs, needed, strict=True)
+            ]
+        for position, is_saved in enumerate(saved):
+            if not is_saved and getattr(values[position], "size", 0) > _LARGE:
+                values[position] = Dropped(values[position])
+        return op, tuple(values[1:]), attrs, values[0], None, 0
