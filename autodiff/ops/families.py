@@ -5,7 +5,7 @@ A batch rule is `batch(op, mapped, *inputs, **attrs)`: the inputs marked in `map
 first axis, and so must the result. It may return NotImplemented to be run in a loop.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +27,13 @@ def elementwise_tangent(
     op: OpDef, tangents: Sequence[Array], y: Array, /, *inputs: Array, **attrs: Any
 ) -> Array:
     """The Jacobian is diagonal, so the same rule multiplies by it from either side."""
-    return _total(
-        _contribution(op, position, tangent, y, inputs, attrs)
-        for position, tangent in enumerate(tangents)
-        if tangent is not None
-    )
+    total = None
+    for position, tangent in enumerate(tangents):
+        if tangent is not None:
+            term = _contribution(op, position, tangent, y, inputs, attrs)
+            if term is not None:
+                total = term if total is None else total + term
+    return total
 
 
 def reduction_tangent(
@@ -58,11 +60,12 @@ def bilinear_tangent(
     op: OpDef, tangents: Sequence[Array], y: Array, /, *inputs: Array, **attrs: Any
 ) -> Array:
     """The product rule: swap in one tangent at a time, and add."""
-    return _total(
-        op(*inputs[:position], tangent, *inputs[position + 1 :], **attrs)
-        for position, tangent in enumerate(tangents)
-        if tangent is not None
-    )
+    total = None
+    for position, tangent in enumerate(tangents):
+        if tangent is not None:
+            term = op(*inputs[:position], tangent, *inputs[position + 1 :], **attrs)
+            total = term if total is None else total + term
+    return total
 
 
 def elementwise_batch(op: OpDef, mapped: Sequence[bool], /, *inputs: Array, **attrs: Any) -> Any:
@@ -86,14 +89,15 @@ FAMILIES = {
 
 def align(inputs: Sequence[Array], mapped: Sequence[bool], rank: int = 0) -> list[Array]:
     """Pad mapped inputs with axes of size 1, so that broadcasting leaves the batch axis first."""
-    pairs = list(zip(inputs, mapped, strict=True))
-    rank = max(rank, *[getattr(x, "ndim", 0) - is_mapped for x, is_mapped in pairs])
-    return [
-        x.reshape(x.shape[:1] + (1,) * (rank + 1 - x.ndim) + x.shape[1:])
-        if is_mapped and x.ndim <= rank
-        else x
-        for x, is_mapped in pairs
-    ]
+    aligned = list(inputs)
+    for position, x in enumerate(inputs):
+        own_rank = getattr(x, "ndim", 0) - mapped[position]
+        if own_rank > rank:
+            rank = own_rank
+    for position, x in enumerate(inputs):
+        if mapped[position] and x.ndim <= rank:
+            aligned[position] = x.reshape(x.shape[:1] + (1,) * (rank + 1 - x.ndim) + x.shape[1:])
+    return aligned
 
 
 def map_all(inputs: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
@@ -123,11 +127,3 @@ def _contribution(
         return rules.rule(needed, g, y, *inputs, **attrs)[position]
     rule = rules[position] if position < len(rules) else None
     return rule and rule(g, y, *inputs, **attrs)
-
-
-def _total(terms: Iterable[Array]) -> Array:
-    total = None
-    for term in terms:
-        if term is not None:
-            total = term if total is None else total + term
-    return total

@@ -17,7 +17,7 @@ from autodiff.core.dispatch import (
 )
 from autodiff.core.errors import ContextError, FrozenValueError, InputError, ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import as_tensor
+from autodiff.core.operands import READY, as_tensor
 from autodiff.core.record import Entry, as_tuple
 from autodiff.core.standin import Outline, StandIn
 from autodiff.core.tensor import Array, Tensor, next_serial
@@ -37,15 +37,11 @@ class Batched(StandIn):
 
     def __init__(self, stacked: Array, level: "Level") -> None:
         self.stacked: Tensor = stacked if isinstance(stacked, Tensor) else Tensor.wrap(stacked)
+        if type(self.stacked) not in READY:
+            self.__class__ = BatchedStandIn
         self._value = Outline(stacked.shape[1:], stacked.dtype)
         self.serial = next_serial()
         self.level = level
-
-    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
-        return self.stacked._prepare(op, inputs) if isinstance(self.stacked, StandIn) else inputs
-
-    def _lift(self, x: Tensor) -> Tensor:
-        return self.stacked._lift(x) if isinstance(self.stacked, StandIn) else x
 
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         raise ContextError(_ESCAPED)
@@ -59,6 +55,21 @@ class Batched(StandIn):
         )
 
 
+class BatchedStandIn(Batched):
+    """A batch of parallel tensors, which have a say in an op's inputs and in their gradients."""
+
+    __slots__ = ()
+
+    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
+        return self.stacked._prepare(op, inputs)  # type: ignore[attr-defined, no-any-return]
+
+    def _lift(self, x: Tensor) -> Tensor:
+        return self.stacked._lift(x)  # type: ignore[attr-defined, no-any-return]
+
+
+READY.add(Batched)
+
+
 class Level:
     """One call of `vmap`. Its tensors are told from those of a nested call by this object."""
 
@@ -66,7 +77,7 @@ class Level:
         self.size = size
 
     def holds(self, x: Any) -> bool:
-        return type(x) is Batched and x.level is self
+        return isinstance(x, Batched) and x.level is self
 
     def stack_of(self, x: Array) -> Array:
         """The values for all examples, even if they are all the same."""
@@ -76,9 +87,7 @@ class Level:
 class Mapped(list[bool]):
     """For each input of an op, whether it has the batch axis of `level`."""
 
-    def __init__(self, inputs: Inputs, level: Level) -> None:
-        self += [type(x) is Batched and x.level is level for x in inputs]
-        self.level = level
+    level: Level
 
 
 class Batching(Context):
@@ -90,15 +99,17 @@ class Batching(Context):
         self.level = level
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        mapped = Mapped(inputs, self.level)
+        raw = self.parent is state.eager  # If nobody is watching, the rule can have raw arrays.
+        level, mapped, stacks = self.level, Mapped(), []
+        for x in inputs:
+            is_mapped = isinstance(x, Batched) and x.level is level
+            stack = x.stacked if is_mapped else x
+            mapped.append(is_mapped)
+            stacks.append(stack._value if raw and type(stack) is Tensor else stack)
         if True not in mapped:
             return self.parent.execute(op, inputs, attrs)
-        stacks = [
-            x.stacked if is_mapped else x for x, is_mapped in zip(inputs, mapped, strict=True)
-        ]
-        if self.parent is state.eager:  # Nobody is watching, so the rule can have raw arrays.
-            check_thread(stacks)
-            stacks = [x._value if type(x) is Tensor else x for x in stacks]
+        mapped.level = level
+        check_thread(inputs)
         innermost, state.context = state.context, self.parent
         try:
             result = op.batch(op, mapped, *stacks, **attrs) if op.batch else NotImplemented
@@ -109,8 +120,8 @@ class Batching(Context):
         finally:
             state.context = innermost
         if op.outputs == 1:
-            return Batched(result, self.level)
-        return tuple([Batched(y, self.level) for y in result])
+            return Batched(result, level)
+        return tuple([Batched(y, level) for y in result])
 
     def follows(self, tensor: Any) -> bool:
         return self.parent.follows(tensor.stacked if self.level.holds(tensor) else tensor)
@@ -151,6 +162,7 @@ def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
             x if axis is None else _axis_first(x, axis)
             for x, axis in zip(leaves(arguments), axes, strict=True)
         ]
+        check_thread(inputs)
         sizes = {len(x) for x, axis in zip(inputs, axes, strict=True) if axis is not None}
         if len(sizes) != 1:
             raise ShapeError(

@@ -1,5 +1,7 @@
 """Forward mode: each value carries a tangent, computed as the op runs. There is no tape."""
 
+from __future__ import annotations
+
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -27,18 +29,16 @@ class Forward(Context):
     def __init__(self) -> None:
         # By serial number. An op with no rule leaves its error here, in case it is never needed.
         self.tangents: dict[int, Array | NoGradientError] = {}
-        self._lifetimes: dict[int, weakref.ref[Tensor]] = {}
+        self._lifetimes: dict[weakref.ref[Tensor], int] = {}
 
     def attach(self, tensor: Tensor, tangent: Array) -> None:
         """Give a tensor a tangent, which is freed when the tensor is."""
-        tangents, lifetimes, serial = self.tangents, self._lifetimes, tensor.serial
+        if tensor.serial not in self.tangents:
+            self._lifetimes[weakref.ref(tensor, self._forget)] = tensor.serial
+        self.tangents[tensor.serial] = tangent
 
-        def forget(_: object) -> None:
-            tangents.pop(serial, None)
-            lifetimes.pop(serial, None)
-
-        tangents[serial] = tangent
-        lifetimes[serial] = weakref.ref(tensor, forget)
+    def _forget(self, dead: weakref.ref[Tensor]) -> None:
+        del self.tangents[self._lifetimes.pop(dead)]
 
     def tangent_of(self, tensor: Tensor) -> Tensor:
         tangent = self.tangents.get(tensor.serial)
@@ -48,8 +48,12 @@ class Forward(Context):
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         output = self.parent.execute(op, inputs, attrs)
-        tangents = [self.tangents.get(x.serial) if isinstance(x, Tensor) else None for x in inputs]
-        if all(tangent is None for tangent in tangents):
+        tangents, is_moving = [], False
+        for x in inputs:
+            tangent = self.tangents.get(getattr(x, "serial", -1))
+            tangents.append(tangent)
+            is_moving = is_moving or tangent is not None
+        if not is_moving:
             return output
         innermost, state.context = state.context, self.parent
         try:
@@ -84,14 +88,16 @@ def push(
         pushed = [no_gradient(op)] * len(outputs)
     elif op.tangent is None:
         pushed = _by_transposing(op, tangents, output, inputs, attrs)
-    elif failures := [tangent for tangent in tangents if type(tangent) is NoGradientError]:
-        pushed = failures[:1] * len(outputs)
+    elif NoGradientError in map(type, tangents):
+        pushed = [next(t for t in tangents if type(t) is NoGradientError)] * len(outputs)
     else:
         if state.context is state.eager:  # Nobody is watching, so the rule can have raw arrays.
             tangents, inputs = list(map(_raw, tangents)), tuple(map(_raw, inputs))
             output = _raw(output) if op.outputs == 1 else tuple(map(_raw, output))
         result = op.tangent(op, tangents, output, *inputs, **attrs)
-        pushed = [result] if op.outputs == 1 else result
+        if op.outputs == 1:
+            return [_fit(result, outputs[0], op)]
+        pushed = result
     return [_fit(tangent, y, op) for tangent, y in zip(pushed, outputs, strict=True)]
 
 

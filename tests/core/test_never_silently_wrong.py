@@ -159,9 +159,9 @@ def test_explicit_and_flat_ways_out_work(derive, leave):
 @in_every_way
 def test_computing_in_another_thread_is_refused(derive):
     with ThreadPoolExecutor(1) as pool:
-        for work in np.sin, float:
+        for work in np.sin, float, ad.vmap(np.sin), lambda t: ad.vmap(lambda s: s * t)(np.ones(1)):
             with pytest.raises((ad.ContextError, ad.LeavesTapeError), match="another thread"):
-                derive(lambda x: x * pool.submit(work, x * 2).result(), 1.0)  # noqa: B023
+                derive(lambda x: x * pool.submit(work, x * np.ones(1)).result(), 1.0)  # noqa: B023
 
 
 def test_threads_share_inputs_but_not_tapes():
