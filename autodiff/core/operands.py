@@ -15,7 +15,7 @@ from autodiff.core.sites import Site
 from autodiff.core.tensor import Array, Tensor
 
 READY = {Tensor, float, int, bool, np.float64, np.float32, np.int64}
-"""The types of operand that need no preparing. Python numbers stay so, as NumPy promotes them weakly."""
+"""Operands that need no preparing. Python numbers stay so, as NumPy promotes them weakly."""
 
 
 def tensor(data: Any, dtype: Any = None, name: str | None = None) -> Tensor:
