@@ -34,6 +34,8 @@ _ndarray = np.ndarray
 
 def apply(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
     """Run an op in this thread's innermost context. Gives a tensor, or a tuple of several."""
+    if op.as_of_now:
+        op = op.as_of_now()
     for x in inputs:
         if type(x) not in READY:
             return _apply_to_others(op, inputs, attrs)

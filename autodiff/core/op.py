@@ -49,6 +49,7 @@ class OpDef:
     kink: Kink | None = None
     doc: str = ""
     builtin: bool = False
+    as_of_now: Callable[[], OpDef] | None = None  # The op, with what its rules close over fixed.
     defaults: dict[str, Any] = field(init=False)
     edges: Edges | None = field(init=False)
 

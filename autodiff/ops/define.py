@@ -3,6 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from autodiff.core.op import Kink, OpDef, register_op
 from autodiff.core.operands import real_array
 from autodiff.core.registry import isolated, user_gradient
 from autodiff.core.rules import FLAT, Gradient, Joint, Rule
+from autodiff.ops.closures import Snapshot
 from autodiff.ops.families import FAMILIES
 
 
@@ -74,7 +76,27 @@ def define_op(
         doc=doc or (inspect.isfunction(kernel) and inspect.getdoc(kernel)) or "",
         builtin=builtin,
     )
+    if not builtin and differentiable and rules:
+        op.as_of_now = _Versions(op, rules)
     return register_op(op)
+
+
+class _Versions:
+    """Gives each record rules that see outer arrays and numbers as the kernel saw them."""
+
+    def __init__(self, op: OpDef, rules: Sequence[Any]) -> None:
+        self.op, self.rules = op, rules
+        self.latest: tuple[OpDef, list[Snapshot]] | None = None
+
+    def __call__(self) -> OpDef:
+        op, latest = self.op, self.latest
+        if latest is None or not all(snapshot.is_current() for snapshot in latest[1]):
+            rules = [rule and Snapshot(rule, op.name) for rule in self.rules]
+            snapshots = [rule for rule in rules if rule]
+            if not all(snapshot.is_empty for snapshot in snapshots):
+                op = replace(op, gradient=user_gradient(op.name, op.inputs, rules))
+            latest = self.latest = op, snapshots
+        return latest[0]
 
 
 declare = partial(define_op, builtin=True)

@@ -21,11 +21,11 @@ from autodiff.core.rules import Joint
 from autodiff.core.standin import in_form_of
 from autodiff.core.tensor import Array, Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
+from autodiff.ops.closures import Snapshot
 from autodiff.ops.define import declare
 from autodiff.ops.families import map_all
 from autodiff.transforms.arguments import Transformed
 from autodiff.transforms.batching import Batched, Batching, Level, Mapped
-from autodiff.transforms.closures import Snapshot
 
 
 def custom_gradient(f: Transformed) -> Transformed:

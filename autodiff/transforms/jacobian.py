@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from autodiff.core.errors import InputError
+from autodiff.core.operands import as_tensor
+from autodiff.core.standin import in_form_of
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
 from autodiff.transforms.arguments import (
@@ -20,7 +22,7 @@ from autodiff.transforms.arguments import (
 )
 from autodiff.transforms.batching import vmap
 from autodiff.transforms.forward import jvp
-from autodiff.transforms.reverse import vjp
+from autodiff.transforms.oneshot import OneShotTape
 
 
 def jacobian(
@@ -54,10 +56,16 @@ def hessian(f: Transformed, argnums: Argnums = 0) -> Transformed:
 
 
 def _by_rows(f: Transformed, x: Tree) -> Tree:
-    y, pullback = vjp(f, x)
+    with OneShotTape(x) as tape:
+        y = tree_map(as_tensor, f(x))
+
+    def pullback(seed: Tree) -> Tree:
+        found = tape.sweep_from(y, seed)
+        return tree_map(lambda source: in_form_of(source, found.get(source.serial)), x)
+
     if isinstance(y, Tensor) and not y.shape:
-        return pullback(1)[0]
-    (rows,) = vmap(pullback)(_unit_vectors(y))
+        return pullback(None)
+    rows = vmap(pullback)(_unit_vectors(y))
     blocks = [
         tree_map(lambda row: row[part].reshape(output.shape + row.shape[1:]), rows)  # noqa: B023
         for output, part in _parts(y)

@@ -1,6 +1,5 @@
-"""The tape behind `grad`, which holds as little as one backward sweep allows."""
+"""The tape behind `grad` and `jacobian`, which holds as little as one backward sweep allows."""
 
-from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
@@ -10,8 +9,11 @@ from autodiff.core.dispatch import AttrValues, Inputs
 from autodiff.core.op import OpDef
 from autodiff.core.record import Entry, Recorder
 from autodiff.core.rules import FLAT, saved_for_backward
+from autodiff.core.seeds import seeds
 from autodiff.core.standin import Dropped
-from autodiff.core.tensor import Tensor
+from autodiff.core.sweep import sweep
+from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tree import Tree, leaves
 
 _LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
 _TINY = 128  # Copying so few again costs less than looking for an earlier copy.
@@ -21,9 +23,10 @@ _ndarray = np.ndarray
 class OneShotTape(Recorder):
     """A tape that nobody will look at: it keeps only what one backward sweep will read."""
 
-    def __init__(self) -> None:
+    def __init__(self, sources: Tree) -> None:
         super().__init__()
-        self.followed: set[int] = set()
+        self.sources = {x.serial for x in leaves(sources)}
+        self.followed = self.sources.copy()
         self.has_large = False
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
@@ -64,9 +67,12 @@ class OneShotTape(Recorder):
                 return self.parent.secure(array, op)  # As in a sum: no rule will read it.
         return super().secure(array, op)
 
-    def drain(self) -> Iterator[Entry]:
-        """The entries, newest first, each freed once the sweep has passed it."""
-        return map(list.pop, repeat(self.entries, len(self.entries)))
+    def sweep_from(self, target: Tree, seed: Tree = None) -> dict[int, Array]:
+        """The sources' gradients by serial number. Each entry is freed as the sweep passes it."""
+        gradients = seeds(target, seed)
+        newest_first = map(list.pop, repeat(self.entries, len(self.entries)))
+        sweep(newest_first, gradients, self.followed, self.sources)
+        return gradients
 
     def _only_what_is_read(self, op: OpDef, inputs: Inputs, attrs: AttrValues, y: Tensor) -> Entry:
         needed = tuple([getattr(x, "serial", None) in self.followed for x in inputs])

@@ -9,9 +9,7 @@ import numpy as np
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
-from autodiff.core.seeds import seeds
 from autodiff.core.standin import in_form_of
-from autodiff.core.sweep import sweep
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
@@ -39,13 +37,10 @@ def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) 
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Tree]:
         plain = is_plain((args, kwargs) if kwargs else args)
         chosen = tree_map(new_input, select(args, argnums))
-        serials = {x.serial for x in leaves(chosen)}
-        with OneShotTape() as tape:
-            tape.followed |= serials
+        with OneShotTape(chosen) as tape:
             value, aux = split_aux(f(*substitute(args, argnums, chosen), **kwargs), has_aux)
         value = _scalar(value)
-        found = seeds(value, None)
-        sweep(tape.drain(), found, tape.followed, serials)
+        found = tape.sweep_from(value)
 
         result = (value, aux) if has_aux else value
         if plain:

@@ -111,3 +111,18 @@ def test_a_registry_changes_one_tape_only():
         registry.register("Exp", lambda g, y, x: g)
     with pytest.raises(ad.NoGradientError, match="Ruleless"):
         registry.lookup(ad.define_op("Ruleless", np.sin).name)
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_a_rule_sees_outer_arrays_as_its_kernel_did(mode):
+    factor = np.zeros(())
+    scale = ad.define_op("ScaleByOuter", lambda x: x * factor, lambda g, y, x: g * factor)
+
+    def f(x):
+        for value in 2, 3:
+            factor[...] = value
+            x = scale(x)
+        factor[...] = 5
+        return x
+
+    assert ad.jacobian(f, mode=mode)(1.0) == 6

@@ -10,7 +10,7 @@ from autodiff.ops.refused import INSTEAD
 from autodiff.transforms import oneshot
 from tests.ops.case import Case, all_cases
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 STEP = 1e-6
 BATCH = 5

@@ -1,4 +1,4 @@
-"""A backward function runs late, yet must see its variables as the forward pass left them."""
+"""A user's rule runs late, yet must see its variables as the forward pass left them."""
 
 import dis
 from collections import defaultdict
@@ -25,6 +25,18 @@ class Snapshot:
         self.variables = _outer_values(function)
         self._copies = _copied(self.variables)
         self._members = _copied(_members_read(function))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._copies and not self._members
+
+    def is_current(self) -> bool:
+        now = _outer_values(self.function) | _members_read(self.function)
+        then = self._copies | self._members
+        return now.keys() == then.keys() and all(_same(now[name], then[name]) for name in now)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.restored({})(*args, **kwargs)
 
     def restored(self, replacements: Mapping[str, Any]) -> Callable[..., Any]:
         """The function as it was, except for the variables in `replacements`."""
