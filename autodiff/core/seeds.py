@@ -7,19 +7,21 @@ from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.operands import as_tensor
 from autodiff.core.standin import in_form_of
 from autodiff.core.tensor import Array, Tensor
-from autodiff.core.tree import Tree, leaves, matching
+from autodiff.core.tree import Tree, leaves, matching, rebuild
+
+
+def checked_seed(target: Tree, seed: Tree) -> Tree:
+    """A user's seed as tensors of our own, in the target's structure. None stays None."""
+    if seed is None:
+        return None
+    _targets(target)
+    return rebuild(target, fitted(target, seed, "seed", "target"))
 
 
 def seeds(target: Tree, seed: Tree) -> dict[int, Array]:
-    """The gradients that a sweep starts from, by serial number."""
-    targets = leaves(target)
-    for y in targets or [target]:
-        if not isinstance(y, Tensor):
-            raise InputError(
-                f"The target must be a tensor, not {type(y).__name__}. A value that went through "
-                ".item() or .numpy(), or was computed from plain arrays alone, is not on the tape."
-            )
-    given = [None] * len(targets) if seed is None else given_seeds(target, seed)
+    """The gradients that a sweep starts from, by serial number. `seed` has been checked."""
+    targets = _targets(target)
+    given = [None] * len(targets) if seed is None else leaves(seed)
     gradients: dict[int, Array] = {}
     raw = is_eager()
     for y, g in zip(targets, given, strict=True):
@@ -34,14 +36,26 @@ def _ones_like(y: Tensor) -> Array:
     return np.ones(y.shape, y.dtype) if y.shape else y.dtype.type(1)
 
 
-def given_seeds(target: Tree, seed: Tree) -> list[Tensor]:
-    given = []
-    for y, g in zip(leaves(target), matching(target, seed, "The seed"), strict=True):
+def _targets(target: Tree) -> list[Tensor]:
+    targets = leaves(target)
+    for y in targets or [target]:
+        if not isinstance(y, Tensor):
+            raise InputError(
+                f"The target must be a tensor, not {type(y).__name__}. A value that went through "
+                ".item() or .numpy(), or was computed from plain arrays alone, is not on the tape."
+            )
+    return targets
+
+
+def fitted(tensors: Tree, given: Tree, what: str, owner: str) -> list[Tensor]:
+    """A user's seeds or tangents, one for each of `tensors`, in its shape and dtype."""
+    found = []
+    for y, g in zip(leaves(tensors), matching(tensors, given, f"The {what}"), strict=True):
         g = as_tensor(g)
         if g.shape != y.shape:
             raise ShapeError(
-                f"The seed has shape {g.shape}, but the target has shape {y.shape}. "
-                "Give one number for each element of the target."
+                f"The {what} has shape {g.shape}, but the {owner} has shape {y.shape}. "
+                f"Give one number for each element of the {owner}."
             )
-        given.append(g if g.dtype == y.dtype or y.dtype.kind != "f" else g.astype(y.dtype))
-    return given
+        found.append(g if g.dtype == y.dtype or y.dtype.kind != "f" else g.astype(y.dtype))
+    return found

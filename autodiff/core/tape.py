@@ -12,7 +12,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.record import Entry, Record, Recorder, Step, as_tuple, first_serial
 from autodiff.core.registry import GradientRegistry
 from autodiff.core.rules import FLAT
-from autodiff.core.seeds import given_seeds, seeds
+from autodiff.core.seeds import checked_seed, seeds
 from autodiff.core.sites import CallTracker, Site
 from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import descendants, sweep
@@ -86,6 +86,7 @@ class Tape(Recorder):
         if unconnected not in ("error", "zeros"):
             raise InputError(f'unconnected must be "error" or "zeros", not {unconnected!r}.')
         wanted = _float_tensors(sources, "differentiate by")
+        seed = checked_seed(target, seed)
         gradients = seeds(target, seed)
         entries = self.entries.copy()  # If this tape is open, the sweep will add to them.
         serials = {x.serial for x in wanted if self.is_watching(x)}
@@ -99,8 +100,7 @@ class Tape(Recorder):
             self._refuse_detour(serials, ancestors(entries, leaves(target)))
         if not is_eager():
             state.context.adopt(entries, self._passed_over | self._partly_seen)
-        self.target, self.sources = target, sources
-        self.seed = seed if seed is None else rebuild(target, given_seeds(target, seed))
+        self.target, self.sources, self.seed = target, sources, seed
         sweep(reversed(entries), gradients, needed, serials, self.registry.overrides)
 
         missing = [x for x in wanted if x.serial not in gradients or x.serial not in serials]

@@ -6,14 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import is_eager
-from autodiff.core.errors import InputError
+from autodiff.core.dispatch import AttrValues, Context, Inputs, is_eager, state
+from autodiff.core.errors import InputError, LeavesTapeError
+from autodiff.core.op import OpDef
 from autodiff.core.operands import real_array
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, tree_map
 
 Argnums = int | Sequence[int]
 Transformed = Callable[..., Any]
+
+
+class NoFollowedOutsiders(Context):
+    """Refuses a tensor from before its block that the caller's contexts follow."""
+
+    def __init__(self, message: str) -> None:
+        self.message = message
+        self.caller = state.context
+        self.first_serial = next_serial()
+
+    def check(self, x: Any) -> None:
+        is_older = isinstance(x, Tensor) and x.serial < self.first_serial
+        if is_older and x.dtype.kind == "f" and self.caller.follows(x):
+            raise LeavesTapeError(self.message)
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        for x in inputs:
+            self.check(x)
+        return self.parent.execute(op, inputs, attrs)
 
 
 def new_input(x: Any) -> Tensor:

@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.attributes import Attr
-from autodiff.core.dispatch import AttrValues, Context, Inputs
-from autodiff.core.errors import InputError, LeavesTapeError, RuleError
+from autodiff.core.dispatch import AttrValues, Inputs
+from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
 from autodiff.core.registry import one_each
 from autodiff.core.rules import Joint
 from autodiff.core.standin import in_form_of
-from autodiff.core.tensor import Array, Tensor, next_serial
+from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
 from autodiff.ops.closures import Snapshot
 from autodiff.ops.define import declare
 from autodiff.ops.families import map_all
-from autodiff.transforms.arguments import Transformed
+from autodiff.transforms.arguments import NoFollowedOutsiders, Transformed
 from autodiff.transforms.batching import Batched, Batching, Level, Mapped
 
 
@@ -38,10 +38,13 @@ def custom_gradient(f: Transformed) -> Transformed:
 
     @wraps(f)
     def with_custom_gradient(*args: Any, **options: Any) -> Tree:
-        with _ArgumentsOnly(name) as guard:
-            guard.allowed.update(x.serial for x in leaves(args) if isinstance(x, Tensor))
-            args = tree_map(_own, args)
-            guard.allowed.clear()
+        guard = _ArgumentsOnly(
+            f"{name} has a custom gradient, but uses a tensor that is being differentiated and is "
+            "not one of its positional arguments. Pass it as one, or apply ad.stop_gradient to it "
+            "first."
+        )
+        args = tree_map(_own, args)  # Made after the guard, so they do not count as outsiders.
+        with guard:
             value, backward = _value_and_backward(name, f(*args, **options))
             for y in leaves(value):
                 guard.check(y)
@@ -61,28 +64,13 @@ def custom_gradient(f: Transformed) -> Transformed:
     return with_custom_gradient
 
 
-class _ArgumentsOnly(Context):
-    """Refuses a followed tensor from outside, for which `backward` would give no gradient."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.allowed: set[int] = set()
-        self.first_serial = next_serial()
-
-    def check(self, x: Any) -> None:
-        is_older = isinstance(x, Tensor) and x.serial < self.first_serial
-        if is_older and x.serial not in self.allowed and x.dtype.kind == "f" and self.follows(x):
-            raise LeavesTapeError(
-                f"{self.name} has a custom gradient, but uses a tensor that is being "
-                "differentiated and is not one of its positional arguments. Pass it as one, or "
-                "apply ad.stop_gradient to it first."
-            )
+class _ArgumentsOnly(NoFollowedOutsiders):
+    """`backward` gives gradients for the arguments alone. Others may come in through a stop."""
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        if op.name != "StopGradient":
-            for x in inputs:
-                self.check(x)
-        return self.parent.execute(op, inputs, attrs)
+        if op.name == "StopGradient":
+            return self.parent.execute(op, inputs, attrs)
+        return super().execute(op, inputs, attrs)
 
 
 class _Backward:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import OPS, AttrValues, Context, Inputs, is_eager, state, unobserved
-from autodiff.core.errors import InputError, LeavesTapeError, ShapeError
+from autodiff.core.dispatch import OPS, Context, is_eager, unobserved
+from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.interop import leave
 from autodiff.core.op import OpDef, register_op
-from autodiff.core.tensor import Tensor, next_serial
+from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
-from autodiff.transforms.arguments import Transformed, is_plain
+from autodiff.transforms.arguments import NoFollowedOutsiders, Transformed, is_plain
 from autodiff.transforms.reverse import value_and_grad
 
 
@@ -72,9 +72,12 @@ class data_parallel:
         is_placed = len(batch) == 1 and isinstance(batch[0], Shards)
         shards = batch[0] if is_placed else _cut(batch, self.shards)
         job = _Job(self.loss, tree_map(_copy, params), _users_ops() if self._on_dask else [])
-        if not is_eager():
+        if not is_eager():  # A trial run here shows what the loss closes over.
             part = shards.parts[0]
-            guard = _NoFollowedTensors(state.context)
+            guard = NoFollowedOutsiders(
+                "The loss closes over a tensor that is being differentiated, and no gradient "
+                "comes back from data_parallel's workers. Close over t.numpy() instead."
+            )
             with unobserved(), guard:
                 job.run(part if isinstance(part, _Part) else part.result())
         futures = [self._submit(_Job.run, job, part) for part in shards.parts]
@@ -103,23 +106,6 @@ class _InShard(Context):
     """Tells dropout that its generator may be a copy, which would draw one mask at every step."""
 
     freezes = "data_parallel"
-
-
-class _NoFollowedTensors(Context):
-    """Watches a trial run for a tensor that the loss closes over and the caller differentiates."""
-
-    def __init__(self, caller: Context) -> None:
-        self.caller = caller
-        self.first_serial = next_serial()
-
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        older = [x for x in inputs if isinstance(x, Tensor) and x.serial < self.first_serial]
-        if any(x.dtype.kind == "f" and self.caller.follows(x) for x in older):
-            raise LeavesTapeError(
-                "The loss closes over a tensor that is being differentiated, and no gradient "
-                "comes back from data_parallel's workers. Close over t.numpy() instead."
-            )
-        return self.parent.execute(op, inputs, attrs)
 
 
 class _Job:

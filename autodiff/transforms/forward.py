@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.dispatch import AttrValues, Context, Inputs, state
-from autodiff.core.errors import InputError, NoGradientError, RuleError, ShapeError
+from autodiff.core.errors import InputError, NoGradientError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
 from autodiff.core.record import as_tuple
 from autodiff.core.registry import no_gradient
 from autodiff.core.rules import FLAT
+from autodiff.core.seeds import fitted
 from autodiff.core.standin import in_form_of
 from autodiff.core.sweep import sweep
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
-from autodiff.core.tree import Tree, leaves, matching, tree_map
+from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.transforms.arguments import Transformed, finish, is_plain, new_input, split_aux
 
 
@@ -109,8 +110,8 @@ def jvp(
         raise InputError("jvp takes tuples of arguments and tangents: ad.jvp(f, (x,), (dx,)).")
     plain = is_plain((primals, tangents))
     inputs = tree_map(new_input, primals)
-    given = matching(primals, tangents, "The tangents")
-    directions = [_direction(x, dx) for x, dx in zip(leaves(inputs), given, strict=True)]
+    given = fitted(inputs, tangents, "tangent", "argument")
+    directions = [in_form_of(x, dx) for x, dx in zip(leaves(inputs), given, strict=True)]
     with Forward() as forward:
         for x, dx in zip(leaves(inputs), directions, strict=True):
             forward.attach(x, dx)
@@ -118,16 +119,6 @@ def jvp(
         result = tree_map(as_tensor, result)
     derivative = tree_map(forward.tangent_of, result)
     return tuple(finish((result, derivative, aux)[: 2 + has_aux], plain))
-
-
-def _direction(x: Tensor, given: Any) -> Tensor:
-    tangent = as_tensor(given)
-    if tangent.shape != x.shape:
-        raise ShapeError(
-            f"A tangent has shape {tangent.shape}, but its argument has shape {x.shape}. "
-            "Give one number for each element."
-        )
-    return in_form_of(x, tangent if tangent.dtype == x.dtype else tangent.astype(x.dtype))
 
 
 def _by_transposing(

@@ -17,7 +17,6 @@ from autodiff.core.tree import Tree, leaves
 
 _LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
 _TINY = 128  # Copying so few again costs less than looking for an earlier copy.
-_ndarray = np.ndarray
 
 
 class OneShotTape(Recorder):

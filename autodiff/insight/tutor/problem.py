@@ -8,6 +8,7 @@ import numpy as np
 from autodiff.core.errors import InputError
 from autodiff.core.operands import as_tensor
 from autodiff.core.registry import GradientRegistry
+from autodiff.core.seeds import checked_seed
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
@@ -120,7 +121,7 @@ class Problem:
         with Tape(registry=self.registry) as tape:
             result = self.function(sources)
         tape.target, tape.sources = tree_map(as_tensor, result), sources
-        tape.seed = self.seed
+        tape.seed = checked_seed(tape.target, self.seed)
         return tape
 
     def _result(self, point: Point) -> Tree:
