@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from autodiff.core.errors import ContextError, ShapeError
-from autodiff.core.operands import READY, as_operand, split_index
+from autodiff.core.operands import NUMBERS, READY, as_operand, split_index
 from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Tensor, next_serial
 
@@ -18,16 +19,17 @@ if TYPE_CHECKING:
     from autodiff.core.op import OpDef
     from autodiff.core.record import Entry, Step
 
-__all__ = ["OPS", "READY", "Context", "Tensor", "apply", "split_index", "state"]
+__all__ = ["NUMBERS", "OPS", "Context", "Tensor", "apply", "split_index", "state"]
 
 Inputs = tuple[Any, ...]
 AttrValues = dict[str, Any]
+Values = tuple[Any, ...] | None
+"""The inputs with each tensor replaced by its array. None if one has no single value."""
 
 OPS: dict[str, OpDef] = {}
 """Every op, by name."""
 
 _open_contexts: list[Context] = []  # Those of all threads.
-_PLAIN = frozenset({float, int, np.ndarray})
 _new_object = object.__new__
 _ndarray = np.ndarray
 
@@ -36,37 +38,51 @@ def apply(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
     """Run an op in this thread's innermost context. Gives a tensor, or a tuple of several."""
     if op.as_of_now:
         op = op.as_of_now()
+    values: Any = []
     for x in inputs:
-        if type(x) not in READY:
+        if type(x) is Tensor:
+            values.append(x._value)
+        elif type(x) in NUMBERS:
+            values.append(x)
+        elif type(x) not in READY:
             return _apply_to_others(op, inputs, attrs)
-    return state.context.execute(op, inputs, attrs)
+    values = tuple(values) if len(values) == len(inputs) else None
+    return state.context.execute(op, inputs, attrs, values)
 
 
-def _apply_to_others(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+def _apply_to_others(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
     """Convert lists and the like, and see that nothing keeps an array that its owner can change."""
     context = state.context
-    operands = list(inputs)
-    stand_ins, exposed = [], []
-    for position, x in enumerate(inputs):
-        if type(x) is Tensor:
-            continue
-        if type(x) is not _ndarray or x.dtype.kind not in "fiub":
-            x = operands[position] = as_operand(x)
-        if type(x) is _ndarray:
-            operands[position] = context.secure(x, op)
-            if operands[position] is x:
-                exposed.append(x)
-        elif isinstance(x, StandIn):
-            stand_ins.append(x)
+    operands, exposed = [], []
+    for x in given:
+        if type(x) is not Tensor:
+            x = array = as_operand(x)
+            if type(x) is _ndarray and (x := context.secure(array, op)) is array:
+                exposed.append(array)
+        operands.append(x)
     inputs = tuple(operands)
-    for x in stand_ins:
-        inputs = x._prepare(op, inputs)
-    output = context.execute(op, inputs, attrs)
+    values = values_of(inputs)
+    if values is None:
+        for x in operands:
+            if isinstance(x, StandIn):
+                inputs = x._prepare(op, inputs)
+    output = context.execute(op, inputs, attrs, values)
     for x in exposed:
         for y in output if type(output) is tuple else (output,):
             if type(y) is Tensor and _is_view(y._value, x):
                 y._value = y._value.copy()
     return output
+
+
+def values_of(inputs: Inputs) -> Values:
+    values = []
+    for x in inputs:
+        if type(x) is Tensor:
+            x = x._value
+        elif type(x) is not _ndarray and isinstance(x, StandIn):
+            return None
+        values.append(x)
+    return tuple(values)
 
 
 class Context:
@@ -76,8 +92,8 @@ class Context:
     thread: int | None = None  # The thread in which it is open.
     freezes: str | None = None  # Names a transform under which one run stands for many.
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        return self.parent.execute(op, inputs, attrs)
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+        return self.parent.execute(op, inputs, attrs, values)
 
     def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
         """A plain input of `op`, or a copy if this context or one around it is about to keep it."""
@@ -98,9 +114,9 @@ class Context:
         """Python is about to see a tensor's value."""
         self.parent.on_read(tensor, how)
 
-    def on_step(self, step: Step) -> None:
-        """A backward sweep inside this context has just crossed an edge."""
-        self.parent.on_step(step)
+    def step_logs(self) -> list[list[Step]]:
+        """The lists that are to get each step of a backward sweep inside this context."""
+        return self.parent.step_logs()
 
     def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
         """A backward sweep over these entries is about to run inside this context."""
@@ -135,18 +151,12 @@ class Eager(Context):
     def __init__(self) -> None:
         self.open_above = 0
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
         has_company = len(_open_contexts) != self.open_above
         if has_company:
             check_thread(inputs)
-        values = []
-        for x in inputs:
-            if type(x) is Tensor:
-                values.append(x._value)
-            elif type(x) in _PLAIN or not isinstance(x, StandIn):
-                values.append(x)
-            else:
-                return x._execute(op, inputs, attrs)
+        if values is None:
+            return next(x for x in inputs if isinstance(x, StandIn))._execute(op, inputs, attrs)
         try:
             result = op.kernel(*values, **attrs) if attrs else op.kernel(*values)
         except ValueError as error:
@@ -172,8 +182,8 @@ class Eager(Context):
     def on_read(self, tensor: Tensor, how: str) -> None:
         pass
 
-    def on_step(self, step: Step) -> None:
-        pass
+    def step_logs(self) -> list[list[Step]]:
+        return []
 
     def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
         pass
@@ -239,7 +249,7 @@ def explained(error: ValueError, op: OpDef, values: Sequence[Any]) -> ValueError
         shapes = " and ".join(str(np.shape(value)) for value in values[:8])
         reason = (
             "the inner sizes differ"
-            if "mismatch in its core" in str(error)
+            if op.name == "MatMul" and re.search("mismatch in its core|not aligned", str(error))
             else str(error).rstrip(". ")
         )
         return ShapeError(f"{op.name} cannot take shapes {shapes}: {reason}.")

@@ -14,8 +14,11 @@ from autodiff.core.errors import InputError
 from autodiff.core.sites import Site
 from autodiff.core.tensor import Array, Tensor
 
-READY = {Tensor, float, int, bool, np.float64, np.float32, np.int64}
-"""Operands that need no preparing. Python numbers stay so, as NumPy promotes them weakly."""
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64})
+"""A Python number stays one as an operand, since NumPy gives it the other operand's dtype."""
+
+READY: set[type] = {Tensor, *NUMBERS}
+"""The types of operand that need no preparing."""
 
 
 def tensor(data: Any, dtype: Any = None, name: str | None = None) -> Tensor:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.attrs import Attrs, infer
-from autodiff.core.dispatch import Context
+from autodiff.core.dispatch import Context, Values
 from autodiff.core.op import OpDef
 from autodiff.core.sites import Call, Site
 from autodiff.core.tensor import Array, Tensor
 
-Entry = tuple[OpDef, tuple[Any, ...], dict[str, Any], Any, Call | None, int]
-"""The fields of a `Record` as a bare tuple, which is several times quicker to make."""
+Entry = tuple[OpDef, tuple[Any, ...], dict[str, Any], Any, Call | None, int, Values]
+"""A `Record` as a bare tuple, which is quicker to make, and then its inputs' values if at hand."""
 
 
 class Record(NamedTuple):
@@ -75,9 +75,13 @@ class Recorder(Context):
         self._copies.clear()
 
 
+def as_record(entry: Entry) -> Record:
+    return Record._make(entry[:-1])
+
+
 def as_tuple(output: Any) -> tuple[Any, ...]:
     return output if type(output) is tuple else (output,)
 
 
-def first_serial(entry: Entry) -> int:
+def first_serial(entry: Entry | Record) -> int:
     return int(as_tuple(entry[3])[0].serial)

@@ -1,6 +1,7 @@
 """Reverse mode: walk the records backwards, and apply the chain rule along each edge."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -8,10 +9,10 @@ import numpy as np
 
 from autodiff.core.dispatch import is_eager, state
 from autodiff.core.op import OpDef
-from autodiff.core.record import Entry, Record, Step
+from autodiff.core.record import Entry, Record, Step, as_record
 from autodiff.core.registry import no_gradient
 from autodiff.core.rules import FLAT, Edges, Gradient, edges_of
-from autodiff.core.standin import Restorer
+from autodiff.core.standin import Recomputable, Restorer
 from autodiff.core.sums import Sums
 from autodiff.core.tensor import Array, Tensor, next_serial
 
@@ -35,43 +36,29 @@ def sweep(
     backward pass is recorded like any other code: this is all that higher derivatives need.
     """
     raw = is_eager()
-    if not raw:
-        on_step = on_step or state.context.on_step
-    sums = Sums(gradients, raw, in_place=on_step is None)
+    if not raw and on_step is None and (logs := state.context.step_logs()):
+        on_step = partial(_append_to_each, logs)
+    sums = Sums(gradients, raw, in_place=raw and on_step is None)
     restore = Restorer(everything=bool(overrides))
     first_serial = next_serial()
 
     g: Any
     serial: Any
-    arguments: tuple[Any, ...]
     for entry in newest_first:
-        op, inputs, attrs, output, _, _ = entry
+        op, inputs, attrs, output, _, _, values = entry
 
-        # Gather the rule's arguments: the output's gradient, the output, and the inputs.
-        if raw and type(output) is Tensor:
+        # A rule takes the output's gradient, the output, and the inputs.
+        if raw and values and type(output) is Tensor:
             serial = output.serial
             g = gradients.get(serial) if serial in kept else gradients.pop(serial, None)
             if g is None:
                 continue
-            if len(inputs) == 2:  # The commonest cases are worth writing out.
-                a, b = inputs
-                arguments = (
-                    g,
-                    output._value,
-                    a._value if type(a) is Tensor else a,
-                    b._value if type(b) is Tensor else b,
-                )
-            elif len(inputs) == 1:
-                (a,) = inputs
-                arguments = (g, output._value, a._value if type(a) is Tensor else a)
-            else:
-                values = [x._value if type(x) is Tensor else x for x in inputs]
-                arguments = (g, output._value, *values)
+            arguments = (g, output._value) + values  # noqa: RUF005  (Twice as quick as a star.)
         else:
             g = _take(output, gradients, kept)
             if g is None:
                 continue
-            arguments = (g, *[_argument(x, restore, raw) for x in (output, *inputs)])
+            arguments = (g, *_arguments((output, *inputs), restore, raw))
 
         edges = op.edges
         if edges is None or overrides:
@@ -88,9 +75,9 @@ def sweep(
             if serial not in needed:
                 continue
             contribution = rule(*arguments, **attrs) if attrs else rule(*arguments)
-            value = x._value
-            if type(contribution) is not type(value) or (
-                type(value) is _ndarray  # For a NumPy scalar, the type tells shape and dtype.
+            kind, value = type(contribution), x._value
+            if kind is not type(value) or (
+                kind is _ndarray  # For a NumPy scalar, the type tells shape and dtype.
                 and (contribution.shape != value.shape or contribution.dtype is not value.dtype)
             ):
                 contribution = sums.add(contribution, x, op, output, position)
@@ -100,17 +87,18 @@ def sweep(
                 gradients[serial] = contribution
             if on_step and contribution is not None:
                 made = range(first_serial, first_serial := next_serial())
-                on_step(Step(Record(*entry), position, g, contribution, gradients[serial], made))
+                on_step(Step(as_record(entry), position, g, contribution, gradients[serial], made))
 
 
 def descendants(
-    entries: Iterable[Entry], sources: Iterable[int], overrides: Mapping[str, Gradient]
+    entries: Iterable[Entry | Record], sources: Iterable[int], overrides: Mapping[str, Gradient]
 ) -> set[int]:
     """The sources and all that depends on them other than through a flat op."""
     found = set(sources)
-    for op, inputs, _, output, _, _ in entries:
-        for x in inputs:
+    for entry in entries:
+        for x in entry[1]:
             if getattr(x, "serial", None) in found:
+                op, output = entry[0], entry[3]
                 if (overrides.get(op.name, op.gradient) if overrides else op.gradient) is FLAT:
                     pass
                 elif type(output) is tuple:
@@ -130,11 +118,20 @@ def _take(output: Any, gradients: dict[int, Array], kept: Collection[int]) -> An
     return gradients.get(serial) if serial in kept else gradients.pop(serial, None)
 
 
-def _argument(x: Any, restore: Restorer, raw: bool) -> Any:
-    if type(x) is tuple:
-        return tuple([_argument(part, restore, raw) for part in x])
-    x = restore(x)
-    return x._value if raw and type(x) is Tensor else x
+def _arguments(operands: tuple[Any, ...], restore: Restorer, raw: bool) -> list[Any]:
+    arguments = []
+    for x in operands:
+        if type(x) is tuple:
+            x = tuple(_arguments(x, restore, raw))
+        elif type(x) is Recomputable:
+            x = restore(x)
+        arguments.append(x._value if raw and type(x) is Tensor else x)
+    return arguments
+
+
+def _append_to_each(logs: list[list[Step]], step: Step) -> None:
+    for log in logs:
+        log.append(step)
 
 
 def _apply_joint(

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, Self
 
-from autodiff.core.dispatch import AttrValues, Inputs, is_eager, state
+from autodiff.core.dispatch import AttrValues, Inputs, Values, is_eager, state
 from autodiff.core.errors import ContextError, InputError, UnconnectedError
 from autodiff.core.op import OpDef
-from autodiff.core.record import Entry, Record, Recorder, Step, as_tuple, first_serial
+from autodiff.core.record import Entry, Record, Recorder, Step, as_record, as_tuple, first_serial
 from autodiff.core.registry import GradientRegistry
 from autodiff.core.rules import FLAT
 from autodiff.core.seeds import checked_seed, seeds
@@ -61,14 +61,14 @@ class Tape(Recorder):
             if tensor.serial in self._results():
                 self._carries_gradient[tensor.serial] = True
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        output = self.parent.execute(op, inputs, attrs)
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+        output = self.parent.execute(op, inputs, attrs, values)
         if self.watch_all or self._extend_watch(inputs, output):
             frame = _get_frame(2)  # Past this method and the operator that called it.
             calls = self._calls
             if frame is not calls.frame:
                 frame = calls.move_to(frame)
-            self.entries.append((op, inputs, attrs, output, calls.call, frame.f_lasti))
+            self.entries.append((op, inputs, attrs, output, calls.call, frame.f_lasti, values))
         return output
 
     def gradient(
@@ -118,7 +118,7 @@ class Tape(Recorder):
     @property
     def records(self) -> list[Record]:
         """The ops that ran, oldest first."""
-        return list(map(Record._make, self.entries))
+        return list(map(as_record, self.entries))
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -163,9 +163,8 @@ class Tape(Recorder):
         used = [x.serial for x in inputs if isinstance(x, Tensor) and x.dtype.kind == "f"]
         self._elsewhere.append((used, [y.serial for y in as_tuple(output)]))
 
-    def on_step(self, step: Step) -> None:
-        self.recorded_steps.append(step)
-        self.parent.on_step(step)
+    def step_logs(self) -> list[list[Step]]:
+        return [self.recorded_steps, *self.parent.step_logs()]
 
     def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
         """A backward pass uses forward values, so its derivative needs their records too."""
@@ -204,7 +203,7 @@ class Tape(Recorder):
         carries = self._carries_gradient
         fresh = self.entries[self._entries_indexed :]
         indexed = self._entries_indexed + len(fresh)
-        for op, inputs, _, output, _, _ in fresh:
+        for op, inputs, _, output, *_ in fresh:
             flows = self.registry.gradient_of(op) != FLAT and any(
                 carries.get(x.serial, x.dtype.kind == "f" and self.is_watching(x))
                 for x in inputs

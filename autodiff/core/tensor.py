@@ -21,32 +21,30 @@ Array = Any
 # Unlike an address, a serial number is never reused, and it tells which tensor came first.
 next_serial = itertools.count().__next__
 
-_NO_ATTRS: dict[str, Any] = {}
 
 
 def _unary(op_name: str) -> Callable[[Tensor], Tensor]:
-    def unary(self: Tensor) -> Any:
-        return dispatch.apply(dispatch.OPS[op_name], (self,), _NO_ATTRS)
-
-    return unary
+    return lambda self: dispatch.apply(dispatch.OPS[op_name], (self,), {})
 
 
-def _binary(op_name: str) -> Callable[[Tensor, Array], Tensor]:
+def _binary(op_name: str, reflected: bool = False) -> Callable[[Tensor, Array], Tensor]:
     def binary(self: Tensor, other: Array) -> Any:
-        if type(self) is Tensor and type(other) in dispatch.READY:  # As `apply` would find.
-            return dispatch.state.context.execute(dispatch.OPS[op_name], (self, other), _NO_ATTRS)
-        return dispatch.apply(dispatch.OPS[op_name], (self, other), _NO_ATTRS)
+        op = dispatch.OPS[op_name]
+        inputs = (other, self) if reflected else (self, other)
+        if type(self) is Tensor:  # Then two values are quicker to fetch here than in `apply`.
+            if type(other) is Tensor:
+                other = other._value
+            elif type(other) not in dispatch.NUMBERS:
+                return dispatch.apply(op, inputs, op.defaults)
+            values = (other, self._value) if reflected else (self._value, other)
+            return dispatch.state.context.execute(op, inputs, op.defaults, values)
+        return dispatch.apply(op, inputs, op.defaults)
 
     return binary
 
 
 def _reflected(op_name: str) -> Callable[[Tensor, Array], Tensor]:
-    def reflected(self: Tensor, other: Array) -> Any:
-        if type(self) is Tensor and type(other) in dispatch.READY:
-            return dispatch.state.context.execute(dispatch.OPS[op_name], (other, self), _NO_ATTRS)
-        return dispatch.apply(dispatch.OPS[op_name], (other, self), _NO_ATTRS)
-
-    return reflected
+    return _binary(op_name, reflected=True)
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
@@ -105,6 +103,7 @@ class Tensor:
     __floordiv__, __rfloordiv__ = _binary("FloorDiv"), _reflected("FloorDiv")
     __mod__, __rmod__ = _binary("Remainder"), _reflected("Remainder")
     __pow__, __rpow__ = _binary("Pow"), _reflected("Pow")
+    __matmul__, __rmatmul__ = _binary("MatMul"), _reflected("MatMul")
     __and__, __rand__ = _binary("And"), _reflected("And")
     __or__, __ror__ = _binary("Or"), _reflected("Or")
     __xor__, __rxor__ = _binary("Xor"), _reflected("Xor")
@@ -123,14 +122,6 @@ class Tensor:
         if other is None or isinstance(other, str):
             return NotImplemented
         return dispatch.apply(dispatch.OPS["NotEqual"], (self, other), {})
-
-    def __matmul__(self, other: Array) -> Any:
-        matmul = dispatch.OPS["MatMul"]
-        return dispatch.apply(matmul, (self, other), matmul.defaults)
-
-    def __rmatmul__(self, other: Array) -> Any:
-        matmul = dispatch.OPS["MatMul"]
-        return dispatch.apply(matmul, (other, self), matmul.defaults)
 
     def __divmod__(self, other: Array) -> tuple[Tensor, Tensor]:
         return self // other, self % other

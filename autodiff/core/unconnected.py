@@ -28,10 +28,10 @@ class Gap(NamedTuple):
     tensor: Tensor | None = None  # Where the path breaks off.
 
 
-def ancestors(entries: Sequence[Entry], targets: Iterable[Tensor]) -> set[int]:
+def ancestors(entries: Sequence[Entry | Record], targets: Iterable[Tensor]) -> set[int]:
     """The serial numbers of the targets and of all that they were computed from."""
     found = {y.serial for y in targets}
-    for _, inputs, _, output, _, _ in reversed(entries):
+    for _, inputs, _, output, *_ in reversed(entries):
         if any(y.serial in found for y in as_tuple(output)):
             found.update(x.serial for x in inputs if isinstance(x, Tensor))
     return found

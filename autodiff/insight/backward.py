@@ -7,16 +7,17 @@ import numpy as np
 
 from autodiff.core.dispatch import unobserved
 from autodiff.core.errors import InputError
-from autodiff.core.record import Record, Step, as_tuple
+from autodiff.core.record import Record, Step, as_record, as_tuple
 from autodiff.core.rules import Scattered
 from autodiff.core.scatter import add_at
 from autodiff.core.seeds import seeds
 from autodiff.core.standin import Recomputable, Restorer
-from autodiff.core.sweep import descendants, sweep
+from autodiff.core.sweep import descendants
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.insight.arrays import twin
+from autodiff.insight.records import sweep_records
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ def backward_pass(tape: Tape, target: Tree = None, sources: Tree = None) -> Back
         start = seeds(target, tape.seed if target is tape.target else None)
         gradients = dict(start)
         steps: list[Step] = []
-        sweep(reversed(records), gradients, needed, needed, tape.registry.overrides, steps.append)
+        sweep_records(
+            reversed(records), gradients, needed, needed, tape.registry.overrides, steps.append
+        )
     return BackwardPass(records, leaves(target), start, steps, gradients)
 
 
@@ -60,7 +63,7 @@ def default_target(tape: Tape) -> Tree:
         raise InputError(
             "The tape is empty. Compute with ad.tensor values inside its `with` block."
         )
-    return Record(*tape.entries[-1]).outputs[0]
+    return as_record(tape.entries[-1]).outputs[0]
 
 
 def restored_records(tape: Tape) -> list[Record]:

@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Context, Inputs, unobserved
+from autodiff.core.dispatch import AttrValues, Context, Inputs, Values, unobserved
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
 from autodiff.core.rules import saved_for_backward
-from autodiff.core.sweep import descendants, sweep
+from autodiff.core.sweep import descendants
 from autodiff.insight.folds import Part
 from autodiff.insight.graph import Graph, Value
+from autodiff.insight.records import sweep_records
 
 
 class Cost(NamedTuple):
@@ -23,9 +24,9 @@ class Cost(NamedTuple):
 class OpCounter(Context):
     count = 0
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
         self.count += 1
-        return self.parent.execute(op, inputs, attrs)
+        return self.parent.execute(op, inputs, attrs, values)
 
 
 def reverse_cost(graph: Graph) -> Cost | None:
@@ -35,7 +36,7 @@ def reverse_cost(graph: Graph) -> Cost | None:
     seeds = {key: as_tensor(g) for key, g in graph.backward.seeds.items()}
     try:
         with unobserved(), np.errstate(all="ignore"), OpCounter() as counter:
-            sweep(reversed(graph.records), seeds, needed, (), overrides)
+            sweep_records(reversed(graph.records), seeds, needed, (), overrides)
     except Exception:
         return None
     passes = sum(value.data.size for value in graph.targets)

@@ -11,11 +11,11 @@ import numpy as np
 from autodiff.core.dispatch import unobserved
 from autodiff.core.op import OpDef, op_def
 from autodiff.core.record import Record, Step, as_tuple
-from autodiff.core.sweep import sweep
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import is_number, replicas
 from autodiff.insight.graph import Graph
+from autodiff.insight.records import sweep_records
 from autodiff.transforms.forward import push
 
 _MOST_TERMS = 48  # A longer formula explains nothing.
@@ -122,7 +122,7 @@ class Formulas:
                 symbols[gradients[y.serial].serial] = Symbol("upstream", i)
         x = record.inputs[step.position]
         with Tape() as scratch:
-            sweep([record], gradients, {x.serial}, (), self.graph.tape.registry.overrides)
+            sweep_records([record], gradients, {x.serial}, (), self.graph.tape.registry.overrides)
         return self._read(scratch, symbols, gradients[x.serial])
 
     def _tangent(self, record: Record, moving: tuple[bool, ...]) -> Formula | None:

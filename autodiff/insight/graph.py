@@ -11,7 +11,7 @@ from autodiff import transforms
 from autodiff.core.errors import InputError
 from autodiff.core.names import key_of, variable_names
 from autodiff.core.op import OpDef
-from autodiff.core.record import Record, Step, as_tuple, first_serial
+from autodiff.core.record import Entry, Record, Step, as_tuple, first_serial
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
@@ -259,7 +259,7 @@ def _unasked_elements(tape: Tape) -> int:
     """The size of the tensors that the tape starts from, other than its sources."""
     seen = {x.serial for x in leaves(tape.sources)}
     total = 0
-    for _, inputs, _, output, _, _ in tape.entries:
+    for _, inputs, _, output, *_ in tape.entries:
         for x in inputs:
             if isinstance(x, Tensor) and x.serial not in seen and tape.is_watching(x):
                 seen.add(x.serial)
@@ -283,15 +283,15 @@ def _without_noise(tape: Tape, targets: list[Tensor]) -> tuple[Tape, dict[int, T
     """
     kept = {x.serial for x in [*targets, *leaves(tape.sources)]}
     aliases: dict[int, Tensor] = {}
-    entries = []
-    for op, inputs, attrs, output, call, offset in tape.entries:
+    entries: list[Entry] = []
+    for op, inputs, attrs, output, call, offset, _ in tape.entries:
         if aliases:
             inputs = tuple([aliases.get(key_of(x), x) for x in inputs])
         by_transform = op.name == "Identity" and call and _TRANSFORMS in call.code.co_filename
         if by_transform and output.serial not in kept and not hasattr(output, "_birth"):
             aliases[output.serial] = inputs[0]
         else:
-            entries.append((op, inputs, attrs, output, call, offset))
+            entries.append((op, inputs, attrs, output, call, offset, None))
 
     backward = {serial for step in tape.recorded_steps for serial in step.serials}
     newest = max(kept)

@@ -9,11 +9,11 @@ import numpy as np
 from autodiff.core.dispatch import unobserved
 from autodiff.core.record import Record
 from autodiff.core.standin import in_form_of
-from autodiff.core.sweep import descendants, sweep
+from autodiff.core.sweep import descendants
 from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import is_number, is_parallel, replicas, value_of
 from autodiff.insight.graph import Graph, Value
-from autodiff.insight.records import with_input
+from autodiff.insight.records import sweep_records, with_input
 from autodiff.insight.scene import Edge
 
 _MOST_ELEMENTS = 64
@@ -134,7 +134,7 @@ class Crossing:
         gradients = {self.y.serial: upstream}
         with unobserved(), np.errstate(all="ignore"):
             needed = descendants(self.records, [self.x.serial], overrides)
-            sweep(reversed(self.records), gradients, needed, (), overrides)
+            sweep_records(reversed(self.records), gradients, needed, (), overrides)
         return gradients.get(self.x.serial, np.zeros(self.x.shape))
 
     def _with_x(self, x: Tensor) -> Self:

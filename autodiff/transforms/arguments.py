@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Context, Inputs, is_eager, state
+from autodiff.core.dispatch import AttrValues, Context, Inputs, Values, is_eager, state
 from autodiff.core.errors import InputError, LeavesTapeError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import real_array
@@ -30,10 +30,10 @@ class NoFollowedOutsiders(Context):
         if is_older and x.dtype.kind == "f" and self.caller.follows(x):
             raise LeavesTapeError(self.message)
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
         for x in inputs:
             self.check(x)
-        return self.parent.execute(op, inputs, attrs)
+        return self.parent.execute(op, inputs, attrs, values)
 
 
 def new_input(x: Any) -> Tensor:

@@ -10,6 +10,7 @@ from autodiff.core.dispatch import (
     AttrValues,
     Context,
     Inputs,
+    Values,
     check_thread,
     explained,
     open_contexts,
@@ -98,7 +99,7 @@ class Batching(Context):
     def __init__(self, level: Level) -> None:
         self.level = level
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
         raw = self.parent is state.eager  # If nobody is watching, the rule can have raw arrays.
         level, mapped, stacks = self.level, Mapped(), []
         for x in inputs:
@@ -107,7 +108,7 @@ class Batching(Context):
             mapped.append(is_mapped)
             stacks.append(stack._value if raw and type(stack) is Tensor else stack)
         if True not in mapped:
-            return self.parent.execute(op, inputs, attrs)
+            return self.parent.execute(op, inputs, attrs, values)
         mapped.level = level
         check_thread(inputs)
         innermost, state.context = state.context, self.parent

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.attributes import Attr
-from autodiff.core.dispatch import AttrValues, Inputs
+from autodiff.core.dispatch import AttrValues, Inputs, Values
 from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
@@ -67,10 +67,10 @@ def custom_gradient(f: Transformed) -> Transformed:
 class _ArgumentsOnly(NoFollowedOutsiders):
     """`backward` gives gradients for the arguments alone. Others may come in through a stop."""
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
         if op.name == "StopGradient":
-            return self.parent.execute(op, inputs, attrs)
-        return super().execute(op, inputs, attrs)
+            return self.parent.execute(op, inputs, attrs, values)
+        return super().execute(op, inputs, attrs, values)
 
 
 class _Backward:

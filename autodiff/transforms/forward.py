@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Context, Inputs, state
+from autodiff.core.dispatch import AttrValues, Context, Inputs, Values, state
 from autodiff.core.errors import InputError, NoGradientError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
@@ -47,8 +47,8 @@ class Forward(Context):
             raise tangent
         return in_form_of(tensor, tangent)
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        output = self.parent.execute(op, inputs, attrs)
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+        output = self.parent.execute(op, inputs, attrs, values)
         tangents, is_moving = [], False
         for x in inputs:
             tangent = self.tangents.get(getattr(x, "serial", -1))
@@ -131,7 +131,7 @@ def _by_transposing(
     pulled: dict[int, Array] = dict(probes)
     with Tape(watch_all=False) as tape:
         tape.watch(probes)
-        sweep([(op, inputs, attrs, output, None, 0)], pulled, moving, (), on_step=lambda step: None)
+        sweep([(op, inputs, attrs, output, None, 0, None)], pulled, moving, ())
     if tape.exits:
         raise RuleError(
             f"Forward mode needs the rule of {op.label} to keep its gradient a tensor, but it "

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Inputs
+from autodiff.core.dispatch import AttrValues, Inputs, Values
 from autodiff.core.op import OpDef
 from autodiff.core.record import Entry, Recorder
 from autodiff.core.rules import FLAT, saved_for_backward
@@ -28,8 +28,8 @@ class OneShotTape(Recorder):
         self.followed = self.sources.copy()
         self.has_large = False
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        output = self.parent.execute(op, inputs, attrs)
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+        output = self.parent.execute(op, inputs, attrs, values)
         for x in inputs:
             if getattr(x, "serial", None) in self.followed and op.gradient is not FLAT:
                 break
@@ -43,7 +43,7 @@ class OneShotTape(Recorder):
                 self.has_large = True
                 self.entries.append(self._only_what_is_read(op, inputs, attrs, output))
                 return output
-        self.entries.append((op, inputs, attrs, output, None, 0))
+        self.entries.append((op, inputs, attrs, output, None, 0, values))
         return output
 
     def follows(self, tensor: Tensor) -> bool:
@@ -70,7 +70,7 @@ class OneShotTape(Recorder):
         """The sources' gradients by serial number. Each entry is freed as the sweep passes it."""
         gradients = seeds(target, seed)
         newest_first = map(list.pop, repeat(self.entries, len(self.entries)))
-        sweep(newest_first, gradients, self.followed, self.sources)
+        sweep(newest_first, gradients, self.followed, kept=())
         return gradients
 
     def _only_what_is_read(self, op: OpDef, inputs: Inputs, attrs: AttrValues, y: Tensor) -> Entry:
@@ -85,4 +85,4 @@ class OneShotTape(Recorder):
         for position, is_saved in enumerate(saved):
             if not is_saved and getattr(values[position], "size", 0) > _LARGE:
                 values[position] = Dropped(values[position])
-        return op, tuple(values[1:]), attrs, values[0], None, 0
+        return op, tuple(values[1:]), attrs, values[0], None, 0, None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.attributes import Attr
-from autodiff.core.dispatch import AttrValues, Inputs, state
+from autodiff.core.dispatch import AttrValues, Inputs, state, values_of
 from autodiff.core.errors import DeviceError, FrozenValueError
 from autodiff.core.op import OpDef, op_def
 from autodiff.core.operands import as_tensor
@@ -115,9 +115,11 @@ class Parallel(StandIn):
             return tuple(outputs)
         per_replica = []
         for replica in range(len(self.components)):
-            local = [x.components[replica] if isinstance(x, Parallel) else x for x in inputs]
+            local = tuple([x.components[replica] if isinstance(x, Parallel) else x for x in inputs])
             try:
-                per_replica.append(as_tuple(state.eager.execute(op, tuple(local), attrs)))
+                per_replica.append(
+                    as_tuple(state.eager.execute(op, local, attrs, values_of(local)))
+                )
             except Exception as error:
                 error.add_note(f"This happened on replica {replica} of {self.device}.")
                 raise

@@ -56,7 +56,7 @@ class Segment:
         """The values that the ops' own rules read, or all. Open contexts see the ops run again."""
         values = dict(self._survivors)
         done_with = {} if everything else self._unread_by_last_use()
-        for time, (op, inputs, attrs, output, _, _) in enumerate(self._program):
+        for time, (op, inputs, attrs, output, *_) in enumerate(self._program):
             serials = [y.serial for y in as_tuple(output)]
             if not all(serial in values for serial in serials):
                 operands = tuple([values[x.serial] if type(x) is Dropped else x for x in inputs])
@@ -69,7 +69,7 @@ class Segment:
     def _unread_by_last_use(self) -> dict[int, list[int]]:
         last_use: dict[int, int] = {}
         read: set[int] = set()
-        for time, (op, inputs, _, output, _, _) in enumerate(self._program):
+        for time, (op, inputs, _, output, *_) in enumerate(self._program):
             saved = saved_for_backward(op.gradient, [isinstance(x, Tensor) for x in inputs])
             for operand, is_saved in zip((output, *inputs), saved, strict=True):
                 serials = [x.serial for x in as_tuple(operand) if type(x) is Dropped]
@@ -96,6 +96,6 @@ def _replace(entries: list[Entry], stand_ins: dict[int, Any]) -> list[Entry]:
         return stand_ins.get(x.serial, x) if isinstance(x, Tensor) else x
 
     return [
-        (op, tree_map(swap, inputs), attrs, tree_map(swap, output), call, offset)
-        for op, inputs, attrs, output, call, offset in entries
+        (op, tree_map(swap, inputs), attrs, tree_map(swap, output), call, offset, None)
+        for op, inputs, attrs, output, call, offset, _ in entries
     ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.names import key_of, variable_names
-from autodiff.core.record import Record, as_tuple
+from autodiff.core.record import as_record, as_tuple
 from autodiff.core.standin import Recomputable
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
@@ -24,7 +24,7 @@ _PLAIN_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁽", "0123456789#", "
 
 
 def require_values(tape: Tape) -> None:
-    for _, _, _, output, _, _ in tape.entries:
+    for _, _, _, output, *_ in tape.entries:
         if type(as_tuple(output)[0]) not in (Tensor, Recomputable):
             raise InputError(
                 "This tape holds parallel or batched tensors, which have no single value to "
@@ -108,7 +108,7 @@ class Names:
 
     def _result(self, y: Tensor) -> str:
         position, value = self._positions[y.serial], self.values.get(y.serial)
-        record = Record._make(self.tape.entries[position])
+        record = as_record(self.tape.entries[position])
         if value and value.name.startswith("∇"):
             return value.name
         # Every op of a recorded backward pass would be quoted as the call that asked for it.
@@ -119,7 +119,7 @@ class Names:
         return (expression or f"{op_label(record)}(…)") + which * (len(record.outputs) > 1)
 
     def _expression(self, position: int) -> str | None:
-        record, *following = map(Record._make, self.tape.entries[position : position + 2])
+        record, *following = map(as_record, self.tape.entries[position : position + 2])
         site, next_site = record.site, following[0].site if following else None
         # Of the ops inside a call such as np.var(x), only the last is that expression's value.
         is_inner = (

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.record import Record, Step
-from autodiff.core.sweep import sweep
 from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import twin, value_of
-from autodiff.insight.records import input_of, kink_at, with_input
+from autodiff.insight.records import input_of, kink_at, sweep_records, with_input
 from autodiff.insight.tutor.graph import Graph
 from autodiff.insight.tutor.numbers import largest
 
@@ -31,16 +30,15 @@ def pull(graph: Graph, step: Step, upstream: Any) -> np.ndarray:
 
 def pull_along(graph: Graph, path: Sequence[Step], upstream: Any) -> np.ndarray:
     """Carry a gradient down one path and no other: the inputs beside it become constants."""
-    entries = []
+    records = []
     for step in path:
-        op, inputs, *rest = step.record
-        alone = [x if i == step.position else plain(x) for i, x in enumerate(inputs)]
-        entries.append((op, tuple(alone), *rest))
+        alone = [x if i == step.position else plain(x) for i, x in enumerate(step.record.inputs)]
+        records.append(step.record._replace(inputs=tuple(alone)))
     parts = upstream if isinstance(upstream, tuple) else (upstream,)
     outputs = path[0].record.outputs
     gradients = {y.serial: g for y, g in zip(outputs, parts, strict=True) if g is not None}
     needed = {input_of(step).serial for step in path}
-    sweep(entries, gradients, needed, (), graph.overrides)  # type: ignore[arg-type]
+    sweep_records(records, gradients, needed, (), graph.overrides)
     x = input_of(path[-1])
     return np.asarray(gradients.get(x.serial, np.zeros(x.shape)))
 
@@ -105,7 +103,7 @@ def sweep_again(
             yield record
 
     needed = graph.gradients.keys()
-    sweep(newest_first(), gradients, needed, needed, graph.overrides, on_step)
+    sweep_records(newest_first(), gradients, needed, needed, graph.overrides, on_step)
     return gradients
 
 

@@ -13,11 +13,10 @@ import numpy as np
 from autodiff.core.errors import RuleError
 from autodiff.core.record import Record, Step
 from autodiff.core.rules import Scattered
-from autodiff.core.sweep import sweep
 from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import twin, value_of
 from autodiff.insight.backward import dense_contribution
-from autodiff.insight.records import input_of, with_input
+from autodiff.insight.records import input_of, sweep_records, with_input
 from autodiff.insight.tutor.graph import Graph
 from autodiff.insight.tutor.numbers import largest
 from autodiff.insight.tutor.probes import before_summing, local_slope, pull
@@ -105,7 +104,7 @@ class Stretch:
         if tensor.serial == self.x.serial:
             return g
         gradients = {tensor.serial: g}
-        sweep(self._records, gradients, self.inner, [self.x.serial], self.graph.overrides)
+        sweep_records(self._records, gradients, self.inner, [self.x.serial], self.graph.overrides)
         return gradients.get(self.x.serial, 0.0)
 
     def slips(self, given: np.ndarray, expected: np.ndarray, agrees: Agrees) -> list[Slip]:

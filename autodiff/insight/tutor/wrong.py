@@ -9,12 +9,11 @@ import numpy as np
 from autodiff.core.dispatch import unobserved
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.record import Record, Step
-from autodiff.core.sweep import sweep
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
 from autodiff.insight.backward import backward_pass, default_target, dense_contribution
-from autodiff.insight.records import input_of
+from autodiff.insight.records import input_of, sweep_records
 from autodiff.insight.tutor.graph import Graph, steps_by_input
 from autodiff.insight.tutor.names import Names
 from autodiff.insight.tutor.probes import precision, rounding_noise
@@ -83,7 +82,7 @@ def wrong_sweep(tape: Tape, mistake: str, target: Tree = None) -> WrongSweep:
             steps.append(step)
 
         needed = graph.gradients.keys()
-        sweep(_order(graph, mistake), gradients, needed, needed, graph.overrides, on_step)
+        sweep_records(_order(graph, mistake), gradients, needed, needed, graph.overrides, on_step)
 
         noise = rounding_noise(graph, precision(list(graph.gradients.values())), trials=2)
         rows: dict[str, Row] = {}

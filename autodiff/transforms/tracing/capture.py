@@ -10,7 +10,7 @@ import numpy as np
 from autodiff.core.errors import FrozenValueError, InputError
 from autodiff.core.names import key_of
 from autodiff.core.operands import as_tensor, real_array
-from autodiff.core.record import Entry, Record, as_tuple
+from autodiff.core.record import Entry, Record, as_record, as_tuple
 from autodiff.core.sites import Site
 from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Tensor
@@ -124,9 +124,9 @@ class _Builder:
         return self.variables[key]
 
     def _node(self, entry: Entry) -> Node:
-        op, inputs, attrs, output, call, offset = entry
+        op, inputs, attrs, output, call, offset, _ = entry
         if op is custom_op:
-            backward, closed_over = self._backward(Record(*entry))
+            backward, closed_over = self._backward(as_record(entry))
             inputs, attrs = (*inputs, *closed_over), attrs | {"backward": backward}
         operands = tuple(map(self._operand, inputs))
         outputs = tuple(map(self._define, as_tuple(output)))

@@ -68,7 +68,7 @@ class Program:
                 tensor._birth = (graph.names.get(x) or None, None)
         sites = [None if node.is_backward else node.site for node in graph.nodes]
         tape.entries = [
-            (*entry[:4], site and site.call, site.offset if site else 0)
+            (*entry[:4], site and site.call, site.offset if site else 0, None)
             for entry, site in zip(tape.entries, sites, strict=True)
         ]
         tape.target = rebuild(self._signature.result, results)

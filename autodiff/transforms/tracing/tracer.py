@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Inputs, check_thread, state
+from autodiff.core.dispatch import AttrValues, Inputs, Values, check_thread, state, values_of
 from autodiff.core.errors import ContextError, FrozenValueError
 from autodiff.core.op import OpDef
 from autodiff.core.record import Entry, Step, as_tuple
@@ -69,7 +69,7 @@ class Tracer(Tape):
             self._numbers.add(tensor.serial)
         return tensor
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
         if np.ndarray in map(type, inputs):
             inputs = tuple([self.secure(x, op) if type(x) is np.ndarray else x for x in inputs])
         if self._numbers and op.family == "elementwise" and len(inputs) > 1:
@@ -87,7 +87,7 @@ class Tracer(Tape):
         if varies and op.name == "MatMul":
             output = self._product(op, inputs, attrs)
         else:
-            output = state.eager.execute(op, inputs, attrs)
+            output = state.eager.execute(op, inputs, attrs, values_of(inputs))
         if isinstance(op, Composite):
             return self._expand(op, inputs, attrs)
 
@@ -103,7 +103,7 @@ class Tracer(Tape):
             self._numbers.add(output.serial)
 
         call, offset = self._site(sys._getframe(1)) if self._keeps_sites else (None, 0)
-        self.entries.append((op, inputs, attrs, output, call, offset))
+        self.entries.append((op, inputs, attrs, output, call, offset, None))
         return output
 
     def admit(self, tensor: Tensor) -> None:
@@ -132,8 +132,8 @@ class Tracer(Tape):
             )
         self.parent.on_read(tensor, how)
 
-    def on_step(self, step: Step) -> None:
-        self.recorded_steps.append(step)
+    def step_logs(self) -> list[list[Step]]:
+        return [self.recorded_steps]
 
     def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
         """Values from before the trace are constants, however they were computed."""
@@ -156,7 +156,7 @@ class Tracer(Tape):
         """Python cannot read a varying value, so a later run need not compute it again."""
         place = len(self.tensors), *attrs.values(), *[getattr(x, "shape", ()) for x in inputs]
         if place not in self._products:
-            self._products[place] = state.eager.execute(op, inputs, attrs)._value
+            self._products[place] = state.eager.execute(op, inputs, attrs, values_of(inputs))._value
         return Tensor.wrap(self._products[place])
 
     def _expand(self, op: Composite, inputs: Inputs, attrs: AttrValues) -> Any:
@@ -187,7 +187,7 @@ class Tracer(Tape):
         converted = list(inputs)
         for position, x in enumerate(inputs):
             if isinstance(x, Tensor) and self._is_number(x) and x.dtype != dtype:
-                converted[position] = self.execute(cast, (x,), {"dtype": dtype})
+                converted[position] = self.execute(cast, (x,), {"dtype": dtype}, values_of((x,)))
                 if not dtypes:
                     self._numbers.add(converted[position].serial)
         return tuple(converted)
