@@ -13,7 +13,7 @@ import numpy as np
 from autodiff.core.errors import ContextError, ShapeError
 from autodiff.core.operands import NUMBERS, READY, as_operand, split_index
 from autodiff.core.standin import StandIn
-from autodiff.core.tensor import Tensor, next_serial
+from autodiff.core.tensor import Tensor, new_object, next_serial
 
 if TYPE_CHECKING:
     from autodiff.core.op import OpDef
@@ -30,7 +30,6 @@ OPS: dict[str, OpDef] = {}
 """Every op, by name."""
 
 _open_contexts: list[Context] = []  # Those of all threads.
-_new_object = object.__new__
 _ndarray = np.ndarray
 
 
@@ -125,11 +124,10 @@ class Context:
     def __enter__(self) -> Self:
         if self.thread is not None:
             raise ContextError("This tape is already open. To nest tapes, make a second one.")
-        self.parent = state.context
+        self.parent, state.context = state.context, self
         self.thread = threading.get_ident()
         _open_contexts.append(self)
         state.eager.open_above += 1
-        state.context = self
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -163,7 +161,7 @@ class Eager(Context):
             raise explained(error, op, values) from error.__cause__
         output: Any
         if op.outputs == 1:
-            output = _new_object(Tensor)  # Tensor.wrap(result), without the cost of the call.
+            output = new_object(Tensor)  # Tensor.wrap(result), without the cost of the call.
             output._value = result
             output.serial = next_serial()
         else:

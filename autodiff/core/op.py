@@ -18,9 +18,11 @@ from autodiff.core.errors import (
     UnknownOpError,
     suggest,
 )
-from autodiff.core.operands import holds_tensor
+from autodiff.core.operands import NUMBERS, holds_tensor
 from autodiff.core.rules import Edges, Gradient, edges_of
 from autodiff.core.tensor import Array, Tensor
+
+_PLAIN = NUMBERS | {np.ndarray}
 
 
 class Kink(NamedTuple):
@@ -52,9 +54,11 @@ class OpDef:
     as_of_now: Callable[[], OpDef] | None = None  # The op, with what its rules close over fixed.
     defaults: dict[str, Any] = field(init=False)
     edges: Edges | None = field(init=False)
+    takes_list: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.edges = edges_of(self.gradient)
+        self.takes_list = bool(self.inputs) and self.inputs[-1].startswith("*")
         self.defaults = {
             name: attr.check(attr.default, self.name, name)
             for name, attr in self.attrs.items()
@@ -65,15 +69,13 @@ class OpDef:
         if len(inputs) != len(self.inputs):
             self.check_input_count(len(inputs))
         for x in inputs:
-            if type(x) is not np.ndarray and (isinstance(x, Tensor) or holds_tensor(x)):
+            if type(x) not in _PLAIN and (isinstance(x, Tensor) or holds_tensor(x)):
                 return apply(self, inputs, self.complete(attrs) if self.attrs or attrs else attrs)
-        # Rules call built-in ops on raw arrays, with attributes that have been checked before.
-        attrs = self.defaults | attrs if self.builtin else self.complete(attrs)
-        return self.kernel(*inputs, **attrs)
-
-    @property
-    def takes_list(self) -> bool:
-        return bool(self.inputs) and self.inputs[-1].startswith("*")
+        if not self.builtin:  # Our rules pass attributes that have been checked before.
+            attrs = self.complete(attrs)
+        elif len(attrs) < len(self.attrs):
+            attrs = self.defaults | attrs
+        return self.kernel(*inputs, **attrs) if attrs else self.kernel(*inputs)
 
     def attr(self, name: str) -> Attr:
         if name not in self.attrs:

@@ -47,11 +47,9 @@ def as_tensor(x: Any) -> Tensor:
 
 def as_operand(x: Any) -> Array:
     """A tensor, a number or a real array. A list that holds tensors is stacked."""
-    if (
-        type(x) in READY
-        or isinstance(x, Tensor)
-        or (type(x) is np.ndarray and x.dtype.kind in "fiub")
-    ):
+    if type(x) in READY or (type(x) is np.ndarray and x.dtype.kind in "fiub"):
+        return x
+    if isinstance(x, Tensor):
         return x
     if isinstance(x, (list, tuple)) and holds_tensor(x):
         return np.stack([as_operand(item) for item in x])
@@ -106,7 +104,9 @@ def split_index(index: Any) -> tuple[tuple[Any, ...], Sequence[Array]]:
     template, arrays = [], []
     for part in index if isinstance(index, tuple) else (index,):
         if type(part) is slice:
-            if not {type(part.start), type(part.stop), type(part.step)} <= _BOUNDS:
+            if not (
+                type(part.start) in _BOUNDS and type(part.stop) in _BOUNDS and part.step is None
+            ):
                 bounds = (part.start, part.stop, part.step)
                 part = slice(*[None if end is None else operator.index(end) for end in bounds])
         elif isinstance(part, (int, np.integer)) and not isinstance(part, bool):
@@ -122,6 +122,8 @@ def join_index(template: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any,
     """The inverse of `split_index`."""
     if not arrays:
         return template
+    if len(arrays) == len(template):
+        return tuple(arrays)
     remaining = iter(arrays)
     return tuple([next(remaining) if part is Slot.ARRAY else part for part in template])
 

@@ -1,6 +1,7 @@
 """Tensors that have a shape and a dtype but no single value of their own."""
 
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,9 @@ class Outline:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+
+outline_of = lru_cache(maxsize=1024)(Outline)
 
 
 class StandIn(Tensor):
@@ -69,7 +73,7 @@ class Dropped(StandIn):
     __slots__ = ()
 
     def __init__(self, original: Any) -> None:
-        self._value = Outline(original.shape, original.dtype)
+        self._value = outline_of(original.shape, original.dtype)
         self.serial = original.serial if isinstance(original, Tensor) else -1
 
     def _read(self, how: str) -> Any:

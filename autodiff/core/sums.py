@@ -12,6 +12,7 @@ from autodiff.core.rules import Scattered
 from autodiff.core.scatter import add_at
 from autodiff.core.tensor import Array, At, Tensor
 
+Shape = tuple[int, ...]
 _ndarray = np.ndarray
 
 
@@ -26,73 +27,76 @@ class Sums:
 
     def add(self, g: Any, x: Tensor, op: OpDef, output: Any, position: int) -> Any:
         """Add what a rule of `op` gave for its input `x`, and return it as it was added."""
-        value, serial = x._value, x.serial
+        gradients, serial, like = self.gradients, x.serial, x._value
         if type(g) is Scattered:
-            self.gradients[serial] = self._scatter(g, x)
+            if serial in self.buffers:
+                add_at(gradients[serial], g.index, g.values)
+            else:
+                gradients[serial] = self._first_scatter(g, x)
             return g
-        if g is None or value.dtype.kind != "f":
+        if g is None or like.dtype.kind != "f":
             return None
-        g = self._fit(g, value, op, output, position)
-        self.gradients[serial] = self.gradients.pop(serial) + g if serial in self.gradients else g
+        if type(g) is not _ndarray:
+            g = self._as_array(g)
+        if g.shape != like.shape:
+            _check_broadcast(g.shape, like.shape, op, output, position)
+            g = unbroadcast(g, like.shape)
+        if g.dtype != like.dtype:
+            g = g.astype(like.dtype)
+        gradients[serial] = gradients.pop(serial) + g if serial in gradients else g
         return g
 
-    def _fit(self, g: Any, value: Any, op: OpDef, output: Any, position: int) -> Array:
-        if type(g) is not _ndarray:
+    def _as_array(self, g: Any) -> Array:
+        if not isinstance(g, Tensor):
             g = as_operand(g)
             if not hasattr(g, "shape"):
-                g = np.asarray(g)[()]
-            elif self.raw and type(g) is Tensor:
-                g = g._value[...]  # A view, which marks the array as another's.
-        if g.shape != value.shape:
-            if not _was_broadcast(value.shape, g.shape, op, output):
-                name = op.inputs[min(position, len(op.inputs) - 1)].lstrip("*")
-                raise RuleError(
-                    f"The rule of {op.name} returned a gradient of shape {g.shape} for its input "
-                    f"{position} ({name}), which has shape {value.shape}. The two must be equal: "
-                    "is a sum, a reshape or a transpose missing?"
-                )
-            g = unbroadcast(g, value.shape)
-        return g if g.dtype == value.dtype else g.astype(value.dtype)
+                return np.asarray(g)[()]
+        # A view marks the array as another's.
+        return g._value[...] if self.raw and type(g) is Tensor else g
 
-    def _scatter(self, part: Scattered, x: Tensor) -> Array:
-        """In place, this takes time for the indexed elements only."""
+    def _first_scatter(self, part: Scattered, x: Tensor) -> Array:
+        """Given a buffer of our own, each later one takes time for the indexed elements only."""
         total = self.gradients.get(x.serial)
-        if x.serial not in self.buffers:
-            is_plain = not isinstance(total, Tensor) and not isinstance(part.values, Tensor)
-            if not (self.in_place and is_plain and x.ndim):
-                base = np.zeros(x.shape, x.dtype) if total is None else total
-                return At(base, part.index).add(part.values)
-            total = np.zeros(x.shape, x.dtype) if total is None else np.array(total, order="C")
-            self.buffers.add(x.serial)
-        add_at(total, part.index, part.values)  # type: ignore[arg-type]
+        is_plain = not isinstance(total, Tensor) and not isinstance(part.values, Tensor)
+        if not (self.in_place and is_plain and x.ndim):
+            base = np.zeros(x.shape, x.dtype) if total is None else total
+            return At(base, part.index).add(part.values)
+        total = np.zeros(x.shape, x.dtype) if total is None else np.array(total, order="C")
+        self.buffers.add(x.serial)
+        add_at(total, part.index, part.values)
         return total
 
 
-def unbroadcast(g: Array, shape: tuple[int, ...]) -> Array:
+def unbroadcast(g: Array, shape: Shape) -> Array:
     """Broadcasting uses an element many times, so its gradient is the sum over those uses."""
+    if type(g) is _ndarray and g.ndim == 2 and g.shape[1:] == shape and g.itemsize > 2:
+        return _ones(len(g), g.dtype).dot(g)  # As for a bias. Several times quicker than a sum.
     if g.itemsize == 2:  # In float16 a running sum stalls at 2048.
         g = g.astype(np.float32)
     added = g.ndim - len(shape)
     if added:
-        g = _sum_leading_axes(g, added)
+        g = g.sum(axis=0 if added == 1 else tuple(range(added)))
     if g.shape != shape:
         stretched = tuple([axis for axis, size in enumerate(shape) if size != g.shape[axis]])
         g = g.sum(axis=stretched[0] if len(stretched) == 1 else stretched, keepdims=True)
     return g
 
 
-def _sum_leading_axes(g: Array, count: int) -> Array:
-    if type(g) is _ndarray and g.ndim == 2 and count == 1 and g.dtype.char in "fd":
-        return _ones(len(g), g.dtype).dot(g)  # As for a bias. Several times quicker than a sum.
-    return g.sum(axis=0 if count == 1 else tuple(range(count)))
-
-
 _ones = lru_cache(maxsize=16)(np.ones)
 
 
-def _was_broadcast(shape: tuple[int, ...], to: tuple[int, ...], op: OpDef, output: Any) -> bool:
+def _check_broadcast(found: Shape, shape: Shape, op: OpDef, output: Any, position: int) -> None:
+    """A gradient may differ in shape from its input only if the op broadcast that input."""
     if op.family == "elementwise":
-        return bool(to == (output[0] if type(output) is tuple else output)._value.shape)
-    if not op.broadcasts or len(to) < len(shape):
-        return False
-    return all(size in (1, other) for size, other in zip(shape[::-1], to[::-1], strict=False))
+        if found == (output[0] if type(output) is tuple else output)._value.shape:
+            return
+    elif op.broadcasts and len(found) >= len(shape):
+        sizes = zip(shape[::-1], found[::-1], strict=False)
+        if all(size in (1, other) for size, other in sizes):
+            return
+    name = op.inputs[min(position, len(op.inputs) - 1)].lstrip("*")
+    raise RuleError(
+        f"The rule of {op.name} returned a gradient of shape {found} for its input {position} "
+        f"({name}), which has shape {shape}. The two must be equal: is a sum, a reshape or a "
+        "transpose missing?"
+    )

@@ -11,6 +11,7 @@ import numpy as np
 
 from autodiff.core import dispatch, interop
 from autodiff.core.errors import InputError
+from autodiff.core.tree import LEAF_TYPES
 
 if TYPE_CHECKING:
     from autodiff.core.sites import Site
@@ -20,7 +21,7 @@ Array = Any
 
 # Unlike an address, a serial number is never reused, and it tells which tensor came first.
 next_serial = itertools.count().__next__
-
+new_object = object.__new__
 
 
 def _unary(op_name: str) -> Callable[[Tensor], Tensor]:
@@ -77,7 +78,7 @@ class Tensor:
     @staticmethod
     def wrap(value: Any) -> Tensor:
         """Without a copy or a check: for an array or NumPy scalar that nobody will write to."""
-        tensor = object.__new__(Tensor)
+        tensor = new_object(Tensor)
         tensor._value = value
         tensor.serial = next_serial()
         return tensor
@@ -133,7 +134,8 @@ class Tensor:
 
     def __getitem__(self, index: Any) -> Any:
         template, arrays = dispatch.split_index(index)
-        return dispatch.apply(dispatch.OPS["GetItem"], (self, *arrays), {"index": template})
+        inputs = (self, *arrays) if arrays else (self,)
+        return dispatch.apply(dispatch.OPS["GetItem"], inputs, {"index": template})
 
     def __setitem__(self, index: Any, value: Array) -> None:
         raise InputError(
@@ -248,6 +250,9 @@ class Tensor:
             return str(self)
         formatter: Any = {"all": lambda element: format(element, spec)}
         return np.array2string(np.asarray(self._value), formatter=formatter)
+
+
+LEAF_TYPES.add(Tensor)
 
 
 class At:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.errors import ShapeError
 
 Tree = Any
@@ -10,6 +12,8 @@ Path = tuple[Any, ...]
 
 
 _BRANCHES = (dict, list, tuple, type(None))
+LEAF_TYPES: set[type] = {np.ndarray, np.float64, float, int}
+"""The commonest leaves. Looking a type up here is far quicker than a failing `isinstance`."""
 
 
 def leaves(tree: Tree) -> list[Any]:
@@ -17,10 +21,10 @@ def leaves(tree: Tree) -> list[Any]:
         return [tree]
     found = []
     for child in tree.values() if isinstance(tree, dict) else tree or ():
-        if issubclass(type(child), _BRANCHES):
-            found += leaves(child)
-        else:
+        if type(child) in LEAF_TYPES:
             found.append(child)
+        else:
+            found += leaves(child)
     return found
 
 
@@ -39,10 +43,11 @@ def tree_map(f: Callable[[Any], Any], tree: Tree) -> Tree:
         return f(tree)
     if tree is None:
         return None
-    children = [
-        tree_map(f, child) if issubclass(type(child), _BRANCHES) else f(child)
-        for child in (tree.values() if isinstance(tree, dict) else tree)
-    ]
+    children = []
+    for child in tree.values() if isinstance(tree, dict) else tree:
+        children.append(f(child) if type(child) in LEAF_TYPES else tree_map(f, child))
+    if type(tree) is list:
+        return children
     if isinstance(tree, dict):
         return dict(zip(tree, children, strict=True))
     return getattr(tree, "_make", type(tree))(children)  # A named tuple has `_make`.
@@ -58,17 +63,20 @@ def matching(template: Tree, tree: Tree, what: str) -> list[Any]:
     """What `tree` holds at each leaf of `template`. Dicts are matched by key, not by order."""
     if template is None:
         return []
+    if not isinstance(template, _BRANCHES):
+        return [tree]
+    pairs = paired_children(template, tree, what)
+    return [leaf for expected, given in pairs for leaf in matching(expected, given, what)]
+
+
+def paired_children(template: Tree, tree: Tree, what: str) -> Iterable[tuple[Tree, Tree]]:
     if isinstance(template, dict):
         if not isinstance(tree, dict) or tree.keys() != template.keys():
             raise ShapeError(f"{what} must be a dict with keys {list(template)}, {_not(tree)}.")
-        pairs = [(template[key], tree[key]) for key in template]
-    elif isinstance(template, (list, tuple)):
-        if not isinstance(tree, (list, tuple)) or len(tree) != len(template):
-            raise ShapeError(f"{what} must be a list or tuple of {len(template)}, {_not(tree)}.")
-        pairs = list(zip(template, tree, strict=True))
-    else:
-        return [tree]
-    return [leaf for expected, given in pairs for leaf in matching(expected, given, what)]
+        return [(template[key], tree[key]) for key in template]
+    if not isinstance(tree, (list, tuple)) or len(tree) != len(template):
+        raise ShapeError(f"{what} must be a list or tuple of {len(template)}, {_not(tree)}.")
+    return zip(template, tree, strict=True)
 
 
 def path_name(root: str, path: Path) -> str:

@@ -69,7 +69,7 @@ def bilinear_tangent(
 
 
 def elementwise_batch(op: OpDef, mapped: Sequence[bool], /, *inputs: Array, **attrs: Any) -> Any:
-    return op(*align(inputs, mapped), **attrs)
+    return op(*inputs, **attrs) if len(inputs) == 1 else op(*align(inputs, mapped), **attrs)
 
 
 def reduction_batch(
@@ -87,17 +87,23 @@ FAMILIES = {
 }
 
 
-def align(inputs: Sequence[Array], mapped: Sequence[bool], rank: int = 0) -> list[Array]:
+def align(inputs: Sequence[Array], mapped: Sequence[bool], rank: int = 0) -> Sequence[Array]:
     """Pad mapped inputs with axes of size 1, so that broadcasting leaves the batch axis first."""
-    aligned = list(inputs)
-    for position, x in enumerate(inputs):
-        own_rank = getattr(x, "ndim", 0) - mapped[position]
+    lowest = 255  # The rank of the mapped input that has the fewest axes of its own.
+    for x, is_mapped in zip(inputs, mapped):  # noqa: B905  (A keyword makes zip three times slower.)
+        own_rank = getattr(x, "ndim", 0) - is_mapped
         if own_rank > rank:
             rank = own_rank
-    for position, x in enumerate(inputs):
-        if mapped[position] and x.ndim <= rank:
-            aligned[position] = x.reshape(x.shape[:1] + (1,) * (rank + 1 - x.ndim) + x.shape[1:])
-    return aligned
+        if is_mapped and own_rank < lowest:
+            lowest = own_rank
+    if lowest >= rank:
+        return inputs
+    return [
+        x.reshape(x.shape[:1] + (1,) * (rank + 1 - x.ndim) + x.shape[1:])
+        if is_mapped and x.ndim <= rank
+        else x
+        for x, is_mapped in zip(inputs, mapped, strict=True)
+    ]
 
 
 def map_all(inputs: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:

@@ -17,9 +17,15 @@ from autodiff.ops.einsum import LETTERS, einsum_op
 from autodiff.ops.families import align
 
 
+def _product(a: Array, b: Array) -> Array:
+    """`a @ b`. On small matrices `dot` takes half the time, but it would hide 0 * NaN in a 1×1."""
+    are_matrices = type(a) is type(b) is np.ndarray and a.ndim <= 2 and b.ndim <= 2
+    return a.dot(b) if are_matrices and 1 < a.size <= 8192 and 1 < b.size <= 8192 else a @ b
+
+
 def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     """The product of matrices, of stacks of them, or of vectors."""
-    return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
+    return _product(a.mT if transpose_a else a, b.mT if transpose_b else b)
 
 
 def _matmul_by_a(
@@ -31,8 +37,8 @@ def _matmul_by_a(
         return g[..., None, :] * b[:, None] if transpose_a else g[..., None] * b
     if a.ndim == 1:
         b = b.mT if transpose_b else b
-        return b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]
-    by_a = g @ b if transpose_b else g @ b.mT
+        return _product(b, g) if b.ndim == 2 else (b @ g[..., None])[..., 0]
+    by_a = _product(g, b if transpose_b else b.mT)
     return by_a.mT if transpose_a else by_a
 
 
@@ -45,11 +51,11 @@ def _matmul_by_b(
         return g[..., None] * a if transpose_b else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         a = a.mT if transpose_a else a
-        return g @ a if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
+        return _product(g, a) if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
     if b.ndim == 2 and a.ndim > 2 and a.size and g.size and not transpose_a:
         # One weight matrix for a whole stack: a single product sums over the stack as well.
         a, g = a.reshape(-1, a.shape[-1]), g.reshape(-1, g.shape[-1])
-    by_b = a @ g if transpose_a else a.mT @ g
+    by_b = _product(a if transpose_a else a.mT, g)
     return by_b.mT if transpose_b else by_b
 
 

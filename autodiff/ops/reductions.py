@@ -43,6 +43,8 @@ def _sum(x: Array, axis: Axis, keepdims: bool) -> Array:
 
 
 def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
+    if x.size and x.dtype.char in "fd":  # As `x.mean` would, but without its microseconds of setup.
+        return x.sum(axis=axis, keepdims=keepdims) / count(x.shape, axis)
     return x.mean(axis=axis, keepdims=keepdims)
 
 

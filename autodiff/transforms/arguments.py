@@ -40,6 +40,8 @@ def new_input(x: Any) -> Tensor:
     """A float tensor of its own for an argument, so that f(x, x) has two separate inputs."""
     if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f":
         return Tensor.wrap(x.copy("K"))
+    if type(x) in (float, np.float64):
+        return Tensor.wrap(np.float64(x))
     if isinstance(x, Tensor):
         return +x if x.dtype.kind == "f" else x.astype(float)
     value = real_array(x, copy=True)
@@ -86,10 +88,10 @@ def is_plain(arguments: Tree) -> bool:
     return is_eager() and not any(map(isinstance, leaves(arguments), repeat(Tensor)))
 
 
-def to_arrays(tree: Tree) -> Tree:
-    """Each tensor as a writable array that shares memory with nothing."""
-    return tree_map(lambda x: np.array(x._value) if type(x) is Tensor else x, tree)
-
-
 def finish(tree: Tree, plain: bool) -> Tree:
-    return to_arrays(tree) if plain else tree
+    """For a plain caller, each tensor as a writable array that shares memory with nothing."""
+    return tree_map(_own_array, tree) if plain else tree
+
+
+def _own_array(x: Any) -> Any:
+    return np.array(x._value) if type(x) is Tensor else x

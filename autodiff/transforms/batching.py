@@ -9,6 +9,7 @@ import numpy as np
 from autodiff.core.dispatch import (
     AttrValues,
     Context,
+    Eager,
     Inputs,
     Values,
     check_thread,
@@ -20,9 +21,9 @@ from autodiff.core.errors import ContextError, FrozenValueError, InputError, Sha
 from autodiff.core.op import OpDef
 from autodiff.core.operands import READY, as_tensor
 from autodiff.core.record import Entry, as_tuple
-from autodiff.core.standin import Outline, StandIn
+from autodiff.core.standin import StandIn, outline_of
 from autodiff.core.tensor import Array, Tensor, next_serial
-from autodiff.core.tree import Tree, leaves, matching, rebuild
+from autodiff.core.tree import Tree, leaves, paired_children, rebuild
 from autodiff.transforms.arguments import Transformed, finish, is_plain
 
 _ESCAPED = (
@@ -37,10 +38,10 @@ class Batched(StandIn):
     __slots__ = ("level", "stacked")
 
     def __init__(self, stacked: Array, level: "Level") -> None:
-        self.stacked: Tensor = stacked if isinstance(stacked, Tensor) else Tensor.wrap(stacked)
-        if type(self.stacked) not in READY:
+        self.stacked = stacked  # A tensor or, where no context could see it, a bare array.
+        if type(stacked) is not np.ndarray and type(stacked) not in READY:
             self.__class__ = BatchedStandIn
-        self._value = Outline(stacked.shape[1:], stacked.dtype)
+        self._value = outline_of(stacked.shape[1:], stacked.dtype)
         self.serial = next_serial()
         self.level = level
 
@@ -62,10 +63,10 @@ class BatchedStandIn(Batched):
     __slots__ = ()
 
     def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
-        return self.stacked._prepare(op, inputs)  # type: ignore[attr-defined, no-any-return]
+        return self.stacked._prepare(op, inputs)  # type: ignore[no-any-return]
 
     def _lift(self, x: Tensor) -> Tensor:
-        return self.stacked._lift(x)  # type: ignore[attr-defined, no-any-return]
+        return self.stacked._lift(x)  # type: ignore[no-any-return]
 
 
 READY.add(Batched)
@@ -82,7 +83,9 @@ class Level:
 
     def stack_of(self, x: Array) -> Array:
         """The values for all examples, even if they are all the same."""
-        return x.stacked if self.holds(x) else np.broadcast_to(x, (self.size, *np.shape(x)))
+        return (
+            _as_node(x.stacked) if self.holds(x) else np.broadcast_to(x, (self.size, *np.shape(x)))
+        )
 
 
 class Mapped(list[bool]):
@@ -100,13 +103,15 @@ class Batching(Context):
         self.level = level
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
-        raw = self.parent is state.eager  # If nobody is watching, the rule can have raw arrays.
+        if values is not None:
+            return self.parent.execute(op, inputs, attrs, values)
+        raw = type(self.parent) is Eager  # If nobody is watching, the rule can have raw arrays.
         level, mapped, stacks = self.level, Mapped(), []
         for x in inputs:
             is_mapped = isinstance(x, Batched) and x.level is level
             stack = x.stacked if is_mapped else x
             mapped.append(is_mapped)
-            stacks.append(stack._value if raw and type(stack) is Tensor else stack)
+            stacks.append(stack._value if type(stack) is Tensor and raw else stack)
         if True not in mapped:
             return self.parent.execute(op, inputs, attrs, values)
         mapped.level = level
@@ -121,11 +126,11 @@ class Batching(Context):
         finally:
             state.context = innermost
         if op.outputs == 1:
-            return Batched(result, level)
-        return tuple([Batched(y, level) for y in result])
+            return Batched(result if raw else _as_node(result), level)
+        return tuple([Batched(_as_node(y), level) for y in result])
 
     def follows(self, tensor: Any) -> bool:
-        return self.parent.follows(tensor.stacked if self.level.holds(tensor) else tensor)
+        return self.parent.follows(_as_node(tensor.stacked) if self.level.holds(tensor) else tensor)
 
     def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
         """The contexts around this one saw the batched ops already, as ops on stacks."""
@@ -184,15 +189,18 @@ def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
     return mapped
 
 
+def _as_node(stack: Array) -> Tensor:
+    return stack if isinstance(stack, Tensor) else Tensor.wrap(stack)
+
+
 def _axis_per_leaf(axes: Tree, tree: Tree, what: str) -> list[int | None]:
     """`axes` may stop short of the leaves: an axis then applies to all that is beneath it."""
     if axes is None or isinstance(axes, (int, np.integer)):
         return [axes if axes is None else int(axes)] * len(leaves(tree))
     if not isinstance(axes, (tuple, list, dict)) or not isinstance(tree, (tuple, list, dict)):
         raise InputError(f"{what} must be an integer or None here, not {axes!r}.")
-    one_level = dict.fromkeys(tree, 0) if isinstance(tree, dict) else [0] * len(tree)
-    pairs = zip(matching(one_level, axes, what), matching(one_level, tree, what), strict=True)
-    return [axis for child_axes, child in pairs for axis in _axis_per_leaf(child_axes, child, what)]
+    pairs = paired_children(tree, axes, what)
+    return [axis for child, child_axes in pairs for axis in _axis_per_leaf(child_axes, child, what)]
 
 
 def _axis_first(x: Any, axis: int) -> Array:

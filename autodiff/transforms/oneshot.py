@@ -24,8 +24,7 @@ class OneShotTape(Recorder):
 
     def __init__(self, sources: Tree) -> None:
         super().__init__()
-        self.sources = {x.serial for x in leaves(sources)}
-        self.followed = self.sources.copy()
+        self.followed = {x.serial for x in leaves(sources)}
         self.has_large = False
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
@@ -35,15 +34,15 @@ class OneShotTape(Recorder):
                 break
         else:
             return output
+        entry: Entry = op, inputs, attrs, output, None, 0, values
         if type(output) is tuple:
             self.followed.update([y.serial for y in output])
         else:
             self.followed.add(output.serial)
             if self.has_large or output._value.size > _LARGE:
                 self.has_large = True
-                self.entries.append(self._only_what_is_read(op, inputs, attrs, output))
-                return output
-        self.entries.append((op, inputs, attrs, output, None, 0, values))
+                entry = self._only_what_is_read(entry)
+        self.entries.append(entry)
         return output
 
     def follows(self, tensor: Tensor) -> bool:
@@ -73,16 +72,20 @@ class OneShotTape(Recorder):
         sweep(newest_first, gradients, self.followed, kept=())
         return gradients
 
-    def _only_what_is_read(self, op: OpDef, inputs: Inputs, attrs: AttrValues, y: Tensor) -> Entry:
-        needed = tuple([getattr(x, "serial", None) in self.followed for x in inputs])
-        values = [y, *inputs]
+    def _only_what_is_read(self, entry: Entry) -> Entry:
+        op, inputs, attrs, y, _, _, _ = entry
+        operands = [y, *inputs]
+        large = [i for i, x in enumerate(operands) if getattr(x, "size", 0) > _LARGE]
+        if not large:
+            return entry
+        needed = [getattr(x, "serial", None) in self.followed for x in inputs]
         saved = saved_for_backward(op.gradient, needed)
         if self.recomputing:  # A replay starts from what came from outside, and remakes the rest.
             saved = [not op.builtin] + [
                 not is_followed or x.serial < self.recomputing
                 for x, is_followed in zip(inputs, needed, strict=True)
             ]
-        for position, is_saved in enumerate(saved):
-            if not is_saved and getattr(values[position], "size", 0) > _LARGE:
-                values[position] = Dropped(values[position])
-        return op, tuple(values[1:]), attrs, values[0], None, 0, None
+        for position in large:
+            if not saved[position]:
+                operands[position] = Dropped(operands[position])
+        return op, tuple(operands[1:]), attrs, operands[0], None, 0, None

@@ -1,7 +1,7 @@
 """Reverse mode for functions: `grad`, `value_and_grad`, `vjp` and `record`."""
 
 import inspect
-from functools import partial, wraps
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ from autodiff.transforms.arguments import (
     select,
     split_aux,
     substitute,
-    to_arrays,
 )
 from autodiff.transforms.oneshot import OneShotTape
 
@@ -35,17 +34,8 @@ def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) 
 
     @wraps(f)
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Tree]:
-        plain = is_plain((args, kwargs) if kwargs else args)
-        chosen = tree_map(new_input, select(args, argnums))
-        with OneShotTape(chosen) as tape:
-            value, aux = split_aux(f(*substitute(args, argnums, chosen), **kwargs), has_aux)
-        value = _scalar(value)
-        found = tape.sweep_from(value)
-
-        result = (value, aux) if has_aux else value
-        if plain:
-            return to_arrays(result), tree_map(partial(_own_array, found, set()), chosen)
-        return result, tree_map(lambda x: in_form_of(x, found.get(x.serial)), chosen)
+        value, aux, gradients, plain = _differentiate(f, argnums, has_aux, args, kwargs)
+        return finish((value, aux) if has_aux else value, plain), gradients
 
     return value_and_gradient
 
@@ -55,14 +45,38 @@ def grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) -> Transfo
 
     With `has_aux`, `f` returns `(value, extras)` and the result is `(gradient, extras)`.
     """
-    value_and_gradient = value_and_grad(f, argnums, has_aux)
 
     @wraps(f)
     def gradient(*args: Any, **kwargs: Any) -> Tree:
-        result, gradients = value_and_gradient(*args, **kwargs)
-        return (gradients, result[1]) if has_aux else gradients
+        _, aux, gradients, plain = _differentiate(f, argnums, has_aux, args, kwargs)
+        return (gradients, finish(aux, plain)) if has_aux else gradients
 
     return gradient
+
+
+def _differentiate(
+    f: Transformed, argnums: Argnums, has_aux: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Tensor, Any, Tree, bool]:
+    """The value, the extras, the gradients, and whether the caller works in plain NumPy."""
+    plain = is_plain((args, kwargs) if kwargs else args)
+    chosen = tree_map(new_input, select(args, argnums))
+    with OneShotTape(chosen) as tape:
+        value, aux = split_aux(f(*substitute(args, argnums, chosen), **kwargs), has_aux)
+    value = _scalar(value)
+    found = tape.sweep_from(value)
+    handed_out: set[int] = set()
+
+    def gradient_of(x: Tensor) -> Array:
+        g = found.get(x.serial)
+        if not plain:
+            return in_form_of(x, g)
+        # An array that a rule has just made is nobody else's. Views and repeats are copied.
+        if type(g) is not np.ndarray or g.base is not None or id(g) in handed_out:
+            return np.zeros(x.shape, x.dtype) if g is None else np.array(g)
+        handed_out.add(id(g))
+        return g
+
+    return value, aux, tree_map(gradient_of, chosen), plain
 
 
 def vjp(f: Transformed, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
@@ -125,6 +139,8 @@ def _is_continuous(x: Any) -> bool:
 
 
 def _scalar(value: Any) -> Tensor:
+    if type(value) is Tensor and not value._value.shape:
+        return value
     if value is None or isinstance(value, (tuple, list, dict)):
         raise InputError(
             f"grad needs a function that returns one number, not a {type(value).__name__}. "
@@ -137,12 +153,3 @@ def _scalar(value: Any) -> Tensor:
             "Sum it, or use ad.jacobian or ad.vjp."
         )
     return result
-
-
-def _own_array(gradients: dict[int, Array], handed_out: set[int], x: Tensor) -> np.ndarray:
-    """An array that a rule has just made is nobody else's. Views and repeats are copied."""
-    g = gradients.get(x.serial)
-    if type(g) is not np.ndarray or g.base is not None or id(g) in handed_out:
-        return np.zeros(x.shape, x.dtype) if g is None else np.array(g)
-    handed_out.add(id(g))
-    return g

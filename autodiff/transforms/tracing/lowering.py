@@ -3,12 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from autodiff.core.op import OpDef, op_def
+from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
 from autodiff.ops.softmax import cross_entropy_and_error
-from autodiff.transforms.tracing.graph import Graph, Node, Variable
+from autodiff.transforms.tracing.graph import Graph, Node
 from autodiff.transforms.tracing.passes import remove_dead_code, rewrite
 from autodiff.transforms.tracing.statements import is_large
 
@@ -19,27 +17,13 @@ def lowered(graph: Graph, optimize: bool) -> Graph:
     graph = rewrite(graph, _skip_marker)
     if not optimize:
         return graph
-    graph = remove_dead_code(_with_means_divided(_with_loss_fused(graph)))
+    graph = remove_dead_code(_with_loss_fused(graph))
     return replace(graph, nodes=list(map(_as_dot, graph.nodes)))
 
 
 def _skip_marker(node: Node) -> Any:
     """These ops pass their inputs on, and matter only to derivatives."""
     return node.inputs if node.op.name in _MARKERS else node
-
-
-def _with_means_divided(graph: Graph) -> Graph:
-    """`x.sum() / 8` is what `x.mean()` does, after some microseconds of finding the 8."""
-    nodes = []
-    for node in graph.nodes:
-        x: Any = node.inputs[0] if node.op.name == "Mean" else None
-        if x is not None and x.size and x.dtype in (np.float32, np.float64):
-            y = node.outputs[0]
-            total = Variable(y.shape, y.dtype)
-            nodes.append(node._replace(op=op_def("Sum"), outputs=(total,)))
-            node = node._replace(op=op_def("Div"), inputs=(total, x.size // y.size), attrs={})
-        nodes.append(node)
-    return replace(graph, nodes=nodes)
 
 
 def _dot(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
