@@ -357,6 +357,8 @@ def _columns(x: Array, windows: dict[str, Any], as_tensor: bool) -> Array:
 
 
 def _pair(value: Any, name: str, least: int = 1) -> tuple[int, ...]:
+    if type(value) is int and value >= least:
+        return value, value
     try:
         pair = tuple(map(operator.index, value if np.iterable(value) else (value, value)))
     except TypeError:

@@ -20,7 +20,7 @@ from autodiff.core.errors import (
 )
 from autodiff.core.operands import NUMBERS, holds_tensor
 from autodiff.core.rules import Edges, Gradient, edges_of
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array
 
 _PLAIN = NUMBERS | {np.ndarray}
 
@@ -69,7 +69,7 @@ class OpDef:
         if len(inputs) != len(self.inputs):
             self.check_input_count(len(inputs))
         for x in inputs:
-            if type(x) not in _PLAIN and (isinstance(x, Tensor) or holds_tensor(x)):
+            if type(x) not in _PLAIN and holds_tensor(x):
                 return apply(self, inputs, self.complete(attrs) if self.attrs or attrs else attrs)
         if not self.builtin:  # Our rules pass attributes that have been checked before.
             attrs = self.complete(attrs)

@@ -57,9 +57,9 @@ def as_operand(x: Any) -> Array:
 
 
 def holds_tensor(x: Any) -> bool:
-    if isinstance(x, (list, tuple)):
-        return any(map(holds_tensor, x))
-    return isinstance(x, Tensor)
+    if isinstance(x, Tensor):
+        return True
+    return isinstance(x, (list, tuple)) and any(map(holds_tensor, x))
 
 
 def real_array(data: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

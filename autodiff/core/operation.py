@@ -12,7 +12,7 @@ from autodiff.core.attrs import INFERRED, Attrs, declaration, infer
 from autodiff.core.dispatch import apply
 from autodiff.core.errors import AttrKindError, AttrValueError, InputError
 from autodiff.core.op import OpDef, op_def
-from autodiff.core.operands import Slot, as_operand, as_tensor, split_index
+from autodiff.core.operands import Slot, as_operand, as_tensor, holds_tensor, split_index
 from autodiff.core.tensor import Array, Tensor
 
 
@@ -109,17 +109,18 @@ class Operation:
 
     def execute(self) -> tuple[Tensor, ...]:
         """Run the op in the current context. The builder can be executed again."""
-        op, inputs = self.op, self.inputs
+        op, inputs = self.op, tuple(self._inputs)
         op.check_input_count(len(inputs))
-        attrs = dict(self._attrs)
-        for name in attrs.keys() - op.attrs.keys():
-            given, actual = attrs.pop(name), infer(op, inputs).get(name)
-            if given != actual:
+        attrs = {}
+        for name, given in self._attrs.items():
+            if name in op.attrs:
+                attrs[name] = given
+            elif given != (actual := infer(op, inputs).get(name)):
                 raise AttrValueError(
                     f"The attribute {name!r} of {op.name} was set to {given}, but its inputs "
                     f"make it {actual}. Leave it unset, or change the inputs."
                 )
-        if not any(isinstance(x, Tensor) for x in inputs):
+        if not holds_tensor(inputs):
             inputs = tuple(map(as_tensor, inputs))
         if self.device is not None:
             inputs = tuple([self.device.place(x) if hasattr(x, "shape") else x for x in inputs])

@@ -131,22 +131,28 @@ class CallTracker:
 
     def move_to(self, frame: FrameType) -> FrameType:
         """Make `call` that of the innermost frame outside the core, and return that frame."""
-        while frame.f_code.co_filename.startswith(_CORE) and frame.f_back is not None:
-            frame = frame.f_back
+        while _is_core(frame.f_code.co_filename) and (caller := frame.f_back):
+            frame = caller
         if frame is self.frame:
             return frame
         stack = self._stack
         entered = []
         known: FrameType | None = frame
         while known is not None and known not in stack:
-            if not known.f_code.co_filename.startswith(_CORE):
+            if known is frame or not _is_core(known.f_code.co_filename):
                 entered.append(known)
             known = known.f_back
         while stack and next(reversed(stack)) is not known:
             stack.popitem()
         call = None if known is None else stack[known]
-        for new in reversed(entered):
+        while entered:
+            new = entered.pop()
             call = stack[new] = Call(new.f_code, call, known.f_lasti if known else 0)
             known = new
-        self.frame, self.call = known, call
-        return known or frame
+        self.frame, self.call = frame, call
+        return frame
+
+
+@lru_cache(maxsize=512)
+def _is_core(filename: str) -> bool:
+    return filename.startswith(_CORE)

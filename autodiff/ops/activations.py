@@ -21,9 +21,9 @@ def _leaky_relu(x: Array, slope: float) -> Array:
 
 
 def _sigmoid(x: Array) -> Array:
-    """1 / (1 + exp(-x))."""
-    with np.errstate(over="ignore"):  # Far to the left this is 1 / inf, which is the right answer.
-        return 1 / (1 + np.exp(-1.0 * x))
+    """1 / (1 + exp(-x)), which rounds to 1 well before exp(x) would overflow."""
+    odds = np.exp(np.minimum(x, 10.0 if getattr(x, "dtype", None) == np.float16 else 50.0))
+    return odds / (1 + odds)
 
 
 def _softplus(x: Array) -> Array:

@@ -56,16 +56,19 @@ class _Plan(NamedTuple):
 def _plan(x: Array, arrays: Sequence[Array], mapped: Sequence[bool], index: Index) -> _Plan:
     """Index arrays broadcast to one block of axes. It takes their place in the result if they
     are neighbours in the index, and otherwise comes first, even before the batch axis."""
+    if not arrays:
+        rank = x.ndim - 1 + index.count(None) - list(map(type, index)).count(int)
+        return _Plan((slice(None), *index), (), rank)
     arrays = [as_array(array) for array in arrays]
     ranks = [
         1 if array.dtype.kind == "b" else array.ndim - is_mapped
         for array, is_mapped in zip(arrays, mapped[1:], strict=True)
     ]
-    block = max(ranks, default=0)
+    block = max(ranks)
     untouched = x.ndim - mapped[0] - sum(map(_axes_consumed, join_index(index, arrays)))
     rank = block + untouched + sum(part is None or type(part) is slice for part in index)
     places = [i for i, part in enumerate(index) if part is Slot.ARRAY or type(part) is int]
-    together = not arrays or places[-1] - places[0] == len(places) - 1
+    together = places[-1] - places[0] == len(places) - 1
 
     if not any(mapped[1:]):
         whole_batch = (slice(None), *index)

@@ -45,10 +45,10 @@ def window_taps(
     padded: Array, counts: Sizes, window: Sizes, stride: Sizes, dilation: Sizes
 ) -> Iterator[Array]:
     """For each pixel of the window, a view of what it sees as the window slides."""
-    for i in range(window[0]):
-        for j in range(window[1]):
-            seen = padded[..., i * dilation[0] :: stride[0], j * dilation[1] :: stride[1], :]
-            yield seen[..., : counts[0], : counts[1], :]
+    height, width = counts[0] * stride[0], counts[1] * stride[1]
+    for top in range(0, window[0] * dilation[0], dilation[0]):
+        for left in range(0, window[1] * dilation[1], dilation[1]):
+            yield padded[..., top : top + height : stride[0], left : left + width : stride[1], :]
 
 
 def canvas(shape: Sizes, padding: Sizes, fill: float, dtype: np.dtype) -> tuple[Array, Array]:

@@ -6,13 +6,14 @@ first axis, and so must the result. It may return NotImplemented to be run in a 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.core.op import OpDef
-from autodiff.core.rules import Joint
+from autodiff.core.rules import Edges, Joint
 from autodiff.core.tensor import Array
 
 Axis = int | tuple[int, ...] | None
@@ -28,9 +29,9 @@ def elementwise_tangent(
 ) -> Array:
     """The Jacobian is diagonal, so the same rule multiplies by it from either side."""
     total = None
-    for position, tangent in enumerate(tangents):
-        if tangent is not None:
-            term = _contribution(op, position, tangent, y, inputs, attrs)
+    for position, rule in op.edges or _edges_of_joint(op, len(inputs)):
+        if tangents[position] is not None:
+            term = rule(tangents[position], y, *inputs, **attrs)
             if term is not None:
                 total = term if total is None else total + term
     return total
@@ -40,7 +41,8 @@ def reduction_tangent(
     op: OpDef, tangents: Sequence[Array], y: Array, x: Array, /, **attrs: Any
 ) -> Array:
     """Each element feeds one result, so a gradient of ones reads off all the partials."""
-    partials = _contribution(op, 0, np.ones(y.shape, y.dtype), y, (x,), attrs)
+    _, rule = (op.edges or _edges_of_joint(op, 1))[0]
+    partials = rule(np.ones(y.shape, y.dtype), y, x, **attrs)
     return np.sum(partials * tangents[0], axis=attrs["axis"], keepdims=attrs["keepdims"])
 
 
@@ -63,7 +65,9 @@ def bilinear_tangent(
     total = None
     for position, tangent in enumerate(tangents):
         if tangent is not None:
-            term = op(*inputs[:position], tangent, *inputs[position + 1 :], **attrs)
+            operands = list(inputs)
+            operands[position] = tangent
+            term = op(*operands, **attrs)
             total = term if total is None else total + term
     return total
 
@@ -124,12 +128,13 @@ def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
     return normalize_axis_tuple(axis, ndim)
 
 
-def _contribution(
-    op: OpDef, position: int, g: Array, y: Array, inputs: Sequence[Array], attrs: dict[str, Any]
-) -> Array:
-    rules: Any = op.gradient
-    if isinstance(rules, Joint):
-        needed = [i == position for i in range(len(inputs))]
-        return rules.rule(needed, g, y, *inputs, **attrs)[position]
-    rule = rules[position] if position < len(rules) else None
-    return rule and rule(g, y, *inputs, **attrs)
+def _edges_of_joint(op: OpDef, count: int) -> Edges:
+    """A joint rule as one rule for each input."""
+    joint = op.gradient
+    if not isinstance(joint, Joint):
+        return ()
+
+    def one_of(position: int, /, *arguments: Any, **attrs: Any) -> Array:
+        return joint.rule([i == position for i in range(count)], *arguments, **attrs)[position]
+
+    return tuple([(position, partial(one_of, position)) for position in range(count)])

@@ -17,6 +17,12 @@ _INDEX = {"index": Attr("index")}
 
 
 def _get_item(x: Array, *arrays: Array, index: Index) -> Array:
+    if not arrays:
+        return x[index]
+    if len(index) == 1 and type(x) is np.ndarray and x.ndim > 1 and x.flags.c_contiguous:
+        rows = np.asarray(arrays[0])
+        if rows.dtype == np.intp:
+            return x.take(rows, axis=0)  # As for an embedding. Three times quicker than x[rows].
     return x[join_index(index, arrays)]
 
 

@@ -74,7 +74,9 @@ def _matmul_batch(op: OpDef, mapped: Sequence[bool], a: Array, b: Array, **attrs
         return y.reshape(*a.shape[:-1], y.shape[-1])
     a = a[..., None, :] if a_rank == 1 else a
     b = b[..., None] if b_rank == 1 else b
-    y = op(*align([a, b], mapped), **attrs)
+    a, b = align([a, b], mapped)
+    is_outer = a.shape[-1] == b.shape[-2] == 1 and True not in attrs.values()
+    y = a * b if is_outer else op(a, b, **attrs)  # As in the gradient of each example's weights.
     if a_rank == 1:
         y = y[..., 0, :]
     return y[..., 0] if b_rank == 1 else y

@@ -16,11 +16,14 @@ _LAST_AXIS = {"axis": Attr("int|int_list", -1)}
 
 
 def as_floats(x: Array) -> Array:
-    return np.asarray(x, np.result_type(x, 1.0))
+    x = np.asarray(x)
+    return x if x.dtype.kind == "f" else x.astype(float)
 
 
 def _shifted(x: Array, axis: Axis) -> Array:
     x = as_floats(x)
+    if x.ndim == 2 and len(x) > 4 * x.shape[1]:
+        x = np.asfortranarray(x)  # NumPy loops over many short rows slowly.
     return np.asarray(x - x.max(axis=axis, keepdims=True, initial=-np.inf))
 
 
@@ -85,26 +88,27 @@ def _logsumexp_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) ->
 logsumexp = reduction("LogSumExp", _logsumexp, _logsumexp_rule)
 
 
-def _checked_labels(labels: Array, classes: int) -> Array:
-    """NumPy would read a label of -1 as the last class, and say nothing."""
-    labels = np.asarray(labels)
+def _places(labels: Array, classes: int) -> Array:
+    """Where each label points in a flattened matrix that has one row for each."""
     if labels.dtype.kind not in "iu":
         raise TypeError(f"Labels must be integers, not {labels.dtype}. Write labels.astype(int).")
-    outside = (labels < 0) | (labels >= classes)
-    if np.count_nonzero(outside):
+    try:  # Plain indexing would read a label of -1 as the last class, and say nothing.
+        rows = np.arange(labels.size)
+        return np.ravel_multi_index((rows, labels.ravel()), (labels.size, classes))
+    except ValueError:
         raise IndexError(
             f"With {classes} classes, labels must be from 0 to {classes - 1}, but one is "
-            f"{labels[outside][0]}. Count the classes from 0, and leave out any padding."
-        )
-    return labels
+            f"{labels[(labels < 0) | (labels >= classes)][0]}. Count the classes from 0, and "
+            "leave out any padding."
+        ) from None
 
 
 def _one_hot(labels: Array, classes: int, dtype: np.dtype) -> Array:
     """For each label, a row of zeros with a 1 in its place."""
-    labels = _checked_labels(labels, classes)
-    rows = np.zeros((labels.size, classes), dtype)
-    rows[np.arange(labels.size), labels.ravel()] = 1
-    return rows.reshape(*labels.shape, classes)
+    labels = np.asarray(labels)
+    rows = np.zeros((*labels.shape, classes), dtype)
+    rows.put(_places(labels, classes), 1)
+    return rows
 
 
 one_hot = declare(
@@ -119,9 +123,9 @@ one_hot = declare(
 
 def _row_losses(logits: Array, labels: Array) -> tuple[Array, ...]:
     """For a matrix: each row's loss, its exponentials, their totals, and where the labels point."""
-    correct = np.arange(len(labels)), _checked_labels(labels, logits.shape[1])
+    correct = _places(labels, logits.shape[1])
     rows = _shifted(logits, 1)
-    chosen = rows[correct]
+    chosen = rows.flat[correct]
     totals = np.exp(rows, out=rows).sum(axis=1)
     return np.log(totals) - chosen, rows, totals, correct
 
@@ -130,7 +134,7 @@ def cross_entropy_and_error(logits: Array, labels: Array) -> tuple[Array, Array]
     """A matrix's mean loss, and softmax(logits) - one_hot(labels). Traced gradients use it."""
     losses, error, totals, correct = _row_losses(logits, labels)
     error /= totals[:, None]
-    error[correct] -= 1
+    error.flat[correct] -= 1
     return losses.sum() / len(labels), error
 
 

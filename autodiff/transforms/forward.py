@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Context, Inputs, Values, state
+from autodiff.core.dispatch import AttrValues, Context, Inputs, Values, is_eager, state
 from autodiff.core.errors import InputError, NoGradientError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
@@ -53,17 +54,18 @@ class Forward(Context):
         for x in inputs:
             tangent = self.tangents.get(getattr(x, "serial", -1))
             tangents.append(tangent)
-            is_moving = is_moving or tangent is not None
+            if tangent is not None:
+                is_moving = True
         if not is_moving:
             return output
         innermost, state.context = state.context, self.parent
         try:
-            pushed = push(op, tangents, output, inputs, attrs)
+            pushed = push(op, tangents, output, inputs, attrs, values)
         finally:
             state.context = innermost
-        for y, tangent in zip(as_tuple(output), pushed, strict=True):
+        for position, tangent in enumerate(pushed):
             if tangent is not None:
-                self.attach(y, tangent)
+                self.attach(output[position] if type(output) is tuple else output, tangent)
         return output
 
     def follows(self, tensor: Tensor) -> bool:
@@ -78,28 +80,32 @@ class Forward(Context):
 
 
 def push(
-    op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
+    op: OpDef,
+    tangents: Sequence[Any],
+    output: Any,
+    inputs: Inputs,
+    attrs: AttrValues,
+    values: Values = None,
 ) -> list[Any]:
     """One step of forward mode: a tangent, or None, for each output of an op."""
-    outputs = as_tuple(output)
-    pushed: Sequence[Any]
-    if op.gradient is FLAT:
-        pushed = [None] * len(outputs)
-    elif op.gradient is None:
-        pushed = [no_gradient(op)] * len(outputs)
-    elif op.tangent is None:
+    if op.gradient is FLAT or op.gradient is None:
+        return [None if op.gradient is FLAT else no_gradient(op)] * len(as_tuple(output))
+    if op.tangent is None:
         pushed = _by_transposing(op, tangents, output, inputs, attrs)
-    elif NoGradientError in map(type, tangents):
-        pushed = [next(t for t in tangents if type(t) is NoGradientError)] * len(outputs)
-    else:
-        if state.context is state.eager:  # Nobody is watching, so the rule can have raw arrays.
-            tangents, inputs = list(map(_raw, tangents)), tuple(map(_raw, inputs))
-            output = _raw(output) if op.outputs == 1 else tuple(map(_raw, output))
-        result = op.tangent(op, tangents, output, *inputs, **attrs)
-        if op.outputs == 1:
-            return [_fit(result, outputs[0], op)]
-        pushed = result
-    return [_fit(tangent, y, op) for tangent, y in zip(pushed, outputs, strict=True)]
+        return list(map(partial(_fit, op), pushed, as_tuple(output)))
+    raw = is_eager()  # If nobody is watching, the rule can have raw arrays.
+    given = []
+    for tangent in tangents:
+        if type(tangent) is NoGradientError:
+            return [tangent] * len(as_tuple(output))
+        given.append(tangent._value if type(tangent) is Tensor and raw else tangent)
+    y = output
+    if raw:
+        y, inputs = _raw(output), values or _raw(inputs)
+    pushed = op.tangent(op, given, y, *inputs, **attrs)
+    if type(output) is tuple:
+        return list(map(partial(_fit, op), pushed, output))
+    return [_fit(op, pushed, output)]
 
 
 def jvp(
@@ -147,10 +153,12 @@ def _by_transposing(
 
 
 def _raw(x: Any) -> Any:
-    return x._value if type(x) is Tensor else x
+    if type(x) is Tensor:
+        return x._value
+    return tuple(map(_raw, x)) if type(x) is tuple else x
 
 
-def _fit(tangent: Any, y: Tensor, op: OpDef) -> Any:
+def _fit(op: OpDef, tangent: Any, y: Tensor) -> Any:
     """A tangent has the shape and dtype of its tensor."""
     value = y._value
     if tangent is None or value.dtype.kind != "f":

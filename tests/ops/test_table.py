@@ -258,5 +258,7 @@ def test_the_table_catches_a_planted_fault(fault, check, rng, monkeypatch):
     check(case, rng)
     for field, rule in fault.items():
         monkeypatch.setattr(ad.op_def("Sin"), field, rule)
+        if field == "gradient":
+            monkeypatch.setattr(ad.op_def("Sin"), "edges", tuple(enumerate(rule)))
     with pytest.raises(AssertionError):
         check(case, rng)
