@@ -1,6 +1,7 @@
 """Ops that rearrange elements without changing them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ def _transpose(x: Array, axes: Shape) -> Array:
     return x.transpose(axes)
 
 
+@lru_cache(maxsize=256)
 def _inverse(permutation: Shape) -> Shape:
     return tuple(sorted(range(len(permutation)), key=lambda i: permutation[i] % len(permutation)))
 

@@ -16,7 +16,8 @@ from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
 
 _LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
-_TINY = 128  # Copying so few again costs less than looking for an earlier copy.
+_SPARE = 32_768  # Bytes. So much may be copied with no search for an earlier copy to share.
+_TINY = 128  # Elements. Copying so few is always cheaper than that search.
 
 
 class OneShotTape(Recorder):
@@ -26,6 +27,7 @@ class OneShotTape(Recorder):
         super().__init__()
         self.followed = {x.serial for x in leaves(sources)}
         self.has_large = False
+        self._spare = _SPARE
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
         output = self.parent.execute(op, inputs, attrs, values)
@@ -52,7 +54,8 @@ class OneShotTape(Recorder):
         return tensor.serial in self.followed
 
     def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
-        if array.size <= _TINY:
+        if array.nbytes <= self._spare or array.size <= _TINY:
+            self._spare -= array.nbytes
             return array.copy("K")
         if array.size > _LARGE:
             self.has_large = True
