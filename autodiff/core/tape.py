@@ -50,9 +50,8 @@ class Tape(Recorder):
         self._partly_seen: set[int] = set()  # Those of the tapes whose records were adopted.
         self._carries_gradient: dict[int, bool] = {}  # For each result; filled on demand.
         self._entries_indexed = 0
-        self._elsewhere: list[
-            tuple[list[int], list[int]]
-        ] = []  # Other threads' inputs and outputs.
+        # The inputs and outputs of the ops that other threads ran meanwhile.
+        self._elsewhere: list[tuple[list[int], list[int]]] = []
 
     def watch(self, *tensors: Tree) -> None:
         """Follow these tensors, or nested dicts, lists and tuples of them, from now on."""

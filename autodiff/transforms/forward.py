@@ -137,7 +137,8 @@ def _by_transposing(
     pulled: dict[int, Array] = dict(probes)
     with Tape(watch_all=False) as tape:
         tape.watch(probes)
-        sweep([(op, inputs, attrs, output, None, 0, None)], pulled, moving, ())
+        entry = op, inputs, attrs, output, None, 0, None
+        sweep([entry], pulled, moving, (), on_step=lambda step: None)  # It is no tape's step.
     if tape.exits:
         raise RuleError(
             f"Forward mode needs the rule of {op.label} to keep its gradient a tensor, but it "

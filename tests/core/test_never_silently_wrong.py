@@ -53,6 +53,21 @@ def test_changing_a_plain_operand_later_changes_nothing(derive, make, use):
     assert_array_equal(derive(f, x), ad.grad(lambda x: use(x, make()).sum())(x))
 
 
+@pytest.mark.parametrize("size", [100, 3000, 20_000])
+def test_grad_copies_a_changing_operand_of_any_size(size):
+    plain = np.zeros(size)
+
+    def f(x):
+        total = 0
+        for step in range(1, 5):
+            plain[-1] = step
+            total = total + (x * plain + plain).sum()
+        plain[-1] = 100
+        return total
+
+    assert ad.grad(f)(np.ones(size))[-1] == 1 + 2 + 3 + 4
+
+
 @in_every_way
 def test_a_buffer_that_is_refilled_is_copied_each_time(derive):
     buffer = np.zeros(100)

@@ -163,3 +163,11 @@ def test_record_names_its_arguments_and_leaves_labels_alone():
     tape = ad.record(loss, {"W": X}, 2, np.array([0, 0]))
     assert [source.name for source in tape.sources] == ["W", "scale"]
     assert tape.gradient(tape.target, tape.sources)[0].tolist() == [4, 0, 0]
+
+
+def test_forward_mode_by_transposing_is_not_taken_for_a_backward_pass():
+    cube = ad.define_op("Cube", lambda x: x**3, lambda g, y, x: g * 3 * x**2)
+    with ad.Tape() as tape:
+        _, slope = ad.jvp(cube, (ad.tensor(2.0),), (1.0,))
+    assert slope == 12
+    assert cube not in [step.record.op for step in tape.recorded_steps]

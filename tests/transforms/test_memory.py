@@ -80,6 +80,12 @@ def test_grad_keeps_only_what_the_rules_read():
     assert peak_in_arrays(lambda: gradient(X)) < 27
 
 
+def test_grad_holds_an_unchanged_operand_only_a_few_times():
+    A = np.eye(50)
+    f = repeat(lambda x: A @ x, 200)
+    assert peak_in_arrays(lambda: ad.grad(lambda x: f(x).sum())(X[:50])) < 20 * A.nbytes / X.nbytes
+
+
 def test_grad_frees_values_as_the_sweep_passes_them():
     held = []
     probe = ad.define_op(
