@@ -2,8 +2,17 @@
 
 from importlib.resources import files
 
+from autodiff.display.page import asset
 
-def bundle(*names: str) -> str:
+
+def _read(name: str) -> str:
+    return (files(__package__) / name).read_text(encoding="utf-8")
+
+
+STYLES = _read("storage.css")
+
+
+def script(*names: str) -> str:
     """A widget is sent as one module, which cannot import its neighbours, so they are joined."""
-    folder = files("autodiff.display.storage")
-    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
+    shared = [asset("dom.js"), asset("numbers.js"), _read("elements.js"), _read("charts.js")]
+    return "\n".join([*shared, *map(_read, names)])

@@ -17,8 +17,7 @@ from autodiff.checkpoint import Checkpoint, CheckpointError
 from autodiff.checkpoint.progress import format_bytes
 from autodiff.checkpoint.reader import Location
 from autodiff.checkpoint.summary import format_shape, shorten, totals
-from autodiff.display.storage import tensor_view
-from autodiff.display.storage.assets import bundle
+from autodiff.display.storage import assets, tensor_view
 from autodiff.display.storage.ordering import counting_order
 from autodiff.display.storage.tensor_view import Statistics
 from cache import CachingFileSystem, NotFoundError
@@ -31,8 +30,8 @@ TREND_VALUES = 2**17
 class CheckpointBrowser(anywidget.AnyWidget):
     """Set `step` and `selected` from Python, or by hand in the page."""
 
-    _esm = bundle("elements.js", "charts.js", "browser.js")
-    _css = bundle("storage.css")
+    _esm = assets.script("tensor_view.js", "browser.js")
+    _css = assets.STYLES
 
     step = traitlets.Int(0).tag(sync=True)
     selected = traitlets.Unicode("").tag(sync=True)

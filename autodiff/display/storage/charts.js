@@ -27,7 +27,13 @@ function chart({ name, width, height, across, up, caption, marks }) {
   const label = (at, anchor, text) => svg("text", { ...at, "text-anchor": anchor }, text);
   return svg(
     "svg",
-    { viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": name, class: "ads-chart" },
+    {
+      viewBox: `0 0 ${width} ${height}`,
+      width,
+      role: "img",
+      "aria-label": name,
+      class: "ads-chart",
+    },
     up.ticks.flatMap((tick) => [
       svg("line", { x1: left, x2: right, y1: y(tick), y2: y(tick), class: "ads-grid" }),
       label({ x: left - 6, y: y(tick) + 4 }, "end", up.format(tick)),
@@ -41,9 +47,14 @@ function chart({ name, width, height, across, up, caption, marks }) {
   );
 }
 
+// Ticks stand too close together for 0.00015, so that is written 1.5e−4.
+function formatTick(tick) {
+  const text = formatNumber(tick, 3);
+  return text.includes("0.000") ? `${formatNumber(tick * 1e4, 3)}e−4` : text;
+}
+
 function numberAxis(low, high, smallestStep = 0) {
-  const format = (tick) => formatNumber(tick, 3).replace(/\.?0+e/, "e");
-  return { domain: [low, high], ticks: roundTicks(low, high, smallestStep), format };
+  return { domain: [low, high], ticks: roundTicks(low, high, smallestStep), format: formatTick };
 }
 
 function polyline(points, kind) {

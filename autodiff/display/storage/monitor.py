@@ -6,8 +6,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from autodiff.display.storage import cache_view
-from autodiff.display.storage.assets import bundle
+from autodiff.display.storage import assets, cache_view
 from cache import BlockCache, CachingFileSystem, default_filesystem
 
 SECONDS_BETWEEN_FRAMES = 0.15
@@ -16,8 +15,8 @@ SECONDS_BETWEEN_FRAMES = 0.15
 class CacheMonitor(anywidget.AnyWidget):
     """`block_size` and `max_bytes` are the replay's settings. The real cache is never changed."""
 
-    _esm = bundle("elements.js", "charts.js", "monitor.js")
-    _css = bundle("storage.css")
+    _esm = assets.script("cache_view.js", "monitor.js")
+    _css = assets.STYLES
 
     block_size = traitlets.Int(1, min=1).tag(sync=True)
     max_bytes = traitlets.Int(1, min=1).tag(sync=True)

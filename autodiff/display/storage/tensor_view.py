@@ -8,6 +8,7 @@ import numpy as np
 
 from autodiff.checkpoint import Checkpoint, UnsupportedFormatError
 from autodiff.checkpoint.entry import Array
+from autodiff.display.text import number
 
 MOST_VALUES = 2**20
 BANDS = 16
@@ -93,5 +94,5 @@ def heat_map(values: Array) -> dict[str, Any]:
         "down": down,
         "across": across,
         # JSON has no NaN or infinity.
-        "cells": [cell if math.isfinite(cell) else str(cell) for cell in cells.tolist()],
+        "cells": [cell if math.isfinite(cell) else number(cell) for cell in cells.tolist()],
     }

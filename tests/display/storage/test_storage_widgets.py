@@ -71,6 +71,8 @@ def test_awkward_tensors_and_names(page, tmp_path):
     opened = checkpoint.open(tmp_path / "a")
     mount(page, browse([opened, opened]))
     expect(figure(page, "NaN or infinite")).to_have_text("2")
+    page.get_by_label("Heat map").hover()
+    expect(page.locator(".ads-readout")).to_have_text("[0, 1] = ∞")
     for name in tree:
         page.get_by_role("button", name=name, exact=True).click()
         expect(page.locator(".ads-name")).to_have_text(name)
