@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import os
 import random
+import secrets
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -73,6 +75,61 @@ def test_a_mask_so_small_that_it_often_repeats(seed):
     for f in Dropout(seed), lambda x: x * 2 if generator.random() > 0.2 else x:
         with pytest.raises(ad.FrozenValueError, match="dropout mask"):
             ad.trace(f, X[:1])
+
+
+@pytest.mark.parametrize(
+    "coin",
+    [
+        lambda: np.random.default_rng().random() < 0.5,
+        lambda: np.random.RandomState().rand() < 0.5,
+        lambda: random.Random().random() < 0.5,
+        lambda: secrets.randbits(1),
+        lambda: os.urandom(1)[0] % 2,
+    ],
+)
+def test_a_coin_from_a_generator_made_without_a_seed(coin):
+    for _ in range(20):  # Two runs alone would agree in half of these.
+        with pytest.raises(ad.FrozenValueError, match="Two runs"):
+            ad.trace(lambda x: 2 * x if coin() else x, X)
+
+
+def test_a_coin_from_a_spawned_generator():
+    for parent in map(np.random.default_rng, range(20)):
+        with pytest.raises(ad.FrozenValueError, match="Two runs"):
+            ad.trace(lambda x, rng=parent: 2 * x if rng.spawn(1)[0].random() < 0.5 else x, X)
+
+
+def coin_of(generator):
+    return lambda: generator.random() < 0.5
+
+
+@pytest.mark.parametrize("other_branch", [lambda x: x, np.cos], ids=["no op", "an op"])
+def test_a_coin_flipped_in_a_function_that_runs_no_op(other_branch):
+    for seed in range(20):
+        coin = coin_of(np.random.default_rng(seed))
+        with pytest.raises(ad.FrozenValueError, match="Two runs"):
+            ad.trace(lambda x, coin=coin: np.sin(x) if coin() else other_branch(x), X)
+
+
+def test_a_generator_made_with_a_seed_costs_no_further_runs():
+    runs = []
+    ad.trace(lambda x: runs.append(np.random.default_rng(0).random()) or x, X)
+    assert len(runs) == 2
+
+
+def test_tracing_leaves_the_sources_of_randomness_as_they_were():
+    before = os.urandom, dict(vars(random)), random.Random.seed
+
+    def nested(x):
+        np.random.default_rng()
+        return ad.trace(np.sin, X)(x)
+
+    with ThreadPoolExecutor(4) as pool:
+        for fn in pool.map(lambda _: ad.trace(nested, X), range(4)):
+            assert_same(fn(X), np.sin(X))
+    with pytest.raises(ad.FrozenValueError):
+        ad.trace(lambda x: x + np.random.default_rng().normal(), X)
+    assert (os.urandom, vars(random), random.Random.seed) == before
 
 
 def test_random_numbers_that_change_nothing_are_allowed():

@@ -18,6 +18,7 @@ from autodiff.core.tree import Tree, leaves, rebuild, tree_map
 from autodiff.transforms.call import agree
 from autodiff.transforms.custom import custom_op
 from autodiff.transforms.tracing.chance import generators_in_sight, states_of
+from autodiff.transforms.tracing.entropy import entropy
 from autodiff.transforms.tracing.graph import Backward, Constant, Graph, Node, Variable, fingerprint
 from autodiff.transforms.tracing.naming import labelled
 from autodiff.transforms.tracing.tracer import Tracer
@@ -46,12 +47,13 @@ def capture(
     first = run(keeps_sites=True)
     graph = labelled(first.graph, first.tracer, first.variables, args, argument_names)
     # Plain NumPy work is invisible to the tracer. Only a second run shows whether it is constant.
-    generators = generators_in_sight(first.tracer.frames)
+    generators = generators_in_sight(f, first.tracer.frames)
     for _ in range(MAX_RUNS - 1):
-        before = states_of(generators)
-        _check_same(graph, run().graph)
-        if states_of(generators) == before:  # Otherwise a small mask may have repeated by luck.
-            break
+        before = states_of(generators), entropy.requests
+        with entropy:
+            _check_same(graph, run().graph)
+        if (states_of(generators), entropy.requests) == before:
+            break  # Otherwise a coin flip or a small mask may have repeated by luck.
     if any(map(_is_number, leaves(args))) and all(node.op.builtin for node in graph.nodes):
         _check_numbers_act_alike(f, args, examples, first)
     return graph, first.structure
