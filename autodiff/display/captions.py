@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 from autodiff.core.operands import Slot
-from autodiff.display.text import attr_text, chosen_attrs, number, shorten
+from autodiff.display.text import SIGNS, attr_text, chosen_attrs, number, shorten
 from autodiff.insight.folds import Part
 from autodiff.insight.graph import Graph
 from autodiff.insight.scene import Node
 from autodiff.insight.words import count_of
 
-_SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 _ATTRS_ALREADY_SHOWN = ("GetItem", "Pack", "Replicate")  # As an index, or as lanes.
 _LONGEST_NAME = 24
 _LONGEST_EXPRESSION = 24
@@ -44,12 +43,12 @@ def caption(graph: Graph, node: Node) -> Caption:
     detail = ", ".join(f"{key}={text}" for key, text in attrs.items())
     if part.start in graph.origins:
         origin = graph.origins[part.start]
-        detail = detail if origin is None else f"from {origin_text(graph, origin)}"
+        detail = detail if origin is None else f"from {_origin_text(graph, origin)}"
     role = "backward" if part.start in graph.origins else "op"
     return Caption(role, name, _operation(graph, part.start), shorten(detail, 34))
 
 
-def origin_text(graph: Graph, position: int) -> str:
+def _origin_text(graph: Graph, position: int) -> str:
     return f"{graph.results[position][0].name} = {_operation(graph, position)}"
 
 
@@ -83,10 +82,10 @@ def _operation(graph: Graph, position: int) -> str:
             inside = [next(arrays) if part is Slot.ARRAY else attr_text(part) for part in index]
             text = f"{operands[0]}[{', '.join(inside)}]"
             return text if len(text) <= 32 else op.label
-        elif not is_named and all(value for _, value in pairs):
+        if not is_named and all(value for _, value in pairs):
             text = op.label
         elif op.symbol and len(operands) <= 2:
-            sign = _SIGNS.get(op.symbol, op.symbol)
+            sign = SIGNS.get(op.symbol, op.symbol)
             text = f" {sign} ".join(operands) if len(operands) == 2 else sign + operands[0]
         else:
             text = f"{op.label}({', '.join(operands)})"

@@ -86,10 +86,8 @@ def _scenes(writer: SceneWriter, max_nodes: int, inside: int | str | None) -> tu
 def _affordable_seeds(graph: Graph) -> int:
     """How many inputs forward mode offers. Each takes a pass, and room for every tangent."""
     elements = sum(value.data.size for value in graph.values.values())
-    by_ops, by_elements = (
-        _MOST_TANGENTS // (len(graph.records) + 1),
-        _MOST_ELEMENTS // (elements + 1),
-    )
+    by_ops = _MOST_TANGENTS // (len(graph.records) + 1)
+    by_elements = _MOST_ELEMENTS // (elements + 1)
     return max(1, min(_MOST_SEEDS, by_ops, by_elements))
 
 

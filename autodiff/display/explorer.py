@@ -1,6 +1,7 @@
 """`ad.explore`: the stepper as a live widget, with inputs to drag."""
 
 import math
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -57,7 +58,8 @@ class Explorer(anywidget.AnyWidget):
         originals = {name: value_of(leaves(args)[i]) for name, i in self._editable.items()}
         self._shapes = {name: x.shape for name, x in originals.items()}
         scalars = [name for name, x in originals.items() if not x.ndim]
-        for name in ranges.keys() - scalars:
+        if strangers := ranges.keys() - scalars:
+            name = strangers.pop()
             raise InputError(
                 f"ranges names {name!r}, which is no scalar input.{suggest(name, scalars)}"
             )
@@ -161,10 +163,9 @@ def _control(name: str, x: np.ndarray, ends: tuple[float, float] | None) -> dict
 
 def _line_of(error: Exception) -> str:
     """The last line of the learner's own code that the error passed through."""
-    line, trace = "", error.__traceback__
-    while trace:
-        code = trace.tb_frame.f_code
+    where = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        code = frame.f_code
         if not Call(code).in_library and "site-packages" not in code.co_filename:
-            line = f" at line {trace.tb_lineno}"
-        trace = trace.tb_next
-    return line
+            where = f" at line {line}"
+    return where

@@ -52,9 +52,9 @@ def _size(shape: Shape, caption: Caption, with_derivatives: bool) -> tuple[int, 
     title = 8.2 * len(caption.name) + 6.6 * (len(caption.operation) + 3) + 20
     width = max(_NARROWEST, title + 18 * (caption.role == "fold"), 5.6 * len(caption.detail) + 22)
     height = _HEIGHT + _DETAIL_HEIGHT * bool(caption.detail)
-    return _round_up(width), height - _ROW_HEIGHT * (
-        caption.role == "constant" or not with_derivatives
-    )
+    if caption.role == "constant" or not with_derivatives:
+        height -= _ROW_HEIGHT
+    return _round_up(width), height
 
 
 def _round_up(width: float) -> int:

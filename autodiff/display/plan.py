@@ -8,7 +8,7 @@ from autodiff.insight.arrays import is_parallel
 from autodiff.insight.graph import Graph
 from autodiff.insight.scene import Edge, Node, Scene
 
-COLLECTIVES = ("Pack", "Replicate", "AllReduce")
+_COLLECTIVES = ("Pack", "Replicate", "AllReduce")
 
 # Graphviz's time goes on the ranks that arrows pass, so these two bound it.
 _LONGEST_ARROW = 8
@@ -72,7 +72,7 @@ def plan_of(graph: Graph, scene: Scene) -> Plan:
         is_collective = (
             node.part is not None
             and node.part.kind == "op"
-            and graph.records[node.part.start].op.name in COLLECTIVES
+            and graph.records[node.part.start].op.name in _COLLECTIVES
         )
         hubs = [plan.add("hub", node, None)] if is_collective else []
         exits[node] = [plan.add("box", node, lane) for lane in lanes]

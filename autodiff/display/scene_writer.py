@@ -5,6 +5,8 @@ import math
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.record import Record
 from autodiff.display.captions import Caption, caption, fold_title
 from autodiff.display.geometry import geometry_of
@@ -200,9 +202,8 @@ class SceneWriter:
         if part.kind != "loop":
             return None
         last = len(part.children) - 1
-        points = min(last, _MOST_TREND_POINTS)
         trend = []
-        for i in [round(point * last / points) for point in range(points + 1)] if points else []:
+        for i in np.linspace(0, last, min(last, _MOST_TREND_POINTS) + 1).round().astype(int):
             result = self.graph.results[part.children[i].stop - 1][0]
             if result.key in self.graph.gradients:
                 trend.append([part.turns[i], scalar(norm(self.graph.gradients[result.key]))])

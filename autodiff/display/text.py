@@ -11,6 +11,8 @@ from autodiff.core.tensor import Array
 from autodiff.insight import words
 from autodiff.insight.arrays import norm, replicas
 
+SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
+
 _MOST_ELEMENTS = 6
 _LONGEST_LIST = 34
 
@@ -23,7 +25,7 @@ def number(x: Any) -> str:
 
 
 def shape_text(shape: tuple[int, ...]) -> str:
-    return f"({', '.join(map(str, shape))}{',' if len(shape) == 1 else ''})"
+    return str(tuple(shape))
 
 
 def elements(array: np.ndarray) -> str:

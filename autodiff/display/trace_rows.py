@@ -10,7 +10,7 @@ from autodiff.core.tensor import Array
 from autodiff.display.captions import fold_title
 from autodiff.display.notations import Text
 from autodiff.display.typeset import Binds, Typesetter
-from autodiff.insight.arrays import is_parallel, replicas
+from autodiff.insight.arrays import stacked
 from autodiff.insight.flows import Flow, flows_of
 from autodiff.insight.formulas import Formula, Formulas, Symbol
 from autodiff.insight.graph import Graph, Value
@@ -115,5 +115,4 @@ class Trace:
 
 
 def _numbers(x: Array) -> np.ndarray:
-    """A copy. A parallel tensor's replicas lie along a new first axis."""
-    return np.stack(replicas(x)) if is_parallel(x) else np.array(replicas(x)[0])
+    return np.array(stacked(x))  # A copy, since the caller may change it.

@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.core.operands import Slot
 from autodiff.display.notations import Text
-from autodiff.display.text import attr_text, brief, chosen_attrs, number, shape_text
+from autodiff.display.text import SIGNS, attr_text, brief, chosen_attrs, number, shape_text
 from autodiff.insight.formulas import Apply, Constant, Formula, Symbol
 
 
@@ -24,7 +24,6 @@ class Binds(IntEnum):
 
 
 Piece = tuple[str, Binds]
-_SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 
 
 @dataclass
@@ -72,9 +71,8 @@ class Typesetter:
             case "Div", (a, b) if n.groups_fractions:
                 return n.fraction(write(a), write(b)), Binds.POWER
             case "Div", (a, b):
-                return n.fraction(write(a, Binds.NEGATION), write(b, Binds.POWER)), _as_product(
-                    formula
-                )
+                top, bottom = write(a, Binds.NEGATION), write(b, Binds.POWER)
+                return n.fraction(top, bottom), _as_product(formula)
             case "Pow", (a, b):
                 return self._power(a, write(b, Binds.ANYHOW if n.groups_fractions else Binds.ATOM))
             case "Square", (a,):
@@ -95,7 +93,7 @@ class Typesetter:
                 inside = n.listing([write(a), self._index(formula, arrays)])
                 return n.row(n.word("scatter"), n.brackets(inside)), Binds.ATOM
             case _, (a, b) if formula.op.symbol:
-                sign = _SIGNS.get(formula.op.symbol, formula.op.symbol)
+                sign = SIGNS.get(formula.op.symbol, formula.op.symbol)
                 return n.infix(write(a, Binds.POWER), sign, write(b, Binds.POWER)), Binds.ANYHOW
         return self._call(formula), Binds.ATOM
 

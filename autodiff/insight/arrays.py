@@ -19,12 +19,12 @@ def is_parallel(x: Array) -> bool:
 def replicas(x: Array) -> list[np.ndarray]:
     """The value on each replica. Anything but a parallel tensor has just one."""
     if is_parallel(x):
-        return [_whole(part) for part in x.components]
+        return [stacked(part) for part in x.components]
     return [value_of(x)]
 
 
-def _whole(x: Array) -> np.ndarray:
-    """A replica that is itself on a second device shows its own replicas along a first axis."""
+def stacked(x: Array) -> np.ndarray:
+    """The value as one array. A parallel tensor's replicas lie along a new first axis."""
     return np.stack(replicas(x)) if is_parallel(x) else value_of(x)
 
 

@@ -17,7 +17,7 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.insight.arrays import twin
-from autodiff.insight.records import sweep_records
+from autodiff.insight.records import input_of, sweep_records
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def dense_contribution(step: Step) -> Array:
     """What a step adds, in its input's shape even where the rule only named a few elements."""
     if not isinstance(step.contribution, Scattered):
         return step.contribution
-    x = step.record.inputs[step.position]
+    x = input_of(step)
     dense = np.zeros(x.shape, x.dtype)
     add_at(dense, step.contribution.index, step.contribution.values)
     return dense

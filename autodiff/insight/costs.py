@@ -45,7 +45,7 @@ def reverse_cost(graph: Graph) -> Cost | None:
 
 def saved_by(graph: Graph, part: Part) -> list[Value]:
     """The values whose elements the part's rules read, and which must so outlive their use."""
-    saved: dict[Value, None] = {}
+    saved: list[Value] = []
     for position in range(part.start, part.stop):
         if steps := graph.steps_at.get(position):
             operands = graph.operands[position]
@@ -53,6 +53,7 @@ def saved_by(graph: Graph, part: Part) -> list[Value]:
             needed = [i in crossed for i in range(len(operands))]
             gradient = graph.tape.registry.gradient_of(graph.records[position].op)
             reads_output, *reads = saved_for_backward(gradient, needed)
-            saved.update({x: None for x, read in zip(operands, reads, strict=True) if read and x})
-            saved.update(dict.fromkeys(graph.results[position] if reads_output else ()))
-    return list(saved)
+            saved += [x for x, is_read in zip(operands, reads, strict=True) if x and is_read]
+            if reads_output:
+                saved += graph.results[position]
+    return list(dict.fromkeys(saved))

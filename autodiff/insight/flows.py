@@ -14,6 +14,7 @@ from autodiff.core.scatter import add_at
 from autodiff.core.tensor import Array
 from autodiff.insight.arrays import is_parallel
 from autodiff.insight.graph import Graph, Value
+from autodiff.insight.records import input_of
 from autodiff.insight.scene import Edge, Scene
 
 
@@ -55,9 +56,11 @@ def flows_of(graph: Graph, scene: Scene) -> dict[Edge, list[Flow]]:
     }
     crossing: dict[Edge, dict[Value, list[Step]]] = defaultdict(lambda: defaultdict(list))
     for node in reversed(scene.nodes):
-        for position in reversed(range(node.part.start, node.part.stop)) if node.part else ():
+        if node.part is None:
+            continue
+        for position in reversed(range(node.part.start, node.part.stop)):
             for step in graph.steps_at.get(position, ()):
-                value = graph.values[step.record.inputs[step.position].serial]
+                value = graph.values[input_of(step).serial]
                 edge = edges.get((node, value, step.position)) or edges.get((node, value, None))
                 if edge:
                     crossing[edge][value].append(step)

@@ -152,8 +152,12 @@ def _roll(parts: list[Part]) -> list[Part]:
     if len(turns) < 2:
         return parts
     calls = {part.label for part in turns[-1] if part.kind == "call"} - {_BACKWARD}
-    label = calls.pop() if len(calls) == 1 else "loop"
-    label = parts[-1].label if len(turns) == len(parts) and label == "loop" else label
+    if len(calls) == 1:
+        label = calls.pop()
+    elif len(turns) == len(parts):
+        label = parts[-1].label
+    else:
+        label = "loop"
     children = [turn[0] if len(turn) == 1 else group("turn", label, turn) for turn in turns]
     for number, child in enumerate(children, start=1):
         if child.kind != "loop":

@@ -15,7 +15,7 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import is_number, replicas
 from autodiff.insight.graph import Graph
-from autodiff.insight.records import sweep_records
+from autodiff.insight.records import input_of, sweep_records
 from autodiff.transforms.forward import push
 
 _MOST_TERMS = 48  # A longer formula explains nothing.
@@ -77,7 +77,7 @@ class Formulas:
 
         def derive() -> Formula | None:
             formula = self.backward(step)
-            if step.record.inputs[step.position].shape != step.record.outputs[0].shape:
+            if input_of(step).shape != step.record.outputs[0].shape:
                 while isinstance(formula, Apply) and formula.op.name == "Sum":
                     formula = formula.operands[0]  # The sweep's undoing of a broadcast.
             return formula and _without_upstream(formula)

@@ -1,5 +1,6 @@
 """What one picture shows of a graph: as many of a fold's parts as stay readable."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -76,7 +77,7 @@ def scene_of(graph: Graph, part: Part, max_nodes: int = MAX_NODES) -> Scene:
         scene.nodes.append(Node(len(scene.nodes), values))
     first_part = len(scene.nodes)
     for child in parts:
-        scene.nodes.append(Node(len(scene.nodes), outputs_of(graph, child), child))
+        scene.nodes.append(Node(len(scene.nodes), _outputs_of(graph, child), child))
 
     homes = {value: node for node in scene.nodes for value in node.values}
     for head, used in zip(scene.nodes[first_part:], uses, strict=True):
@@ -93,7 +94,7 @@ def scene_of(graph: Graph, part: Part, max_nodes: int = MAX_NODES) -> Scene:
     return scene
 
 
-def outputs_of(graph: Graph, part: Part) -> list[Value]:
+def _outputs_of(graph: Graph, part: Part) -> list[Value]:
     """What a part makes that is used after it, or else its last result."""
     if part.kind == "op":
         return graph.results[part.start]
@@ -106,7 +107,7 @@ def outputs_of(graph: Graph, part: Part) -> list[Value]:
     ] or graph.results[part.stop - 1]
 
 
-def locate(root: Part, inside: int | str) -> int | Part:
+def _locate(root: Part, inside: int | str) -> int | Part:
     """What `inside=` names: the position of an op counted from 1, or a function's first call."""
     if isinstance(inside, str):
         folds = [part for part in root.walk() if part.kind in ("call", "function")]
@@ -130,7 +131,7 @@ def scenes_down_to(
     scenes = [scene_of(graph, root, max_nodes)]
     if inside is None:
         return scenes
-    wanted = locate(root, inside)
+    wanted = _locate(root, inside)
     start, size = (wanted, 1) if isinstance(wanted, int) else (wanted.start, wanted.size)
     while around := [p for p in scenes[-1].folds if _holds(p, start) and p.size >= size]:
         scenes.append(scene_of(graph, around[0], max_nodes))
@@ -203,7 +204,7 @@ def _tens_of_turns(loop: Part) -> list[Part]:
 
 
 def _runs(parts: list[Part]) -> list[Part]:
-    length = max(_RUN, -(-len(parts) // MAX_NODES))
+    length = max(_RUN, math.ceil(len(parts) / MAX_NODES))
     return [group("run", "ops", parts[i : i + length]) for i in range(0, len(parts), length)]
 
 
