@@ -171,3 +171,12 @@ def test_bad_answers_get_clear_errors():
     ]:
         with pytest.raises(ad.InputError, match=message):
             ad.check_backward(tape, answers)
+
+
+def test_tensors_that_one_expression_made_are_told_apart():
+    states = [ad.tensor(1.0)]
+    with ad.Tape() as tape:
+        for _ in range(3):
+            states.append(3 * states[-1])
+    report = ad.check_backward(tape, {states[1]: 10, states[2]: 3})
+    assert [verdict.status for verdict in report.verdicts.values()] == ["correct", "wrong"]

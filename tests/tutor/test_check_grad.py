@@ -274,3 +274,8 @@ def test_repeated_eigenvalues_are_a_kink():
 
 def test_an_ops_input_goes_by_its_own_name():
     assert {c.name for c in ad.check_grad(ad.op_def("Mul"), 2.0, 3.0).comparisons} == {"a", "b"}
+
+
+def test_a_nan_where_the_function_has_a_slope_is_a_failure_and_not_a_bad_point():
+    assert "disagrees" in str(ad.check_grad(np.sin, 1.0, gradient=lambda x: np.nan))
+    assert "cannot be checked" in str(ad.check_grad(np.sqrt, 0.0))

@@ -377,3 +377,38 @@ def test_a_recorded_gradient_goes_by_its_name_in_the_picture():
     with ad.Tape() as tape:
         slope = tape.gradient(x**3, x)
     assert "The gradient of `∇x` by `x` is healthy: 12" in str(ad.explain(tape, slope, x))
+
+
+@pytest.mark.parametrize(
+    ("symptom", "cause", "op", "rule", "f", "value"),
+    [
+        ("zero", "rule", "Sin", lambda g, y, x: 0 * g, np.sin, 0.5),
+        ("zero", "rule", "Relu", lambda g, y, x: g * (x < 0), nn.relu, 0.5),
+        ("nan", "rule", "Sin", lambda g, y, x: g * np.sqrt(y * y - 1), np.sin, 0.5),
+        ("zero", "dead_relu", "Relu", lambda g, y, x: g * (x > 0), nn.relu, -0.5),
+        ("zero", "dead_relu", "Relu", lambda g, y, x: g * (x > 0), lambda x: nn.relu(x) // 1, -0.5),
+        ("zero", "saturated", "Sigmoid", lambda g, y, x: g * y * (1 - y), nn.sigmoid, 50.0),
+        ("infinite", "singular", "Sqrt", lambda g, y, x: g / (2 * y), np.sqrt, 0.0),
+    ],
+)
+def test_a_swapped_rule_is_blamed_only_for_its_own_faults(symptom, cause, op, rule, f, value):
+    registry = ad.GradientRegistry()
+    registry.register(op, rule)
+    x = ad.tensor(value)
+    with ad.Tape(registry=registry) as tape:
+        y = f(x)
+    report = ad.explain(tape, y, x)
+    assert (report.symptom, report.cause, report.findings[0].op) == (symptom, cause, op)
+
+
+def test_of_several_outputs_it_names_the_one_with_the_gradient():
+    def log_determinant(A):
+        sign, size = np.linalg.slogdet(A)
+        return sign.item() * size
+
+    tape = ad.record(log_determinant, np.eye(2))
+    report = ad.explain(tape)
+    assert report.paths[0].names[:2] == ("A", "size")
+    assert "`size = 0`" in report.notes[0].message
+    assert "again from `size`" in str(ad.check_backward(tape, {"A": [[1, 2], [3, 5]]}))
+    assert ad.wrong_sweep(tape).right_moves[-1].above == "size"

@@ -6,6 +6,7 @@ from html import escape
 
 import numpy as np
 
+from autodiff.display.tutor.amounts import size_text
 from autodiff.insight.tutor.memory import MemoryProfile
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BELOW = 720, 68, 16, 34, 30
@@ -65,13 +66,6 @@ class _Chart:
             f'viewBox="0 0 {_WIDTH} {self.height}" '
             f'font-family="system-ui, sans-serif" font-size="13">{"".join(self.parts)}</svg>'
         )
-
-
-def size_text(count: float) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= 0.9995 * size:
-            return f"{count / size:.3g} {unit}"
-    return f"{count:.0f} B"
 
 
 def memory_chart(profile: MemoryProfile) -> str:

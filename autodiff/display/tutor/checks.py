@@ -1,7 +1,9 @@
 """How the two checks read."""
 
+import math
 from dataclasses import dataclass
 
+from autodiff.display.tutor.amounts import brief, pair
 from autodiff.display.tutor.explanation import finding_blocks
 from autodiff.display.tutor.report import (
     Block,
@@ -13,10 +15,11 @@ from autodiff.display.tutor.report import (
     Table,
     Tone,
 )
-from autodiff.insight.tutor.backward_check import BackwardCheck, Verdict
+from autodiff.insight.tutor.backward_check import BackwardCheck
 from autodiff.insight.tutor.comparison import Comparison
+from autodiff.insight.tutor.elements import subscript
 from autodiff.insight.tutor.grad_check import GradCheck
-from autodiff.insight.tutor.numbers import brief, pair, subscript
+from autodiff.insight.tutor.marking import Verdict
 from autodiff.insight.words import number
 
 _SLIPS = {
@@ -39,6 +42,8 @@ _STATUSES: dict[str, tuple[str, Tone]] = {
     "unanswered": ("not answered yet", "quiet"),
 }
 _MODES = {"yours": "your gradient", "reverse": "reverse mode", "forward": "forward mode"}
+_SUBJECTS = {"forward": "The forward-mode derivative", "second order": "The second derivative"}
+_LABELS = {"rule": "Faulty rule", "mismatch": "", "shape": ""}
 _MOST_EXPLAINED = 3
 
 
@@ -64,9 +69,8 @@ class BackwardReport(Report, BackwardCheck):
         if self.ok and count == 1:
             return Heading(f"The gradient of `{next(iter(self.verdicts))}` is correct", "good")
         if self.ok:
-            return Heading(
-                f"{'Both' if count == 2 else f'All {count}'} gradients are correct", "good"
-            )
+            every = "Both" if count == 2 else f"All {count}"
+            return Heading(f"{every} gradients are correct", "good")
         if self.first_wrong is None:
             return Heading(f"{correct} of {count} correct so far. Next: `{blank[0]}`", "quiet")
         if count == 1:
@@ -115,17 +119,9 @@ class GradReport(Report, GradCheck):
             )
             blocks.append(Paragraph(words))
         if self.finding:
-            labels = {
-                "rule": "Faulty rule",
-                "mismatch": "",
-                "shape": "",
-                "not_finite": "Not finite",
-            }
-            label = (
-                f"Likely slip ({_SLIPS[self.slip]})"
-                if self.slip
-                else labels.get(self.finding.cause)
-            )
+            label = _LABELS.get(self.finding.cause)
+            if self.slip:
+                label = f"Likely slip ({_SLIPS[self.slip]})"
             blocks += finding_blocks(self.finding, label)
         if self.comparisons:
             header = ["Verdict", "By", "Gradient from", "Elements", "Worst", "Relative error"]
@@ -144,22 +140,21 @@ class GradReport(Report, GradCheck):
             return Heading("No bug found, but this point is on a kink", "warn")
         if self.ok:
             return Heading("The gradient agrees with finite differences", "good")
-        if self.cause in ("random", "unclear", "not_finite") and self._failed_mode() is None:
+        failed = [c.mode for c in self.comparisons if _disagrees(c)]
+        if self.cause in ("random", "unclear", "not_finite") and not failed:
             return Heading("The gradient cannot be checked at this point", "warn")
-        subject = {
-            "forward": "The forward-mode derivative",
-            "second order": "The second derivative",
-        }
-        what = f"{subject.get(self._failed_mode() or '', 'The gradient')} by `{self.first_wrong}`"
+        subject = _SUBJECTS.get(failed[0] if failed else "", "The gradient")
+        what = f"{subject} by `{self.first_wrong}`"
         return Heading(f"{what} disagrees with finite differences", "bad")
 
-    def _failed_mode(self) -> str | None:
-        failed = [c.mode for c in self.comparisons if c.status in ("differs", "misshapen")]
-        return failed[0] if failed else None
+
+def _disagrees(comparison: Comparison) -> bool:
+    if comparison.status == "not finite" and comparison.worst:
+        return math.isfinite(comparison.worst.numeric)  # A NaN, where there is a slope.
+    return comparison.status in ("differs", "misshapen")
 
 
 def _comparison_row(comparison: Comparison) -> Row:
-    tones: dict[str, Tone] = {"agrees": "good", "differs": "bad", "misshapen": "bad"}
     tried, size, worst = len(comparison.probes), comparison.size, comparison.worst
     cells = [
         "wrong shape" if comparison.status == "misshapen" else comparison.status,
@@ -169,4 +164,5 @@ def _comparison_row(comparison: Comparison) -> Row:
         f"`{worst.name}`" if worst else "",
         number(worst.error, 2) if worst else "",
     ]
-    return Row(cells, tones.get(comparison.status, "warn"))
+    tone: Tone = "good" if comparison.status == "agrees" else "warn"
+    return Row(cells, "bad" if _disagrees(comparison) else tone)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autodiff.core.tape import Tape
+from autodiff.display.tutor.amounts import brief
 from autodiff.display.tutor.charts import size_chart
 from autodiff.display.tutor.marked import marked_graph
 from autodiff.display.tutor.report import (
@@ -18,9 +19,9 @@ from autodiff.display.tutor.report import (
     Table,
     Tone,
 )
+from autodiff.insight.tutor.elements import largest, subscript
 from autodiff.insight.tutor.explain import Explanation
 from autodiff.insight.tutor.finding import Finding
-from autodiff.insight.tutor.numbers import brief, largest, subscript
 from autodiff.insight.words import count_of, number
 
 TITLES = {
@@ -69,15 +70,10 @@ class ExplanationReport(Report, Explanation):
             blocks += finding_blocks(finding)
         if self.paths:
             blocks += self._paths()
-        if (
-            self.ok
-            and self.gradient is not None
-            and (zeros := np.count_nonzero(self.gradient == 0))
-        ):
+        if self.ok and self.gradient is not None and not self.gradient.all():
+            zeros, size = np.count_nonzero(self.gradient == 0), self.gradient.size
             verb = "is" if zeros == 1 else "are"
-            blocks.append(
-                Paragraph(f"{zeros:,} of its {self.gradient.size:,} elements {verb} zero.")
-            )
+            blocks.append(Paragraph(f"{zeros:,} of its {size:,} elements {verb} zero."))
         for note in self.notes:
             blocks.append(Paragraph(note.message, title_of(note)))
             blocks += [Source(note.quote)] if note.quote else []

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from autodiff.display.drawing import file_ending
-from autodiff.insight.tutor.graph import Quote
+from autodiff.insight.tutor.finding import Quote
 
 Tone = Literal["good", "bad", "warn", "quiet", "plain"]
 

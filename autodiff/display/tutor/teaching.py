@@ -7,11 +7,11 @@ from pathlib import Path
 
 from autodiff.core.tape import Tape
 from autodiff.display.drawing import file_ending
-from autodiff.display.tutor.charts import memory_chart, size_text
+from autodiff.display.tutor.amounts import brief, size_text
+from autodiff.display.tutor.charts import memory_chart
 from autodiff.display.tutor.marked import marked_graph
 from autodiff.display.tutor.report import Block, Figure, Heading, Paragraph, Report, Row, Table
 from autodiff.insight.tutor.memory import MemoryProfile
-from autodiff.insight.tutor.numbers import brief
 from autodiff.insight.tutor.wrong import MISTAKES, Move, WrongSweep
 from autodiff.insight.words import count_of
 
@@ -29,13 +29,10 @@ class WrongSweepReport(Report, WrongSweep):
         heading = Heading(f"{mistake}: {outcome}, starting with `{self.first_wrong}`", "bad")
         if not self.differs:
             heading = Heading(f"{mistake}: the same gradients, by luck", "warn")
-        rows = [
-            Row(
-                [f"`{row.name}`", brief(row.right), brief(row.wrong)],
-                "bad" if row.differs else "good",
-            )
-            for row in self.rows.values()
-        ]
+        rows = []
+        for row in self.rows.values():
+            cells = [f"`{row.name}`", brief(row.right), brief(row.wrong)]
+            rows.append(Row(cells, "bad" if row.differs else "good"))
         blocks: list[Block] = [
             heading,
             Paragraph(MISTAKES[self.mistake], "The mistake"),
@@ -68,17 +65,10 @@ class MemoryReport(Report, MemoryProfile):
     def blocks(self) -> list[Block]:
         plain, recomputed = self.plain, self.recomputed
         peaks = f"{size_text(plain.peak)} without recompute, {size_text(recomputed.peak)} with it"
-        rows = [
-            Row(
-                [
-                    name,
-                    size_text(curve.held),
-                    size_text(curve.peak),
-                    f"{curve.replayed:,} of {self.ops:,}",
-                ]
-            )
-            for name, curve in (("without recompute", plain), ("with recompute", recomputed))
-        ]
+        rows = []
+        for name, curve in ("without recompute", plain), ("with recompute", recomputed):
+            replayed = f"{curve.replayed:,} of {self.ops:,}"
+            rows.append(Row([name, size_text(curve.held), size_text(curve.peak), replayed]))
         pieces = count_of(self.segments, "segment")
         note = f"The function recomputes {pieces}."
         if self.is_what_if:

@@ -15,28 +15,24 @@ from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import value_of
-from autodiff.insight.backward import backward_pass, dense_contribution, restored_records
-from autodiff.insight.records import op_label
-from autodiff.insight.tutor.backward_check import check_backward
-from autodiff.insight.tutor.comparison import Comparison
-from autodiff.insight.tutor.finding import Finding, finding_at
-from autodiff.insight.tutor.graph import Graph, quote
+from autodiff.insight.backward import dense_contribution, restored_records
+from autodiff.insight.records import input_of, op_label
+from autodiff.insight.tutor.elements import Index, largest, only
+from autodiff.insight.tutor.finding import KEEP_A_TENSOR, Finding, finding_at, left_the_tape
+from autodiff.insight.tutor.graph import BackwardGraph
 from autodiff.insight.tutor.names import Names
-from autodiff.insight.tutor.numbers import Index, largest, only
 from autodiff.insight.tutor.probes import map_upstream, pull
 from autodiff.insight.tutor.problem import Point, Problem, moved
-from autodiff.insight.tutor.slips import Slip, slips_in_value
+from autodiff.insight.tutor.slips import likeliest_slip
 from autodiff.transforms.forward import push
 
-_KEEP = "Keep it a tensor."
 _UNCLEAR = Finding("unclear", "The evidence does not single out one op.")
 
 
 def blame(
     problem: Problem, point: Point, variable: int, index: Index, step: float, forward: bool
 ) -> Finding:
-    tape = problem.record(point)
-    graph = Graph(backward_pass(tape), Names(tape))
+    graph = BackwardGraph(Names(problem.record(point)))
     below, above = _either_side(problem, point, variable, index, step)
     if not [r.op for r in below] == [r.op for r in graph.records] == [r.op for r in above]:
         return _UNCLEAR
@@ -52,7 +48,7 @@ def blame(
     if unexplained is not None:
         return unexplained
     if record is None or abs(real - claimed) <= 1e-7 * max(abs(real), abs(claimed)):
-        return _left_the_tape(graph) or _UNCLEAR
+        return _exit(graph) or _UNCLEAR
     return _accuse(graph, record, real, claimed, forward)
 
 
@@ -85,12 +81,12 @@ def _either_side(
 
 
 def _shortfalls(
-    graph: Graph, rates: dict[int, Array], forward: bool
+    graph: BackwardGraph, rates: dict[int, Array], forward: bool
 ) -> Iterator[tuple[Record, float, float]]:
     """For each op, how fast it really moves the target, and how fast its rule says."""
     by_rule: dict[int, float] = defaultdict(float)
     for step in graph.steps:
-        rate = rates[key_of(step.record.inputs[step.position])]
+        rate = rates[input_of(step).serial]
         by_rule[step.record.outputs[0].serial] += _dot(dense_contribution(step), rate)
     for record in graph.records:
         upstream = [graph.gradients.get(y.serial) for y in record.outputs]
@@ -114,34 +110,40 @@ def _dot(a: Array, b: Array) -> float:
     return float(np.nansum(value_of(a) * value_of(b)))
 
 
-def _moving_constant(graph: Graph, rates: dict[int, Array], worst: Record | None) -> Finding | None:
+def _moving_constant(
+    graph: BackwardGraph, rates: dict[int, Array], worst: Record | None
+) -> Finding | None:
     """A "constant" that moves with the input was computed from it, off the tape."""
-    sources = {x.serial for x in graph.names.tape.sources}
+    sources = {x.serial for x in graph.tape.sources}
     for record in graph.records:
         for x in record.inputs:
             is_constant = key_of(x) not in graph.producers and key_of(x) not in sources
             counts = key_of(x) in graph.gradients or (record is worst and not isinstance(x, Tensor))
             if is_constant and counts and largest(rates.get(key_of(x), 0.0)) > 0:
                 message = "An operand here changes with the input, but the tape sees a constant."
-                return _left_the_tape(graph, x) or finding_at(record, "left_tape", message, _KEEP)
+                here = finding_at(record, "left_tape", message, KEEP_A_TENSOR)
+                return _exit(graph, x) or here
     return None
 
 
-def _left_the_tape(graph: Graph, constant: Array = None) -> Finding | None:
-    exits = graph.names.tape.exits
-    same = [read for read in exits if np.array_equal(value_of(read[0]), value_of(constant))]
+def _exit(graph: BackwardGraph, constant: Array = None) -> Finding | None:
+    """The read that took a value off the tape: if possible, one that gave this constant."""
+    exits = graph.tape.exits
     if not exits:
         return None
+    same = [read for read in exits if np.array_equal(value_of(read[0]), value_of(constant))]
     tensor, how, site = (same or exits)[0]
     message = f"`{graph.names(tensor)}` leaves the tape through {how}, and no gradient follows it."
     if not same and len(exits) > 1:
         message += f" It is the first of {len(exits)} such reads, and any of them may be the cause."
-    return Finding("left_tape", message, _KEEP, quote(site), serial=tensor.serial)
+    return left_the_tape(tensor, site, message)
 
 
-def _accuse(graph: Graph, record: Record, real: float, claimed: float, forward: bool) -> Finding:
+def _accuse(
+    graph: BackwardGraph, record: Record, real: float, claimed: float, forward: bool
+) -> Finding:
     label = op_label(record)
-    if graph.overrides.get(record.op.name, record.op.gradient) == FLAT:
+    if graph.tape.registry.gradient_of(record.op) == FLAT:
         message = f"{label} hides a real dependence from the derivative, but not from differences."
         return finding_at(record, "stop_gradient", message, "If that is meant, all is well.")
     message = (
@@ -150,60 +152,14 @@ def _accuse(graph: Graph, record: Record, real: float, claimed: float, forward: 
     )
     if not forward and _ignores_upstream(graph, record):
         return finding_at(record, "rule", message, "Multiply by the upstream gradient, `g`.")
-    slip = _slip_in_values(np.array(claimed), np.array(real))
+    slip = likeliest_slip(np.array(claimed), np.array(real))
     return finding_at(record, "rule", message, slip.message if slip else "Derive that rule again.")
 
 
-def _ignores_upstream(graph: Graph, record: Record) -> bool:
+def _ignores_upstream(graph: BackwardGraph, record: Record) -> bool:
     for step in graph.steps:
         if step.record.output is record.output and largest(dense_contribution(step)) > 0:
             doubled = pull(graph, step, map_upstream(step, lambda g: 2 * g))
             if np.array_equal(doubled, dense_contribution(step)):
                 return True
     return False
-
-
-def blame_by_hand(
-    problem: Problem, point: Point, worst: Comparison, given: np.ndarray
-) -> tuple[Finding, str | None]:
-    """What is wrong with a learner's own gradient for one argument, and the slip's name."""
-    x = point[worst.variable]
-    cause = "mismatch" if given.shape == x.shape else "shape"
-    slip = _slip_on_tape(problem, point, worst, given)
-    numeric = np.array([probe.numeric for probe in worst.probes])
-    if slip is None and numeric.size == x.size:
-        slip = _slip_in_values(given, numeric.reshape(x.shape))
-    elif slip is None and given.shape == x.shape:
-        slip = _slip_in_values(np.array([probe.claimed for probe in worst.probes]), numeric)
-    if slip is not None:
-        return Finding(
-            cause, slip.message, quote=quote(slip.record and slip.record.site)
-        ), slip.kind
-    if cause == "shape":
-        return Finding(cause, f"Its shape must be {x.shape}, but it is {given.shape}."), None
-    return Finding(cause, "None of the usual slips gives these numbers."), None
-
-
-def _slip_in_values(given: np.ndarray, expected: np.ndarray) -> Slip | None:
-    def agrees(guess: Array) -> bool:
-        return np.shape(guess) == given.shape and largest(guess - given) <= 2e-5 * largest(given)
-
-    return next(slips_in_value(given, expected, agrees), None)
-
-
-def _slip_on_tape(
-    problem: Problem, point: Point, worst: Comparison, given: np.ndarray
-) -> Slip | None:
-    """Plain NumPy code usually runs on tensors too, and a tape can name many more slips."""
-    try:
-        tape = problem.record(point)
-        check = check_backward(tape, {tape.sources[worst.variable]: given * problem.unit})
-    except Exception:  # Any code at all is allowed here, and much of it refuses a tensor.
-        return None
-    [verdict] = check.verdicts.values()
-    expected = verdict.expected / problem.unit
-    allowed = 1e-3 * largest(expected)
-    is_sound = all(
-        abs(expected[probe.element] - probe.numeric) <= allowed for probe in worst.probes
-    )
-    return verdict.slips[0] if is_sound and verdict.slips else None

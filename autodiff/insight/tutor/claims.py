@@ -11,8 +11,8 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
 from autodiff.insight.arrays import value_of
-from autodiff.insight.tutor.backward_check import read_answer
-from autodiff.insight.tutor.numbers import Index, is_blank, only
+from autodiff.insight.tutor.answers import is_blank, read_answer
+from autodiff.insight.tutor.elements import Index, only
 from autodiff.insight.tutor.problem import Arguments, Point, Problem, Unanswered, fresh
 from autodiff.transforms.forward import jvp
 

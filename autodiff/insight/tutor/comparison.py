@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autodiff.insight.tutor.differences import Differences, Slope
-from autodiff.insight.tutor.numbers import Index, largest, peak_of, subscript
+from autodiff.insight.tutor.elements import Index, largest, peak_of, subscript
 from autodiff.insight.tutor.problem import Point, Problem
 
 EVERY_ELEMENT_UP_TO = 256

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from autodiff.core.tensor import Array
-from autodiff.insight.tutor.numbers import Index, halve, only
-from autodiff.insight.tutor.problem import Point, Problem, moved
+from autodiff.insight.tutor.elements import Index, halve, only
+from autodiff.insight.tutor.problem import Point, Problem, moved, random_weights
 
 
 class Slope(NamedTuple):
@@ -71,7 +71,7 @@ class Differences:
     def suspect(self, variable: int, claimed: np.ndarray, random: np.random.Generator) -> Index:
         """The element to look at in a large array: halve it, keeping the half that fits worse."""
         x = self.point[variable]
-        direction = random.uniform(0.5, 1.5, x.shape) * random.choice([-1, 1], x.shape)
+        direction = random_weights(random, x.shape)
         remaining = np.ones(x.shape, bool)
 
         def misfit(mask: Array) -> float:

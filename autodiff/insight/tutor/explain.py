@@ -9,20 +9,21 @@ import numpy as np
 
 from autodiff.core.dispatch import unobserved
 from autodiff.core.errors import InputError, NoGradientError
-from autodiff.core.names import key_of, variable_names
+from autodiff.core.names import key_of
 from autodiff.core.registry import GradientRegistry
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
-from autodiff.core.unconnected import ancestors, find_gap
+from autodiff.core.unconnected import ancestors
 from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import backward_pass, default_target
-from autodiff.insight.records import kink_at, op_label
 from autodiff.insight.tutor import nonfinite
-from autodiff.insight.tutor.finding import Finding, finding_at
-from autodiff.insight.tutor.graph import Graph, quote
+from autodiff.insight.tutor.elements import Index, first_true, largest, only, peak_of
+from autodiff.insight.tutor.finding import Finding
+from autodiff.insight.tutor.graph import BackwardGraph
+from autodiff.insight.tutor.missing import op_without_rule, why_missing
 from autodiff.insight.tutor.names import Names
-from autodiff.insight.tutor.numbers import Index, first_true, largest, only, peak_of
+from autodiff.insight.tutor.notes import notes_on
 from autodiff.insight.tutor.paths import Path, largest_paths
 from autodiff.insight.tutor.probes import precision, rounding_noise
 from autodiff.insight.tutor.scale import main_route, why_scaled
@@ -109,7 +110,7 @@ class _Doctor:
 
     def most_troubled(self, sources: list[Any]) -> Any:
         for x in sources:
-            if self._why_missing(x):
+            if why_missing(self.names, self.targets, self.behind, x):
                 return x
         try:
             backward = backward_pass(self.tape, self.target, sources)
@@ -125,53 +126,22 @@ class _Doctor:
         on_tape = {y.serial for record in self.tape for y in record.outputs}
         if all(key_of(y) in on_tape for y in self.targets):
             report = replace(report, recorded_target=self.target)
-        if missing := self._why_missing(x):
+        if missing := why_missing(self.names, self.targets, self.behind, x):
             return replace(report, findings=[missing])
         downstream = self._downstream(x)
         try:
-            graph = Graph(backward_pass(self.tape, self.target, downstream), self.names)
-        except NoGradientError as error:
-            return replace(report, findings=[self._no_rule(downstream, error)])
-
-        gradient = np.array(graph.gradients.get(x.serial, np.zeros(x.shape, x.dtype)))
-        asked = np.ones(x.shape, bool) if index is None else _mask(index, x)
-        if index is not None and np.count_nonzero(asked) == 1:
-            report = replace(report, source=self.names.element(x, first_true(asked)))
-        symptom = _symptom(gradient[asked], _seed_size(graph.seeds))
-        shown = gradient if index is None else np.array(gradient[index])
-        report = replace(report, symptom=symptom, gradient=shown)
-        if symptom in ("nan", "infinite"):
-            element = first_true(asked & (np.isnan if symptom == "nan" else np.isinf)(gradient))
-            finding = nonfinite.trace_gradient(graph, x, element)
-            return replace(report, findings=[finding], element=element)
-        for y in self.targets:
-            if not np.isfinite(value_of(y)).all():
-                finding = nonfinite.trace_value(graph, y, first_true(~np.isfinite(value_of(y))))
-                return replace(report, symptom="undefined", findings=[finding])
-        if symptom == "healthy":
-            paths, count = largest_paths(graph, x)
-            if index is not None:
-                paths = [path._replace(contribution=path.contribution[index]) for path in paths]
-            notes = self._notes(graph, x, asked & (gradient == 0))
-            return replace(report, paths=paths, path_count=count, notes=notes)
-
-        noise = {}
-        if symptom == "tiny":
-            noise = rounding_noise(graph, precision(list(graph.gradients.values())), trials=1)
-        if largest(gradient[asked]) <= noise.get(x.serial, 0.0):
-            findings = why_zero(graph, x, asked, noise)
-            if symptom == "zero" or any(finding.cause == "cancellation" for finding in findings):
-                unclear = Finding("unclear", "The tape does not show what stops it.")
-                return replace(report, symptom="zero", findings=findings or [unclear])
-        route = main_route(graph, x)
-        finding = why_scaled(graph, route, is_tiny=symptom == "tiny")
-        sizes = [route[0].size - route[0].gain, *[link.size for link in route]] if route else []
-        return replace(report, findings=[finding], element=peak_of(gradient * asked), sizes=sizes)
+            graph = BackwardGraph(self.names, self.target, downstream)
+        except NoGradientError:
+            between = self.behind & {y.serial for y in downstream[1:]}
+            if finding := op_without_rule(self.tape, between):
+                return replace(report, findings=[finding])
+            raise
+        return _diagnose(report, graph, x, index)
 
     def _name(self, x: Any, otherwise: str) -> str:
-        is_known = isinstance(x, Tensor) and (x.serial in self.behind or self.names.variable(x))
-        name = self.names(x) if is_known else self.names.variable(x)
-        return otherwise if name in (None, "the source") else str(name)
+        is_behind = isinstance(x, Tensor) and x.serial in self.behind
+        name = self.names(x) if is_behind else self.names.variable(x)
+        return name if name and name != "the source" else otherwise
 
     def _downstream(self, source: Tensor) -> list[Tensor]:
         """The source and what follows from it, even through flat ops, to see what they block."""
@@ -181,76 +151,44 @@ class _Doctor:
                 found.update({y.serial: y for y in record.outputs})
         return list(found.values())
 
-    def _why_missing(self, x: Any) -> Finding | None:
-        if not isinstance(x, Tensor):
-            message = "The source is a plain number or array, and a tape follows only tensors."
-            return Finding(
-                "not_a_tensor", message, "Wrap it in `ad.tensor` before computing with it."
-            )
-        if x.dtype.kind != "f":
-            message = f"`{self.names(x)}` has dtype {x.dtype}, and only floats have a gradient."
-            repair = "Make it a float: `ad.tensor(2.0)`, or `ad.tensor(data, dtype=float)`."
-            born = quote(getattr(x, "_birth", (None, None))[1])
-            return Finding("integer", message, repair, born, serial=x.serial)
-        if not all(isinstance(y, Tensor) for y in self.targets):
-            message = "The target is a plain number or array, which has no history."
-            if not self.tape.exits:
-                return Finding("not_a_tensor", message, "Give the tensor that the tape computed.")
-            tensor, how, site = self.tape.exits[-1]
-            message += f" `{self.names(tensor)}` left the tape through {how}."
-            return Finding(
-                "left_tape", message, "Keep it a tensor.", quote(site), serial=tensor.serial
-            )
-        if x.serial in self.behind and self.tape.is_watching(x):
-            return None
-        gap = find_gap(self.tape, self.targets, x, variable_names(self.tape, [x]))
-        reason = gap.reason.removesuffix(gap.site.where) if gap.site else gap.reason
-        message = (
-            f"No recorded path leads from `{self._name(x, 'the source')}` to the target: {reason}."
-        )
-        serial = (x if gap.tensor is None else gap.tensor).serial
-        return Finding(gap.cause, message, gap.repair, quote(gap.site), serial=serial)
 
-    def _no_rule(self, downstream: list[Tensor], error: NoGradientError) -> Finding:
-        between = self.behind & {y.serial for y in downstream[1:]}
-        for record in reversed(self.tape.records):
-            lacks_rule = self.tape.registry.gradient_of(record.op) is None
-            if lacks_rule and any(y.serial in between for y in record.outputs):
-                message = f"The gradient has to pass through {op_label(record)}, which has no rule."
-                repair = "Give it one in `ad.define_op` or `GradientRegistry.register`."
-                return finding_at(record, "no_rule", message, repair)
-        raise error
+def _diagnose(report: Explanation, graph: BackwardGraph, x: Tensor, index: Any) -> Explanation:
+    """Complete the report on a gradient that exists."""
+    gradient = np.array(graph.gradients.get(x.serial, np.zeros(x.shape, x.dtype)))
+    asked = np.ones(x.shape, bool) if index is None else _mask(index, x)
+    if index is not None and np.count_nonzero(asked) == 1:
+        report = replace(report, source=graph.names.element(x, first_true(asked)))
+    symptom = _symptom(gradient[asked], _seed_size(graph.seeds))
+    shown = gradient if index is None else np.array(gradient[index])
+    report = replace(report, symptom=symptom, gradient=shown)
+    if symptom in ("nan", "infinite"):
+        is_bad = np.isnan(gradient) if symptom == "nan" else np.isinf(gradient)
+        element = first_true(asked & is_bad)
+        finding = nonfinite.trace_gradient(graph, x, element)
+        return replace(report, findings=[finding], element=element)
+    for y in graph.targets:
+        if not np.isfinite(value_of(y)).all():
+            finding = nonfinite.trace_value(graph, y, first_true(~np.isfinite(value_of(y))))
+            return replace(report, symptom="undefined", findings=[finding])
+    if symptom == "healthy":
+        paths, count = largest_paths(graph, x)
+        if index is not None:
+            paths = [path._replace(contribution=path.contribution[index]) for path in paths]
+        notes = notes_on(graph, x, asked & (gradient == 0))
+        return replace(report, paths=paths, path_count=count, notes=notes)
 
-    def _notes(self, graph: Graph, x: Tensor, zeros: Array) -> list[Finding]:
-        """What a finite, sizeable gradient may still hide."""
-        notes = why_zero(graph, x, zeros, {}) if zeros.any() else []
-        crossed = (step.record for step in graph.steps if kink_at(step.record))
-        record = next(crossed, None)
-        if record and record.op.kink and not any(note.cause == "kink" for note in notes):
-            message = f"{op_label(record)} sits on a kink: {record.op.kink.convention}."
-            notes.append(finding_at(record, "kink", message, ""))
-        return notes + self._lost_routes(graph)
-
-    def _lost_routes(self, graph: Graph) -> list[Finding]:
-        """Routes to the target that carry no gradient, beside those that do."""
-        reached = {step.record.inputs[step.position].serial for step in graph.steps}
-        notes = []
-        for record in graph.records:
-            if record.op.name == "StopGradient" and record.output.serial in reached:
-                message = "The route through this stop_gradient is left out of the gradient."
-                notes.append(finding_at(record, "stop_gradient", message, ""))
-                break
-        for tensor, how, site in self.tape.exits:
-            if tensor.serial in reached and tensor.serial not in graph.seeds:
-                message = (
-                    f"`{self.names(tensor)}` is read through {how}. If the target uses that "
-                    "number, this route is left out of the gradient."
-                )
-                return [
-                    *notes,
-                    Finding("left_tape", message, "", quote(site), serial=tensor.serial),
-                ]
-        return notes
+    noise = {}
+    if symptom == "tiny":
+        noise = rounding_noise(graph, precision(graph.gradients.values()), trials=1)
+    if largest(gradient[asked]) <= noise.get(x.serial, 0.0):
+        findings = why_zero(graph, x, asked, noise)
+        if symptom == "zero" or any(finding.cause == "cancellation" for finding in findings):
+            unclear = Finding("unclear", "The tape does not show what stops it.")
+            return replace(report, symptom="zero", findings=findings or [unclear])
+    route = main_route(graph, x)
+    finding = why_scaled(graph, route, is_tiny=symptom == "tiny")
+    sizes = [route[0].size - route[0].gain, *[link.size for link in route]] if route else []
+    return replace(report, findings=[finding], element=peak_of(gradient * asked), sizes=sizes)
 
 
 def _seed_size(seeds: dict[int, Array]) -> float:
@@ -263,7 +201,9 @@ def _symptom(gradient: Array, seed: float) -> str:
         return "nan" if math.isnan(size) else "infinite"
     if size == 0:
         return "zero"
-    return "tiny" if size < TINY * seed else "huge" if size > HUGE * seed else "healthy"
+    if size < TINY * seed:
+        return "tiny"
+    return "huge" if size > HUGE * seed else "healthy"
 
 
 def _mask(index: Any, x: Tensor) -> np.ndarray:

@@ -1,16 +1,40 @@
 """One cause of a troubled gradient, and the words for the place where it acts."""
 
+import linecache
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from autodiff.core.record import Record
+from autodiff.core.sites import Site
 from autodiff.core.tensor import Tensor
 from autodiff.insight.arrays import value_of
 from autodiff.insight.records import op_label
-from autodiff.insight.tutor.graph import Graph, Quote, quote
-from autodiff.insight.tutor.numbers import Index
+from autodiff.insight.tutor.elements import Index
+from autodiff.insight.tutor.graph import BackwardGraph
 from autodiff.insight.words import number
+
+KEEP_A_TENSOR = "Keep it a tensor."
+TEST_RULE = "Test that rule with `ad.check_grad`."
+
+
+class Quote(NamedTuple):
+    """A line of the learner's source, and the columns of the expression that matters."""
+
+    line: int
+    text: str
+    start: int
+    end: int
+
+
+def quote(site: Site | None) -> Quote | None:
+    if site is None or site.learner.call.in_library or (span := site.learner.span) is None:
+        return None
+    line = linecache.getline(span.filename, span.line).rstrip()
+    indent = len(line) - len(line.lstrip())
+    end = span.end_column if span.end_line == span.line else len(line)
+    return Quote(span.line, line[indent:], max(span.column - indent, 0), end - indent)
 
 
 @dataclass(frozen=True)
@@ -39,6 +63,14 @@ def finding_at(
     )
 
 
+def left_the_tape(tensor: Tensor, site: Site, message: str, repair: str = KEEP_A_TENSOR) -> Finding:
+    return Finding("left_tape", message, repair, quote(site), serial=tensor.serial)
+
+
+def is_learners_op(record: Record) -> bool:
+    return not record.op.builtin or record.op.name == "CustomGradient"
+
+
 def operand_index(index: Index, shape: tuple[int, ...]) -> Index:
     """The element of an operand that was broadcast to this element of the result."""
     trailing = index[len(index) - len(shape) :]
@@ -50,9 +82,8 @@ def operands_at(record: Record, index: Index) -> list[float]:
     return [float(value[operand_index(index, value.shape)]) for value in values]
 
 
-def arithmetic(graph: Graph, record: Record, index: Index) -> str:
-    """One element of an op with its numbers, as in "`log(0) = -inf`, from `p[2]`"."""
-    y = record.outputs[0]
+def arithmetic(graph: BackwardGraph, record: Record, y: Tensor, index: Index) -> str:
+    """One element of an op's result `y` with its numbers, as in "`log(0) = -inf` (from `p`)"."""
     value = value_of(y)[index]
     result = str(value) if y.dtype == np.bool_ else number(value)
     if record.op.family != "elementwise":

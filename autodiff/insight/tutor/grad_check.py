@@ -15,11 +15,12 @@ from autodiff.core.tensor import Array
 from autodiff.insight.backward import restored_records
 from autodiff.insight.records import kink_at, op_label
 from autodiff.insight.tutor import claims
-from autodiff.insight.tutor.blame import blame, blame_by_hand, special_case
+from autodiff.insight.tutor.answers import is_blank
+from autodiff.insight.tutor.blame import blame, special_case
+from autodiff.insight.tutor.by_hand import blame_by_hand
 from autodiff.insight.tutor.comparison import Comparison, Probe, compare, gravest
 from autodiff.insight.tutor.explain import explain
 from autodiff.insight.tutor.finding import Finding, finding_at
-from autodiff.insight.tutor.numbers import is_blank
 from autodiff.insight.tutor.problem import Arguments, Point, Problem, Unanswered
 from autodiff.insight.words import number
 from autodiff.transforms.arguments import Argnums

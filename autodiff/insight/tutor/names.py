@@ -1,7 +1,7 @@
 """What to call each tensor in a report, and which tensor a learner means by a name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import default_target
 from autodiff.insight.graph import Graph, Value
 from autodiff.insight.records import op_label
-from autodiff.insight.tutor.numbers import Index, subscript
+from autodiff.insight.tutor.elements import Index, subscript
 from autodiff.insight.words import number
 
 _LONGEST_EXPRESSION = 36
@@ -69,6 +69,11 @@ class Names:
         value = self.values.get(key_of(x))
         return value.name if value and value.name else "the source"
 
+    def unlike(self, taken: Collection[str], x: Array) -> str:
+        """A name for one more row of a table. In a loop, one expression makes many tensors."""
+        name = self(x)
+        return f"{name} ({len(taken) + 1})" if name in taken else name
+
     def element(self, x: Array, index: Index) -> str:
         name = self(x)
         has_operator = re.search(r"[-+*/@%<>]", re.sub(r"\(.*\)|\[.*\]", "", name))
@@ -115,23 +120,22 @@ class Names:
         expression = None if y.serial in self._backward_results else self._expression(position)
         if expression is None and value and y is self.tape.target:
             return value.name
-        which = f"[{[z.serial for z in record.outputs].index(y.serial)}]"
-        return (expression or f"{op_label(record)}(…)") + which * (len(record.outputs) > 1)
+        name = expression or f"{op_label(record)}(…)"
+        serials = [output.serial for output in record.outputs]
+        return name if len(serials) == 1 else f"{name}[{serials.index(y.serial)}]"
 
     def _expression(self, position: int) -> str | None:
         record, *following = map(as_record, self.tape.entries[position : position + 2])
-        site, next_site = record.site, following[0].site if following else None
+        site = record.site
+        if site is None or site.learner.call.in_library:
+            return None
         # Of the ops inside a call such as np.var(x), only the last is that expression's value.
-        is_inner = (
-            site
-            and next_site
-            and site.library_call
-            and (site.library_call is next_site.library_call)
-        )
-        if site and not is_inner and not site.learner.call.in_library:
-            span = site.learner.span
-            if span and len(span.text) <= _LONGEST_EXPRESSION and "\n" not in span.text:
-                return span.text
+        next_site = following[0].site if following else None
+        if site.library_call and next_site and next_site.library_call is site.library_call:
+            return None
+        span = site.learner.span
+        if span and len(span.text) <= _LONGEST_EXPRESSION and "\n" not in span.text:
+            return span.text
         return None
 
     @cached_property

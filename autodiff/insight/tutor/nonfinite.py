@@ -10,15 +10,17 @@ from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import dense_contribution
 from autodiff.insight.records import input_of, kink_at, op_label
+from autodiff.insight.tutor.elements import Index, first_true, halve, only
 from autodiff.insight.tutor.finding import (
+    TEST_RULE,
     Finding,
     arithmetic,
     finding_at,
     operand_index,
     operands_at,
+    quote,
 )
-from autodiff.insight.tutor.graph import Graph, quote
-from autodiff.insight.tutor.numbers import Index, first_true, halve, only
+from autodiff.insight.tutor.graph import BackwardGraph, arrival
 from autodiff.insight.tutor.poles import critical_input, is_at_pole, keep_away, slope_overflows
 from autodiff.insight.tutor.probes import before_summing, fed_by, local_slope, map_upstream, pull
 from autodiff.insight.words import number
@@ -30,7 +32,7 @@ _SMALLER_EXP = (
 )
 
 
-def trace_gradient(graph: Graph, x: Tensor, index: Index) -> Finding:
+def trace_gradient(graph: BackwardGraph, x: Tensor, index: Index) -> Finding:
     """Walk up the backward pass from a bad element, to the edge where the trouble begins."""
     while True:
         steps = graph.into.get(x.serial, [])
@@ -43,7 +45,7 @@ def trace_gradient(graph: Graph, x: Tensor, index: Index) -> Finding:
         x, index = above
 
 
-def trace_value(graph: Graph, x: Array, index: Index) -> Finding:
+def trace_value(graph: BackwardGraph, x: Array, index: Index) -> Finding:
     """Walk back along the forward pass from a bad element, to the op that first made one."""
     while (record := graph.producers.get(key_of(x))) is not None:
         earlier = _bad_operand(record, index)
@@ -67,7 +69,7 @@ def trace_value(graph: Graph, x: Array, index: Index) -> Finding:
     )
 
 
-def _bad_upstream(graph: Graph, step: Step, index: Index) -> tuple[Tensor, Index] | None:
+def _bad_upstream(graph: BackwardGraph, step: Step, index: Index) -> tuple[Tensor, Index] | None:
     """The element above this edge that hands it a bad gradient, if there is one."""
     record, x = step.record, input_of(step)
     if record.op.family == "elementwise" and x.shape == record.outputs[0].shape:
@@ -80,7 +82,7 @@ def _bad_upstream(graph: Graph, step: Step, index: Index) -> tuple[Tensor, Index
     return None
 
 
-def _culprit(graph: Graph, step: Step, index: Index, y: Tensor, bad: Array) -> Index:
+def _culprit(graph: BackwardGraph, step: Step, index: Index, y: Tensor, bad: Array) -> Index:
     """Of the bad elements above, one that reaches `index`."""
     if step.record.op.family != "general" or isinstance(step.upstream, tuple):
         return first_true(bad)
@@ -101,10 +103,12 @@ def _bad_operand(record: Record, index: Index) -> tuple[Array, Index] | None:
         value = value_of(x)
         if record.op.family == "elementwise":
             at = operand_index(index, value.shape)
-            candidates += [] if np.isfinite(value[at]) else [(x, at)]
+            if not np.isfinite(value[at]):
+                candidates.append((x, at))
         elif not np.isfinite(value).all():
             feeding = _feeding(record, position, ~np.isfinite(value), index)
-            candidates += [] if feeding is None else [(x, feeding)]
+            if feeding is not None:
+                candidates.append((x, feeding))
     # An infinity can be meant, as in a mask of -inf. A NaN never is.
     return max(candidates, key=lambda pair: np.isnan(value_of(pair[0])[pair[1]]), default=None)
 
@@ -119,7 +123,7 @@ def _feeding(record: Record, position: int, bad: Array, index: Index) -> Index |
     return halve(bad, feeds) if feeds(bad) else None
 
 
-def _in_the_total(graph: Graph, x: Tensor, index: Index) -> Finding:
+def _in_the_total(graph: BackwardGraph, x: Tensor, index: Index) -> Finding:
     name = graph.names.element(x, index)
     if x.serial in graph.seeds and not np.isfinite(graph.seeds[x.serial][index]):
         message = f"The seed for `{name}` is {number(graph.seeds[x.serial][index])}."
@@ -128,9 +132,9 @@ def _in_the_total(graph: Graph, x: Tensor, index: Index) -> Finding:
     return finding_at(graph.into[x.serial][-1].record, "overflow", message, _SMALLER)
 
 
-def _on_the_edge(graph: Graph, step: Step, index: Index) -> Finding:
+def _on_the_edge(graph: BackwardGraph, step: Step, index: Index) -> Finding:
     """A finite gradient comes in along this edge, and a bad one goes out."""
-    record, x, (y, upstream) = step.record, input_of(step), _arrival(step)
+    record, x, (y, upstream) = step.record, input_of(step), arrival(step)
     at, slope = _result_element(graph, step, index)
     made = number(dense_contribution(step)[index])
     edge = f"On the edge from `{graph.names.element(y, at)}` to `{graph.names.element(x, index)}`"
@@ -142,7 +146,7 @@ def _on_the_edge(graph: Graph, step: Step, index: Index) -> Finding:
     if g == 0 and (where := _discarding_where(graph, y, at)):
         message = (
             f"np.where discards a branch, but that branch still runs: "
-            f"{arithmetic(graph, record, at)}. Its gradient is 0, which does not cancel "
+            f"{arithmetic(graph, record, y, at)}. Its gradient is 0, which does not cancel "
             f"{number(slope)}. {edge}, {product}."
         )
         return finding_at(record, "where_leak", message, _double_where(graph, where), at)
@@ -154,9 +158,15 @@ def _on_the_edge(graph: Graph, step: Step, index: Index) -> Finding:
     if convention := kink_at(record):
         message = f"{op_label(record)} has no derivative here: {convention}."
         return finding_at(record, "singular", f"{message} {edge}, {product}.", keep_away(record))
+    if record.op.name in graph.overrides and not np.isfinite(slope) and not is_at_pole(record, at):
+        message = (
+            f"The value {arithmetic(graph, record, y, at)} is fine, but the registry's rule for "
+            f"{op_label(record)} gives no finite slope there. {edge}, {product}."
+        )
+        return finding_at(record, "rule", message, TEST_RULE, at)
     if not np.isfinite(slope) and not slope_overflows(record, at):
         message = (
-            f"The value {arithmetic(graph, record, at)} is fine, but {op_label(record)} has no "
+            f"The value {arithmetic(graph, record, y, at)} is fine, but {op_label(record)} has no "
             f"finite slope there. {edge}, {product}."
         )
         return finding_at(record, "singular", message, keep_away(record), at)
@@ -164,15 +174,9 @@ def _on_the_edge(graph: Graph, step: Step, index: Index) -> Finding:
     return finding_at(record, "overflow", message, _SMALLER, at)
 
 
-def _arrival(step: Step) -> tuple[Tensor, Array]:
-    """The op's first output that has a gradient, and that gradient."""
-    pairs = zip(step.record.outputs, as_tuple(step.upstream), strict=True)
-    return next((y, g) for y, g in pairs if g is not None)
-
-
-def _result_element(graph: Graph, step: Step, index: Index) -> tuple[Index, float]:
+def _result_element(graph: BackwardGraph, step: Step, index: Index) -> tuple[Index, float]:
     """The element of the result at which an edge goes bad, and the local derivative there."""
-    record, (y, _) = step.record, _arrival(step)
+    record, (y, _) = step.record, arrival(step)
     fed = fed_by(record, step.position, only(index, input_of(step).shape), y)
     uses = before_summing(graph, step) if record.op.family == "elementwise" else None
     if uses is None:
@@ -184,7 +188,7 @@ def _result_element(graph: Graph, step: Step, index: Index) -> tuple[Index, floa
     return at, float(np.asarray(slopes)[at])
 
 
-def _discarding_where(graph: Graph, y: Tensor, index: Index) -> Step | None:
+def _discarding_where(graph: BackwardGraph, y: Tensor, index: Index) -> Step | None:
     """The edge of the `where` that gave this element its zero gradient, if one did."""
     waiting, seen = [(y, only(index, y.shape))], {y.serial}
     while waiting:
@@ -205,19 +209,19 @@ def _discarding_where(graph: Graph, y: Tensor, index: Index) -> Step | None:
     return None
 
 
-def _double_where(graph: Graph, step: Step) -> str:
+def _double_where(graph: BackwardGraph, step: Step) -> str:
     condition = graph.names(step.record.inputs[0])
     safe = f"np.where({condition}, {'x, 1.0' if step.position == 1 else '1.0, x'})"
     return f"Use np.where twice: in that branch, replace the unsafe input `x` by `{safe}`."
 
 
-def _in_the_kernel(graph: Graph, record: Record, index: Index) -> Finding:
+def _in_the_kernel(graph: BackwardGraph, record: Record, index: Index) -> Finding:
     """This op made a bad value out of good ones."""
     name, y = record.op.name, record.outputs[0]
     if len(record.outputs) > 1:
         message = f"In the forward pass, {op_label(record)} gives a result that is not finite."
         return finding_at(record, "unclear", message, keep_away(record), phase="forward")
-    message = f"In the forward pass, {arithmetic(graph, record, index)}"
+    message = f"In the forward pass, {arithmetic(graph, record, y, index)}"
     repair = keep_away(record)
     if not record.op.builtin:
         cause, message = "unclear", f"{message}. The tape cannot see inside this op."
@@ -232,7 +236,7 @@ def _in_the_kernel(graph: Graph, record: Record, index: Index) -> Finding:
     return finding_at(record, cause, message, repair, index, "forward")
 
 
-def _rounded_to_zero(graph: Graph, record: Record, index: Index) -> str:
+def _rounded_to_zero(graph: BackwardGraph, record: Record, index: Index) -> str:
     """A sentence, if the offending zero is a tiny positive number that was rounded away."""
     x = record.inputs[critical_input(record)]
     earlier = graph.producers.get(key_of(x))

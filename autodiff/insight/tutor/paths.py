@@ -11,8 +11,8 @@ from autodiff.core.record import Step, as_tuple
 from autodiff.core.tensor import Tensor
 from autodiff.insight.backward import dense_contribution
 from autodiff.insight.records import input_of
-from autodiff.insight.tutor.graph import Graph
-from autodiff.insight.tutor.numbers import largest
+from autodiff.insight.tutor.elements import largest
+from autodiff.insight.tutor.graph import BackwardGraph, arrival
 from autodiff.insight.tutor.probes import pull_along
 from autodiff.insight.words import count_of
 
@@ -25,7 +25,7 @@ class Path(NamedTuple):
     contribution: np.ndarray
 
 
-def largest_paths(graph: Graph, source: Tensor) -> tuple[list[Path], int]:
+def largest_paths(graph: BackwardGraph, source: Tensor) -> tuple[list[Path], int]:
     """The few largest paths with what each contributes, and the number of paths in all.
 
     A best path to a tensor extends a best path to the one above it, so each tensor keeps only
@@ -61,10 +61,10 @@ def _steps(trail: Any) -> list[Step]:
     return steps[::-1]
 
 
-def _path(graph: Graph, steps: list[Step]) -> Path:
-    top = steps[0].record.outputs
-    seed = tuple(graph.seeds.get(y.serial) for y in top)
-    tensors = [*map(input_of, reversed(steps)), top[0]]
+def _path(graph: BackwardGraph, steps: list[Step]) -> Path:
+    seed = tuple(graph.seeds.get(y.serial) for y in steps[0].record.outputs)
+    target, _ = arrival(steps[0])
+    tensors = [*map(input_of, reversed(steps)), target]
     if len(tensors) > 2 * _ENDS + 1:
         between = f"… {count_of(len(tensors) - 2 * _ENDS, 'tensor')} …"
         names = [*map(graph.names, tensors[:_ENDS]), between, *map(graph.names, tensors[-_ENDS:])]

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from autodiff.core.record import Record
 from autodiff.insight.records import op_label
-from autodiff.insight.tutor.finding import operands_at
-from autodiff.insight.tutor.numbers import Index
+from autodiff.insight.tutor.elements import Index
+from autodiff.insight.tutor.finding import is_learners_op, operands_at
 
 
 class Pole(NamedTuple):
@@ -35,7 +35,7 @@ POLES = {
 
 
 def keep_away(record: Record) -> str:
-    if not record.op.builtin or record.op.name == "CustomGradient":
+    if is_learners_op(record):
         return f"Check the code of {op_label(record)} at these inputs."
     pole = POLES.get(record.op.name)
     return pole.repair if pole else "Keep the inputs away from this point."

@@ -1,21 +1,22 @@
 """Small experiments on recorded ops. Each runs the real sweep, on altered records or gradients."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.record import Record, Step
+from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import twin, value_of
 from autodiff.insight.records import input_of, kink_at, sweep_records, with_input
-from autodiff.insight.tutor.graph import Graph
-from autodiff.insight.tutor.numbers import largest
+from autodiff.insight.tutor.elements import largest
+from autodiff.insight.tutor.graph import BackwardGraph
 
 Gradients = dict[int, Array]
 
 
 def plain(x: Array) -> Array:
+    """Unlike `value_of`, this leaves a Python number as it is, so it cannot widen a dtype."""
     return x._value if isinstance(x, Tensor) else x
 
 
@@ -23,20 +24,19 @@ def run_kernel(record: Record) -> Any:
     return record.op.kernel(*map(plain, record.inputs), **record.attr_values)
 
 
-def pull(graph: Graph, step: Step, upstream: Any) -> np.ndarray:
+def pull(graph: BackwardGraph, step: Step, upstream: Any) -> np.ndarray:
     """What a step would contribute if its output had this gradient."""
     return pull_along(graph, [step], upstream)
 
 
-def pull_along(graph: Graph, path: Sequence[Step], upstream: Any) -> np.ndarray:
+def pull_along(graph: BackwardGraph, path: Sequence[Step], upstream: Any) -> np.ndarray:
     """Carry a gradient down one path and no other: the inputs beside it become constants."""
     records = []
     for step in path:
         alone = [x if i == step.position else plain(x) for i, x in enumerate(step.record.inputs)]
         records.append(step.record._replace(inputs=tuple(alone)))
-    parts = upstream if isinstance(upstream, tuple) else (upstream,)
-    outputs = path[0].record.outputs
-    gradients = {y.serial: g for y, g in zip(outputs, parts, strict=True) if g is not None}
+    arriving = zip(path[0].record.outputs, as_tuple(upstream), strict=True)
+    gradients = {y.serial: g for y, g in arriving if g is not None}
     needed = {input_of(step).serial for step in path}
     sweep_records(records, gradients, needed, (), graph.overrides)
     x = input_of(path[-1])
@@ -49,12 +49,12 @@ def map_upstream(step: Step, change: Callable[[Array], Array]) -> Any:
     return change(step.upstream)
 
 
-def local_slope(graph: Graph, step: Step) -> np.ndarray:
+def local_slope(graph: BackwardGraph, step: Step) -> np.ndarray:
     """A step's contribution for an upstream gradient of ones."""
     return pull(graph, step, map_upstream(step, np.ones_like))
 
 
-def before_summing(graph: Graph, step: Step) -> np.ndarray | None:
+def before_summing(graph: BackwardGraph, step: Step) -> np.ndarray | None:
     """If the step's input was broadcast, its contribution with one term for each use."""
     record, x = step.record, input_of(step)
     shape = record.outputs[0].shape
@@ -87,18 +87,18 @@ def fed_by(record: Record, position: int, mask: Array, output: Tensor) -> Array:
 
 
 def sweep_again(
-    graph: Graph,
-    records: Sequence[Record] | None = None,
-    revise: Callable[[Tensor, Array], Array] | None = None,
+    graph: BackwardGraph,
+    records: Sequence[Record],
+    revise: Callable[[Tensor, Array], Array] = lambda y, g: g,
     on_step: Callable[[Step], None] | None = None,
 ) -> Gradients:
     """The graph's sweep, but `revise` may replace each gradient just before it is passed on."""
     gradients = dict(graph.seeds)
 
     def newest_first() -> Iterator[Record]:
-        for record in reversed(records or graph.records):
-            for y in record.outputs if revise else ():
-                if revise and y.serial in gradients:
+        for record in reversed(records):
+            for y in record.outputs:
+                if y.serial in gradients:
                     gradients[y.serial] = revise(y, gradients[y.serial])
             yield record
 
@@ -107,13 +107,13 @@ def sweep_again(
     return gradients
 
 
-def precision(values: Sequence[Array]) -> float:
+def precision(values: Iterable[Array]) -> float:
     """The rounding error of the coarsest float type among these values."""
     dtypes: set[Any] = {x.dtype for x in values if x is not None and x.dtype.kind == "f"}
     return max(float(np.finfo(dtype).eps) for dtype in [float, *dtypes])
 
 
-def rounding_noise(graph: Graph, eps: float, trials: int) -> dict[int, float]:
+def rounding_noise(graph: BackwardGraph, eps: float, trials: int) -> dict[int, float]:
     """How far rounding alone could move each gradient.
 
     A gradient that is zero on paper comes out as 1e-17 or 1e-9, depending on what cancelled. So
@@ -141,9 +141,11 @@ def rounding_noise(graph: Graph, eps: float, trials: int) -> dict[int, float]:
     return noise
 
 
-def one_sided(graph: Graph) -> list[Gradients]:
+def one_sided(graph: BackwardGraph) -> list[Gradients]:
     """If an op sits on a kink, the gradients from just below it and from just above it."""
     kinked = {id(r) for r in graph.records if r.op.outputs == 1 and kink_at(r)}
+    if not kinked:
+        return []
 
     def nudged(record: Record, direction: int) -> Record:
         position = next((i for i, x in enumerate(record.inputs) if _is_float_tensor(x)), None)
@@ -158,7 +160,7 @@ def one_sided(graph: Graph) -> list[Gradients]:
 
     return [
         sweep_again(graph, [nudged(record, direction) for record in graph.records])
-        for direction in ((-1, 1) if kinked else ())
+        for direction in (-1, 1)
     ]
 
 

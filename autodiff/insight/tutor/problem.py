@@ -13,7 +13,8 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
 from autodiff.insight.arrays import value_of
-from autodiff.insight.tutor.numbers import is_blank
+from autodiff.insight.tutor.answers import is_blank
+from autodiff.insight.tutor.probes import precision
 from autodiff.transforms.arguments import Argnums, select
 from autodiff.transforms.reverse import argument_names
 
@@ -71,6 +72,11 @@ class Arguments:
         return [rebuild(arg, map(fresh, part)) for arg, part in zip(self.args, parts, strict=True)]
 
 
+def random_weights(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Of either sign, and never near 0, so that every element counts."""
+    return random.uniform(0.5, 1.5, shape) * random.choice([-1, 1], shape)
+
+
 def fresh(x: Any) -> Any:
     return x.copy()[()] if isinstance(x, np.ndarray) else x
 
@@ -91,16 +97,12 @@ class Problem:
         self.on_tensors, self.registry = on_tensors, registry
         result = self._result(point)
         values = [value_of(y) for y in leaves(result)]
-        self.eps = max(
-            float(np.finfo(y.dtype if y.dtype.kind == "f" else float).eps) for y in values
-        )
+        self.eps = precision(values)
         is_one_number = len(values) == 1 and values[0].size == 1
         self.is_weighted = random is not None and not is_one_number
         self.weights = [np.ones(y.shape) for y in values]
         if random is not None and self.is_weighted:
-            self.weights = [
-                random.uniform(0.5, 1.5, y.shape) * random.choice([-1, 1], y.shape) for y in values
-            ]
+            self.weights = [random_weights(random, y.shape) for y in values]
         # A rule that ignores its upstream gradient would pass with a seed of 1. So a lone number
         # gets another seed, which is divided out again to leave the plain derivative.
         self.unit = random.uniform(1.3, 1.45) if random is not None and is_one_number else 1.0

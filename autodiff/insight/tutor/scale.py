@@ -8,9 +8,9 @@ from autodiff.core.record import Record, Step
 from autodiff.core.tensor import Tensor
 from autodiff.insight.backward import dense_contribution
 from autodiff.insight.records import op_label
+from autodiff.insight.tutor.elements import largest, peak_of
 from autodiff.insight.tutor.finding import Finding, arithmetic, finding_at
-from autodiff.insight.tutor.graph import Graph
-from autodiff.insight.tutor.numbers import largest, peak_of
+from autodiff.insight.tutor.graph import BackwardGraph, arrival
 from autodiff.insight.tutor.poles import POLES
 from autodiff.insight.tutor.zeros import SATURATING, UNSATURATE
 from autodiff.insight.words import count_of, number
@@ -31,7 +31,7 @@ class Link(NamedTuple):
     gain: float
 
 
-def main_route(graph: Graph, source: Tensor) -> list[Link]:
+def main_route(graph: BackwardGraph, source: Tensor) -> list[Link]:
     """The edges that bring the most to `source`, from the target down."""
     links: list[Link] = []
     x, size = source, largest(graph.gradients[source.serial])
@@ -50,7 +50,7 @@ def main_route(graph: Graph, source: Tensor) -> list[Link]:
     return links[::-1]
 
 
-def why_scaled(graph: Graph, route: list[Link], is_tiny: bool) -> Finding:
+def why_scaled(graph: BackwardGraph, route: list[Link], is_tiny: bool) -> Finding:
     total = sum(link.gain for link in route)
     if not route or total == 0:
         return Finding("unclear", "No op on the way accounts for this size.")
@@ -63,14 +63,14 @@ def why_scaled(graph: Graph, route: list[Link], is_tiny: bool) -> Finding:
     return _chain(route, total, "decay" if is_tiny else "growth")
 
 
-def _at(graph: Graph, link: Link) -> str:
-    record, y = link.step.record, link.step.record.outputs[0]
+def _at(graph: BackwardGraph, link: Link) -> str:
+    record, (y, _) = link.step.record, arrival(link.step)
     contribution = dense_contribution(link.step)
     lined_up = record.op.family == "elementwise" and contribution.shape == y.shape
-    return arithmetic(graph, record, peak_of(contribution if lined_up else y._value))
+    return arithmetic(graph, record, y, peak_of(contribution if lined_up else y._value))
 
 
-def _saturated(graph: Graph, link: Link, count: int) -> Finding:
+def _saturated(graph: BackwardGraph, link: Link, count: int) -> Finding:
     record = link.step.record
     message = (
         f"{op_label(record)} is saturated: at {_at(graph, link)} it is nearly flat, and "
@@ -80,7 +80,7 @@ def _saturated(graph: Graph, link: Link, count: int) -> Finding:
     return finding_at(record, "saturated", message, UNSATURATE)
 
 
-def _one_edge(graph: Graph, link: Link, is_tiny: bool) -> Finding:
+def _one_edge(graph: BackwardGraph, link: Link, is_tiny: bool) -> Finding:
     record = link.step.record
     message = f"One op does most of it: {_at(graph, link)} multiplies it by {_power(link.gain)}."
     if not is_tiny and _is_near_pole(link.step):

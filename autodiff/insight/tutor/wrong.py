@@ -12,9 +12,9 @@ from autodiff.core.record import Record, Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
-from autodiff.insight.backward import backward_pass, default_target, dense_contribution
+from autodiff.insight.backward import default_target, dense_contribution
 from autodiff.insight.records import input_of, sweep_records
-from autodiff.insight.tutor.graph import Graph, steps_by_input
+from autodiff.insight.tutor.graph import BackwardGraph, arrival, steps_by_input
 from autodiff.insight.tutor.names import Names
 from autodiff.insight.tutor.probes import precision, rounding_noise
 from autodiff.insight.words import count_of
@@ -62,7 +62,7 @@ class WrongSweep:
 
 
 def wrong_sweep(tape: Tape, mistake: str, target: Tree = None) -> WrongSweep:
-    default_target(tape)
+    default_target(tape)  # Refuses anything but a tape with ops on it.
     if mistake not in MISTAKES:
         raise InputError(
             f"{mistake!r} is not a mistake that we can make.{suggest(mistake, MISTAKES)} "
@@ -71,7 +71,7 @@ def wrong_sweep(tape: Tape, mistake: str, target: Tree = None) -> WrongSweep:
     with unobserved(), np.errstate(all="ignore"):
         names = Names(tape, leaves(tape.sources))
         target = names.target(target)
-        graph = Graph(backward_pass(tape, target), names)
+        graph = BackwardGraph(names, target)
         gradients = dict(graph.seeds)
         steps: list[Step] = []
 
@@ -84,13 +84,13 @@ def wrong_sweep(tape: Tape, mistake: str, target: Tree = None) -> WrongSweep:
         needed = graph.gradients.keys()
         sweep_records(_order(graph, mistake), gradients, needed, needed, graph.overrides, on_step)
 
-        noise = rounding_noise(graph, precision(list(graph.gradients.values())), trials=2)
+        noise = rounding_noise(graph, precision(graph.gradients.values()), trials=2)
         rows: dict[str, Row] = {}
         for x in graph.backward_order():
             right = np.array(graph.gradients[x.serial])
             wrong = np.array(gradients.get(x.serial, np.zeros_like(right)))
             differs = not np.allclose(wrong, right, 1e-9, noise[x.serial], equal_nan=True)
-            name = names(x) if names(x) not in rows else f"{names(x)} ({len(rows) + 1})"
+            name = names.unlike(rows, x)
             rows[name] = Row(name, right, wrong, differs, x.serial)
         first = next((row for row in rows.values() if row.differs), None)
         reason = _reason(graph, mistake, first, steps)
@@ -99,9 +99,11 @@ def wrong_sweep(tape: Tape, mistake: str, target: Tree = None) -> WrongSweep:
         )
 
 
-def _order(graph: Graph, mistake: str) -> list[Record]:
-    if mistake in ("overwrite", "forward_order"):
-        return graph.records[:: -1 if mistake == "overwrite" else 1]
+def _order(graph: BackwardGraph, mistake: str) -> list[Record]:
+    if mistake == "overwrite":
+        return graph.records[::-1]
+    if mistake == "forward_order":
+        return graph.records
     visited: dict[int, Record] = {}
     waiting = deque(graph.targets)
     while waiting:
@@ -117,16 +119,14 @@ def _order(graph: Graph, mistake: str) -> list[Record]:
     return list(visited.values())
 
 
-def _moves(graph: Graph, steps: list[Step]) -> list[Move]:
+def _moves(graph: BackwardGraph, steps: list[Step]) -> list[Move]:
     return [
-        Move(
-            graph.names(step.record.outputs[0]), graph.names(input_of(step)), np.asarray(step.total)
-        )
+        Move(graph.name_above(step), graph.names(input_of(step)), np.asarray(step.total))
         for step in steps
     ]
 
 
-def _reason(graph: Graph, mistake: str, first: Row | None, steps: list[Step]) -> str:
+def _reason(graph: BackwardGraph, mistake: str, first: Row | None, steps: list[Step]) -> str:
     if first is None:
         lucky = "It gets away with it here, which is how such a bug survives a test."
         if mistake == "overwrite":
@@ -138,15 +138,14 @@ def _reason(graph: Graph, mistake: str, first: Row | None, steps: list[Step]) ->
     arrived = steps_by_input(steps)
     position = {id(step): i for i, step in enumerate(steps)}
     for step in graph.into[first.serial]:
-        y = step.record.outputs[0]
-        passed_on = [i for i, s in enumerate(steps) if s.record.outputs[0] is y]
+        y, _ = arrival(step)
+        passed_on = [i for i, s in enumerate(steps) if s.record.output is step.record.output]
         early = sum(position[id(s)] < min(passed_on, default=0) for s in arrived.get(y.serial, ()))
         due = len(graph.into.get(y.serial, ()))
         if early < due:
             return (
                 f"`{graph.names(y)}` was visited with {early} of its "
                 f"{count_of(due, 'contribution')}, so the rest never reached `{first.name}`. "
-                "A tensor must wait for "
-                "every op that uses it, and reverse order guarantees that."
+                "A tensor must wait for every op that uses it, and reverse order guarantees that."
             )
     return f"`{first.name}` is computed from a gradient that was not yet complete."

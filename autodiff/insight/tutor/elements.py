@@ -1,20 +1,12 @@
-"""Looking at arrays, and putting what is seen into words."""
+"""Picking out elements of an array, by index or by mask."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from autodiff.core.tensor import Array
-from autodiff.insight.arrays import value_of
-from autodiff.insight.words import number
 
 Index = tuple[int, ...]
-
-
-def is_blank(answer: Any) -> bool:
-    """Whether an exercise's placeholder is still there."""
-    return answer is None or answer is Ellipsis
 
 
 def largest(array: Array) -> float:
@@ -52,23 +44,6 @@ def halve(suspects: Array, holds_one: Callable[[Array], bool]) -> Index:
         half.flat[places[: len(places) // 2]] = True
         suspects = half if holds_one(half) else suspects & ~half
     return first_true(suspects)
-
-
-def pair(a: Any, b: Any) -> tuple[str, str]:
-    """Two numbers, with enough digits to tell them apart."""
-    digits = next((d for d in range(4, 17) if number(a, d) != number(b, d)), 4)
-    return number(a, digits), number(b, digits)
-
-
-def brief(array: Array) -> str:
-    """A value in a few characters."""
-    array = value_of(array)
-    if array.ndim == 0:
-        return number(array)
-    shown = ", ".join(number(element) for element in array.flat[: 4 if array.size <= 4 else 3])
-    shown += ", …" if array.size > 4 else ""
-    is_whole = array.ndim == 1 and array.size <= 4
-    return f"[{shown}]" if is_whole else f"[{shown}] of shape {array.shape}"
 
 
 def subscript(index: Index) -> str:
