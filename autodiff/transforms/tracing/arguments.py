@@ -1,6 +1,6 @@
 """Checking that a call's arguments are like the examples that a function was traced on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.operands import as_operand
 from autodiff.core.tensor import Array, Tensor
-from autodiff.core.tree import Tree, leaves_with_paths, matching, path_name
+from autodiff.core.tree import Tree, paired_children, path_name
 from autodiff.transforms.tracing.graph import Signature, Variable
 
 _ndarray = np.ndarray
@@ -49,26 +49,22 @@ def checked(signature: Signature, parameters: list[Variable], args: Tree) -> lis
         raise InputError(
             f"{name} was traced with the arguments ({', '.join(names)}), but got {len(args)}."
         )
-    values = []
-    remaining = iter(parameters)
+    found: list[tuple[str, Any]] = []
     for argument, template, given in zip(names, signature.arguments, args, strict=True):
-        _check_nothing_is_new(template, given, argument)
-        found = matching(template, given, f"In {argument}, each part")
-        for (path, _), x in zip(leaves_with_paths(template), found, strict=True):
-            values.append(_like(next(remaining), x, name, path_name(argument, path)))
-    return values
+        found += _named_leaves(template, given, argument)
+    return [_like(x, leaf, name, path) for x, (path, leaf) in zip(parameters, found, strict=True)]
 
 
-def _check_nothing_is_new(template: Tree, given: Tree, argument: str) -> None:
-    """`matching` passes over what stands in the place of a None, which would be ignored."""
-    if template is None and given is not None:
-        raise InputError(f"{argument} held None when it was traced. Trace again with a value.")
-    if isinstance(template, dict) and isinstance(given, dict):
-        for key, child in template.items():
-            _check_nothing_is_new(child, given.get(key), argument)
-    elif isinstance(template, (list, tuple)) and isinstance(given, (list, tuple)):
-        for child, given_child in zip(template, given, strict=False):
-            _check_nothing_is_new(child, given_child, argument)
+def _named_leaves(template: Tree, given: Tree, path: str) -> Iterator[tuple[str, Any]]:
+    """What `given` holds at each leaf of `template`, with a name such as `layers[0].b`."""
+    if isinstance(template, (dict, list, tuple)):
+        keys = template if isinstance(template, dict) else range(len(template))
+        for key, pair in zip(keys, paired_children(template, given, path), strict=True):
+            yield from _named_leaves(*pair, path_name(path, (key,)))
+    elif template is not None:
+        yield path, given
+    elif given is not None:
+        raise InputError(f"{path} held None when it was traced. Trace again with a value.")
 
 
 def _like(parameter: Variable, x: Any, function: str, name: str) -> Array:

@@ -22,9 +22,10 @@ from autodiff.transforms.reverse import argument_names
 from autodiff.transforms.tracing import saving
 from autodiff.transforms.tracing.arguments import checked, quick_check
 from autodiff.transforms.tracing.capture import capture, example_value
-from autodiff.transforms.tracing.graph import Constant, Graph, Signature, replay
+from autodiff.transforms.tracing.graph import Constant, Graph, Signature
 from autodiff.transforms.tracing.passes import PASSES
 from autodiff.transforms.tracing.program import Pass, Program
+from autodiff.transforms.tracing.replay import replay
 from autodiff.transforms.tracing.terms import identifier
 
 
@@ -34,7 +35,7 @@ def trace(
     """A snapshot of `f` for arguments with the shapes and dtypes of the examples.
 
     The arguments become placeholders, and all else that `f` uses is copied in as a constant.
-    `f` runs twice, to make sure that those constants are constant.
+    `f` runs at least twice, to make sure that those constants are constant.
     """
     if not callable(f):
         raise InputError(f"trace takes a function and then examples, not a {type(f).__name__}.")
@@ -121,13 +122,7 @@ class Function(Program):
     def _as_op(self, name: str) -> OpDef:
         graph, signature = self._captured, self._signature
         count = len(graph.results)
-        closed_over = [
-            x.tensor
-            for node in [*graph.nodes, None]
-            if node is None or node.op.gradient != FLAT
-            for x in (node.inputs if node else graph.results)
-            if isinstance(x, Constant) and x.is_closed_over and x.dtype.kind == "f"
-        ]
+        closed_over = _closed_over(graph)
 
         def flat(results: Sequence[Array]) -> Any:
             return results[0] if count == 1 else tuple(results)
@@ -164,6 +159,13 @@ class Function(Program):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_data, saving.to_data(self._captured, self._signature, self._reuses_temporaries)
+
+
+def _closed_over(graph: Graph) -> list[Tensor]:
+    """The tensors from before the trace that a gradient could reach."""
+    used = [x for node in graph.nodes if node.op.gradient != FLAT for x in node.inputs]
+    constants = [x for x in used + graph.results if isinstance(x, Constant)]
+    return [x.tensor for x in constants if x.is_closed_over and x.dtype.kind == "f"]
 
 
 def _from_data(text: str, arrays: saving.Arrays) -> Function:

@@ -2,38 +2,25 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.dispatch import apply
-from autodiff.core.errors import NoGradientError, ShapeError
+from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import as_tensor
 from autodiff.core.operation import BoundOp
-from autodiff.core.record import as_tuple
 from autodiff.core.sites import Site
+from autodiff.core.standin import Outline
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree
-from autodiff.transforms.custom import custom_op
 
 
-class Variable:
+class Variable(Outline):
     """A parameter or the result of a node. Only its shape and dtype are known."""
-
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.shape = shape
-        self.dtype = dtype
-        self.ndim = len(shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     def is_like(self, other: Any) -> bool:
         return bool(self.shape == other.shape and self.dtype == other.dtype)
@@ -60,6 +47,10 @@ class Constant(Variable):
 
 
 Operand = Variable | float | int | bool
+
+
+def is_python_number(x: Any) -> bool:
+    return type(x) in (float, int, bool)
 
 
 class Node(NamedTuple):
@@ -96,14 +87,12 @@ class Graph:
     results: list[Variable]
     names: dict[Variable, str]  # An empty name marks the gradient of something unnamed.
 
-    def operands(self) -> Iterator[Operand]:
-        """Each use of a value, by a node or as a result."""
-        for node in self.nodes:
-            yield from node.inputs
-        yield from self.results
-
     def constants(self) -> list[Constant]:
-        return list(dict.fromkeys(x for x in self.operands() if isinstance(x, Constant)))
+        used = [x for node in self.nodes for x in node.inputs] + self.results
+        return list(dict.fromkeys(x for x in used if isinstance(x, Constant)))
+
+    def computed(self) -> list[Variable]:
+        return [y for node in self.nodes for y in node.outputs]
 
 
 class Signature(NamedTuple):
@@ -120,46 +109,6 @@ class Backward(NamedTuple):
 
     graph: Graph
     positions: tuple[int, ...]  # The input that each result is the gradient of.
-
-
-def replay(graph: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
-    """Run the nodes through the dispatch, where open contexts see them as they would any op."""
-    tensors = dict(zip(graph.parameters, arguments, strict=True))
-
-    def value(x: Operand) -> Any:
-        if isinstance(x, Constant):
-            return x.tensor
-        return tensors[x] if isinstance(x, Variable) else x
-
-    results = set(graph.results)
-    for node in graph.nodes:
-        inputs, attrs = tuple(map(value, node.inputs)), node.attrs
-        if node.op is custom_op:
-            attrs = attrs | {"backward": partial(_replay_backward, node, inputs)}
-        outputs = as_tuple(apply(node.op, inputs, attrs))
-        if not node.op.builtin:
-            node.check(outputs)
-        for variable, y in zip(node.outputs, outputs, strict=True):
-            tensors[variable] = y
-            if graph.names.get(variable) and variable not in results:
-                y._birth = (graph.names[variable], None)
-    return [value(y) for y in graph.results]
-
-
-def _replay_backward(
-    node: Node, inputs: Sequence[Tensor], upstream: Sequence[Tensor], outputs: Sequence[Array]
-) -> list[Tensor | None]:
-    backward = node.attrs["backward"]
-    if isinstance(backward, str):
-        raise NoGradientError(
-            f"A gradient has to pass through {node.attrs['name']} in a traced function, but "
-            f"{backward} Differentiate first and trace the result, as in ad.trace(ad.grad(f), x)."
-        )
-    # Under vmap an output may be missing. The op's first inputs have the same values.
-    outputs = [as_tensor(x if y is None else y) for y, x in zip(outputs, inputs, strict=False)]
-    found = replay(backward.graph, [*upstream, *outputs, *inputs])
-    gradients = dict(zip(backward.positions, found, strict=True))
-    return [gradients.get(position) for position in range(len(outputs), len(inputs))]
 
 
 def content(value: Any) -> Hashable:
@@ -181,8 +130,7 @@ def content(value: Any) -> Hashable:
 
 def fingerprint(graph: Graph) -> list[Hashable]:
     """A key for each node and one for the results, equal between graphs that compute the same."""
-    made = [y for node in graph.nodes for y in node.outputs]
-    keys: dict[Operand, Hashable] = dict(zip([*graph.parameters, *made], count()))
+    keys: dict[Operand, Hashable] = dict(zip([*graph.parameters, *graph.computed()], count()))
 
     def key(x: Operand) -> Hashable:
         if isinstance(x, Constant) and x not in keys:

@@ -10,7 +10,8 @@ from autodiff.core.dispatch import unobserved
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import rebuild
-from autodiff.transforms.tracing.graph import Constant, Graph, Signature, Variable, replay
+from autodiff.transforms.tracing.graph import Constant, Graph, Signature, Variable
+from autodiff.transforms.tracing.replay import replay
 from autodiff.transforms.tracing.source import Module
 
 

@@ -88,8 +88,8 @@ def from_data(text: str, arrays: Arrays) -> tuple[Graph, Signature, bool]:
 def _encode_graph(graph: Graph, arrays: Arrays) -> dict[str, Any]:
     """Values are numbered in order: the parameters, the constants, then each node's outputs."""
     constants = graph.constants()
-    made = [y for node in graph.nodes for y in node.outputs]
-    numbers = {x: number for number, x in enumerate([*graph.parameters, *constants, *made])}
+    in_order = [*graph.parameters, *constants, *graph.computed()]
+    numbers = {x: number for number, x in enumerate(in_order)}
 
     def variable(x: Variable) -> dict[str, Any]:
         described: dict[str, Any] = {"name": graph.names[x]} if x in graph.names else {}

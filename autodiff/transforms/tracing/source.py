@@ -23,7 +23,7 @@ class Module:
             reuse_memory(statements, graph)
         writer = Writer(self.name, graph, statements, self.helpers)
         self.definition = writer.function(signature)
-        self.constants = writer.constants
+        self.constants = writer.scope.constants
 
     def text(self, with_data: bool = True) -> str:
         """The whole module. Large constants are long, and may be left out for reading."""

@@ -31,7 +31,7 @@ class Statement:
 
 
 def is_large(x: Variable) -> bool:
-    return x.size * x.dtype.itemsize >= LARGE
+    return x.nbytes >= LARGE
 
 
 def statements_of(graph: Graph, helpers: Helpers, nest: bool) -> list[Statement]:

@@ -105,10 +105,9 @@ def term(value: Any) -> Term:
         return Term(("Slot.ARRAY",))
     if kind is slice:
         return call("slice", value.start, value.stop, value.step)
-    if isinstance(value, np.dtype) or (kind is type and issubclass(value, (np.generic, float))):
+    is_scalar_type = kind is type and issubclass(value, (np.generic, float, int))
+    if is_scalar_type or isinstance(value, np.dtype):
         return Term((f"np.{_scalar_name(np.dtype(value))}",))
-    if value is int or value is bool:
-        return Term((value.__name__,))
     if isinstance(value, np.generic) and type(value.item()) in (float, int, bool):
         return call(f"np.{_scalar_name(value.dtype)}", value.item())
     raise Unwritable

@@ -19,6 +19,7 @@ from autodiff.core.tensor import Tensor, next_serial
 from autodiff.ops.identity import cast
 from autodiff.transforms.call import Composite
 from autodiff.transforms.parallel import Parallel
+from autodiff.transforms.tracing.graph import is_python_number
 
 _NO_DEVICES = (
     "A trace cannot hold a tensor of a parallel device. Trace the work of one replica, and call "
@@ -170,7 +171,7 @@ class Tracer(Tape):
         return outputs[0] if op.outputs == 1 else outputs
 
     def _is_number(self, x: Any) -> bool:
-        return type(x) in (float, int, bool) or getattr(x, "serial", None) in self._numbers
+        return is_python_number(x) or getattr(x, "serial", None) in self._numbers
 
     def _promote_numbers(self, op: OpDef, inputs: Inputs) -> Inputs:
         """NumPy gives a Python number the other operand's dtype, so `rate * g` stays float32."""

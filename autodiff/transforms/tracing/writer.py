@@ -1,7 +1,6 @@
-"""Statements as the text of a function, in the learner's names."""
+"""Statements as the text of a function."""
 
-from collections.abc import Iterator
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,33 +13,21 @@ from autodiff.core.tree import Tree, leaves_with_paths, rebuild
 from autodiff.transforms.tracing import terms
 from autodiff.transforms.tracing.graph import Constant, Graph, Signature, Variable
 from autodiff.transforms.tracing.helpers import Helpers
-from autodiff.transforms.tracing.statements import Statement, is_large, last_reads
+from autodiff.transforms.tracing.scope import Scope
+from autodiff.transforms.tracing.statements import Statement, is_large
 from autodiff.transforms.tracing.terms import Term, comment, identifier, term
 
 _WIDTH = 96
 
 
 class Writer:
-    """Writes one function. On the way it names the variables, and collects the constants."""
+    """Writes one function."""
 
     def __init__(
         self, name: str, graph: Graph, statements: list[Statement], helpers: Helpers
     ) -> None:
         self.name, self.graph, self.statements, self.helpers = name, graph, statements, helpers
-        self.constants: dict[str, Constant] = {}
-        self.spelling: dict[Variable, str] = {}
-        self.last = last_reads(statements, graph.results)
-        self.holders: dict[str, Variable] = {}  # What each local name holds at the moment.
-        self.position = 0  # Of the statement being written.
-        self._held: dict[Variable, list[Variable]] = {}  # What each one's array held before.
-        self._numbers: dict[str, Iterator[int]] = {}
-        # A chain of results in one array goes by one name, as in `h = X @ W` and `h += b`.
-        self.wanted = dict.fromkeys(graph.results, "result")
-        self.wanted |= {x: name for x, name in graph.names.items() if name}
-        for statement in reversed(statements):
-            x, y = statement.overwrites, statement.node.outputs[0]
-            if x is not None and x not in self.wanted and y in self.wanted:
-                self.wanted[x] = self.wanted[y]
+        self.scope = Scope(name, graph, statements, helpers)
 
     def function(self, signature: Signature) -> str:
         if any(_adds_rows(statement) for statement in self.statements):
@@ -71,40 +58,40 @@ class Writer:
             if converts and not x.ndim:
                 place = f"{term(x.dtype).text()}({place})"
             if len(path) == 1:
-                self.spelling[x] = argument
+                self.scope.spelling[x] = argument
                 lines.append(
                     f"# {place}: {outline}" if place == argument else f"{argument} = {place}"
                 )
-            elif x in self.last:
-                self.spelling[x] = self.helpers.claim(identifier(self.wanted.get(x, "x")))
-                lines.append(f"{self.spelling[x]} = {place}  # {outline}")
+            elif x in self.scope.last:
+                lines.append(f"{self.scope.declare(x)} = {place}  # {outline}")
         return lines
 
     def _written(self, statement: Statement) -> list[str]:
         node, lines = statement.node, self._assignment(statement)
         if node.op.outputs == 1 and node.outputs[0].ndim and statement.overwrites is None:
             lines[0] += f"  # {node.outputs[0].shape}"
-        self.position += 1
-        return lines + self._freeing(statement)
+        if freed := self.scope.finish(statement):
+            lines.append(f"del {', '.join(freed)}")
+        return lines
 
     def _assignment(self, statement: Statement) -> list[str]:
         node, value, x = statement.node, statement.value, statement.overwrites
         if value is None:
             return self._update(statement)
-        text = value.text(self._spell)
-        targets = [self._assign(y, statement) for y in node.outputs]
+        text = value.text(self.scope.spell)
+        targets = [self.scope.assign(y, statement) for y in node.outputs]
         if x is None:
             unpacks_one = node.op.outputs != 1 and len(targets) == 1
             return [f"{', '.join(targets)}{',' if unpacks_one else ''} = {text}"]
         ufunc: Any = value.ufunc
-        operands, is_same_name = value.operands, targets[0] == self.spelling[x]
+        operands, is_same_name = value.operands, targets[0] == self.scope.spell(x)
         if ufunc in (np.add, np.multiply) and operands[0].variable is not x:
             operands = operands[::-1]
         symbol = UFUNCS[ufunc].symbol if ufunc in UFUNCS else None
         is_arithmetic = symbol in ("+", "-", "*", "/") and len(operands) == 2
         if is_same_name and is_arithmetic and operands[0].variable is x:
-            return [f"{targets[0]} {symbol}= {operands[1].text(self._spell)}"]
-        text = terms.call(f"np.{ufunc.__name__}", *value.operands, out=x).text(self._spell)
+            return [f"{targets[0]} {symbol}= {operands[1].text(self.scope.spell)}"]
+        text = terms.call(f"np.{ufunc.__name__}", *value.operands, out=x).text(self.scope.spell)
         return [text if is_same_name else f"{targets[0]} = {text}"]
 
     def _update(self, statement: Statement) -> list[str]:
@@ -117,11 +104,11 @@ class Writer:
             start = terms.array_term(base.value, base.fill)
         else:
             start = terms.method(term(base), "copy")
-        start_text = start.text(self._spell)
+        start_text = start.text(self.scope.spell)
         y, values, arrays = node.outputs[0], node.inputs[1], node.inputs[2:]
         if isinstance(values, Constant) and values.fill is not None and values.dtype == float:
             values = float(values.fill)
-        name = self._assign(y, statement)
+        name = self.scope.assign(y, statement)
         index = join_index(node.attrs["index"], arrays)
         if _adds_rows(statement):
             change = terms.call(self.helpers.include(add_at), y, index, values)
@@ -131,16 +118,7 @@ class Writer:
             sign = " += " if node.op.name == "AddAt" else " = "
             change = Term((*terms.subscript(term(y), index).parts, sign, *term(values).parts))
         first = [] if start_text == name else [f"{name} = {start_text}"]
-        return [*first, change.text(self._spell)]
-
-    def _freeing(self, statement: Statement) -> list[str]:
-        """An array is freed once it has no name, and it has one for each result that it held."""
-        if (x := statement.overwrites) is not None:
-            held = self._held[statement.node.outputs[0]] = self._held.pop(x, [])
-            held.append(x)
-        freed = [each for x in statement.frees for each in (*self._held.pop(x, ()), x)]
-        names = [self.spelling[x] for x in freed if self.holders[self.spelling[x]] is x]
-        return [f"del {', '.join(names)}"] if names else []
+        return [*first, change.text(self.scope.spell)]
 
     def _returning(self, structure: Tree) -> list[str]:
         """A result is the caller's own array: a view, a repeat or a scalar is copied."""
@@ -149,51 +127,12 @@ class Writer:
         }
         texts = []
         for y in self.graph.results:
-            texts.append(self._spell(y) if y in owned and y.ndim else f"np.array({self._spell(y)})")
+            text = self.scope.spell(y)
+            texts.append(text if y in owned and y.ndim else f"np.array({text})")
             owned.discard(y)
         first, *others = _display(rebuild(structure, texts))
         is_bare = first.startswith("(") and not others and first != "()"
         return [f"return {first[1:-1] if is_bare else first}", *others]
-
-    def _spell(self, x: Variable) -> str:
-        if x not in self.spelling:
-            assert isinstance(x, Constant)
-            if x.ndim == 0 and x.dtype.itemsize <= 8:
-                return terms.array_term(x.value).text()
-            name = identifier(self.graph.names.get(x) or _kind_of(x))
-            self.helpers.taken.update(self.holders)
-            self.spelling[x] = self.helpers.claim(name)
-            self.constants[self.spelling[x]] = x
-        return self.spelling[x]
-
-    def _assign(self, y: Variable, statement: Statement) -> str:
-        """A local name for `y`: the one it wants, unless that holds something still needed."""
-        x = statement.overwrites
-        if x is not None and self.wanted.get(y) in (None, self.wanted.get(x)):
-            name = self.spelling[x]
-        else:
-            name = next(each for each in self._names_for(y) if self._is_free(each, statement))
-        self.spelling[y], self.holders[name] = name, y
-        return name
-
-    def _names_for(self, y: Variable) -> Iterator[str]:
-        """Its own name, then that with a number. Unnamed gradients are g1, g2; other values t1."""
-        if y in self.wanted:
-            name = identifier(self.wanted[y])
-            yield name
-            stem, first = f"{name}_", 2
-        else:
-            stem, first = "g" if y in self.graph.names else "t", 1
-        for number in self._numbers.setdefault(stem, count(first)):
-            yield f"{stem}{number}"
-
-    def _is_free(self, name: str, statement: Statement) -> bool:
-        if name not in self.holders:
-            return name == self.name or name not in self.helpers.taken
-        holder = self.holders[name]
-        # An update still reads its inputs after its first line has assigned the name.
-        needed_now = statement.value is None or holder in statement.node.outputs
-        return self.last[holder] + needed_now <= self.position
 
 
 def _needs_numpy_scalars(graph: Graph) -> bool:
@@ -207,12 +146,6 @@ def _needs_numpy_scalars(graph: Graph) -> bool:
         if not node.outputs[0].ndim:
             numbers.update(node.outputs)
     return False
-
-
-def _kind_of(x: Constant) -> str:
-    if x.fill in (0, 1):
-        return "ones" if x.fill else "zeros"
-    return {"b": "mask", "f": "constant"}.get(x.dtype.kind, "indices")
 
 
 def _may_repeat(index: Any) -> bool:
