@@ -1,36 +1,23 @@
 """A thread-safe LRU cache of fixed-size blocks, under one byte budget."""
 
-import io
 import threading
 import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from cache.errors import OutOfRangeError, WaitTimeoutError
+from cache.errors import OutOfRangeError
+from cache.fetcher import Fetcher
 from cache.forking import reset_after_fork
 from cache.records import Read, Snapshot, Stats
-from cache.spans import (
-    Progress,
-    Source,
-    Span,
-    block_range,
-    group_into_requests,
-    merge,
-    scatter,
-    split_by_block,
-)
-from cache.store import BlockStore, Plan, Run
-from cache.streaming import stream
+from cache.spans import Progress, Source, Span, block_range, collect, merge, scatter
+from cache.store import BlockStore
 
 Fetch = Callable[[Any, int, int], bytes]
 
 LONGEST_LOCAL_READ_KEPT = 8 * 2**20
-LOCAL_WORKERS = 4
 REMEMBERED_FILES = 4096
 
 
@@ -39,13 +26,6 @@ def bypasses_cache(nbytes: int, is_local: bool, block_size: int, max_bytes: int)
         return True
     # The operating system caches local files too; a second copy of a long read only costs.
     return is_local and nbytes > LONGEST_LOCAL_READ_KEPT
-
-
-def collect(length: int, read_into: Callable[[memoryview], int]) -> bytes:
-    """The bytes that `read_into` writes. BytesIO hands its memory over without a copy."""
-    result = io.BytesIO(bytes(length))
-    count = read_into(result.getbuffer())
-    return result.getvalue()[:count]
 
 
 @dataclass
@@ -100,15 +80,14 @@ class BlockCache:
         self._workers = workers
         self._max_wait = max_wait
         self._signatures: OrderedDict[Hashable, Hashable] = OrderedDict()
-        self._listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
         reset_after_fork(self)
 
     def _reset(self) -> None:
         self._store = BlockStore(self.block_size, self.max_bytes, self.max_staleness, self._clock)
-        self._pool = ThreadPoolExecutor(self._workers, thread_name_prefix="cache")
+        self._fetcher = Fetcher(self._store, self._max_request, self._workers, self._max_wait)
         self._lock = threading.Lock()
         self._streaks: dict[Hashable, tuple[int, int]] = {}
-        self._listeners = []
+        self._listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
         self._closed = threading.Event()
         if self.max_staleness:
             arguments = (weakref.ref(self), self._closed)
@@ -166,8 +145,8 @@ class BlockCache:
         nbytes = sum(length for _, length in ranges)
         try:
             if bypasses_cache(nbytes, source.is_local, self.block_size, self.max_bytes):
-                return self._stream(source, spans, read, progress)
-            return self._read_blocks(source, spans, read, progress)
+                return self._fetcher.stream(source, spans, read, progress)
+            return self._fetcher.read_blocks(source, spans, read, progress)
         finally:
             self._store.record(read)
             self._notify()
@@ -178,16 +157,7 @@ class BlockCache:
         if not start or bypasses_cache(len(start), False, self.block_size, self.max_bytes):
             return
         read = Read(source.key, source.size, False, ((0, len(start)),), "ahead")
-        plan = Plan()
-        try:
-            indices = block_range(0, len(start), self.block_size)
-            self._store.claim(plan, source, indices, len(start), read)
-            for run in plan.own:
-                for index, length in run.lengths.items():
-                    offset = index * self.block_size
-                    run.blocks[index] = bytearray(start[offset : offset + length])
-        finally:
-            self._store.give_up(plan.own, even_if_started=True)
+        self._fetcher.keep(source, start, read)
         self._store.record(read)
         self._notify()
 
@@ -223,119 +193,10 @@ class BlockCache:
         self._closed.set()
         self.flush()
 
-    def _stream(self, source: Source, spans: list[Span], read: Read, progress: Progress) -> int:
-        read.kind = "streamed"
-        if self.block_size:
-            read.misses = sum(len(block_range(*each, self.block_size)) for each in read.ranges)
-        requests = group_into_requests(spans, self._max_request)
-        at_once = min(self._workers, LOCAL_WORKERS) if source.is_local else self._workers
-        return stream(partial(self._fill, source), requests, self._pool, at_once, progress)
-
-    def _read_blocks(
-        self, source: Source, spans: list[Span], read: Read, progress: Progress
-    ) -> int:
-        wanted = split_by_block(spans, self.block_size)
-        total = 0
-
-        def deliver(index: int, block: bytearray) -> None:
-            nonlocal total
-            if index not in wanted:
-                return
-            count = 0
-            for start, view in wanted.pop(index):
-                part = memoryview(block)[start : start + len(view)]
-                view[: len(part)] = part
-                count += len(part)
-            total += count
-            progress(count)
-            if len(block) < self.block_size and source.size is None:
-                self._store.check_is_last(source.key, index)
-                for later in [other for other in wanted if other > index]:
-                    del wanted[later]
-
-        # A block stays wanted if there was no room for it, or if another reader's fetch failed.
-        while wanted:
-            indices = list(wanted) if self._max_request else [next(iter(wanted))]
-            self._gather(source, indices, read, deliver)
-        return total
-
-    def _gather(
-        self,
-        source: Source,
-        indices: list[int],
-        read: Read,
-        deliver: Callable[[int, bytearray], None],
-    ) -> None:
-        plan = Plan()
-        inline = True
-        try:
-            self._store.claim(plan, source, indices, self._max_request or 0, read)
-            inline = len(plan.own) == 1 or self._workers == 1 or source.is_local
-            if not inline:
-                for run in plan.own:
-                    self._pool.submit(self._run, source, run)
-            read.hits += len(plan.held)
-            for index, block in plan.held.items():
-                deliver(index, block)
-            for run in plan.own:
-                read.misses += len(run.lengths)
-                if inline:
-                    self._run(source, run)
-                run.done.wait()
-                if run.error is not None:
-                    raise run.error
-                for index, block in run.blocks.items():
-                    deliver(index, block)
-        finally:
-            self._store.give_up(plan.own, even_if_started=inline)
-
-        for index, run in plan.shared.items():
-            self._check_wait(run.done.wait(self._max_wait), source)
-            if index in run.blocks:
-                read.hits += 1
-                deliver(index, run.blocks[index])
-        if not (plan.held or plan.own or plan.shared):
-            self._check_wait(self._store.wait_for_room(self._max_wait), source)
-
-    def _check_wait(self, in_time: bool, source: Source) -> None:
-        if not in_time:
-            raise WaitTimeoutError(
-                f"Reading {source.key} waited {self._max_wait:g} s for another reader's fetch. "
-                "Read again, or raise max_wait."
-            )
-
-    def _run(self, source: Source, run: Run) -> None:
-        if not self._store.start(run):
-            return
-        try:
-            blocks = {index: bytearray(length) for index, length in run.lengths.items()}
-            views = [memoryview(block) for block in blocks.values()]
-            count = self._fill(source, min(blocks) * self.block_size, views)
-            for index, block in blocks.items():
-                if count < len(block):
-                    blocks[index] = block[: max(count, 0)]
-                count -= len(block)
-            run.blocks = blocks
-        except BaseException as error:
-            run.error = error
-        finally:
-            self._store.finish(run)
-
-    def _fill(self, source: Source, offset: int, views: Sequence[memoryview]) -> int:
-        count = source.fill(offset, views)
-        self._store.count_fetch(count)
-        return count
-
     def _fetch_ahead(self, source: Source, offset: int, count: int) -> None:
         end = offset + count
-        with self._lock:
-            start, previous_end = self._streaks.pop(source.key, (offset, -1))
-            start = start if previous_end == offset else offset
-            if len(self._streaks) >= REMEMBERED_FILES:
-                self._streaks.clear()
-            self._streaks[source.key] = (start, end)
         # The window grows with the streak, so a reader that soon stops has wasted little.
-        window = min(4 * (offset - start), self._read_ahead)
+        window = min(4 * self._extend_streak(source.key, offset, end), self._read_ahead)
         if not 0 < self.block_size <= window:
             return
         if source.size is not None:
@@ -344,16 +205,20 @@ class BlockCache:
         if window <= 0 or self._store.has(source.key, (end + window // 2) // self.block_size):
             return
         read = Read(source.key, source.size, False, ((end, window),), "ahead")
-        plan = Plan()
-        try:
-            indices = block_range(end, window, self.block_size)
-            self._store.claim(plan, source, indices, self._max_request or 0, read)
-            for run in plan.own:
-                self._pool.submit(self._run, source, run).add_done_callback(self._notify)
-        except BaseException:
-            self._store.give_up(plan.own, even_if_started=False)
-            raise
+        indices = block_range(end, window, self.block_size)
+        self._fetcher.prefetch(source, indices, read, self._notify)
         self._store.record(read)
+
+    def _extend_streak(self, name: Hashable, offset: int, end: int) -> int:
+        """Note a read, and give how many bytes were read in sequence just before it."""
+        with self._lock:
+            start, previous_end = self._streaks.pop(name, (offset, -1))
+            if previous_end != offset:
+                start = offset
+            if len(self._streaks) >= REMEMBERED_FILES:
+                self._streaks.clear()
+            self._streaks[name] = (start, end)
+        return offset - start
 
     def _notify(self, *_: object) -> None:
         for listener in self._listeners:

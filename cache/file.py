@@ -5,10 +5,10 @@ import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from cache.blocks import BlockCache, collect
+from cache.blocks import BlockCache
 from cache.errors import OutOfRangeError
 from cache.sources.base import PinnedSource
-from cache.spans import Progress
+from cache.spans import Progress, collect
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -1,5 +1,6 @@
 """Arithmetic on byte ranges, and the interface that the cache reads them through."""
 
+import io
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Protocol
@@ -45,6 +46,13 @@ def scatter(chunks: Iterable[bytes | memoryview], views: Iterable[memoryview]) -
             view[done : done + count] = piece[:count]
             piece, done, total = piece[count:], done + count, total + count
     return total
+
+
+def collect(length: int, read_into: Callable[[memoryview], int]) -> bytes:
+    """The bytes that `read_into` writes. BytesIO hands its memory over without a copy."""
+    result = io.BytesIO(bytes(length))
+    count = read_into(result.getbuffer())
+    return result.getvalue()[:count]
 
 
 def block_range(offset: int, length: int, block_size: int) -> range:

@@ -47,7 +47,7 @@ class BlockStore:
         max_staleness: float | None,
         clock: Callable[[], float],
     ) -> None:
-        self._block_size = block_size
+        self.block_size = block_size
         self._max_bytes = max_bytes
         self._max_staleness = max_staleness
         self._clock = clock
@@ -116,9 +116,9 @@ class BlockStore:
         room = self._max_bytes - self._bytes_in_flight()
         run = None
         for index in missing:
-            length = self._block_size
+            length = self.block_size
             if source.size is not None:
-                length = min(length, source.size - index * self._block_size)
+                length = min(length, source.size - index * self.block_size)
             room -= length
             if room < 0:
                 return
@@ -132,7 +132,7 @@ class BlockStore:
 
     def wait_for_room(self, timeout: float) -> bool:
         def has_room() -> bool:
-            return self._bytes_in_flight() + self._block_size <= self._max_bytes
+            return self._bytes_in_flight() + self.block_size <= self._max_bytes
 
         with self._lock:
             return self._lock.wait_for(has_room, timeout)
