@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
-_CHECKOUT = _PACKAGE.parent
 _FIRST_LESSON = "00-tour.ipynb"
 _LESSON_NEEDS = ("jupyterlab", "matplotlib", "sklearn", "tqdm")
 
@@ -49,9 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def copy_lessons(folder: Path) -> tuple[int, int]:
     """Copy what `folder` lacks. Gives the numbers of files copied and of files left alone."""
     # A wheel carries the lessons inside the package; a checkout has them beside it.
-    source = (
-        _PACKAGE / "notebooks" if (_PACKAGE / "notebooks").is_dir() else _CHECKOUT / "notebooks"
-    )
+    source = _PACKAGE / "notebooks"
+    if not source.is_dir():
+        source = _PACKAGE.parent / "notebooks"
     copied = kept = 0
     for path in sorted(source.rglob("*")):
         relative = path.relative_to(source)
@@ -76,8 +75,9 @@ def open_lab(folder: Path, options: Sequence[str]) -> int:
 
 
 def _install_command() -> str:
-    requirements = [
-        line.partition(";") for line in importlib.metadata.requires("autodiff-lab") or ()
-    ]
-    packages = [f'"{package.strip()}"' for package, _, extra in requirements if "lessons" in extra]
+    packages = []
+    for requirement in importlib.metadata.requires("autodiff-lab") or ():
+        package, _, condition = requirement.partition(";")
+        if "lessons" in condition:
+            packages.append(f'"{package.strip()}"')
     return f"pip install {' '.join(packages)}"

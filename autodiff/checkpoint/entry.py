@@ -55,6 +55,10 @@ class Entry:
     refusal: str | None = None
     """Why this tensor can be listed but not read."""
 
+    @property
+    def is_deflated(self) -> bool:
+        return self.member is not None and self.member.is_deflated
+
     def __str__(self) -> str:
         return f"{self.info.name!r} in {self.file.label}"
 

@@ -1,6 +1,7 @@
 """What can be wrong with a checkpoint. A file that cannot be reached raises `cache`'s errors."""
 
 from autodiff.core.errors import AutodiffError
+from cache import CachedFile
 
 
 class CheckpointError(AutodiffError):
@@ -36,3 +37,22 @@ class UnsavableError(CheckpointError, ValueError):
 
 class WriteError(CheckpointError, OSError):
     """The operating system refused the write. Any earlier file is whole."""
+
+
+def damaged(file: CachedFile, problem: str) -> DamagedFileError:
+    return DamagedFileError(f"{file.label} is damaged: {problem}. Download or save it again.")
+
+
+def check_length(file: CachedFile, expected: int) -> None:
+    if file.size < expected:
+        raise damaged(file, f"it is truncated, with {file.size:,} of {expected:,} bytes")
+    if file.size > expected:
+        raise damaged(file, f"it is too long, with {file.size - expected:,} bytes after its data")
+
+
+def pickle_refusal(file: CachedFile) -> UnsupportedFormatError:
+    return UnsupportedFormatError(
+        f"{file.label} is a pickle, such as PyTorch's .pt and .bin files. Loading one can run "
+        "any code, so we never do. Use the model's .safetensors file, or convert a file that you "
+        "trust with safetensors.torch.save_file."
+    )

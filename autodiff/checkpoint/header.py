@@ -13,9 +13,10 @@ from autodiff.checkpoint.entry import Checksums, Contents, Entry, TensorInfo, is
 from autodiff.checkpoint.errors import (
     CheckpointError,
     ChecksumError,
-    DamagedFileError,
     LimitError,
     UnsupportedFormatError,
+    check_length,
+    damaged,
 )
 from autodiff.checkpoint.structure import rebuild
 from cache import CachedFile
@@ -32,17 +33,6 @@ HEADER_CHECKSUM = "autodiff.header_checksum"
 OUR_KEYS = (VERSION, TREE, CHUNK_SIZE, CHECKSUMS, HEADER_CHECKSUM)
 
 _STORED = {code: (with_byte_order(dtype, "<"), dtype.name) for code, dtype in DTYPES.items()}
-
-
-def damaged(file: CachedFile, problem: str) -> DamagedFileError:
-    return DamagedFileError(f"{file.label} is damaged: {problem}. Download or save it again.")
-
-
-def check_length(file: CachedFile, expected: int) -> None:
-    if file.size < expected:
-        raise damaged(file, f"it is truncated, with {file.size:,} of {expected:,} bytes")
-    if file.size > expected:
-        raise damaged(file, f"it is too long, with {file.size - expected:,} bytes after its data")
 
 
 def parse_json(file: CachedFile, text: bytes | str) -> Any:

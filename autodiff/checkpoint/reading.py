@@ -38,7 +38,7 @@ def read_tensors(entries: Sequence[Entry], options: ReadOptions) -> list[Array]:
             size = member.stored_size if member.is_deflated else member.npy_header_size
             extra = memoryview(bytearray(size))
             spans[entry.file].append((member.offset, extra))
-        if not is_deflated(entry):
+        if not entry.is_deflated:
             spans[entry.file].append((entry.offset, bytes_of(array)))
         extras.append(extra)
     _fetch(spans, options)
@@ -68,10 +68,6 @@ def read_byte_ranges(
     return results
 
 
-def is_deflated(entry: Entry) -> bool:
-    return entry.member is not None and entry.member.is_deflated
-
-
 def to_native(array: Array) -> Array:
     return array if array.dtype.isnative else array.astype(with_byte_order(array.dtype, "="))
 
@@ -80,7 +76,7 @@ def _check_readable(entries: Sequence[Entry], options: ReadOptions) -> None:
     for entry in entries:
         if entry.refusal:
             raise UnsupportedFormatError(f"Cannot read {entry}: {entry.refusal}.")
-    inflated = sum(entry.info.nbytes for entry in entries if is_deflated(entry))
+    inflated = sum(entry.info.nbytes for entry in entries if entry.is_deflated)
     if inflated > options.max_inflated_bytes:
         raise LimitError(
             f"This read of {entries[0].file.label} would inflate to {inflated:,} bytes, and the "

@@ -6,13 +6,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.checkpoint.entry import Array, Entry
-from autodiff.checkpoint.reading import (
-    ReadOptions,
-    is_deflated,
-    read_byte_ranges,
-    read_tensors,
-    to_native,
-)
+from autodiff.checkpoint.reading import ReadOptions, read_byte_ranges, read_tensors, to_native
 
 LARGEST_GAP_READ = 4096
 """Skipping fewer bytes than this between two rows costs more than reading them."""
@@ -50,7 +44,7 @@ class TensorSlicer:
         entry = self._entry
         if entry.member and self._options.verify and entry.info.nbytes <= LARGEST_MEMBER_READ_WHOLE:
             return False
-        is_plain = not (entry.fortran_order or is_deflated(entry) or entry.refusal)
+        is_plain = not (entry.fortran_order or entry.is_deflated or entry.refusal)
         return is_plain and bool(self.shape) and entry.info.nbytes > 0
 
     def _select(self, index: Any) -> tuple[Array, Any] | None:
