@@ -52,6 +52,8 @@ class TensorSlicer:
         count = self.shape[0]
         if isinstance(index, slice):
             rows = range(count)[index]
+            if len(rows) == count:
+                return None  # A whole read costs no more, and can be checked against a CRC.
             order = slice(None, None, 1 if rows.step > 0 else -1)
             rows = rows[order]
             if rows.step == 1 and rows:

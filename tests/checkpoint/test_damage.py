@@ -163,3 +163,10 @@ def test_a_slice_of_an_npz_member_is_checked():
     with pytest.raises(ChecksumError, match="'w'"):
         open_bytes(data).slice("w")[0]
     assert open_bytes(data, verify=False).slice("w")[1].tolist() == [3, 4, 5]
+
+
+def test_a_slice_of_all_rows_of_a_large_npz_member_is_checked():
+    data = bytearray(written_by(np.savez, table=np.zeros((2**16, 16))))
+    data[len(data) // 2] ^= 0x40
+    with pytest.raises(ChecksumError, match="'table'"):
+        open_bytes(data).slice("table")[:, :5]

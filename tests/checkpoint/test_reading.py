@@ -158,3 +158,13 @@ def test_a_slice_of_a_large_npz_member_fetches_only_its_rows(tmp_path):
     rows = checkpoint.open(tmp_path / "a.npz", fs).slice("table")[[5, 40_000]]
     assert_same_tree(rows, table[[5, 40_000]])
     assert fs.stats.bytes_fetched < table.nbytes / 20
+
+
+def test_our_checksums_catch_a_replacement_that_the_server_does_not_announce(path, server):
+    server.etag = None
+    checkpoint.save(path, {"w": np.zeros(100_000)})
+    opened = checkpoint.open(server.put("model", path.read_bytes()), CachingFileSystem())
+    checkpoint.save(path, {"w": np.ones(100_000)})
+    server.put("model", path.read_bytes())
+    with pytest.raises(checkpoint.ChecksumError, match="'w'"):
+        opened.slice("w")[-1]
