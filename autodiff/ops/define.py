@@ -77,26 +77,29 @@ def define_op(
         builtin=builtin,
     )
     if not builtin and differentiable and rules:
-        op.as_of_now = _Versions(op, rules)
+        op.as_of_now = _Versions(op, kernel, rules)
     return register_op(op)
 
 
 class _Versions:
     """Gives each record rules that see outer arrays and numbers as the kernel saw them."""
 
-    def __init__(self, op: OpDef, rules: Sequence[Any]) -> None:
-        self.op, self.rules = op, rules
+    def __init__(self, op: OpDef, kernel: Callable[..., Any], rules: Sequence[Any]) -> None:
+        self.op, self.kernel, self.rules = op, kernel, rules
         self.latest: tuple[OpDef, list[Snapshot]] | None = None
 
     def __call__(self) -> OpDef:
-        op, latest = self.op, self.latest
-        if latest is None or not all(snapshot.is_current() for snapshot in latest[1]):
-            rules = [rule and Snapshot(rule, op.name) for rule in self.rules]
-            snapshots = [rule for rule in rules if rule]
-            if not all(snapshot.is_empty for snapshot in snapshots):
-                op = replace(op, gradient=user_gradient(op.name, op.inputs, rules))
-            latest = self.latest = op, snapshots
-        return latest[0]
+        if self.latest is not None:
+            op, snapshots = self.latest
+            if all(snapshot.is_current() for snapshot in snapshots):
+                return op
+        op = self.op
+        rules = [rule and Snapshot(rule, op.name, self.kernel) for rule in self.rules]
+        snapshots = [rule for rule in rules if rule]
+        if not all(snapshot.is_empty for snapshot in snapshots):
+            op = replace(op, gradient=user_gradient(op.name, op.inputs, rules))
+        self.latest = op, snapshots
+        return op
 
 
 declare = partial(define_op, builtin=True)
