@@ -4,7 +4,6 @@ They hold no state, take plain arrays as well as tensors, and keep float32 as fl
 Images are (batch, channels, height, width), or one image without the batch axis.
 """
 
-import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -17,9 +16,10 @@ from autodiff.core.standin import StandIn
 from autodiff.core.tensor import Array, Tensor
 from autodiff.ops import activations, convolution, network, pooling
 from autodiff.ops import softmax as softmax_ops
-from autodiff.ops.arguments import as_array, as_dtype, widened
+from autodiff.ops.arguments import as_array, as_dtype, check_choice, widened
 from autodiff.ops.families import Axis, axes_of
 from autodiff.ops.identity import stop_gradient
+from autodiff.ops.window_arguments import Padding, Pair, as_images, pooling_windows, sliding_windows
 
 __all__ = [
     "avg_pool2d",
@@ -41,9 +41,6 @@ __all__ = [
     "softmax",
     "softplus",
 ]
-
-Pair = int | tuple[int, int]
-Padding = Pair | Literal["valid", "same"]
 
 
 def relu(x: Array) -> Array:
@@ -68,7 +65,7 @@ def softplus(x: Array) -> Array:
 
 def gelu(x: Array, approximate: bool | Literal["none", "tanh"] = False) -> Array:
     """x times the normal distribution function. `approximate=True` is GPT-2's tanh form."""
-    _check_choice("approximate", approximate, (False, True, "none", "tanh"))
+    check_choice("approximate", approximate, (False, True, "none", "tanh"))
     x = as_operand(x)
     if approximate in (True, "tanh"):
         return activations.gelu_tanh(x)
@@ -78,15 +75,15 @@ def gelu(x: Array, approximate: bool | Literal["none", "tanh"] = False) -> Array
 def softmax(x: Array, axis: Axis = -1) -> Array:
     """exp(x), scaled to add up to 1 along `axis`."""
     x = as_array(x)
-    return _summing(softmax_ops.softmax, x, axis=axes_of(axis, x.ndim) if axis is None else axis)
+    axis = axes_of(None, x.ndim) if axis is None else axis
+    return _summing(softmax_ops.softmax, x, axis=axis)
 
 
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
     """log(softmax(x)), which stays finite where the softmax itself rounds to 0."""
     x = as_array(x)
-    return _summing(
-        softmax_ops.log_softmax, x, axis=axes_of(axis, x.ndim) if axis is None else axis
-    )
+    axis = axes_of(None, x.ndim) if axis is None else axis
+    return _summing(softmax_ops.log_softmax, x, axis=axis)
 
 
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -106,7 +103,7 @@ def cross_entropy(
 
     `labels` holds one integer per example or, in the shape of `logits`, a probability per class.
     """
-    _check_choice("reduction", reduction, ("mean", "sum", "none"))
+    check_choice("reduction", reduction, ("mean", "sum", "none"))
     logits, labels = as_array(logits), as_array(labels)
     if logits.ndim == 0 or labels.shape not in (logits.shape[:-1], logits.shape):
         raise ShapeError(
@@ -122,14 +119,13 @@ def cross_entropy(
         )
     log_p = log_softmax(logits)
     log_p = np.where((labels == 0) & (log_p == -np.inf), 0, log_p)  # A class that is ruled out.
-    return softmax_ops.reduce_losses(
-        -(as_dtype(labels, log_p.dtype) * log_p).sum(axis=-1), reduction
-    )
+    losses = -(as_dtype(labels, log_p.dtype) * log_p).sum(axis=-1)
+    return softmax_ops.reduce_losses(losses, reduction)
 
 
 def bias_add(x: Array, bias: Array, data_format: Literal["NHWC", "NCHW"] = "NHWC") -> Array:
     """Add one bias per channel. The channels are the last axis (NHWC) or the second (NCHW)."""
-    _check_choice("data_format", data_format, ("NHWC", "NCHW"))
+    check_choice("data_format", data_format, ("NHWC", "NCHW"))
     return network.bias_add(as_array(x), as_array(bias), data_format=data_format)
 
 
@@ -218,7 +214,7 @@ def conv2d(
 
     As in every deep-learning library, the filters are not flipped.
     """
-    x, filters = _images(x), as_array(filters)
+    x, filters = as_images(x), as_array(filters)
     if x.ndim == 3:
         return conv2d(x[None], filters, bias, stride, padding, dilation)[0]
     if filters.ndim != 4 or filters.shape[1] != x.shape[1]:
@@ -226,8 +222,12 @@ def conv2d(
             f"Images of shape {x.shape} have {x.shape[1]} channels, so the filters must have shape "
             f"(out channels, {x.shape[1]}, height, width), not {filters.shape}."
         )
-    windows = _windows(x, filters.shape[2:], stride, padding, dilation)
-    columns = _columns(x, windows, as_tensor=isinstance(filters, Tensor))
+    windows = sliding_windows(x, filters.shape[2:], stride, padding, dilation)
+    if isinstance(filters, Tensor):
+        # A tape copies plain operands. Let that be the images, and not their far larger columns.
+        columns = apply(convolution.im2col, (x,), windows)
+    else:
+        columns = convolution.im2col(x, **windows)
     channels, pixels, down, across, batch = columns.shape
     columns = columns.reshape(channels * pixels, down * across * batch)
     y = filters.reshape(len(filters), channels * pixels) @ columns
@@ -238,18 +238,18 @@ def conv2d(
 
 def max_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Padding = 0) -> Array:
     """The largest pixel of each window. By default the windows do not overlap."""
-    x = _images(x)
+    x = as_images(x)
     if x.ndim == 3:
         return max_pool2d(x[None], size, stride, padding)[0]
-    return pooling.max_pool(x, **_pooling_windows(x, size, stride, padding))
+    return pooling.max_pool(x, **pooling_windows(x, size, stride, padding))
 
 
 def avg_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Padding = 0) -> Array:
     """The mean of each window, counting padding as zeros. By default windows do not overlap."""
-    x = _images(x)
+    x = as_images(x)
     if x.ndim == 3:
         return avg_pool2d(x[None], size, stride, padding)[0]
-    columns = convolution.im2col(x, **_pooling_windows(x, size, stride, padding))
+    columns = convolution.im2col(x, **pooling_windows(x, size, stride, padding))
     return columns.mean(axis=1).transpose(3, 0, 1, 2)
 
 
@@ -265,13 +265,6 @@ def _are_yes_or_no(labels: Array) -> bool:
     if isinstance(labels, Tensor) or labels.ndim != 1:
         return False
     return bool(labels.sum() > 1 and np.isin(labels, (0, 1)).all())
-
-
-def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise AttrValueError(
-            f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
-        )
 
 
 def _eps(eps: float) -> float:
@@ -338,59 +331,3 @@ def _given_mask(x: Array, mask: Array, rng: np.random.Generator | None) -> Array
     if mask.ndim > x.ndim or any(size not in (1, full) for size, full in sizes):
         raise ShapeError(f"A mask of shape {mask.shape} does not fit x, of shape {x.shape}.")
     return mask
-
-
-def _images(x: Array) -> Array:
-    x = as_array(x)
-    if x.ndim not in (3, 4):
-        raise ShapeError(
-            "Images must have shape (batch, channels, height, width) or (channels, height, "
-            f"width), not {x.shape}. Add a missing axis with x[None]."
-        )
-    return x
-
-
-def _columns(x: Array, windows: dict[str, Any], as_tensor: bool) -> Array:
-    """A tape copies plain operands. Let that be the images, and not their far larger columns."""
-    im2col = convolution.im2col
-    return apply(im2col, (x,), windows) if as_tensor else im2col(x, **windows)
-
-
-def _pair(value: Any, name: str, least: int = 1) -> tuple[int, ...]:
-    if type(value) is int and value >= least:
-        return value, value
-    try:
-        pair = tuple(map(operator.index, value if np.iterable(value) else (value, value)))
-    except TypeError:
-        pair = ()
-    if len(pair) != 2 or min(pair) < least:
-        raise AttrValueError(
-            f"{name} must be an integer of {least} or more, or a pair of them, not {value!r}."
-        )
-    return pair
-
-
-def _windows(x: Array, size: Any, stride: Pair, padding: Padding, dilation: Pair) -> dict[str, Any]:
-    """The attributes of the sliding-window ops."""
-    window, steps, gaps = _pair(size, "size"), _pair(stride, "stride"), _pair(dilation, "dilation")
-    if isinstance(padding, str):
-        _check_choice("padding", padding, ("valid", "same"))
-    if padding == "same":
-        sides = []
-        for length, pixels, step, gap in zip(x.shape[-2:], window, steps, gaps, strict=True):
-            last_start = (length - 1) // step * step
-            lacking = max(last_start + (pixels - 1) * gap + 1 - length, 0)
-            sides += [lacking // 2, lacking - lacking // 2]
-    else:
-        down, across = _pair(0 if padding == "valid" else padding, "padding", least=0)
-        sides = [down, down, across, across]
-    return {"window": window, "stride": steps, "padding": tuple(sides), "dilation": gaps}
-
-
-def _pooling_windows(x: Array, size: Pair, stride: Pair | None, padding: Padding) -> dict[str, Any]:
-    windows = _windows(x, size, size if stride is None else stride, padding, 1)
-    if any(side >= windows["window"][i // 2] for i, side in enumerate(windows["padding"])):
-        raise AttrValueError(
-            f"With padding={padding} a window of size {size} would hold nothing but padding."
-        )
-    return windows

@@ -1,10 +1,11 @@
-"""Reading the arguments of a NumPy call: arrays, shapes, axes, and the options that we lack."""
+"""Reading the arguments of a call: arrays, shapes, axes, choices, and the options that we lack."""
 
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from autodiff.core.errors import AttrValueError
 from autodiff.core.interop import Unsupported
 from autodiff.core.operands import as_operand
 from autodiff.core.tensor import Array, Tensor
@@ -17,6 +18,13 @@ def refuse(**options: Any) -> None:
     for name, value in options.items():
         if value is not None:
             raise Unsupported(f"{name}=")
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise AttrValueError(
+            f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+        )
 
 
 def as_array(x: Any) -> Array:
