@@ -22,7 +22,8 @@ def _leaky_relu(x: Array, slope: float) -> Array:
 
 def _sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), which rounds to 1 well before exp(x) would overflow."""
-    odds = np.exp(np.minimum(x, 10.0 if getattr(x, "dtype", None) == np.float16 else 50.0))
+    is_half = hasattr(x, "dtype") and x.dtype.char == "e"
+    odds = np.exp(np.minimum(x, 10.0 if is_half else 50.0))
     return odds / (1 + odds)
 
 

@@ -123,7 +123,8 @@ def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: Any = Non
 def cumulative_sum(
     x: Array, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
-    y = cumsum(x, axis := _only_axis(x, axis), dtype)
+    axis = _only_axis(x, axis)
+    y = cumsum(x, axis, dtype)
     return prefixed(y, 0, axis) if include_initial else y
 
 
@@ -131,7 +132,8 @@ def cumulative_sum(
 def cumulative_prod(
     x: Array, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
-    y = cumprod(x, axis := _only_axis(x, axis), dtype)
+    axis = _only_axis(x, axis)
+    y = cumprod(x, axis, dtype)
     return prefixed(y, 1, axis) if include_initial else y
 
 

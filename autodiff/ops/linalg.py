@@ -12,7 +12,6 @@ from autodiff.core.interop import Unsupported, implements
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
-from autodiff.ops import determinants, norms  # noqa: F401
 from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.decompositions import svdvals
 from autodiff.ops.define import declare
@@ -138,9 +137,8 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
 @implements(np.linalg.matrix_rank)
 def matrix_rank(A: Array, tol: float | None = None) -> Array:
     s = svdvals(A.reshape(1, -1) if A.ndim < 2 else A)
-    return (s > (s[..., :1] * _rounding(A) if tol is None else np.expand_dims(tol, -1))).sum(
-        axis=-1
-    )
+    cutoff = s[..., :1] * _rounding(A) if tol is None else np.expand_dims(tol, -1)
+    return (s > cutoff).sum(axis=-1)
 
 
 @implements(np.linalg.matrix_power)

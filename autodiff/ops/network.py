@@ -7,7 +7,6 @@ import numpy as np
 from autodiff.core.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
-from autodiff.ops import activations, convolution, pooling, softmax  # noqa: F401
 from autodiff.ops.define import declare, linear
 from autodiff.ops.families import Axis, elementwise_tangent, map_all, reduction_batch
 

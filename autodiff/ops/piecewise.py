@@ -100,13 +100,13 @@ def clip(
     max: Array = None,
 ) -> Array:
     refuse(out=out)
-    if min is not None or max is not None:
-        if (a_min is not None and min is not None) or (a_max is not None and max is not None):
-            raise ValueError("Give each bound of np.clip once: as a_min or min, a_max or max.")
-        a_min, a_max = a_min if min is None else min, a_max if max is None else max
-    if a_min is None:
-        return a if a_max is None else minimum(a, a_max)
-    return maximum(a, a_min) if a_max is None else clip_op(a, a_min, a_max)
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("Give each bound of np.clip once: as a_min or min, a_max or max.")
+    low = a_min if min is None else min
+    high = a_max if max is None else max
+    if low is None:
+        return a if high is None else minimum(a, high)
+    return maximum(a, low) if high is None else clip_op(a, low, high)
 
 
 @implements(np.fabs)

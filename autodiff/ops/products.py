@@ -75,7 +75,7 @@ def _matmul_batch(op: OpDef, mapped: Sequence[bool], a: Array, b: Array, **attrs
     a = a[..., None, :] if a_rank == 1 else a
     b = b[..., None] if b_rank == 1 else b
     a, b = align([a, b], mapped)
-    is_outer = a.shape[-1] == b.shape[-2] == 1 and True not in attrs.values()
+    is_outer = a.shape[-1] == b.shape[-2] == 1 and not any(attrs.values())
     y = a * b if is_outer else op(a, b, **attrs)  # As in the gradient of each example's weights.
     if a_rank == 1:
         y = y[..., 0, :]

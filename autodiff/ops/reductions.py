@@ -86,8 +86,7 @@ def _times_the_others(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) 
 
 
 def _to_the_winners(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    winners = (x == keep(y, x.shape, axis)).astype(y.dtype)
-    winners = widened(winners)
+    winners = widened((x == keep(y, x.shape, axis)).astype(y.dtype))
     return winners * (keep(g, x.shape, axis) / winners.sum(axis=axis, keepdims=True))
 
 

@@ -52,3 +52,9 @@ def test_the_slope_of_gelu_stays_finite_where_a_square_overflows():
 def test_the_statistics_of_a_tall_batch():
     exact = TALL.astype(float)
     assert_allclose(nn.batch_statistics(TALL), (exact.mean(0), exact.var(0, ddof=1)), rtol=1e-2)
+
+
+@pytest.mark.parametrize("dtype", ["<f2", ">f2"])
+def test_sigmoid_does_not_overflow_in_either_byte_order(dtype):
+    x = np.array([-np.inf, -20, 0, 20, np.inf], dtype)
+    assert nn.sigmoid(x).tolist() == [0, 0, 0.5, 1, 1]
