@@ -49,8 +49,6 @@ class Trace:
                 self._arrivals.setdefault(flow.value, []).append((edge, flow))
 
     def row(self, value: Value) -> Row:
-        arrivals = self._arrivals.get(value, [])
-        sums = [flow.total for _, flow in arrivals] if 1 < len(arrivals) <= _MOST_TERMS else []
         tangent = self.tangents and self.tangents.of(value)
         adjoint = self.graph.gradients.get(value.key)
         return Row(
@@ -58,8 +56,20 @@ class Trace:
             _numbers(value.data),
             None if tangent is None else _numbers(tangent),
             None if adjoint is None else _numbers(adjoint),
-            [_numbers(total) for total in sums],
+            [_numbers(total) for total in self._partial_sums(value)],
         )
+
+    def _partial_sums(self, value: Value) -> list[Array]:
+        arrivals = self._arrivals.get(value, [])
+        sums = [flow.total for _, flow in arrivals]
+        if self._has_hidden_terms(value):
+            sums.append(self.graph.gradients[value.key])
+        return sums if 1 < len(sums) <= _MOST_TERMS else []
+
+    def _has_hidden_terms(self, value: Value) -> bool:
+        """A value that is used again in the fold that made it gets its last terms in there."""
+        in_sight = sum(len(flow.steps) for _, flow in self._arrivals.get(value, []))
+        return in_sight < len(self.graph.arrivals.get(value, []))
 
     def expression(self, node: Node, value: Value, notation: Text) -> str:
         if node.part is None:
@@ -82,9 +92,11 @@ class Trace:
 
     def adjoint_formula(self, value: Value, notation: Text) -> str:
         arrivals = self._arrivals.get(value, [])
-        if len(arrivals) > _MOST_TERMS or any(edge.position is None for edge, _ in arrivals):
+        if not 0 < len(arrivals) <= _MOST_TERMS or self._has_hidden_terms(value):
             return ""
-        written = ""
+        if any(edge.position is None for edge, _ in arrivals):
+            return ""
+        written = notation.word("seed") if value.key in self.graph.backward.seeds else ""
         for edge, flow in arrivals:
             needs = Binds.PRODUCT if written else Binds.ANYHOW
             term = self._write(self._formulas.backward(flow.steps[0]), edge.head, notation, needs)

@@ -42,7 +42,7 @@ class Typesetter:
 
     def _constant(self, constant: Constant) -> Piece:
         array = np.asarray(constant.value)
-        if array.size and (array == array.flat[0]).all():
+        if _is_one_number(constant):
             text = number(array.flat[0])
             return self.notation.number(text), Binds.NEGATION if "−" in text else Binds.ATOM
         text = brief(array)
@@ -63,7 +63,7 @@ class Typesetter:
             case "Mul", (a, b) if a == b:
                 return self._power(a, n.number("2"))
             case "Mul", (a, b):
-                by_number = isinstance(a, Constant) or isinstance(b, Constant)
+                by_number = _is_one_number(a) or _is_one_number(b)
                 sign = "⊙" if self.on_arrays and not by_number else "·"
                 left = write(a, Binds.POWER if _is(a, "MatMul") else Binds.NEGATION)
                 right = write(b, Binds.POWER if _is(b, "MatMul") else Binds.PRODUCT)
@@ -126,6 +126,14 @@ class Typesetter:
 
 def _is(formula: Formula, op_name: str) -> bool:
     return isinstance(formula, Apply) and formula.op.name == op_name
+
+
+def _is_one_number(formula: Formula) -> bool:
+    """Whether it is written as a number, which an array of equal elements is too."""
+    if not isinstance(formula, Constant):
+        return False
+    array = np.asarray(formula.value)
+    return bool(array.size and (array == array.flat[0]).all())
 
 
 def _as_product(formula: Formula) -> Binds:

@@ -129,3 +129,34 @@ def test_the_latex_compiles_and_fits_a_page(tmp_path, formulas):
     command = ["pdflatex", "-interaction=nonstopmode", "tables.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert run.returncode == 0 and "Overfull" not in run.stdout, run.stdout
+
+
+def test_an_adjoint_includes_what_arrives_inside_the_fold_that_made_it():
+    def pair(x):
+        h = 3 * x
+        return h, 10 * h + 1
+
+    def f(x):
+        h, k = pair(x)
+        return h * 2 + h + k
+
+    table = ad.table(ad.record(f, 1.0), max_nodes=4)
+    assert table["h"].partial_sums == [1, 3, 13]
+    (line,) = [line for line in table.text.splitlines() if line.startswith("h = pair")]
+    assert line.endswith("1, then 3, then 13")
+    assert "bar(h) =" not in line  # The terms in sight would not add up to it.
+
+
+def test_the_formula_of_a_target_that_is_used_again_has_its_seed():
+    x = ad.tensor(2.0)
+    with ad.Tape() as tape:
+        a = x * 3
+        y = a * 5
+    table = ad.table(tape, [a, y])
+    assert table["a"].adjoint == 6
+    assert "bar(a) = seed + bar(y) · 5" in table.text
+
+
+def test_a_product_with_a_rules_own_matrix_is_written_as_elementwise():
+    table = ad.table(ad.record(lambda A: np.linalg.eigh(A)[0], np.diag([1.0, 2.0])))
+    assert "⊙ [[0.5, 0], [1, 0.5]]" in table.text
