@@ -5,6 +5,7 @@ import html
 import os
 from collections.abc import Mapping
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,9 @@ def draw(
         raise InputError(f"show must be one of {_SHOWS}, not {show!r}.{suggest(show, _SHOWS)}")
     if direction not in _DIRECTIONS:
         raise InputError(f'direction must be "right" or "down", not {direction!r}.')
+    for serial, text in (mark or {}).items():
+        if not isinstance(serial, Integral) or not isinstance(text, str):
+            raise InputError('mark takes serial numbers and texts, as in {y.serial: "here"}.')
     graph = Graph(tape, target, differentiate=show in ("backward", "both"))
     if show == "backward_ops":
         graph, show = backward_ops(graph), "forward"

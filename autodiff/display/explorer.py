@@ -154,9 +154,10 @@ def _control(name: str, x: np.ndarray, ends: tuple[float, float] | None) -> dict
     if x.ndim:
         return {"name": name, "shape": x.shape}
     reach = max(2, math.ceil(2 * abs(float(x))))
-    low, high = ends or (-reach, reach)
-    if not -math.inf < low < high < math.inf:
+    ends = (-reach, reach) if ends is None else ends
+    if np.shape(ends) != (2,) or not -math.inf < ends[0] < ends[1] < math.inf:
         raise InputError(f"The range of {name} must run from low to high, not {ends}.")
+    low, high = map(float, ends)
     step = 10.0 ** math.floor(math.log10((high - low) / 100))
     return {"name": name, "shape": (), "range": {"min": low, "max": high, "step": step}}
 

@@ -172,6 +172,8 @@ def test_saves_without_a_system_graphviz(tmp_path, monkeypatch, ending, start):
         (lambda tape: ad.draw(tape, inside="cell"), "No function named"),
         (lambda tape: ad.draw(tape, inside=6), "from 1 to 5"),
         (lambda tape: ad.draw(tape, max_nodes=0), "max_nodes"),
+        (lambda tape: ad.draw(tape, mark={tape.target: "here"}), "y.serial"),
+        (lambda tape: ad.draw(tape, mark={tape.target.serial: 3}), "y.serial"),
         (lambda tape: ad.draw(tape).save("graph.jpg"), ".svg, .png"),
         (lambda tape: ad.view(tape, wrt="x3"), "Nothing on this tape is named"),
         (lambda tape: ad.view(tape, theme="blue"), "theme"),

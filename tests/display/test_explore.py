@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -64,4 +66,12 @@ def test_bad_values_and_ranges_are_refused():
         explorer.values = {"x": [1, 2]}
     with pytest.raises(ad.InputError, match="low to high"):
         ad.explore(lambda x: x, 1.0, ranges={"x": (2, 1)})
+    with pytest.raises(ad.InputError, match="low to high"):
+        ad.explore(lambda x: x, 1.0, ranges={"x": 5})
     assert explorer.values == {"x": 1}
+
+
+def test_a_range_may_be_an_array():
+    explorer = ad.explore(lambda x: x * x, 1.0, ranges={"x": np.array([0, 5])})
+    (control,) = json.loads(json.dumps(explorer.get_state()["_controls"]))
+    assert control["range"] == {"min": 0, "max": 5, "step": 0.01}
