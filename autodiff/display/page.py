@@ -7,8 +7,8 @@ from importlib.resources import files
 from typing import Any
 
 _SCRIPTS = (
-    "dom numbers maths grids trend timeline graph camera source "
-    "elements chain panel inspector quiz controls stepper"
+    "dom numbers maths grids pieces trend timeline graph camera source "
+    "elements chain panel inspector quiz controls transport keys stepper"
 )
 _STYLES = "theme frame graph panels"
 

@@ -3,6 +3,7 @@
 const MARGIN = 22;
 const SMALLEST_FIT = 0.7;
 const LARGEST_FIT = 1.45;
+const ZOOM_STEP = 1.3;
 
 class Camera {
   constructor(canvas, layer) {

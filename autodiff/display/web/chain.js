@@ -1,8 +1,8 @@
 // One backward step: upstream × local derivative = contribution, and then the running sum.
 
-function backwardStep(doc, scene, { node: index, crossing }) {
+function backwardStep({ doc, scene }, { node: index, crossing }) {
   const node = scene.nodes[index];
-  const outputs = node.values.filter((id) => isPresent(doc.values[id].gradient));
+  const outputs = outputsWithGradient(doc, node);
   const kink =
     crossing.kink &&
     html("p.kink", {}, html("b", {}, "No true derivative here: "), `${crossing.kink}.`);
@@ -24,6 +24,10 @@ function backwardStep(doc, scene, { node: index, crossing }) {
     tools: elements.jacobianButton(),
     body: [rule, kink, elements.row, elements.readout, sum],
   };
+}
+
+function outputsWithGradient(doc, node) {
+  return node.values.filter((id) => isPresent(doc.values[id].gradient));
 }
 
 function scalarProduct(doc, node, crossing, upstream) {
@@ -109,18 +113,4 @@ function flowTable(doc, { flows, more }) {
     arrivals(flow),
   ]);
   return [table(["", "contribution", "sum so far", ""], rows), andMore(more)];
-}
-
-function table(headings, rows) {
-  const line = (tag) => (cells) =>
-    html(
-      "tr",
-      {},
-      cells.map((cell) => html(tag, {}, cell)),
-    );
-  return html("table", {}, line("th")(headings), rows.map(line("td")));
-}
-
-function andMore(count) {
-  return count > 0 && html("p.aside", {}, `and ${count.toLocaleString("en")} more`);
 }

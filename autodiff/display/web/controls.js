@@ -1,4 +1,4 @@
-// The bars above and below the graph.
+// The bar above the graph, the zoom buttons, and the icons that all controls use.
 
 const ICONS = {
   first: "M4 3.5v9M12 3.5L7 8l5 4.5",
@@ -28,38 +28,14 @@ function iconButton(name, label, onclick) {
   return html(`button.icon.${name}`, { "aria-label": label, title: label, onclick }, icon(name));
 }
 
-class Transport {
-  constructor(stepper) {
-    const by = (change) => () => stepper.seek(stepper.position + change);
-    this.play = iconButton("play", "Play", () => stepper.togglePlay());
-    this.slider = html("input.scrubber", { type: "range", min: 0, "aria-label": "Step" });
-    this.slider.addEventListener("input", () => stepper.seek(this.slider.valueAsNumber));
-    this.counter = html("span.counter");
-    this.element = html(
-      "div.transport",
-      {},
-      iconButton("first", "First step", () => stepper.seek(0)),
-      iconButton("previous", "Previous step", by(-1)),
-      this.play,
-      iconButton("next", "Next step", by(1)),
-      iconButton("last", "Last step", () => stepper.seek(Infinity)),
-      this.slider,
-      this.counter,
-    );
-  }
-
-  show({ last, turn }, position) {
-    this.slider.max = last;
-    this.slider.value = position;
-    this.slider.style.setProperty("--turn", `${Math.min(100, (100 * (turn - 0.5)) / last)}%`);
-    this.slider.style.setProperty("--done", `${(100 * position) / last}%`);
-    setText(this.counter, `${position} / ${last}`);
-  }
-
-  showPlaying(isPlaying) {
-    this.play.ariaLabel = this.play.title = isPlaying ? "Pause" : "Play";
-    fill(this.play, icon(isPlaying ? "pause" : "play"));
-  }
+function zoomButtons(stepper) {
+  return html(
+    "div.zoom",
+    {},
+    iconButton("out", "Zoom out", () => stepper.camera.zoom(1 / ZOOM_STEP)),
+    iconButton("in", "Zoom in", () => stepper.camera.zoom(ZOOM_STEP)),
+    iconButton("fit", "Fit the graph", () => stepper.fit()),
+  );
 }
 
 function toolbar(stepper) {
@@ -93,10 +69,19 @@ function toolbar(stepper) {
     mode === "forward" && html("label.seed", {}, "seed", seeds),
     breadcrumbs(stepper),
     !quiz && mode !== "ops" && html("button.chip", colours, "Gradient size"),
-    iconButton("theme", "Switch between light and dark", () => stepper.toggleTheme()),
+    iconButton("theme", "Switch between light and dark", () => toggleTheme(stepper.root)),
     document.fullscreenEnabled &&
-      iconButton("screen", "Full screen", () => stepper.toggleFullScreen()),
+      iconButton("screen", "Full screen", () => toggleFullScreen(stepper.root)),
   ];
+}
+
+function toggleTheme(root) {
+  root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
+}
+
+function toggleFullScreen(root) {
+  if (document.fullscreenElement) document.exitFullscreen();
+  else root.requestFullscreen();
 }
 
 function breadcrumbs(stepper) {

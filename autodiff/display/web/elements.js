@@ -87,7 +87,7 @@ class ElementView {
   }
 
   jacobian() {
-    const rows = this.shapeOf(this.upstream.reference).reduce((a, b) => a * b, 1);
+    const rows = sizeOf(this.shapeOf(this.upstream.reference));
     const columns = this.feeds.length;
     const data = new Array(rows * columns).fill(0);
     this.feeds.forEach((terms, column) => {
@@ -98,10 +98,6 @@ class ElementView {
     const matrix = grid({ shape: [rows, columns], data }, null, columns <= 12 && rows <= 10);
     return html("figure.card.jacobian", {}, title, matrix);
   }
-}
-
-function operator(sign) {
-  return html("span.operator", {}, sign);
 }
 
 function bracketed(x) {

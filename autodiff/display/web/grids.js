@@ -5,7 +5,7 @@ const MOST_NUMBERED_ROWS = 8;
 
 // A titled array, or scalar, or one of those per replica. `onPoint` hears of the cell pointed at.
 function card(doc, title, reference, { tone = "value", onPoint } = {}) {
-  const array = arrayOf(doc, reference?.lanes?.[0] ?? reference);
+  const array = arrayOf(doc, onLane(reference, 0));
   const shape = array && html("span.shape", {}, formatShape(array.shape));
   const body = reference.lanes
     ? reference.lanes.map((part, lane) =>
@@ -15,9 +15,9 @@ function card(doc, title, reference, { tone = "value", onPoint } = {}) {
   return html(`figure.card.${tone}`, {}, html("figcaption", {}, title, shape), body);
 }
 
-function termCard(doc, term, options = {}) {
+function termCard(doc, term) {
   const title = maths(mathName(term.name, term.accent));
-  return card(doc, title, term.reference, { tone: term.tone, ...options });
+  return card(doc, title, term.reference, { tone: term.tone });
 }
 
 function numbersOf(doc, reference, onPoint) {
@@ -71,7 +71,7 @@ function heatMap({ heat, columns, shape, statistics }) {
     image.data.set(level === -128 ? [200, 40, 190, 255] : [...colour, 2 * Math.abs(level)], 4 * i);
   });
   canvas.getContext("2d").putImageData(image, 0, 0);
-  const isPooled = levels.length < shape.reduce((a, b) => a * b);
+  const isPooled = levels.length < sizeOf(shape);
   return [
     canvas,
     html("div.shape", {}, `${formatNumber(min, 4)} to ${formatNumber(max, 4)}`),

@@ -18,19 +18,11 @@ class Inputs {
       this.fields.set(input, [name, index]);
       return input;
     };
-    const size = shape.reduce((a, b) => a * b, 1);
-    const cells = Array.from({ length: size }, (_, index) =>
+    const cells = Array.from({ length: sizeOf(shape) }, (_, index) =>
       field(index, { type: "number", "aria-label": name + formatIndex(shape, index) }),
     );
     const slider = range && field(0, { type: "range", ...range, "aria-label": `Drag ${name}` });
-    const style = `grid-template-columns: repeat(${shape.at(-1) ?? 1}, auto)`;
-    return html(
-      "div.argument",
-      {},
-      maths(mathName(name)),
-      slider,
-      html("div.fields", { style }, cells),
-    );
+    return html("div.argument", {}, maths(mathName(name)), slider, fieldGrid(shape, cells));
   }
 
   show(values) {

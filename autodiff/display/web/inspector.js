@@ -32,8 +32,7 @@ function showInspector(pane, { doc, scene, mode }, index, seed, onClose) {
   if (node.op)
     facts.unshift([node.role === "fold" ? "first op" : "op", `${node.label ?? ""} #${node.op}`]);
   if (node.saved && mode !== "ops") facts.push(["saved for backward", savedText(node.saved)]);
-  const note =
-    node.role === "fold" ? `${node.detail}, folded. ${howToOpen(node)}` : ROLE_NOTES[node.role];
+  const note = node.role === "fold" ? foldNote(node) : ROLE_NOTES[node.role];
   fill(
     pane,
     html("h2", {}, title, close),

@@ -31,15 +31,19 @@ function arrayOf(doc, reference) {
   return Array.isArray(reference) ? doc.arrays[reference[0]] : null;
 }
 
+function sizeOf(shape) {
+  return shape.reduce((a, b) => a * b, 1);
+}
+
 function formatShape(shape) {
   return `(${shape.join(", ")}${shape.length === 1 ? "," : ""})`;
 }
 
 // A scalar in full, and an array by its length.
-function formatBrief(doc, reference, digits = 5) {
-  if (reference.lanes) return reference.lanes.map((r) => formatBrief(doc, r, digits)).join(" | ");
+function formatBrief(doc, reference) {
+  if (reference.lanes) return reference.lanes.map((r) => formatBrief(doc, r)).join(" | ");
   const array = arrayOf(doc, reference);
-  return array ? `norm ${formatNumber(array.norm, digits)}` : formatNumber(reference, digits);
+  return array ? `norm ${formatNumber(array.norm)}` : formatNumber(reference);
 }
 
 function formatIndex(shape, flat) {

@@ -2,13 +2,15 @@
 
 function showStep(pane, timeline, position, seed) {
   const step = timeline.steps[position];
-  const describe = { start: startStep, forward: forwardStep, seed: seedStep, end: endStep }[
-    step.kind
-  ];
-  const { doc, scene } = timeline;
-  const { tools, body } = describe
-    ? describe(timeline, step, seed)
-    : backwardStep(doc, scene, step);
+  const describe = {
+    start: startStep,
+    forward: forwardStep,
+    seed: seedStep,
+    backward: backwardStep,
+    end: endStep,
+  }[step.kind];
+  const { tools, body } = describe(timeline, step, seed);
+  const { scene } = timeline;
   const trend =
     step.kind === "backward" ? scene.nodes[step.node].trend : step.kind === "end" && scene.trend;
   const chart = trend && timeline.mode === "reverse" ? trendChart(trend) : null;
@@ -36,49 +38,20 @@ function heading({ scene, mode }, { kind, node: index, tail }) {
   return [phase(word), html("span.route", {}, statement)];
 }
 
-// "name = number" for scalars, side by side, and a card for each array.
-function termList(doc, terms) {
-  const item = (term) =>
-    isScalar(term.reference)
-      ? html(
-          "span.equation",
-          {},
-          maths(mathName(term.name, term.accent), mo("="), mathNumber(term.reference, term)),
-        )
-      : termCard(doc, term);
-  return html("div.cards", {}, terms.map(item));
-}
-
-function aside(...words) {
-  return html("p.aside", {}, words);
-}
-
 function startStep({ doc, scene, mode }, step, seed) {
   const ids = scene.nodes.filter((node) => !node.op).flatMap((node) => node.values);
   const shown = ids.slice(0, 6);
-  const values = termList(
-    doc,
-    shown.map((id) => termOf(doc, id)),
-  );
   if (mode === "forward") {
     const moving = doc.values[doc.seeds[seed]];
     const which = isScalar(moving.value) ? moving.name : `every element of ${moving.name}`;
-    const tangents = termList(
-      doc,
-      shown.map((id) => termOf(doc, id, "dot", seed)),
-    );
-    return {
-      body: [
-        aside(`A dot marks a tangent: how fast a value moves when ${which} moves at speed 1.`),
-        tangents,
-      ],
-    };
+    const words = `A dot marks a tangent: how fast a value moves when ${which} moves at speed 1.`;
+    return { body: [aside(words), valueList(doc, shown, "dot", seed)] };
   }
   const hint =
     mode === "ops"
       ? "The backward pass is a program too. Its ops are orange, and each names the forward op that it came from."
       : "Press play, or step with the arrow keys. Click a node to look inside it.";
-  return { body: [aside(hint), values] };
+  return { body: [aside(hint), valueList(doc, shown)] };
 }
 
 // result = formula in names = formula in numbers = number.
@@ -112,14 +85,13 @@ function forwardStep({ doc, scene, mode }, step, seed) {
   const node = scene.nodes[step.node];
   const [id, ...others] = node.values;
   const accent = mode === "forward" ? "dot" : undefined;
-  const fold = node.role === "fold" && aside(`${node.detail}, folded. ${howToOpen(node)}`);
+  const fold = node.role === "fold" && aside(foldNote(node));
   const origin =
     node.role === "backward" &&
     node.detail &&
     aside(`Run by the rule ${node.detail.replace("from", "of")}.`);
   if (others.length) {
-    const terms = node.values.map((each) => termOf(doc, each, accent, seed));
-    return { body: [fold, termList(doc, terms), andMore(node.more)] };
+    return { body: [fold, valueList(doc, node.values, accent, seed), andMore(node.more)] };
   }
   const value = termOf(doc, id);
   if (mode !== "forward") return { body: [fold, worked(doc, node, node.formula, value), origin] };
@@ -131,12 +103,6 @@ function forwardStep({ doc, scene, mode }, step, seed) {
   return {
     body: [fold, isScalar(value.reference) && worked(doc, node, node.formula, value), tangent],
   };
-}
-
-function howToOpen(node) {
-  return isPresent(node.scene)
-    ? "Click it to step through them."
-    : `They are left out to keep this page small: see ad.view(tape, inside=${node.op}).`;
 }
 
 function seedStep({ doc, scene }) {
@@ -155,29 +121,11 @@ function endStep(timeline, step, seed) {
   const isWhole = scene.parent === null;
   const results = isWhole ? doc.targets : scene.nodes.at(-1).values;
   const costs = isWhole && doc.costs && costTable(doc, seed);
-  if (mode === "forward") {
-    return {
-      body: [
-        termList(
-          doc,
-          results.map((id) => termOf(doc, id, "dot", seed)),
-        ),
-        costs,
-      ],
-    };
-  }
+  if (mode === "forward") return { body: [valueList(doc, results, "dot", seed), costs] };
   if (timeline.turn === Infinity) {
     const why =
       mode === "reverse" && !doc.notes.length && aside("No gradient flows through these ops.");
-    return {
-      body: [
-        termList(
-          doc,
-          results.map((id) => termOf(doc, id)),
-        ),
-        why,
-      ],
-    };
+    return { body: [valueList(doc, results), why] };
   }
   const inputs = isWhole ? doc.sources : scene.nodes.filter((n) => !n.op).flatMap((n) => n.values);
   const terms = inputs.slice(0, 8).flatMap((id) => {

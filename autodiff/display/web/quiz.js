@@ -45,7 +45,7 @@ class Quiz {
     const [flow] = crossing.flows;
     const bar = () => maths(mathName(doc.values[flow.value].name, "bar"));
     const rule = formulaOf(crossing.rule);
-    const outputs = node.values.filter((id) => isPresent(doc.values[id].gradient));
+    const outputs = outputsWithGradient(doc, node);
     const hints = [
       () => ruleOf(doc, node, { flows: [flow] }, outputs),
       rule && (() => maths(mo("="), rule.withNames())),
@@ -133,11 +133,10 @@ class Quiz {
         isNegated ? "Not yet: check the sign." : "Not yet. Try again, or take a hint.",
       );
     };
-    const style = `grid-template-columns: repeat(${shape.at(-1) ?? 1}, auto)`;
     const form = html(
       "div.answer",
       {},
-      html("div.fields", { style, onkeydown: (event) => event.key === "Enter" && check() }, fields),
+      fieldGrid(shape, fields, { onkeydown: (event) => event.key === "Enter" && check() }),
       html("button.chip.primary", { onclick: check }, "Check"),
       hintButton,
       html("button.chip", { onclick: () => settle("shown") }, "Show me"),

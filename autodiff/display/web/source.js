@@ -2,13 +2,18 @@
 
 const LINES_AROUND = 12;
 
-function showSource(pane, doc, span, isActive) {
+function showSource(pane, { doc, scene: { nodes } }, step, selected) {
+  const node = nodes[step.node ?? selected];
+  const own = nodes[node?.origin]?.span ?? node?.span;
+  // A step with no op of its own shows the code nearby, with nothing highlighted.
+  const hasSpan = (each) => each.op && each.span;
+  const nearby = step.kind === "seed" ? nodes.findLast(hasSpan) : nodes.find(hasSpan);
+  showListing(pane, doc, own ?? (node?.op ? null : nearby?.span), Boolean(own));
+}
+
+function showListing(pane, doc, span, isActive) {
   if (!span) {
-    return fill(
-      pane,
-      html("h2", {}, "Source"),
-      html("p.aside", {}, "This code has no source file."),
-    );
+    return fill(pane, html("h2", {}, "Source"), aside("This code has no source file."));
   }
   const [file, firstLine, firstColumn, lastLine, lastColumn] = span;
   const { name, lines } = doc.files[file];

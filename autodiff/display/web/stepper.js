@@ -1,18 +1,15 @@
 // The stepper: it holds the mode, the scene, the step and the selection, and shows them.
 
-const PLAY_INTERVAL = 1300; // Milliseconds.
-
 class Stepper {
   constructor(host, contents, onChange = () => {}) {
     Object.assign(this, { host, contents, onChange, seed: 0, position: 0 });
-    Object.assign(this, { selected: null, isColoured: false, player: null });
+    Object.assign(this, { selected: null, isColoured: false });
     this.mode = contents.mode ?? "reverse";
     this.positions = new Map(); // Where each scene was left.
     this.build();
     if (contents.theme) this.root.dataset.theme = contents.theme;
     this.load(this.doc.start);
-    const step = this.quiz?.next?.at ?? contents.step ?? 0;
-    this.go(step < 0 ? this.timeline.last + 1 + step : step);
+    this.go(this.quiz?.next?.at ?? this.timeline.positionOf(contents.step ?? 0));
     this.watcher = new ResizeObserver(() => this.frame());
     this.watcher.observe(this.canvas);
   }
@@ -23,6 +20,10 @@ class Stepper {
 
   get scene() {
     return this.doc.scenes[this.sceneIndex];
+  }
+
+  get isAtEnd() {
+    return this.position === this.timeline.last;
   }
 
   build() {
@@ -43,20 +44,14 @@ class Stepper {
       inspector: html("aside.inspector", { hidden: true, "aria-label": "Inspector" }),
     };
     const { toolbar, notes, legend, source, step, inspector } = this.panes;
-    const zoom = html(
-      "div.zoom",
-      {},
-      iconButton("out", "Zoom out", () => this.camera.zoom(1 / 1.3)),
-      iconButton("in", "Zoom in", () => this.camera.zoom(1.3)),
-      iconButton("fit", "Fit the graph", () => this.fit()),
-    );
+    const zoom = zoomButtons(this);
     this.root = html(
       "div.stepper",
       {
         tabindex: 0,
         role: "group",
         "aria-label": "Stepper",
-        onkeydown: (event) => this.press(event),
+        onkeydown: (event) => onKey(this, event),
       },
       toolbar,
       notes,
@@ -74,14 +69,7 @@ class Stepper {
     this.graph.draw(this.doc, this.scene);
     this.root.dataset.mode = this.mode;
     this.root.classList.toggle("with-arrays", this.doc.arrays.length > 0);
-    const missing = this.scene.nodes.filter(
-      (node) => node.role === "fold" && !isPresent(node.scene),
-    );
-    const leftOut = `${countOf(missing.length, "fold")} here cannot be opened, to keep the page small. Click one to see how to get it.`;
-    fill(
-      this.panes.notes,
-      [...this.doc.notes, missing.length > 0 && leftOut].filter(Boolean).map((note) => aside(note)),
-    );
+    fill(this.panes.notes, notesOn(this.doc, this.scene));
     this.showToolbar();
     this.position = Math.min(this.position, this.timeline.last);
     if (!keepsCamera) this.frame();
@@ -91,7 +79,7 @@ class Stepper {
   update(contents) {
     const outline = () => JSON.stringify(this.doc.layouts[this.scene?.layout]);
     const [before, name] = [outline(), this.selectedName];
-    const wasAtEnd = this.position === this.timeline.last;
+    const wasAtEnd = this.isAtEnd;
     this.contents = contents;
     if (!this.doc || this.seed >= Math.max(1, contents.tape.seeds.length)) {
       Object.assign(this, { mode: "reverse", seed: 0, sceneIndex: 0 });
@@ -134,18 +122,8 @@ class Stepper {
     if (quiz) setText(panes.toolbar.querySelector(".score"), quiz.score);
     showInspector(panes.inspector, timeline, selected, seed, () => this.select(null));
     if (hadFocus && !isAsking) this.focus();
-    this.showSource(step);
+    showSource(panes.source, timeline, step, selected);
     this.onChange(this);
-  }
-
-  showSource(step) {
-    const { nodes } = this.scene;
-    const node = nodes[step.node ?? this.selected];
-    const own = nodes[node?.origin]?.span ?? node?.span;
-    const hasSpan = (each) => each.op && each.span;
-    const nearby = step.kind === "seed" ? nodes.findLast(hasSpan) : nodes.find(hasSpan);
-    const span = own ?? (node?.op ? null : nearby?.span);
-    showSource(this.panes.source, this.doc, span, Boolean(own));
   }
 
   go(position) {
@@ -157,7 +135,7 @@ class Stepper {
 
   // A move by the reader, which ends playing.
   seek(position) {
-    this.pause();
+    this.transport.pause();
     this.go(position);
   }
 
@@ -203,18 +181,25 @@ class Stepper {
     const { kind } = this.timeline.steps[this.position];
     const isBackward = this.position >= this.timeline.turn;
     const isDeeper = this.doc.scenes[sceneIndex].parent === this.sceneIndex;
-    this.pause();
+    this.transport.pause();
     this.positions.set(this.sceneIndex, this.position);
     Object.assign(this, { selected: null, position: 0 });
     this.load(sceneIndex);
-    const entry = kind === "end" ? Infinity : isBackward ? this.timeline.turn : 0;
+    let entry = isBackward ? this.timeline.turn : 0;
+    if (kind === "end") entry = Infinity;
     this.go(isDeeper ? entry : (this.positions.get(sceneIndex) ?? entry));
     this.focus();
   }
 
+  // Back out by one level: first of the inspector, and then of the fold.
+  leave() {
+    if (this.selected !== null) this.select(null);
+    else if (this.scene.parent !== null) this.open(this.scene.parent);
+  }
+
   setMode(mode) {
     const staysInScene = mode !== "ops" && this.mode !== "ops";
-    this.pause();
+    this.transport.pause();
     this.positions.clear();
     Object.assign(this, { mode, selected: null, position: 0 });
     this.load(staysInScene ? this.sceneIndex : 0);
@@ -232,77 +217,13 @@ class Stepper {
     this.show();
   }
 
-  toggleTheme() {
-    const isDark = getComputedStyle(this.root).getPropertyValue("--scheme").trim() === "dark";
-    this.root.dataset.theme = isDark ? "light" : "dark";
-  }
-
-  toggleFullScreen() {
-    if (document.fullscreenElement) document.exitFullscreen();
-    else this.root.requestFullscreen();
-  }
-
-  togglePlay() {
-    if (this.player) return this.pause();
-    const advance = () => {
-      const before = this.position;
-      this.go(before + 1);
-      if (this.position === before || this.position === this.timeline.last) this.pause();
-    };
-    this.player = setInterval(advance, PLAY_INTERVAL);
-    this.transport.showPlaying(true);
-    if (this.position === this.timeline.last) this.go(0);
-    else advance();
-  }
-
-  pause() {
-    if (!this.player) return;
-    clearInterval(this.player);
-    this.player = null;
-    this.transport.showPlaying(false);
-  }
-
-  press(event) {
-    const { target, key } = event;
-    if (
-      target.matches("input[type=text], select") ||
-      event.ctrlKey ||
-      event.metaKey ||
-      event.altKey
-    )
-      return;
-    if ((key === " " || key === "Enter") && target !== this.root) return;
-    const next = () => this.seek(this.position + 1);
-    const leave = () => {
-      if (this.selected !== null) this.select(null);
-      else if (this.scene.parent !== null) this.open(this.scene.parent);
-    };
-    const action = {
-      ArrowRight: next,
-      PageDown: next, // What a lecturer's clicker sends.
-      Enter: next,
-      ArrowLeft: () => this.seek(this.position - 1),
-      PageUp: () => this.seek(this.position - 1),
-      Home: () => this.seek(0),
-      End: () => this.seek(Infinity),
-      " ": () => this.togglePlay(),
-      "+": () => this.camera.zoom(1.3),
-      "-": () => this.camera.zoom(1 / 1.3),
-      f: () => this.fit(),
-      Escape: leave,
-    }[key];
-    if (!action) return;
-    event.preventDefault();
-    action();
-  }
-
   focus() {
     const quizField = this.panes.step.querySelector("input");
     (quizField ?? this.root).focus({ preventScroll: true });
   }
 
   close() {
-    this.pause();
+    this.transport.pause();
     this.watcher.disconnect();
   }
 }

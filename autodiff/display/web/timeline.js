@@ -19,6 +19,11 @@ class Timeline {
     return this.steps.length - 1;
   }
 
+  // As in Python, -1 is the last.
+  positionOf(step) {
+    return step < 0 ? this.steps.length + step : step;
+  }
+
   addBackwardPass() {
     const { scene } = this;
     this.turn = this.steps.push({ kind: "seed" }) - 1;

@@ -25,8 +25,7 @@ function render({ model, el }) {
   };
   const follow = () => {
     if (!stepper) return;
-    const step = model.get("step");
-    const position = step < 0 ? stepper.timeline.last + 1 + step : step;
+    const position = stepper.timeline.positionOf(model.get("step"));
     const selection = model.get("selection");
     isFollowing = true;
     if (position !== stepper.position) stepper.go(position);
