@@ -106,6 +106,10 @@ class Context:
         """Whether this context produced the tensor and has to see every op on it."""
         return False
 
+    def is_example(self, tensor: Tensor) -> bool:
+        """Whether the tensor's value merely stands for those of later calls."""
+        return False
+
     def on_op_elsewhere(self, inputs: Inputs, output: Any) -> None:
         """Another thread has run an op, on inputs that this context does not own."""
 
@@ -199,6 +203,10 @@ state = _ThreadState()
 def is_eager() -> bool:
     """Whether no context is open in this thread."""
     return state.context is state.eager
+
+
+def is_example(tensor: Tensor) -> bool:
+    return any(context.is_example(tensor) for context in _open_contexts.copy())
 
 
 def open_contexts() -> Iterator[Context]:

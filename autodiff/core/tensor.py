@@ -243,16 +243,21 @@ class Tensor:
         text = np.array2string(np.asarray(self._value), separator=", ", prefix="tensor(")
         dtype = "" if self.dtype in (float, int, bool) else f", dtype={self.dtype}"
         name = f", name={self.name!r}" if self.name else ""
-        return f"tensor({text}{dtype}{name})"
+        return f"tensor({text}{dtype}{name}){_caveat(self)}"
 
     def __format__(self, spec: str) -> str:
         if not spec:
             return str(self)
         formatter: Any = {"all": lambda element: format(element, spec)}
-        return np.array2string(np.asarray(self._value), formatter=formatter)
+        return np.array2string(np.asarray(self._value), formatter=formatter) + _caveat(self)
 
 
 LEAF_TYPES.add(Tensor)
+
+
+def _caveat(tensor: Tensor) -> str:
+    """Keeps a traced value from being parsed out of its text, and so frozen."""
+    return " (example)" if dispatch.is_example(tensor) else ""
 
 
 class At:

@@ -152,6 +152,20 @@ def test_dropout_needs_its_mask_as_an_argument():
     assert_same(fn(X, X < 0), 2 * X * (X < 0))
 
 
+@pytest.mark.parametrize("text", [lambda y: f"{y:.3f}", lambda y: str(y).strip("tensor()")])
+def test_a_number_cannot_be_parsed_from_a_traced_tensor(text):
+    for f in lambda x: x * float(text(x[1])), ad.grad(lambda x: x[0] * float(text(x[1]))):
+        with pytest.raises(ValueError, match="example"):
+            ad.trace(f, X)
+
+
+def test_printing_marks_a_traced_value_as_an_example_but_not_a_constant(capsys):
+    scale = ad.tensor(3.0)
+    fn = ad.trace(lambda x: print(x, f"{x.sum():.1f} {2 * scale:.1f}") or x, np.ones(2))
+    assert capsys.readouterr().out.startswith("tensor([1., 1.]) (example) 2.0 (example) 6.0\n")
+    assert_same(fn(X[:2]), X[:2])
+
+
 def test_shapes_and_constants_may_be_read():
     scale = ad.tensor(3.0)
     fn = ad.trace(lambda x: x * (scale * 2).item() if len(x) > 2 and scale > 0 else x, X)

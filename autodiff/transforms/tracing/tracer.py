@@ -123,6 +123,9 @@ class Tracer(Tape):
     def owns(self, tensor: Tensor) -> bool:
         return tensor.serial in self._varying or tensor.serial in self._followed
 
+    def is_example(self, tensor: Tensor) -> bool:
+        return tensor.serial in self._varying
+
     def on_read(self, tensor: Tensor, how: str) -> None:
         if tensor.serial in self._varying:
             raise FrozenValueError(
