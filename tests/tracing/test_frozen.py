@@ -155,7 +155,7 @@ def test_dropout_needs_its_mask_as_an_argument():
 @pytest.mark.parametrize("text", [lambda y: f"{y:.3f}", lambda y: str(y).strip("tensor()")])
 def test_a_number_cannot_be_parsed_from_a_traced_tensor(text):
     for f in lambda x: x * float(text(x[1])), ad.grad(lambda x: x[0] * float(text(x[1]))):
-        with pytest.raises(ValueError, match="example"):
+        with pytest.raises(ValueError, match="could not convert"):
             ad.trace(f, X)
 
 
