@@ -89,7 +89,7 @@ def leave(tensor: Tensor, how: str) -> np.ndarray:
 
 def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

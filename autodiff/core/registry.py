@@ -75,17 +75,19 @@ def user_gradient(name: str, inputs: Sequence[str], rules: Sequence[Rule | None]
 def isolated(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keep a user's function from writing to our arrays, or to its results after it returns."""
 
-    def protect(x: Any) -> Any:
-        return read_only(x) if isinstance(x, np.ndarray) else x
-
-    def own(x: Any) -> Any:
-        return np.array(x) if isinstance(x, np.ndarray) else x
-
     def call(*args: Any, **attrs: Any) -> Any:
-        return tree_map(own, function(*tree_map(protect, args), **attrs))
+        return tree_map(_own, function(*tree_map(_protected, list(args)), **attrs))
 
     call.__wrapped__ = function  # type: ignore[attr-defined]
     return call
+
+
+def _protected(x: Any) -> Any:
+    return read_only(x) if isinstance(x, np.ndarray) else x
+
+
+def _own(x: Any) -> Any:
+    return np.array(x) if isinstance(x, np.ndarray) else x
 
 
 def one_each(name: str, gradients: Any, count: int) -> Sequence[Any]:

@@ -8,7 +8,6 @@ import os
 import types
 from collections import deque
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,6 +19,9 @@ from autodiff.ops.mentions import mentions
 
 DATA = (np.ndarray, np.generic, Tensor, float, int, str)
 VALUES = (*DATA, types.FunctionType, np.ufunc)
+
+_NUMBERS = frozenset({float, np.float64, np.float32})
+_LONG = 100
 
 Parts = Iterator[tuple[str, Any]]  # Each part of a thing, with a path such as "self.layers[0].W".
 
@@ -37,14 +39,22 @@ def outer_variables(function: types.FunctionType) -> dict[str, Any]:
     code, scope = function.__code__, function.__globals__
     names = mentions(code)
     found = {name: scope[name] for name in names.globals if name in scope}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # An empty cell.
-            found[name] = cell.cell_contents
-    return {name: x for name, x in found.items() if name not in names.written}
+    for position, cell in enumerate(function.__closure__ or ()):
+        try:
+            found[code.co_freevars[position]] = cell.cell_contents
+        except ValueError:  # An empty cell.
+            continue
+    for name in names.written:
+        found.pop(name, None)
+    return found
 
 
 def reachable(rule: Any) -> dict[str, Any]:
     """The values that the rule may read, by their paths."""
+    if type(rule) is types.FunctionType and not (rule.__defaults__ or rule.__kwdefaults__):
+        near = {name: x for name, x in outer_variables(rule).items() if not _is_opaque(x)}
+        if all(isinstance(x, DATA) for x in near.values()):
+            return near  # Most rules lead no further, and this runs at every call of their op.
     search = _Search()
     while True:
         found = search.run(rule)
@@ -126,7 +136,9 @@ class _Search:
     def _parts_of_object(self, path: str, x: Any) -> Parts:
         if self.first_used is None:
             self.first_used = len(self.members)
-        if isinstance(x, (list, tuple, deque)):
+        if type(x) in (list, tuple) and len(x) > _LONG and _NUMBERS.issuperset(map(type, x)):
+            yield path, np.array(x, float)  # A table of numbers is one value, and not thousands.
+        elif isinstance(x, (list, tuple, deque)):
             for position, item in enumerate(x):
                 yield f"{path}[{position}]", item
         elif isinstance(x, dict):
