@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from autodiff.core.dispatch import apply, open_contexts
+from autodiff.core.contexts import open_contexts
+from autodiff.core.dispatch import apply
 from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_operand

@@ -15,8 +15,9 @@ from autodiff.core.errors import (
     OpDefinitionError,
     suggest,
 )
+from autodiff.core.indices import Slot
 from autodiff.core.interop import leave, read_only
-from autodiff.core.operands import Slot, real_array
+from autodiff.core.operands import real_array
 from autodiff.core.tensor import Tensor
 
 REQUIRED: Any = ...

@@ -1,19 +1,17 @@
-"""An op's attribute values: a read-only snapshot with typed getters, and its JSON form."""
+"""An op's attribute values: a read-only snapshot with typed getters that can be saved."""
 
 from __future__ import annotations
 
-import base64
 import json
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from autodiff.core.attr_json import decode, encode
 from autodiff.core.attributes import Attr
 from autodiff.core.errors import AttrKindError, AttrValueError, AutodiffError, UnknownAttrError
 from autodiff.core.op import OpDef, op_def
-from autodiff.core.operands import Slot
 from autodiff.core.tensor import Tensor
 
 JSON_VERSION = 1
@@ -126,7 +124,7 @@ class Attrs(Mapping[str, Any]):
         attrs = {}
         for name, value in self.items():
             kind = declaration(self.op, name).kind_of(value)
-            attrs[name] = {kind: _encode(kind, value)}
+            attrs[name] = {kind: encode(kind, value)}
         return {"op": self.op.name, "attrs": attrs}
 
     @classmethod
@@ -135,60 +133,7 @@ class Attrs(Mapping[str, Any]):
         values = {}
         for name, filed in data["attrs"].items():
             [(kind, value)] = filed.items()
-            values[name] = declaration(op, name).check(_decode(kind, value), op.name, name)
+            values[name] = declaration(op, name).check(
+                decode(kind, value, cls.from_data), op.name, name
+            )
         return cls(op, values)
-
-
-_INDEX_WORDS = {"...": ..., "array": Slot.ARRAY}
-
-
-def _encode(kind: str, value: Any) -> Any:
-    if value is None:
-        return None
-    if kind.endswith("_list"):
-        return [_encode(kind.removesuffix("_list"), item) for item in value]
-    match kind:
-        case "float":
-            return value if math.isfinite(value) else repr(value)  # JSON has no NaN or infinity.
-        case "type":
-            return value.name
-        case "tensor":
-            data = base64.b64encode(value.tobytes()).decode()
-            return {"dtype": value.dtype.str, "shape": list(value.shape), "data": data}
-        case "function":
-            return value.attrs.to_data()
-        case "index":
-            return [_encode_index_part(part) for part in value]
-        case "callback":
-            raise AttrKindError(f"The Python function {value!r} cannot be written as JSON.")
-    return value
-
-
-def _encode_index_part(part: Any) -> Any:
-    if isinstance(part, slice):
-        return [part.start, part.stop, part.step]
-    return next((word for word, meaning in _INDEX_WORDS.items() if part is meaning), part)
-
-
-def _decode(kind: str, value: Any) -> Any:
-    if value is None:
-        return None
-    if kind.endswith("_list"):
-        return [_decode(kind.removesuffix("_list"), item) for item in value]
-    match kind:
-        case "float":
-            return float(value)
-        case "tensor":
-            data = base64.b64decode(value["data"], validate=True)
-            return np.frombuffer(data, value["dtype"]).reshape(value["shape"])
-        case "function":
-            return Attrs.from_data(value)
-        case "index":
-            return tuple(_decode_index_part(part) for part in value)
-    return value
-
-
-def _decode_index_part(part: Any) -> Any:
-    if isinstance(part, list):
-        return slice(*[None if bound is None else int(bound) for bound in part])
-    return _INDEX_WORDS[part] if isinstance(part, str) else part

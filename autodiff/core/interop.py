@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from autodiff.core import dispatch
+from autodiff.core import contexts, dispatch
 from autodiff.core.errors import InputError, LeavesTapeError
 from autodiff.core.remedies import remedy
 from autodiff.core.tree import tree_map
@@ -78,12 +78,12 @@ def leave(tensor: Tensor, how: str) -> np.ndarray:
     """A read-only view of the value, unless handing it out would lose a gradient."""
     value = tensor._read(how)
     if tensor.dtype.kind == "f":
-        if dispatch.state.context.follows(tensor):
+        if contexts.state.context.follows(tensor):
             raise LeavesTapeError(
                 f"This tensor is being differentiated, and {how} would lose its gradient. "
                 f"{remedy(how)} {_WAYS_OUT}"
             )
-        dispatch.check_thread((tensor,))
+        contexts.check_thread((tensor,))
     return read_only(np.asarray(value))
 
 

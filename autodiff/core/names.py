@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import ast
-import linecache
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
-from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autodiff.core.record import Record
-from autodiff.core.sites import Call, Site
+from autodiff.core.sites import Site
+from autodiff.core.syntax import node_at
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import leaves, leaves_with_paths, path_name
 
@@ -75,20 +74,20 @@ def _expression_run(record: Record) -> tuple[Site | None, object]:
 
 def _unpacked_row(site: Site, record: Record) -> str | None:
     """The name that `q, k, v = tensor` gives to one row."""
-    node = _node_at(site)
+    node = node_at(site)
     if isinstance(node, (ast.Tuple, ast.List)) and record.op.name == "GetItem":
         return _unpacked_name(node, record.attr_values["index"])
     return None
 
 
 def _calls_sum(site: Site) -> bool:
-    node = _node_at(site)
+    node = node_at(site)
     return isinstance(node, ast.Call) and getattr(node.func, "id", None) == "sum"
 
 
 def _assigned_name(site: Site, path: tuple[int, ...], by_key: bool = False) -> str | None:
     """The variable that receives the value at `path` in the result of the expression here."""
-    node: Any = _node_at(site)
+    node: Any = node_at(site)
     if node is None or (isinstance(node, ast.Call) and getattr(node.func, "id", "") in _NOT_OPS):
         return None
     loop = getattr(node, "parent", None)
@@ -128,7 +127,7 @@ def _unpacked_name(target: ast.expr, path: tuple[int, ...]) -> str | None:
 def _operand_name(site: Site, record: Record, position: int) -> str | None:
     """How the expression spells one of the record's inputs, where the two clearly correspond."""
     operands: list[ast.expr] = []
-    match _node_at(site):
+    match node_at(site):
         case ast.BinOp(left=left, right=right) | ast.AugAssign(target=left, value=right):
             operands = [left, right]
         case ast.UnaryOp(operand=only) | ast.Attribute(value=only):
@@ -159,47 +158,3 @@ def _spelling(node: ast.expr) -> str | None:
         case ast.Attribute(value=owner) | ast.Subscript(value=owner) if _spelling(owner):
             return ast.unparse(node)
     return None
-
-
-def _node_at(site: Site) -> ast.AST | None:
-    return _node_of(site.call.code, site.call.code.co_filename, site.offset)
-
-
-@lru_cache(maxsize=4096)
-def _node_of(code: CodeType, filename: str, offset: int) -> ast.AST | None:
-    line, end_line, column, end_column = Site(Call(code), offset).position
-    ending_here = _nodes_by_end(code, filename).get((end_line, end_column), [])
-    for node in ending_here:
-        if (node.lineno, node.col_offset) == (line, column):
-            return node  # type: ignore[no-any-return]
-    # Python starts a method call that spans several lines at the method's name.
-    calls = [node for node in ending_here if isinstance(node, ast.Call)]
-    return next((call for call in calls if call.func.end_lineno == line), None)
-
-
-@lru_cache(maxsize=512)
-def _nodes_by_end(code: CodeType, filename: str) -> dict[Any, list[Any]]:
-    """The expressions of one function or cell, each knowing its parent, by where they end."""
-    lines = {line for _, _, line in code.co_lines() if line}
-    nodes: dict[Any, list[Any]] = {}
-    pending = [_parse("".join(linecache.getlines(filename)))]
-    while pending:
-        parent = pending.pop()
-        for node in ast.iter_child_nodes(parent):
-            if isinstance(node, ast.stmt) and lines.isdisjoint(
-                range(node.lineno, (node.end_lineno or 0) + 1)
-            ):
-                continue
-            if isinstance(node, (ast.expr, ast.AugAssign, ast.For)):
-                node.parent = parent  # type: ignore[union-attr]
-                nodes.setdefault((node.end_lineno, node.end_col_offset), []).append(node)
-            pending.append(node)
-    return nodes
-
-
-@lru_cache(maxsize=64)
-def _parse(source: str) -> ast.AST:
-    try:
-        return ast.parse(source)
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])

@@ -1,11 +1,8 @@
-"""Turning what users pass (lists, arrays, index expressions) into the inputs of an op."""
+"""Turning what users pass (numbers, lists, arrays) into the inputs of an op."""
 
 from __future__ import annotations
 
-import enum
-import operator
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -86,56 +83,3 @@ def real_array(data: Any, dtype: Any = None, copy: bool | None = None) -> np.nda
         f"Tensors hold floats, integers or bools, but this {type(data).__name__} has dtype "
         f"{array.dtype}. Convert it to numbers first, as with .astype(np.float32)."
     )
-
-
-class Slot(enum.Enum):
-    """Marks the place in an index that an array fills. The arrays are inputs of the op."""
-
-    ARRAY = "array"
-
-
-_BOUNDS = frozenset({int, type(None)})
-
-
-def split_index(index: Any) -> tuple[tuple[Any, ...], Sequence[Array]]:
-    """Part an index into an immutable template and its arrays."""
-    if type(index) is int:
-        return (index,), ()
-    template, arrays = [], []
-    for part in index if isinstance(index, tuple) else (index,):
-        if type(part) is slice:
-            if not (
-                type(part.start) in _BOUNDS and type(part.stop) in _BOUNDS and part.step is None
-            ):
-                bounds = (part.start, part.stop, part.step)
-                part = slice(*[None if end is None else operator.index(end) for end in bounds])
-        elif isinstance(part, (int, np.integer)) and not isinstance(part, bool):
-            part = int(part)
-        elif part is not None and part is not Ellipsis:
-            arrays.append(_index_array(part))
-            part = Slot.ARRAY
-        template.append(part)
-    return tuple(template), arrays
-
-
-def join_index(template: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any, ...]:
-    """The inverse of `split_index`."""
-    if not arrays:
-        return template
-    if len(arrays) == len(template):
-        return tuple(arrays)
-    remaining = iter(arrays)
-    return tuple([next(remaining) if part is Slot.ARRAY else part for part in template])
-
-
-def _index_array(part: Any) -> Array:
-    array = as_operand(part)
-    if not isinstance(array, Tensor):
-        array = np.asarray(array)
-        if array.size == 0 and not isinstance(part, np.ndarray):
-            return array.astype(np.intp)
-    elif array.dtype.kind == "b":
-        array._read("use as a mask, which decides the result's shape,")
-    if array.dtype.kind == "f":
-        raise IndexError("An index must hold integers or bools, not floats. Write .astype(int).")
-    return array

@@ -11,8 +11,9 @@ import numpy as np
 from autodiff.core.attrs import INFERRED, Attrs, declaration, infer
 from autodiff.core.dispatch import apply
 from autodiff.core.errors import AttrKindError, AttrValueError, InputError
+from autodiff.core.indices import Slot, split_index
 from autodiff.core.op import OpDef, op_def
-from autodiff.core.operands import Slot, as_operand, as_tensor, holds_tensor, split_index
+from autodiff.core.operands import as_operand, as_tensor, holds_tensor
 from autodiff.core.tensor import Array, Tensor
 
 

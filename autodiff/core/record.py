@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.attrs import Attrs, infer
-from autodiff.core.dispatch import Context, Values
+from autodiff.core.contexts import Context, Values
 from autodiff.core.op import OpDef
 from autodiff.core.sites import Call, Site
 from autodiff.core.tensor import Array, Tensor

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autodiff.core.dispatch import is_eager
+from autodiff.core.contexts import is_eager
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.operands import as_tensor
 from autodiff.core.standin import in_form_of

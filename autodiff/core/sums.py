@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import RuleError
+from autodiff.core.indices import add_at
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_operand
 from autodiff.core.rules import Scattered
-from autodiff.core.scatter import add_at
 from autodiff.core.tensor import Array, At, Tensor
 
 Shape = tuple[int, ...]

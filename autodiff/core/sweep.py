@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import is_eager, state
+from autodiff.core.contexts import is_eager, state
 from autodiff.core.op import OpDef
-from autodiff.core.record import Entry, Record, Step, as_record
+from autodiff.core.record import Entry, Step, as_record
 from autodiff.core.registry import no_gradient
-from autodiff.core.rules import FLAT, Edges, Gradient, edges_of
+from autodiff.core.rules import Edges, Gradient, edges_of
 from autodiff.core.standin import Recomputable, Restorer
 from autodiff.core.sums import Sums
 from autodiff.core.tensor import Array, Tensor, next_serial
@@ -58,7 +58,7 @@ def sweep(
             g = _take(output, gradients, kept)
             if g is None:
                 continue
-            arguments = (g, *_arguments((output, *inputs), restore, raw))
+            arguments = (g, *_operands((output, *inputs), restore, raw))
 
         edges = op.edges
         if edges is None or overrides:
@@ -90,25 +90,6 @@ def sweep(
                 on_step(Step(as_record(entry), position, g, contribution, gradients[serial], made))
 
 
-def descendants(
-    entries: Iterable[Entry | Record], sources: Iterable[int], overrides: Mapping[str, Gradient]
-) -> set[int]:
-    """The sources and all that depends on them other than through a flat op."""
-    found = set(sources)
-    for entry in entries:
-        for x in entry[1]:
-            if getattr(x, "serial", None) in found:
-                op, output = entry[0], entry[3]
-                if (overrides.get(op.name, op.gradient) if overrides else op.gradient) is FLAT:
-                    pass
-                elif type(output) is tuple:
-                    found.update([y.serial for y in output])
-                else:
-                    found.add(output.serial)
-                break
-    return found
-
-
 def _take(output: Any, gradients: dict[int, Array], kept: Collection[int]) -> Any:
     """An output's gradient, or a tuple of them for several outputs. None if none has arrived."""
     if type(output) is tuple:
@@ -118,11 +99,12 @@ def _take(output: Any, gradients: dict[int, Array], kept: Collection[int]) -> An
     return gradients.get(serial) if serial in kept else gradients.pop(serial, None)
 
 
-def _arguments(operands: tuple[Any, ...], restore: Restorer, raw: bool) -> list[Any]:
+def _operands(operands: tuple[Any, ...], restore: Restorer, raw: bool) -> list[Any]:
+    """As a rule takes them, with what `recompute` dropped brought back."""
     arguments = []
     for x in operands:
         if type(x) is tuple:
-            x = tuple(_arguments(x, restore, raw))
+            x = tuple(_operands(x, restore, raw))
         elif type(x) is Recomputable:
             x = restore(x)
         arguments.append(x._value if raw and type(x) is Tensor else x)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autodiff.core import dispatch, interop
+from autodiff.core import contexts, dispatch, interop
 from autodiff.core.errors import InputError
 from autodiff.core.tree import LEAF_TYPES
 
@@ -38,7 +38,7 @@ def _binary(op_name: str, reflected: bool = False) -> Callable[[Tensor, Array], 
             elif type(other) not in dispatch.NUMBERS:
                 return dispatch.apply(op, inputs, op.defaults)
             values = (other, self._value) if reflected else (self._value, other)
-            return dispatch.state.context.execute(op, inputs, op.defaults, values)
+            return contexts.state.context.execute(op, inputs, op.defaults, values)
         return dispatch.apply(op, inputs, op.defaults)
 
     return binary
@@ -199,7 +199,7 @@ class Tensor:
     # `interop.leave` is for those that would lose a gradient unnoticed.
 
     def _read(self, how: str) -> Any:
-        dispatch.state.context.on_read(self, how)
+        contexts.state.context.on_read(self, how)
         return self._value
 
     def numpy(self) -> np.ndarray:
@@ -257,7 +257,7 @@ LEAF_TYPES.add(Tensor)
 
 def _caveat(tensor: Tensor) -> str:
     """Keeps a traced value from being parsed out of its text, and so frozen."""
-    return " (example)" if dispatch.is_example(tensor) else ""
+    return " (example)" if contexts.is_example(tensor) else ""
 
 
 class At:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core.names import variable_names
-from autodiff.core.record import Entry, Record, as_tuple
+from autodiff.core.paths import ancestors, descendants
+from autodiff.core.record import Record
 from autodiff.core.sites import Site
-from autodiff.core.sweep import descendants
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
 
@@ -26,15 +25,6 @@ class Gap(NamedTuple):
     repair: str
     site: Site | None = None
     tensor: Tensor | None = None  # Where the path breaks off.
-
-
-def ancestors(entries: Sequence[Entry | Record], targets: Iterable[Tensor]) -> set[int]:
-    """The serial numbers of the targets and of all that they were computed from."""
-    found = {y.serial for y in targets}
-    for _, inputs, _, output, *_ in reversed(entries):
-        if any(y.serial in found for y in as_tuple(output)):
-            found.update(x.serial for x in inputs if isinstance(x, Tensor))
-    return found
 
 
 def why_unconnected(tape: Tape, target: Tree, source: Tensor) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from autodiff.core.operands import Slot
+from autodiff.core.indices import Slot
 from autodiff.display.text import SIGNS, attr_text, chosen_attrs, number, shorten
 from autodiff.insight.folds import Part
 from autodiff.insight.graph import Graph

@@ -9,7 +9,7 @@ import anywidget
 import numpy as np
 import traitlets
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.sites import Call
 from autodiff.core.tape import Tape

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from autodiff.core.operands import Slot
+from autodiff.core.indices import Slot
 from autodiff.display.notations import Text
 from autodiff.display.text import SIGNS, attr_text, brief, chosen_attrs, number, shape_text
 from autodiff.insight.formulas import Apply, Constant, Formula, Symbol

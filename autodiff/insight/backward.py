@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
+from autodiff.core.indices import add_at
+from autodiff.core.paths import descendants
 from autodiff.core.record import Record, Step, as_record, as_tuple
 from autodiff.core.rules import Scattered
-from autodiff.core.scatter import add_at
 from autodiff.core.seeds import seeds
 from autodiff.core.standin import Recomputable, Restorer
-from autodiff.core.sweep import descendants
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map

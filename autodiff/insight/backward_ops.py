@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.tape import Tape
 from autodiff.insight.graph import Graph
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Context, Inputs, Values, unobserved
+from autodiff.core.contexts import AttrValues, Context, Inputs, Values, unobserved
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor
+from autodiff.core.paths import descendants
 from autodiff.core.rules import saved_for_backward
-from autodiff.core.sweep import descendants
 from autodiff.insight.folds import Part
 from autodiff.insight.graph import Graph, Value
 from autodiff.insight.records import sweep_records

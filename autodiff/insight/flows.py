@@ -7,10 +7,10 @@ from operator import add
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
+from autodiff.core.indices import add_at
 from autodiff.core.record import Step
 from autodiff.core.rules import Scattered
-from autodiff.core.scatter import add_at
 from autodiff.core.tensor import Array
 from autodiff.insight.arrays import is_parallel
 from autodiff.insight.graph import Graph, Value

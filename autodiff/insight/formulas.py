@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.op import OpDef, op_def
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tape import Tape

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
+from autodiff.core.paths import descendants
 from autodiff.core.record import Record
 from autodiff.core.standin import in_form_of
-from autodiff.core.sweep import descendants
 from autodiff.core.tensor import Array, Tensor
 from autodiff.insight.arrays import is_number, is_parallel, replicas, value_of
 from autodiff.insight.graph import Graph, Value

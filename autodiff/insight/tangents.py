@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, NoGradientError, suggest
 from autodiff.core.standin import in_form_of
 from autodiff.core.tensor import Array, Tensor

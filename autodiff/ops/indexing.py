@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.attributes import Attr
+from autodiff.core.indices import add_at, join_index, split_index
 from autodiff.core.op import OpDef
-from autodiff.core.operands import join_index, split_index
 from autodiff.core.rules import Scattered
-from autodiff.core.scatter import add_at
 from autodiff.core.tensor import Array
 from autodiff.ops.batch_rules import Index, read_batch, update_batch
 from autodiff.ops.define import linear

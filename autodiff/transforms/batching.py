@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import (
+from autodiff.core.contexts import (
     AttrValues,
     Context,
     Eager,

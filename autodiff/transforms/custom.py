@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.attributes import Attr
-from autodiff.core.dispatch import AttrValues, Inputs, Values
+from autodiff.core.contexts import AttrValues, Inputs, Values
 from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor

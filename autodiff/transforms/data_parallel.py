@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import OPS, Context, is_eager, unobserved
+from autodiff.core.contexts import Context, is_eager, unobserved
+from autodiff.core.dispatch import OPS
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.interop import leave
 from autodiff.core.op import OpDef, register_op

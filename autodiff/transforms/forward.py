@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Context, Inputs, Values, is_eager, state
+from autodiff.core.contexts import AttrValues, Context, Inputs, Values, is_eager, state
 from autodiff.core.errors import InputError, NoGradientError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.operands import as_tensor

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Inputs, Values
+from autodiff.core.contexts import AttrValues, Inputs, Values
 from autodiff.core.op import OpDef
 from autodiff.core.record import Entry, Recorder
 from autodiff.core.rules import FLAT, saved_for_backward

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.attributes import Attr
-from autodiff.core.dispatch import AttrValues, Inputs, state, values_of
+from autodiff.core.contexts import AttrValues, Inputs, state
+from autodiff.core.dispatch import values_of
 from autodiff.core.errors import DeviceError, FrozenValueError
 from autodiff.core.op import OpDef, op_def
 from autodiff.core.operands import as_tensor

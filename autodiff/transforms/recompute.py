@@ -5,7 +5,8 @@ from collections import defaultdict
 from functools import wraps
 from typing import Any
 
-from autodiff.core.dispatch import apply, open_contexts
+from autodiff.core.contexts import open_contexts
+from autodiff.core.dispatch import apply
 from autodiff.core.record import Entry, Recorder, as_tuple, first_serial
 from autodiff.core.rules import saved_for_backward
 from autodiff.core.standin import Dropped, Recomputable

@@ -1,4 +1,4 @@
-"""`Operation`, `jvp` and `vmap`, each beside the peers' way of doing the same.
+"""`Operation`, `jvp`, `vmap` and rules of your own, each beside the peers' way of doing the same.
 
 Run as `python -m tests.benchmarks.interfaces`.
 """
@@ -6,6 +6,7 @@ Run as `python -m tests.benchmarks.interfaces`.
 from functools import partial
 
 import autograd
+import autograd.extend
 import numpy as np
 import torch
 import torch.autograd.forward_ad as dual
@@ -13,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import autodiff as ad
 from tests.benchmarks import workloads
-from tests.benchmarks.contestants import AUTOGRAD, OURS, TORCH, with_autograd, with_torch
+from tests.benchmarks.contestants import AUTOGRAD, OURS, TORCH, Functions, with_autograd, with_torch
 from tests.benchmarks.engines import check_agreement
 from tests.benchmarks.timing import print_table, time_in_turn
 
@@ -69,11 +70,50 @@ def through_vmap(loss, params, data):
     )
 
 
+own_tanh = ad.define_op("OwnTanh", lambda x: np.tanh(x), lambda g, y, x: g * (1 - y * y))
+autograd_tanh = autograd.extend.primitive(lambda x: np.tanh(x))
+autograd.extend.defvjp(autograd_tanh, lambda y, x: lambda g: g * (1 - y * y))
+
+
+@ad.custom_gradient
+def custom_tanh(x):
+    y = np.tanh(x)
+    return y, lambda g: g * (1 - y * y)
+
+
+class TorchTanh(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        y = torch.tanh(x)
+        context.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(context, g):
+        (y,) = context.saved_tensors
+        return g * (1 - y * y)
+
+
+def with_own_rule(our_tanh, loss, params, data):
+    """Every engine is given tanh as a rule that its user wrote."""
+
+    def using(tanh):
+        return lambda xp, *args: loss(Functions(**vars(xp) | {"tanh": tanh}), *args)
+
+    return (
+        partial(ad.grad(partial(using(our_tanh), OURS)), params, *data),
+        with_torch("", using(TorchTanh.apply), params, data),
+        with_autograd("", using(autograd_tanh), params, data),
+    )
+
+
 MODELS = [workloads.scalar_loop, workloads.small_mlp, workloads.rnn, workloads.attention]
 WAYS = {
     "Operation": (through_operation, [workloads.small_mlp]),
     "jvp": (through_jvp, MODELS),
     "vmap": (through_vmap, MODELS),
+    "define_op": (partial(with_own_rule, own_tanh), [workloads.small_mlp, workloads.rnn]),
+    "custom_gradient": (partial(with_own_rule, custom_tanh), [workloads.small_mlp, workloads.rnn]),
 }
 
 

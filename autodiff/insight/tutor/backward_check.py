@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, NoGradientError
 from autodiff.core.names import key_of
+from autodiff.core.paths import ancestors
 from autodiff.core.registry import GradientRegistry
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
-from autodiff.core.unconnected import ancestors
 from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import backward_pass, default_target
 from autodiff.insight.tutor import nonfinite

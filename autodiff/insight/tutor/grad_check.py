@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, LeavesTapeError, RuleError
 from autodiff.core.registry import GradientRegistry
 from autodiff.core.tensor import Array

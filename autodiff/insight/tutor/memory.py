@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.names import key_of
+from autodiff.core.paths import descendants
 from autodiff.core.record import Record
 from autodiff.core.rules import FLAT, saved_for_backward
-from autodiff.core.sweep import descendants
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import leaves

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autodiff.core.paths import ancestors
 from autodiff.core.record import Record, Step
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
-from autodiff.core.unconnected import ancestors
 from autodiff.insight.arrays import value_of
 from autodiff.insight.backward import dense_contribution
 from autodiff.insight.records import input_of

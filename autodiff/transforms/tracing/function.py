@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from autodiff.core.dispatch import check_thread, is_eager, state
+from autodiff.core.contexts import check_thread, is_eager, state
 from autodiff.core.errors import InputError, LeavesTapeError
 from autodiff.core.op import OpDef, register_op
 from autodiff.core.operands import as_tensor

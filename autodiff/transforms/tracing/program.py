@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.dispatch import unobserved
+from autodiff.core.contexts import unobserved
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import rebuild

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.operands import Slot
+from autodiff.core.indices import Slot
 from autodiff.transforms.tracing.graph import Variable
 
 # How tightly an expression binds. It needs brackets in a place that asks for more.

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dispatch import AttrValues, Inputs, Values, check_thread, state, values_of
+from autodiff.core.contexts import AttrValues, Inputs, Values, check_thread, state
+from autodiff.core.dispatch import values_of
 from autodiff.core.errors import ContextError, FrozenValueError
 from autodiff.core.op import OpDef
 from autodiff.core.record import Entry, Step, as_tuple

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import InputError
+from autodiff.core.indices import add_at, join_index
 from autodiff.core.interop import UFUNCS
-from autodiff.core.operands import join_index
-from autodiff.core.scatter import add_at
 from autodiff.core.tree import Tree, leaves_with_paths, rebuild
 from autodiff.transforms.tracing import terms
 from autodiff.transforms.tracing.graph import Constant, Graph, Signature, Variable
