@@ -1,22 +1,25 @@
-"""Peak memory, growth with size, and the time to import. It needs Linux.
+"""Peak memory, growth with size, and the time to import.
 
 Run as `python -m tests.benchmarks.resources`.
 """
 
+import gc
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
-from pathlib import Path
+from itertools import accumulate
 
 import numpy as np
+import torch
 
 import autodiff as ad
 from autodiff.core.tree import leaves
+from tests.benchmarks import workloads
+from tests.benchmarks.contestants import through_grad, with_torch
 from tests.benchmarks.timing import print_table, time_in_turn
 
 
@@ -26,38 +29,28 @@ def in_new_process(script, **environment):
     )
 
 
-def kilobytes(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
-
-
-def print_peak(workload, engine):
-    """Megabytes of parameters and data, plus the most that one step adds to the process."""
-    from tests.benchmarks import contestants, workloads
-
-    loss, params, data = getattr(workloads, workload)(10)
-    held = sum(x.nbytes for x in leaves((params, data)))
-    if engine == "tensors":
-        params, data = ad.tree_map(ad.tensor, (params, data))
-    prepare = contestants.with_torch if engine == "PyTorch" else contestants.through_grad
-    run = prepare(workload, loss, params, data)
-    run()
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = kilobytes("VmRSS")
-    run()
-    print((held + 1024 * (kilobytes("VmHWM") - before)) / 1e6)
+def torch_peak(run):
+    """PyTorch's allocations, which tracemalloc cannot see, added up in the order of time."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
 
 
 def peaks():
-    # With a fixed threshold, freed arrays go back to the system and so show in the next peak.
-    settings = {"MALLOC_MMAP_THRESHOLD_": "16384", "OMP_NUM_THREADS": "1"}
+    """Parameters and data, plus the most that one step allocates at a time."""
     rows = []
-    for workload in "wide_mlp", "attention":
-        script = "from tests.benchmarks.resources import print_peak; print_peak(%r, %r)"
-        theirs, *ours = [
-            in_new_process(script % (workload, engine), **settings)
-            for engine in ("PyTorch", "tensors", "arrays")
-        ]
-        rows.append([workload, f"{theirs:.2f}", *[f"{mb:.2f} ({mb / theirs:.2f}x)" for mb in ours]])
+    for name in "wide_mlp", "attention":
+        loss, params, data = getattr(workloads, name)(10)
+        held = sum(x.nbytes for x in leaves((params, data)))
+        theirs = held + torch_peak(with_torch(name, loss, params, data))
+        row = [name.replace("_", " "), f"{theirs / 1e6:.2f}"]
+        for arguments in ad.tree_map(ad.tensor, (params, data)), (params, data):
+            run = through_grad(name, loss, *arguments)
+            run()
+            ours = held + traced_peak(run)
+            row.append(f"{ours / 1e6:.2f} ({ours / theirs:.2f}x)")
+        rows.append(row)
     print_table(["Peak MB", "PyTorch", "`grad` on tensors", "`grad` on plain arrays"], rows)
 
 
@@ -76,6 +69,7 @@ def traced_peak(run):
 
 
 def growth():
+    gc.freeze()  # Or a collection would walk all of PyTorch.
     rows = []
     for ops in 10_000, 100_000, 1_000_000:
         start = time.perf_counter()
