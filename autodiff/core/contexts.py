@@ -193,7 +193,7 @@ def explained(error: ValueError, op: OpDef, values: Sequence[Any]) -> ValueError
         shapes = " and ".join(str(np.shape(value)) for value in values[:8])
         reason = (
             "the inner sizes differ"
-            if op.name == "MatMul" and re.search("mismatch in its core|not aligned", str(error))
+            if re.search("mismatch in its core|not aligned", str(error))
             else str(error).rstrip(". ")
         )
         return ShapeError(f"{op.name} cannot take shapes {shapes}: {reason}.")

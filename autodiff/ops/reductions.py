@@ -43,7 +43,7 @@ def _sum(x: Array, axis: Axis, keepdims: bool) -> Array:
 
 
 def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
-    if x.size and x.dtype.char in "fd":  # As `x.mean` would, but without its microseconds of setup.
+    if x.ndim and x.size and x.dtype.char in "fd":  # As `x.mean`, without its slow start.
         return x.sum(axis=axis, keepdims=keepdims) / count(x.shape, axis)
     return x.mean(axis=axis, keepdims=keepdims)
 

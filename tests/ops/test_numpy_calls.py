@@ -186,3 +186,14 @@ def test_an_array_in_the_likeness_of_a_tensor_is_a_constant_that_can_be_filled()
         return np.sum(total.at[0].set(0) + np.ones_like(x))
 
     assert_array_equal(ad.grad(f)(np.array([1.0, 2.0])), [0, 4])
+
+
+@pytest.mark.parametrize("f", [np.matmul, np.linalg.solve])
+def test_inner_sizes_that_differ_are_named(f):
+    with pytest.raises(ad.ShapeError, match=r"\(2, 2\) and \(3, 2\): the inner sizes differ"):
+        f(ad.tensor(np.eye(2)), np.ones((3, 2)))
+
+
+def test_the_mean_of_a_number_has_no_axis():
+    with pytest.raises(np.exceptions.AxisError):
+        ad.tensor(2.0).mean(axis=0)
