@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.core.errors import ContextError, ShapeError
 from autodiff.core.standin import StandIn
-from autodiff.core.tensor import Tensor, new_object, next_serial
+from autodiff.core.tensor import Tensor, as_node, new_object, next_serial
 
 if TYPE_CHECKING:
     from autodiff.core.op import OpDef
@@ -111,7 +111,7 @@ class Eager(Context):
             output._value = result
             output.serial = next_serial()
         else:
-            output = tuple([y if isinstance(y, Tensor) else Tensor.wrap(y) for y in result])
+            output = tuple(map(as_node, result))
         if has_company:
             for context in _contexts_elsewhere():
                 context.on_op_elsewhere(inputs, output)

@@ -47,8 +47,6 @@ def join_index(template: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any,
     """The inverse of `split_index`."""
     if not arrays:
         return template
-    if len(arrays) == len(template):
-        return tuple(arrays)
     remaining = iter(arrays)
     return tuple([next(remaining) if part is Slot.ARRAY else part for part in template])
 

@@ -20,8 +20,6 @@ def checked_seed(target: Tree, seed: Tree) -> Tree:
 
 def seeds(target: Tree, seed: Tree) -> dict[int, Array]:
     """The gradients that a sweep starts from, by serial number. `seed` has been checked."""
-    if seed is None and type(target) is Tensor and is_eager():
-        return {target.serial: _ones_like(target)} if target.dtype.kind == "f" else {}
     targets = _targets(target)
     given = [None] * len(targets) if seed is None else leaves(seed)
     gradients: dict[int, Array] = {}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autodiff.core.errors import ContextError
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import Tensor, as_node
 
 if TYPE_CHECKING:
     from autodiff.core.op import OpDef
@@ -63,7 +63,7 @@ def in_form_of(like: Tensor, value: Any) -> Tensor:
     """A gradient or tangent for `like`, as a tensor. None stands for zeros."""
     if value is None:
         value = np.zeros(like.shape, like.dtype)[()]
-    tensor = value if isinstance(value, Tensor) else Tensor.wrap(value)
+    tensor = as_node(value)
     return like._lift(tensor) if isinstance(like, StandIn) else tensor
 
 

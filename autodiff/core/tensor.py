@@ -255,6 +255,11 @@ class Tensor:
 LEAF_TYPES.add(Tensor)
 
 
+def as_node(x: Array) -> Tensor:
+    """`x` if it is a tensor, else one around it. As with `Tensor.wrap`, nothing is copied."""
+    return x if isinstance(x, Tensor) else Tensor.wrap(x)
+
+
 def _caveat(tensor: Tensor) -> str:
     """Keeps a traced value from being parsed out of its text, and so frozen."""
     return " (example)" if contexts.is_example(tensor) else ""

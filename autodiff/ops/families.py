@@ -73,7 +73,7 @@ def bilinear_tangent(
 
 
 def elementwise_batch(op: OpDef, mapped: Sequence[bool], /, *inputs: Array, **attrs: Any) -> Any:
-    return op(*inputs, **attrs) if len(inputs) == 1 else op(*align(inputs, mapped), **attrs)
+    return op(*align(inputs, mapped), **attrs)
 
 
 def reduction_batch(
@@ -91,23 +91,17 @@ FAMILIES = {
 }
 
 
-def align(inputs: Sequence[Array], mapped: Sequence[bool], rank: int = 0) -> Sequence[Array]:
+def align(inputs: Sequence[Array], mapped: Sequence[bool], rank: int = 0) -> list[Array]:
     """Pad mapped inputs with axes of size 1, so that broadcasting leaves the batch axis first."""
-    lowest = 255  # The rank of the mapped input that has the fewest axes of its own.
-    for x, is_mapped in zip(inputs, mapped):  # noqa: B905  (A keyword makes zip three times slower.)
-        own_rank = getattr(x, "ndim", 0) - is_mapped
+    aligned = list(inputs)
+    for position, x in enumerate(inputs):
+        own_rank = getattr(x, "ndim", 0) - mapped[position]
         if own_rank > rank:
             rank = own_rank
-        if is_mapped and own_rank < lowest:
-            lowest = own_rank
-    if lowest >= rank:
-        return inputs
-    return [
-        x.reshape(x.shape[:1] + (1,) * (rank + 1 - x.ndim) + x.shape[1:])
-        if is_mapped and x.ndim <= rank
-        else x
-        for x, is_mapped in zip(inputs, mapped, strict=True)
-    ]
+    for position, x in enumerate(inputs):
+        if mapped[position] and x.ndim <= rank:
+            aligned[position] = x.reshape(x.shape[:1] + (1,) * (rank + 1 - x.ndim) + x.shape[1:])
+    return aligned
 
 
 def map_all(inputs: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:

@@ -22,7 +22,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.operands import READY, as_tensor
 from autodiff.core.record import Entry, as_tuple
 from autodiff.core.standin import StandIn, outline_of
-from autodiff.core.tensor import Array, Tensor, next_serial
+from autodiff.core.tensor import Array, Tensor, as_node, next_serial
 from autodiff.core.tree import Tree, leaves, paired_children, rebuild
 from autodiff.transforms.arguments import Transformed, finish, is_plain
 
@@ -84,7 +84,7 @@ class Level:
     def stack_of(self, x: Array) -> Array:
         """The values for all examples, even if they are all the same."""
         return (
-            _as_node(x.stacked) if self.holds(x) else np.broadcast_to(x, (self.size, *np.shape(x)))
+            as_node(x.stacked) if self.holds(x) else np.broadcast_to(x, (self.size, *np.shape(x)))
         )
 
 
@@ -126,11 +126,11 @@ class Batching(Context):
         finally:
             state.context = innermost
         if op.outputs == 1:
-            return Batched(result if raw else _as_node(result), level)
-        return tuple([Batched(_as_node(y), level) for y in result])
+            return Batched(result if raw else as_node(result), level)
+        return tuple([Batched(as_node(y), level) for y in result])
 
     def follows(self, tensor: Any) -> bool:
-        return self.parent.follows(_as_node(tensor.stacked) if self.level.holds(tensor) else tensor)
+        return self.parent.follows(as_node(tensor.stacked) if self.level.holds(tensor) else tensor)
 
     def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
         """The contexts around this one saw the batched ops already, as ops on stacks."""
@@ -187,10 +187,6 @@ def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
         return finish(rebuild(result, outputs), plain)
 
     return mapped
-
-
-def _as_node(stack: Array) -> Tensor:
-    return stack if isinstance(stack, Tensor) else Tensor.wrap(stack)
 
 
 def _axis_per_leaf(axes: Tree, tree: Tree, what: str) -> list[int | None]:

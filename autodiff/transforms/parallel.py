@@ -18,8 +18,8 @@ from autodiff.core.op import OpDef, op_def
 from autodiff.core.operands import as_tensor
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
-from autodiff.core.standin import Outline, StandIn, in_form_of
-from autodiff.core.tensor import Array, Tensor, next_serial
+from autodiff.core.standin import StandIn, in_form_of, outline_of
+from autodiff.core.tensor import Array, Tensor, as_node, next_serial
 from autodiff.ops.define import declare, linear
 from autodiff.ops.families import map_all
 from autodiff.transforms.batching import Batched
@@ -77,7 +77,7 @@ class Parallel(StandIn):
     __slots__ = ("components", "device")
 
     def __init__(self, components: Sequence[Array], device: str) -> None:
-        self.components = tuple(x if isinstance(x, Tensor) else Tensor.wrap(x) for x in components)
+        self.components = tuple(map(as_node, components))
         self.device = device
         for quality, remedy in _MUST_AGREE.items():
             found = [getattr(x, quality) for x in self.components]
@@ -86,7 +86,7 @@ class Parallel(StandIn):
                     f"All replicas must have one {quality}, but theirs are "
                     f"{', '.join(map(str, found))}. {remedy}"
                 )
-        self._value = Outline(self.components[0].shape, self.components[0].dtype)
+        self._value = outline_of(self.components[0].shape, self.components[0].dtype)
         self.serial = next_serial()
 
     def _lift(self, x: Tensor) -> Tensor:
@@ -110,10 +110,7 @@ class Parallel(StandIn):
 
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if op in _BETWEEN_REPLICAS:
-            outputs = [
-                y if isinstance(y, Tensor) else Tensor.wrap(y) for y in op.kernel(*inputs, **attrs)
-            ]
-            return tuple(outputs)
+            return tuple(map(as_node, op.kernel(*inputs, **attrs)))
         per_replica = []
         for replica in range(len(self.components)):
             local = tuple([x.components[replica] if isinstance(x, Parallel) else x for x in inputs])
