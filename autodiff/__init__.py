@@ -4,22 +4,22 @@ import importlib
 from typing import Any
 
 from autodiff import ops as ops
+from autodiff.builder.attributes import Attr as Attr
+from autodiff.builder.attrs import Attrs as Attrs
+from autodiff.builder.operation import Operation as Operation
 from autodiff.core import errors as errors
-from autodiff.core.attributes import Attr as Attr
-from autodiff.core.attrs import Attrs as Attrs
 from autodiff.core.errors import *  # noqa: F403
 from autodiff.core.op import OpDef as OpDef
 from autodiff.core.op import op_def as op_def
 from autodiff.core.op import op_defs as op_defs
-from autodiff.core.operands import tensor as tensor
-from autodiff.core.operation import Operation as Operation
-from autodiff.core.registry import GradientRegistry as GradientRegistry
 from autodiff.core.tape import Tape as Tape
 from autodiff.core.tensor import Tensor as Tensor
 from autodiff.core.tree import tree_map as tree_map
+from autodiff.guards.registry import GradientRegistry as GradientRegistry
+from autodiff.interop.operands import tensor as tensor
 from autodiff.ops.define import define_op as define_op
-from autodiff.ops.identity import check_numerics as check_numerics
-from autodiff.ops.identity import stop_gradient as stop_gradient
+from autodiff.ops.elementwise.identity import check_numerics as check_numerics
+from autodiff.ops.elementwise.identity import stop_gradient as stop_gradient
 from autodiff.transforms import call as _call  # noqa: F401  (It declares the op Call.)
 from autodiff.transforms.batching import vmap as vmap
 from autodiff.transforms.custom import custom_gradient as custom_gradient
@@ -43,16 +43,16 @@ _HOMES = {
     "table": "display.trace_table",
     "quiz": "display.quiz",
     "worksheet": "display.worksheet",
-    "explain": "display.tutor",
-    "check_grad": "display.tutor",
-    "check_backward": "display.tutor",
-    "wrong_sweep": "display.tutor",
-    "memory_plot": "display.tutor",
+    "explain": "tutor.reports",
+    "check_grad": "tutor.reports",
+    "check_backward": "tutor.reports",
+    "wrong_sweep": "tutor.reports",
+    "memory_plot": "tutor.reports",
     "browse": "display.storage",
     "watch_cache": "display.storage",
     "data_parallel": "transforms.data_parallel",
-    "trace": "transforms.tracing",
-    "Function": "transforms.tracing",
+    "trace": "tracing",
+    "Function": "tracing",
 }
 
 

@@ -12,15 +12,22 @@ from autodiff.core.contexts import open_contexts
 from autodiff.core.dispatch import apply
 from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import as_operand
-from autodiff.core.standin import StandIn
+from autodiff.core.placeholders import Placeholder
 from autodiff.core.tensor import Array, Tensor
-from autodiff.ops import activations, convolution, network, pooling
-from autodiff.ops import softmax as softmax_ops
+from autodiff.interop.operands import as_operand
 from autodiff.ops.arguments import as_array, as_dtype, check_choice, widened
+from autodiff.ops.elementwise import activations
+from autodiff.ops.elementwise.identity import stop_gradient
 from autodiff.ops.families import Axis, axes_of
-from autodiff.ops.identity import stop_gradient
-from autodiff.ops.window_arguments import Padding, Pair, as_images, pooling_windows, sliding_windows
+from autodiff.ops.networks import convolution, layers, pooling
+from autodiff.ops.networks.window_arguments import (
+    Padding,
+    Pair,
+    as_images,
+    pooling_windows,
+    sliding_windows,
+)
+from autodiff.ops.reductions import softmax as softmax_ops
 
 __all__ = [
     "avg_pool2d",
@@ -127,7 +134,7 @@ def cross_entropy(
 def bias_add(x: Array, bias: Array, data_format: Literal["NHWC", "NCHW"] = "NHWC") -> Array:
     """Add one bias per channel. The channels are the last axis (NHWC) or the second (NCHW)."""
     check_choice("data_format", data_format, ("NHWC", "NCHW"))
-    return network.bias_add(as_array(x), as_array(bias), data_format=data_format)
+    return layers.bias_add(as_array(x), as_array(bias), data_format=data_format)
 
 
 def layer_norm(
@@ -136,7 +143,7 @@ def layer_norm(
     """Give each example mean 0 and variance 1 along `axis`, then scale and shift each feature."""
     x = as_array(x)
     features = tuple(sorted(axes_of(axis, x.ndim)))
-    y = _summing(network.standardize, x, axis=features, eps=_eps(eps))
+    y = _summing(layers.standardize, x, axis=features, eps=_eps(eps))
     return _scale_and_shift(y, scale, shift, features)
 
 
@@ -156,7 +163,7 @@ def batch_norm(
     x = as_array(x)
     channels = axes_of(axis, x.ndim)
     if statistics is None:
-        y = _summing(network.standardize, x, axis=_batch_axes(x, axis), eps=_eps(eps))
+        y = _summing(layers.standardize, x, axis=_batch_axes(x, axis), eps=_eps(eps))
     else:
         mean, variance = (_per_feature(part, x, channels, "statistics") for part in statistics)
         y = (x - mean) / np.sqrt(variance + _eps(eps))
@@ -312,7 +319,7 @@ def _draw_mask(x: Array, rate: float, rng: np.random.Generator | None) -> Array:
             "step. Make one rng = np.random.default_rng(seed) before the loop, and pass it."
         )
     freezers = [context.freezes for context in open_contexts() if context.freezes]
-    if freezers or isinstance(x, StandIn):
+    if freezers or isinstance(x, Placeholder):
         raise FrozenValueError(
             f"Under {freezers[0] if freezers else 'a parallel device'} one run stands for many, so "
             "they would all share one dropout mask. Draw `mask = rng.random(shape) >= rate` "

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import AttrValueError, InputError, ShapeError
-from autodiff.core.operands import tensor
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
+from autodiff.interop.operands import tensor
 from autodiff.ops.arguments import as_array, as_dtype
-from autodiff.ops.arithmetic import root
+from autodiff.ops.elementwise.arithmetic import root
 
 __all__ = ["SGD", "Adam", "AdamW", "clip_by_norm"]
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from autodiff.core.errors import ContextError, ShapeError
-from autodiff.core.standin import StandIn
+from autodiff.core.placeholders import Placeholder
 from autodiff.core.tensor import Tensor, as_node, new_object, next_serial
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Eager(Context):
         if has_company:
             check_thread(inputs)
         if values is None:
-            return next(x for x in inputs if isinstance(x, StandIn))._execute(op, inputs, attrs)
+            return next(x for x in inputs if isinstance(x, Placeholder))._execute(op, inputs, attrs)
         try:
             result = op.kernel(*values, **attrs) if attrs else op.kernel(*values)
         except ValueError as error:

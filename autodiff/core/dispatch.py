@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autodiff.core.contexts import AttrValues, Inputs, Values, state
-from autodiff.core.indices import split_index
-from autodiff.core.operands import NUMBERS, READY, as_operand
-from autodiff.core.standin import StandIn
+from autodiff.core.placeholders import Placeholder
 from autodiff.core.tensor import Tensor
+from autodiff.interop.indices import split_index
+from autodiff.interop.operands import NUMBERS, READY, as_operand
 
 if TYPE_CHECKING:
     from autodiff.core.op import OpDef
@@ -56,7 +56,7 @@ def _apply_to_others(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
     values = values_of(inputs)
     if values is None:
         for x in operands:
-            if isinstance(x, StandIn):
+            if isinstance(x, Placeholder):
                 inputs = x._prepare(op, inputs)
     output = context.execute(op, inputs, attrs, values)
     for x in exposed:
@@ -71,7 +71,7 @@ def values_of(inputs: Inputs) -> Values:
     for x in inputs:
         if type(x) is Tensor:
             x = x._value
-        elif type(x) is not _ndarray and isinstance(x, StandIn):
+        elif type(x) is not _ndarray and isinstance(x, Placeholder):
             return None
         values.append(x)
     return tuple(values)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.attributes import REQUIRED, Attr
+from autodiff.builder.attributes import REQUIRED, Attr
 from autodiff.core.dispatch import OPS, apply
 from autodiff.core.errors import (
     AttrValueError,
@@ -18,9 +18,9 @@ from autodiff.core.errors import (
     UnknownOpError,
     suggest,
 )
-from autodiff.core.operands import NUMBERS, holds_tensor
 from autodiff.core.rules import Edges, Gradient, edges_of
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import NUMBERS, holds_tensor
 
 _PLAIN = NUMBERS | {np.ndarray}
 

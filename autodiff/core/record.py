@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.attrs import Attrs, infer
+from autodiff.builder.attrs import Attrs, infer
 from autodiff.core.contexts import Context, Values
 from autodiff.core.op import OpDef
-from autodiff.core.sites import Call, Site
 from autodiff.core.tensor import Array, Tensor
+from autodiff.provenance.sites import Call, Site
 
 Entry = tuple[OpDef, tuple[Any, ...], dict[str, Any], Any, Call | None, int, Values]
 """A `Record` as a bare tuple, which is quicker to make, and then its inputs' values if at hand."""

@@ -4,10 +4,10 @@ import numpy as np
 
 from autodiff.core.contexts import is_eager
 from autodiff.core.errors import InputError, ShapeError
-from autodiff.core.operands import as_tensor
-from autodiff.core.standin import in_form_of
+from autodiff.core.placeholders import in_form_of
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, matching, rebuild
+from autodiff.interop.operands import as_tensor
 
 
 def checked_seed(target: Tree, seed: Tree) -> Tree:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import RuleError
-from autodiff.core.indices import add_at
 from autodiff.core.op import OpDef
-from autodiff.core.operands import as_operand
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array, At, Tensor
+from autodiff.interop.indices import add_at
+from autodiff.interop.operands import as_operand
 
 Shape = tuple[int, ...]
 _ndarray = np.ndarray

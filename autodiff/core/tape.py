@@ -6,20 +6,20 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, Self
 
+from autodiff.core.backward import sweep
 from autodiff.core.contexts import AttrValues, Inputs, Values, is_eager, state
 from autodiff.core.errors import ContextError, InputError, UnconnectedError
 from autodiff.core.op import OpDef
 from autodiff.core.paths import ancestors, descendants
+from autodiff.core.placeholders import in_form_of
 from autodiff.core.record import Entry, Record, Recorder, Step, as_record, as_tuple, first_serial
-from autodiff.core.registry import GradientRegistry
 from autodiff.core.rules import FLAT
 from autodiff.core.seeds import checked_seed, seeds
-from autodiff.core.sites import CallTracker, Site
-from autodiff.core.standin import in_form_of
-from autodiff.core.sweep import sweep
 from autodiff.core.tensor import Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, rebuild
-from autodiff.core.unconnected import why_unconnected
+from autodiff.guards.registry import GradientRegistry
+from autodiff.guards.unconnected import why_unconnected
+from autodiff.provenance.sites import CallTracker, Site
 
 _get_frame = sys._getframe
 

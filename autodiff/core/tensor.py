@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autodiff.core import contexts, dispatch, interop
+from autodiff.core import contexts, dispatch
 from autodiff.core.errors import InputError
 from autodiff.core.tree import LEAF_TYPES
+from autodiff.interop import protocols as interop
 
 if TYPE_CHECKING:
-    from autodiff.core.sites import Site
+    from autodiff.provenance.sites import Site
 
 Array = Any
 """A NumPy array, a number or a tensor. Derivative rules are written to take all three."""

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from autodiff.core.indices import Slot
+from autodiff.analysis.folds import Part
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import Node
+from autodiff.analysis.words import count_of
 from autodiff.display.text import SIGNS, attr_text, chosen_attrs, number, shorten
-from autodiff.insight.folds import Part
-from autodiff.insight.graph import Graph
-from autodiff.insight.scene import Node
-from autodiff.insight.words import count_of
+from autodiff.interop.indices import Slot
 
 _ATTRS_ALREADY_SHOWN = ("GetItem", "Pack", "Replicate")  # As an index, or as lanes.
 _LONGEST_NAME = 24

@@ -5,12 +5,12 @@ import json
 from itertools import chain, count
 from typing import Any
 
+from autodiff.analysis.costs import Cost, reverse_cost
+from autodiff.analysis.folds import Part, fold
+from autodiff.analysis.graph import Graph, Value
+from autodiff.analysis.scene import scene_of, scenes_down_to
+from autodiff.analysis.tangents import Tangents, tangents_by
 from autodiff.display.scene_writer import SceneWriter
-from autodiff.insight.costs import Cost, reverse_cost
-from autodiff.insight.folds import Part, fold
-from autodiff.insight.graph import Graph, Value
-from autodiff.insight.scene import scene_of, scenes_down_to
-from autodiff.insight.tangents import Tangents, tangents_by
 
 # A page holds the insides of folds, outermost first, until one of these is spent.
 _MOST_BYTES = 1_200_000

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import graphviz
 
+from autodiff.analysis.arrays import replicas
+from autodiff.analysis.flows import Flow, flows_of
+from autodiff.analysis.graph import Graph, Value
+from autodiff.analysis.scene import Node, Scene
+from autodiff.analysis.words import count_of
 from autodiff.core.tensor import Array
 from autodiff.display.captions import caption, fold_title
 from autodiff.display.plan import Arrow, Plan, Shape, plan_of
 from autodiff.display.text import brief, shape_text, shorten
-from autodiff.insight.arrays import replicas
-from autodiff.insight.flows import Flow, flows_of
-from autodiff.insight.graph import Graph, Value
-from autodiff.insight.scene import Node, Scene
-from autodiff.insight.words import count_of
 
 # Blue for values and orange for gradients stay apart under every common colour blindness.
 INK, MUTED, LINE = "#1c2330", "#626c7c", "#aab2bf"

@@ -11,15 +11,15 @@ from typing import Any
 
 import graphviz
 
+from autodiff.analysis.backward_ops import backward_ops
+from autodiff.analysis.folds import fold
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import MAX_NODES, scenes_down_to
+from autodiff.analysis.words import count_of
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.tree import Tree
 from autodiff.display.dot import Picture
 from autodiff.display.layout import render
-from autodiff.insight.backward_ops import backward_ops
-from autodiff.insight.folds import fold
-from autodiff.insight.graph import Graph
-from autodiff.insight.scene import MAX_NODES, scenes_down_to
-from autodiff.insight.words import count_of
 
 _SHOWS = ("forward", "backward", "both", "backward_ops")
 _DIRECTIONS = {None: None, "right": "LR", "down": "TB"}

@@ -9,17 +9,17 @@ import anywidget
 import numpy as np
 import traitlets
 
+from autodiff.analysis.arrays import value_of
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import MAX_NODES
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, suggest
-from autodiff.core.sites import Call
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild
 from autodiff.display.page import script
 from autodiff.display.stepper import Stepper, contents_of, natural_height
-from autodiff.insight.arrays import value_of
-from autodiff.insight.graph import Graph
-from autodiff.insight.scene import MAX_NODES
+from autodiff.provenance.sites import Call
 from autodiff.transforms.arguments import Argnums, select
 from autodiff.transforms.reverse import argument_names, record
 

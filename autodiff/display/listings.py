@@ -10,7 +10,7 @@ import os
 import re
 from typing import Any
 
-from autodiff.core.sites import Site, Span
+from autodiff.provenance.sites import Site, Span
 
 _AROUND = 3
 _LONGEST_LINE = 400

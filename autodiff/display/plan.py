@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
-from autodiff.insight.arrays import is_parallel
-from autodiff.insight.graph import Graph
-from autodiff.insight.scene import Edge, Node, Scene
+from autodiff.analysis.arrays import is_parallel
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import Edge, Node, Scene
 
 _COLLECTIVES = ("Pack", "Replicate", "AllReduce")
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import MAX_NODES
 from autodiff.core.errors import InputError
 from autodiff.core.tree import Tree
 from autodiff.display.document import document_of
 from autodiff.display.stepper import Stepper
-from autodiff.insight.graph import Graph
-from autodiff.insight.scene import MAX_NODES
 
 _ASKS = ("both", "values", "gradients")
 

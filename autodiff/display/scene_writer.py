@@ -7,6 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.analysis.arrays import is_number, norm, replicas
+from autodiff.analysis.costs import saved_by
+from autodiff.analysis.flows import Flow, flows_of
+from autodiff.analysis.folds import Part
+from autodiff.analysis.formulas import Formula, Formulas, Symbol
+from autodiff.analysis.graph import Graph, Value
+from autodiff.analysis.local import Crossing
+from autodiff.analysis.records import kink_at
+from autodiff.analysis.scene import Edge, Node, Scene
+from autodiff.analysis.tangents import Tangents
 from autodiff.core.record import Record
 from autodiff.display.captions import Caption, caption, fold_title
 from autodiff.display.geometry import geometry_of
@@ -16,16 +26,6 @@ from autodiff.display.plan import plan_of
 from autodiff.display.summaries import Summaries, scalar
 from autodiff.display.text import attr_text, shorten
 from autodiff.display.typeset import Typesetter
-from autodiff.insight.arrays import is_number, norm, replicas
-from autodiff.insight.costs import saved_by
-from autodiff.insight.flows import Flow, flows_of
-from autodiff.insight.folds import Part
-from autodiff.insight.formulas import Formula, Formulas, Symbol
-from autodiff.insight.graph import Graph, Value
-from autodiff.insight.local import Crossing
-from autodiff.insight.records import kink_at
-from autodiff.insight.scene import Edge, Node, Scene
-from autodiff.insight.tangents import Tangents
 
 Json = dict[str, Any]
 

@@ -5,6 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from autodiff.analysis.backward_ops import backward_ops
+from autodiff.analysis.folds import fold
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import MAX_NODES, scene_of
+from autodiff.analysis.tangents import source_named
+from autodiff.analysis.words import count_of
 from autodiff.core.errors import InputError
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
@@ -12,12 +18,6 @@ from autodiff.display.document import document_of
 from autodiff.display.dot import Picture
 from autodiff.display.drawing import Drawing, drawing_of, file_ending
 from autodiff.display.page import embedded, page
-from autodiff.insight.backward_ops import backward_ops
-from autodiff.insight.folds import fold
-from autodiff.insight.graph import Graph
-from autodiff.insight.scene import MAX_NODES, scene_of
-from autodiff.insight.tangents import source_named
-from autodiff.insight.words import count_of
 
 _MOST_OPS_WITH_BACKWARD_OPS = 120
 _MODES = {"reverse": "reverse", "forward": "forward", "backward_ops": "ops"}

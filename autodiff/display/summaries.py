@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.analysis.arrays import is_parallel, norm, replicas
 from autodiff.core.tensor import Array
 from autodiff.display.text import number
-from autodiff.insight.arrays import is_parallel, norm, replicas
 
 _MOST_ELEMENTS = 100
 _HEAT_MAP = (24, 32)  # The most rows and columns.

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.analysis import words
+from autodiff.analysis.arrays import norm, replicas
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
-from autodiff.insight import words
-from autodiff.insight.arrays import norm, replicas
 
 SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 

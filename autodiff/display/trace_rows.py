@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from autodiff.analysis.arrays import stacked
+from autodiff.analysis.flows import Flow, flows_of
+from autodiff.analysis.formulas import Formula, Formulas, Symbol
+from autodiff.analysis.graph import Graph, Value
+from autodiff.analysis.scene import Edge, Node, Scene
+from autodiff.analysis.tangents import Tangents
 from autodiff.core.tensor import Array
 from autodiff.display.captions import fold_title
 from autodiff.display.notations import Text
 from autodiff.display.typeset import Binds, Typesetter
-from autodiff.insight.arrays import stacked
-from autodiff.insight.flows import Flow, flows_of
-from autodiff.insight.formulas import Formula, Formulas, Symbol
-from autodiff.insight.graph import Graph, Value
-from autodiff.insight.scene import Edge, Node, Scene
-from autodiff.insight.tangents import Tangents
 
 _MOST_TERMS = 4  # An adjoint with more contributions gets neither a formula nor partial sums.
 _MOST_VALUES = 12  # Of one node.

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.analysis.folds import fold
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import Scene, scene_of
+from autodiff.analysis.tangents import source_named, tangents_by
+from autodiff.analysis.words import count_of
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
 from autodiff.display.drawing import file_ending
 from autodiff.display.notations import Html, Latex, Text, latex_text
 from autodiff.display.text import brief, shape_text
 from autodiff.display.trace_rows import Row, Trace
-from autodiff.insight.folds import fold
-from autodiff.insight.graph import Graph
-from autodiff.insight.scene import Scene, scene_of
-from autodiff.insight.tangents import source_named, tangents_by
-from autodiff.insight.words import count_of
 
 _RULE = "1px solid #8886"
 _COLOURS = ("#2f7fd0", "#12937a", "#d0701c")  # These read on light and dark pages alike.

@@ -6,10 +6,10 @@ from enum import IntEnum
 
 import numpy as np
 
-from autodiff.core.indices import Slot
+from autodiff.analysis.formulas import Apply, Constant, Formula, Symbol
 from autodiff.display.notations import Text
 from autodiff.display.text import SIGNS, attr_text, brief, chosen_attrs, number, shape_text
-from autodiff.insight.formulas import Apply, Constant, Formula, Symbol
+from autodiff.interop.indices import Slot
 
 
 class Binds(IntEnum):

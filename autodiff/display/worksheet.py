@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.analysis.arrays import replicas
+from autodiff.analysis.folds import fold
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import MAX_NODES, Scene, scene_of
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
 from autodiff.display.dot import Picture
@@ -16,10 +20,6 @@ from autodiff.display.page import asset
 from autodiff.display.text import elements, shape_text
 from autodiff.display.trace_rows import Trace
 from autodiff.display.trace_table import Table, trace_of
-from autodiff.insight.arrays import replicas
-from autodiff.insight.folds import fold
-from autodiff.insight.graph import Graph
-from autodiff.insight.scene import MAX_NODES, Scene, scene_of
 
 _MOST_ELEMENTS = 64
 

@@ -1,36 +1,42 @@
 """The ops, a file per topic. Importing a file declares its ops and their NumPy names."""
 
-from autodiff.ops import (  # noqa: F401
-    activations,
-    arithmetic,
-    convolution,
+# ruff: noqa: F401
+from autodiff.ops import refused
+from autodiff.ops.arrays import (
     creation,
-    cumulative,
-    decompositions,
-    determinants,
     diagonals,
-    einsum,
-    flat,
-    identity,
     indexing,
     joining,
-    linalg,
-    missing,
-    network,
-    norms,
-    numerical,
-    piecewise,
-    pooling,
-    products,
     queries,
-    reductions,
-    refused,
     repeating,
     shapes,
-    softmax,
     sorting,
-    statistics,
     taking,
+)
+from autodiff.ops.elementwise import (
+    activations,
+    arithmetic,
+    flat,
+    identity,
+    piecewise,
     transcendental,
+)
+from autodiff.ops.linalg import (
+    decompositions,
+    determinants,
+    einsum,
+    matrices,
+    norms,
+    products,
+    solves,
+)
+from autodiff.ops.networks import convolution, layers, pooling, window_arguments
+from autodiff.ops.reductions import (
+    basic,
+    cumulative,
+    nan_reductions,
+    numerical,
+    softmax,
+    statistics,
     ufunc_methods,
 )

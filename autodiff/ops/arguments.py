@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autodiff.core.errors import AttrValueError
-from autodiff.core.interop import Unsupported
-from autodiff.core.operands import as_operand
 from autodiff.core.tensor import Array, Tensor
+from autodiff.interop.operands import as_operand
+from autodiff.interop.protocols import Unsupported
 
 Shape = tuple[int, ...]
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autodiff.core.indices import Slot, join_index
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
+from autodiff.interop.indices import Slot, join_index
 from autodiff.ops.arguments import as_array
 from autodiff.ops.families import align, map_all
 

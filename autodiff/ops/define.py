@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.attributes import Attr
+from autodiff.builder.attributes import Attr
 from autodiff.core.errors import InputError, OpDefinitionError, suggest
-from autodiff.core.interop import UFUNCS
 from autodiff.core.op import Kink, OpDef, register_op
-from autodiff.core.operands import real_array
-from autodiff.core.registry import isolated, user_gradient
 from autodiff.core.rules import FLAT, Gradient, Joint, Rule
-from autodiff.ops.closures import Snapshot
+from autodiff.guards.closures import Snapshot
+from autodiff.guards.registry import isolated, user_gradient
+from autodiff.interop.operands import real_array
+from autodiff.interop.protocols import UFUNCS
 from autodiff.ops.families import FAMILIES
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import InputError, LeavesTapeError
-from autodiff.core.interop import implements, leave
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import tree_map
+from autodiff.interop.protocols import implements, leave
 
 INSTEAD: dict[Any, str] = {
     np.fill_diagonal: "`a = a.at[np.diag_indices_from(a)].set(v)`",

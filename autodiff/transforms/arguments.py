@@ -9,9 +9,9 @@ import numpy as np
 from autodiff.core.contexts import AttrValues, Context, Inputs, Values, is_eager, state
 from autodiff.core.errors import InputError, LeavesTapeError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import real_array
 from autodiff.core.tensor import Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.interop.operands import real_array
 
 Argnums = int | Sequence[int]
 Transformed = Callable[..., Any]

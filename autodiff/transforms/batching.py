@@ -19,11 +19,11 @@ from autodiff.core.contexts import (
 )
 from autodiff.core.errors import ContextError, FrozenValueError, InputError, ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import READY, as_tensor
+from autodiff.core.placeholders import Placeholder, outline_of
 from autodiff.core.record import Entry, as_tuple
-from autodiff.core.standin import StandIn, outline_of
 from autodiff.core.tensor import Array, Tensor, as_node, next_serial
 from autodiff.core.tree import Tree, leaves, paired_children, rebuild
+from autodiff.interop.operands import READY, as_tensor
 from autodiff.transforms.arguments import Transformed, finish, is_plain
 
 _ESCAPED = (
@@ -32,7 +32,7 @@ _ESCAPED = (
 )
 
 
-class Batched(StandIn):
+class Batched(Placeholder):
     """Looks like one example, and stands for all those stacked along the first axis."""
 
     __slots__ = ("level", "stacked")
@@ -40,7 +40,7 @@ class Batched(StandIn):
     def __init__(self, stacked: Array, level: "Level") -> None:
         self.stacked = stacked  # A tensor or, where no context could see it, a bare array.
         if type(stacked) is not np.ndarray and type(stacked) not in READY:
-            self.__class__ = BatchedStandIn
+            self.__class__ = BatchedPlaceholder
         self._value = outline_of(stacked.shape[1:], stacked.dtype)
         self.serial = next_serial()
         self.level = level
@@ -57,7 +57,7 @@ class Batched(StandIn):
         )
 
 
-class BatchedStandIn(Batched):
+class BatchedPlaceholder(Batched):
     """A batch of parallel tensors, which have a say in an op's inputs and in their gradients."""
 
     __slots__ = ()

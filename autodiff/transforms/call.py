@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.attributes import Attr
+from autodiff.builder.attributes import Attr
 from autodiff.core.errors import RuleError
 from autodiff.core.op import OpDef, register_op
-from autodiff.core.operands import as_tensor
+from autodiff.core.placeholders import Placeholder, in_form_of
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
-from autodiff.core.standin import StandIn, in_form_of
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import as_tensor
 from autodiff.transforms.arguments import substitute
 from autodiff.transforms.batching import Batched, vmap
 from autodiff.transforms.reverse import vjp
@@ -66,7 +66,7 @@ def agree(first: Array, second: Array) -> bool:
     """Whether two runs gave the same result, as far as rounding lets us tell."""
     while isinstance(first, Batched) and isinstance(second, Batched):
         first, second = first.stacked, second.stacked
-    if isinstance(first, StandIn) or isinstance(second, StandIn):
+    if isinstance(first, Placeholder) or isinstance(second, Placeholder):
         return True
     first, second = getattr(first, "_value", first), getattr(second, "_value", second)
     is_same_shape = np.shape(first) == np.shape(second)

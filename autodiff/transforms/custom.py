@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.attributes import Attr
+from autodiff.builder.attributes import Attr
 from autodiff.core.contexts import AttrValues, Inputs, Values
 from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import as_tensor
-from autodiff.core.registry import one_each
+from autodiff.core.placeholders import in_form_of
 from autodiff.core.rules import Joint
-from autodiff.core.standin import in_form_of
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
-from autodiff.ops.closures import Snapshot
+from autodiff.guards.closures import Snapshot
+from autodiff.guards.registry import one_each
+from autodiff.interop.operands import as_tensor
 from autodiff.ops.define import declare
 from autodiff.ops.families import map_all
 from autodiff.transforms.arguments import NoFollowedOutsiders, Transformed

@@ -13,10 +13,10 @@ import numpy as np
 from autodiff.core.contexts import Context, is_eager, unobserved
 from autodiff.core.dispatch import OPS
 from autodiff.core.errors import InputError, ShapeError
-from autodiff.core.interop import leave
 from autodiff.core.op import OpDef, register_op
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
+from autodiff.interop.protocols import leave
 from autodiff.transforms.arguments import NoFollowedOutsiders, Transformed, is_plain
 from autodiff.transforms.reverse import value_and_grad
 

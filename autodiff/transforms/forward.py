@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.backward import sweep
 from autodiff.core.contexts import AttrValues, Context, Inputs, Values, is_eager, state
 from autodiff.core.errors import InputError, NoGradientError, RuleError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import as_tensor
+from autodiff.core.placeholders import in_form_of
 from autodiff.core.record import as_tuple
-from autodiff.core.registry import no_gradient
 from autodiff.core.rules import FLAT
 from autodiff.core.seeds import fitted
-from autodiff.core.standin import in_form_of
-from autodiff.core.sweep import sweep
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.guards.registry import no_gradient
+from autodiff.interop.operands import as_tensor
 from autodiff.transforms.arguments import Transformed, finish, is_plain, new_input, split_aux
 
 

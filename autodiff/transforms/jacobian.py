@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from autodiff.core.errors import InputError
-from autodiff.core.operands import as_tensor
-from autodiff.core.standin import in_form_of
+from autodiff.core.placeholders import in_form_of
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
+from autodiff.interop.operands import as_tensor
 from autodiff.transforms.arguments import (
     Argnums,
     Transformed,

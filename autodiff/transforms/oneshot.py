@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.backward import sweep
 from autodiff.core.contexts import AttrValues, Inputs, Values
 from autodiff.core.op import OpDef
+from autodiff.core.placeholders import Dropped
 from autodiff.core.record import Entry, Recorder
 from autodiff.core.rules import FLAT, saved_for_backward
 from autodiff.core.seeds import seeds
-from autodiff.core.standin import Dropped
-from autodiff.core.sweep import sweep
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
 

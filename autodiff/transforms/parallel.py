@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.attributes import Attr
+from autodiff.builder.attributes import Attr
 from autodiff.core.contexts import AttrValues, Inputs, state
 from autodiff.core.dispatch import values_of
 from autodiff.core.errors import DeviceError, FrozenValueError
 from autodiff.core.op import OpDef, op_def
-from autodiff.core.operands import as_tensor
+from autodiff.core.placeholders import Placeholder, in_form_of, outline_of
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
-from autodiff.core.standin import StandIn, in_form_of, outline_of
 from autodiff.core.tensor import Array, Tensor, as_node, next_serial
+from autodiff.interop.operands import as_tensor
 from autodiff.ops.define import declare, linear
 from autodiff.ops.families import map_all
 from autodiff.transforms.batching import Batched
@@ -71,7 +71,7 @@ class ParallelDevice:
         return f"<ParallelDevice {self.name} of {self.replicas} replicas>"
 
 
-class Parallel(StandIn):
+class Parallel(Placeholder):
     """A value on each replica. A component may itself be on another device."""
 
     __slots__ = ("components", "device")
@@ -179,7 +179,7 @@ def _fresh(x: Array) -> Array:
     """The same value as a node of its own."""
     if isinstance(x, Parallel):
         return Parallel([_fresh(part) for part in x.components], x.device)
-    return x._read("pack") if isinstance(x, StandIn) else getattr(x, "_value", x)
+    return x._read("pack") if isinstance(x, Placeholder) else getattr(x, "_value", x)
 
 
 def _components(x: Array, doing: str) -> tuple[Tensor, ...]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from autodiff.core.contexts import open_contexts
 from autodiff.core.dispatch import apply
+from autodiff.core.placeholders import Dropped, Recomputable
 from autodiff.core.record import Entry, Recorder, as_tuple, first_serial
 from autodiff.core.rules import saved_for_backward
-from autodiff.core.standin import Dropped, Recomputable
 from autodiff.core.tensor import Tensor, next_serial
 from autodiff.core.tree import tree_map
 from autodiff.transforms.arguments import Transformed

@@ -8,11 +8,11 @@ import numpy as np
 
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.operands import as_tensor
-from autodiff.core.standin import in_form_of
+from autodiff.core.placeholders import in_form_of
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
+from autodiff.interop.operands import as_tensor
 from autodiff.transforms.arguments import (
     Argnums,
     Transformed,

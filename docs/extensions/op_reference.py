@@ -8,8 +8,8 @@ from collections import defaultdict
 import numpy as np
 
 import autodiff as ad
-from autodiff.core.interop import FUNCTIONS, UFUNCS
 from autodiff.core.rules import FLAT
+from autodiff.interop.protocols import FUNCTIONS, UFUNCS
 
 MARKER = "<!-- The op reference is generated here. -->"
 NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.lib.stride_tricks": np.lib.stride_tricks}

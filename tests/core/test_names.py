@@ -1,7 +1,7 @@
 import numpy as np
 
 import autodiff as ad
-from autodiff.core.names import key_of, variable_names
+from autodiff.provenance.names import key_of, variable_names
 
 
 def named(tape):

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.core.operands import as_tensor
+from autodiff.analysis.arrays import replicas, value_of
+from autodiff.analysis.backward import dense_contribution
+from autodiff.analysis.flows import flows_of
+from autodiff.analysis.folds import fold
+from autodiff.analysis.formulas import Constant, Formulas, Symbol
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.local import Crossing
+from autodiff.analysis.scene import scene_of
 from autodiff.core.record import as_tuple
-from autodiff.insight.arrays import replicas, value_of
-from autodiff.insight.backward import dense_contribution
-from autodiff.insight.flows import flows_of
-from autodiff.insight.folds import fold
-from autodiff.insight.formulas import Constant, Formulas, Symbol
-from autodiff.insight.graph import Graph
-from autodiff.insight.local import Crossing
-from autodiff.insight.scene import scene_of
+from autodiff.interop.operands import as_tensor
 from tests.ops.case import all_cases
 from tests.ops.programs import random_program
 

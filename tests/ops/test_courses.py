@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autodiff as ad
-from autodiff.insight.backward import backward_pass
+from autodiff.analysis.backward import backward_pass
 
 
 def check(f, point, value, gradient, decimals=12):

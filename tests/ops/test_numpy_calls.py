@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import autodiff as ad
-from autodiff.core.interop import FUNCTIONS
+from autodiff.interop.protocols import FUNCTIONS
 
 MATRIX = np.arange(6.0).reshape(2, 3)
 

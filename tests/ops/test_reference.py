@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import autodiff as ad
-from autodiff.core.interop import FUNCTIONS, UFUNCS
+from autodiff.interop.protocols import FUNCTIONS, UFUNCS
 from docs.extensions import op_reference
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.core import interop
 from autodiff.core.tree import leaves
+from autodiff.interop import protocols as interop
 from autodiff.ops.refused import INSTEAD
 from autodiff.transforms import oneshot
 from tests.ops.case import Case, all_cases

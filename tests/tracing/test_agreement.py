@@ -8,7 +8,7 @@ import pytest
 
 import autodiff as ad
 from autodiff.core.tree import leaves
-from autodiff.transforms.tracing import statements
+from autodiff.tracing import statements
 from tests.ops.case import all_cases
 from tests.ops.programs import random_program
 from tests.tracing.agreement import assert_same, run_in_fresh_interpreter

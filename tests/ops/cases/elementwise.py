@@ -1,7 +1,7 @@
 import numpy as np
 
 import autodiff as ad
-from autodiff.core.interop import UFUNCS
+from autodiff.interop.protocols import UFUNCS
 from tests.ops.case import Case, between, normal, positive
 
 ANYWHERE = """negative positive conjugate square exp exp2 expm1 sin cos arctan sinh cosh tanh

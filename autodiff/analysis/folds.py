@@ -1,0 +1,176 @@
+"""A tape's ops grouped as the learner wrote them: by function call and by turn of a loop."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import groupby
+from types import CodeType
+from typing import Literal
+
+from autodiff.analysis.graph import Graph
+from autodiff.provenance.sites import Call, Site
+
+Kind = Literal["op", "function", "call", "loop", "turn", "run"]
+
+_BACKWARD = "backward pass"
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    """One op, or a fold of consecutive ones: the records from `start` up to `stop`.
+
+    A "function" is one of ours, such as `np.var`, or has a custom gradient: to the learner it is a
+    single op. A "call" is of the learner's own code. A "run" is a stretch with no structure.
+    """
+
+    kind: Kind
+    label: str
+    start: int
+    stop: int
+    site: Site | None
+    children: list[Part] = field(default_factory=list)
+    turns: range = range(0)  # Which turns of a loop it holds, counted from 1.
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    def walk(self) -> Iterator[Part]:
+        pending = [self]
+        while pending:
+            part = pending.pop()
+            yield part
+            pending.extend(reversed(part.children))
+
+
+def fold(graph: Graph) -> Part:
+    """The whole tape as one part."""
+    stack: list[tuple[Call | None, list[Part]]] = [(None, [])]
+    depths: dict[Call | None, int] = {None: 0}
+
+    def leave_to(depth: int) -> None:
+        while len(stack) > depth + 1:
+            call, parts = stack.pop()
+            assert call is not None
+            del depths[call]
+            stack[-1][1].extend(_finish(graph, call, parts))
+
+    for position, record in enumerate(graph.records):
+        site = record.site
+        if site and position in graph.origins:
+            site = site.learner  # Which of our rules ran an op is told by its origin.
+        entered, call = [], site.call if site else None
+        while call is not None and call not in depths:
+            entered.append(call)
+            call = call.parent
+        leave_to(depths[call])
+        for call in reversed(entered):
+            depths[call] = len(stack)
+            stack.append((call, []))
+        stack[-1][1].append(Part("op", record.op.label, position, position + 1, site))
+    leave_to(0)
+    return Part("call", "tape", 0, len(graph.records), None, stack[0][1])
+
+
+def group(kind: Kind, label: str, parts: list[Part], turns: range = range(0)) -> Part:
+    return Part(kind, label, parts[0].start, parts[-1].stop, parts[-1].site, parts, turns)
+
+
+def _finish(graph: Graph, call: Call, parts: list[Part]) -> list[Part]:
+    """What a call that has returned adds to its caller."""
+    name = call.code.co_name
+    if graph.origins:
+        parts = _group_backward_passes(graph, parts)
+    if not call.in_library:
+        parts = _roll_loops(call.code, parts)
+    last = graph.records[parts[-1].start]
+    if call.parent is None:
+        return parts
+    if call.in_library and parts[-1].kind == "op" and last.op.name == "CustomGradient":
+        parts = [group("function", last.attr_values["name"], parts)]
+    elif not call.in_library:
+        if not name.startswith("<") or name == "<lambda>":  # A comprehension is just a loop.
+            parts = [group("call", name.strip("<>"), parts)]
+    elif _is_composed_function(call, parts):
+        parts = [group("function", name.lstrip("_"), parts)]
+    for part in parts:
+        part.site = call.site
+    return parts
+
+
+def _is_composed_function(call: Call, parts: list[Part]) -> bool:
+    """Whether the learner called this function of ours, and it ran only ops: more than one."""
+    caller = call.parent
+    is_helper = caller is not None and caller.in_library and caller.parent is not None
+    is_context = call.code.co_name == "execute"  # As when vmap turns one op into several.
+    has_only_ops = all(part.kind in ("op", "function") for part in parts)
+    return len(parts) > 1 and has_only_ops and not is_helper and not is_context
+
+
+def _group_backward_passes(graph: Graph, parts: list[Part]) -> list[Part]:
+    grouped = []
+    for is_backward, run in groupby(parts, lambda p: p.kind == "op" and p.start in graph.origins):
+        ops = list(run)
+        grouped += [group("call", _BACKWARD, ops)] if is_backward else ops
+    return grouped
+
+
+def _offset(part: Part) -> int:
+    return part.site.offset if part.site else -1
+
+
+def _roll_loops(code: CodeType, parts: list[Part]) -> list[Part]:
+    if len({_offset(part) for part in parts}) == len(parts):
+        return parts
+    # One instruction can loop too, as `sum(terms)` does.
+    parts = [rolled for _, run in groupby(parts, _offset) for rolled in _roll(list(run))]
+    for body in _loop_bodies(code):
+        rolled = []
+        for is_inside, run in groupby(parts, lambda part: _offset(part) in body):  # noqa: B023
+            stretch = list(run)
+            rolled += _roll(stretch) if is_inside else stretch
+        parts = rolled
+    return parts
+
+
+def _roll(parts: list[Part]) -> list[Part]:
+    """Parts from one loop's body, as a single loop if it turned more than once."""
+    if len(parts) < 2:
+        return parts
+    turns: list[list[Part]] = []
+    seen: set[tuple[int, str]] = set()
+    for part in parts:
+        place = (_offset(part), part.label)
+        if not turns or place in seen or place[0] < _offset(turns[-1][-1]):
+            turns.append([])
+            seen.clear()
+        turns[-1].append(part)
+        seen.add(place)
+    if len(turns) < 2:
+        return parts
+    calls = {part.label for part in turns[-1] if part.kind == "call"} - {_BACKWARD}
+    if len(calls) == 1:
+        label = calls.pop()
+    elif len(turns) == len(parts):
+        label = parts[-1].label
+    else:
+        label = "loop"
+    children = [turn[0] if len(turn) == 1 else group("turn", label, turn) for turn in turns]
+    for number, child in enumerate(children, start=1):
+        if child.kind != "loop":
+            child.turns = range(number, number + 1)
+    return [group("loop", label, children, range(1, len(turns) + 1))]
+
+
+@lru_cache(maxsize=256)
+def _loop_bodies(code: CodeType) -> list[range]:
+    """The offsets that each loop covers, innermost first. Bytecode is there when source is not."""
+    ends = {
+        instruction.argval: instruction.offset
+        for instruction in dis.get_instructions(code)
+        if "JUMP_BACKWARD" in instruction.opname
+    }
+    return sorted((range(start, end + 1) for start, end in ends.items()), key=len)

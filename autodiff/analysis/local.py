@@ -1,0 +1,146 @@
+"""One edge of a scene by itself: its local derivative, and which elements feed which."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from autodiff.analysis.arrays import is_number, is_parallel, replicas, value_of
+from autodiff.analysis.graph import Graph, Value
+from autodiff.analysis.records import sweep_records, with_input
+from autodiff.analysis.scene import Edge
+from autodiff.core.contexts import unobserved
+from autodiff.core.paths import descendants
+from autodiff.core.placeholders import in_form_of
+from autodiff.core.record import Record
+from autodiff.core.tensor import Array, Tensor
+
+_MOST_ELEMENTS = 64
+_MOST_RULES = 600  # How many may be run to find one Jacobian.
+
+
+class Term(NamedTuple):
+    """One upstream element's part in one element of a contribution. Indices are flat."""
+
+    upstream: int
+    weight: float  # The Jacobian's entry.
+    partner: int | None = None  # In a product, the other operand's element that the weight is.
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The records that lie between an input `x` and the one output `y` that has a gradient."""
+
+    graph: Graph
+    records: list[Record]
+    x: Tensor
+    y: Tensor
+    position: int | None
+
+    @classmethod
+    def of(cls, graph: Graph, edge: Edge, value: Value) -> Self | None:
+        part = edge.head.part
+        outputs = [y for y in edge.head.values if y.key in graph.gradients]
+        if part is None or len(outputs) != 1 or part.size > _MOST_RULES:
+            return None
+        records = graph.records[part.start : part.stop]
+        crossing = cls(graph, records, value.data, outputs[0].data, edge.position)
+        if edge.position is None:
+            return crossing
+        with unobserved():  # In x * x, each edge has a derivative of its own.
+            return crossing._with_x(+value.data)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.position is not None and self.records[0].op.family == "elementwise"
+
+    @property
+    def partner(self) -> int | None:
+        """The position of the other operand, if this is a product of two arrays."""
+        record = self.records[0]
+        if self.position is None or record.op.family != "bilinear" or len(record.inputs) != 2:
+            return None
+        return None if is_number(record.inputs[1 - self.position]) else 1 - self.position
+
+    def derivative(self) -> Array | None:
+        """The factor that multiplies the upstream gradient, if the Jacobian is that simple."""
+        if not self.is_elementwise and (self.x.shape or self.y.shape):
+            return None
+        if not self.is_elementwise and (is_parallel(self.x) or is_parallel(self.y)):
+            return None
+        with unobserved():
+            wide = self
+            if self.x.shape != self.y.shape:
+                wide = self._with_x(np.broadcast_to(self.x, self.y.shape))  # type: ignore[arg-type]
+            factor = wide._pull(in_form_of(self.y, None) + 1)
+            return factor if wide._is_explained_by(lambda g: g * factor) else None
+
+    def feeds(self) -> list[list[Term]] | None:
+        """For each element of x, the terms that add up to its contribution. For small arrays."""
+        sizes = (self.x.size, self.y.size)
+        if min(sizes) == 0 or max(sizes) > _MOST_ELEMENTS or not (self.x.shape or self.y.shape):
+            return None
+        if is_parallel(self.x) or is_parallel(self.y):
+            return None
+        if self.y.size * len(self.records) > _MOST_RULES:
+            return None
+        feeds: list[list[Term]] = [[] for _ in range(self.x.size)]
+        if self.is_elementwise:
+            owners = np.broadcast_to(np.arange(self.x.size).reshape(self.x.shape), self.y.shape)
+            if (factor := self.derivative()) is None:
+                return None
+            weights = value_of(factor).ravel().tolist()
+            for j, i in enumerate(owners.ravel().tolist()):
+                feeds[i].append(Term(j, weights[j]))
+            return feeds
+        jacobian = self.jacobian()
+        if not self._is_explained_by(lambda g: (np.ravel(g) @ jacobian).reshape(self.x.shape)):
+            return None
+        partners = self._partners()
+        for j, i in np.argwhere(jacobian if partners is None else partners).tolist():
+            partner = None if partners is None else int(partners[j, i]) - 1
+            feeds[i].append(Term(j, float(jacobian[j, i]), partner))
+        return feeds
+
+    def jacobian(self) -> np.ndarray:
+        """A row for each element of y, and a column for each element of x."""
+        seeds = np.eye(self.y.size, dtype=self.y.dtype).reshape(-1, *self.y.shape)
+        return np.stack([value_of(self._pull(seed)).ravel() for seed in seeds])
+
+    def _is_explained_by(self, linear_map: Callable[[Array], Array]) -> bool:
+        """A learner's rule need not be linear. One that clips the gradient has no Jacobian."""
+        if not any(map(self.graph.has_learners_rule, self.records)):
+            return True
+        upstream = self.graph.gradients[self.y.serial]
+        with unobserved(), np.errstate(all="ignore"):
+            real, expected = replicas(self._pull(upstream)), replicas(linear_map(upstream))
+            noise = 1e-6 * np.max(np.abs(real), initial=0, where=np.isfinite(real))
+            return bool(np.allclose(expected, real, rtol=1e-3, atol=noise, equal_nan=True))
+
+    def _partners(self) -> np.ndarray | None:
+        """With 1, 2, 3... as the other operand, a product's Jacobian names that one's elements."""
+        if self.partner is None:
+            return None
+        shape = self.records[0].inputs[self.partner].shape
+        counts = self._with_input(self.partner, np.ones(shape)).jacobian()
+        if not np.isin(counts, (0, 1)).all():
+            return None
+        numbered = np.arange(1.0, np.prod(shape) + 1).reshape(shape)
+        return self._with_input(self.partner, numbered).jacobian()
+
+    def _pull(self, upstream: Array) -> Array:
+        overrides = self.graph.tape.registry.overrides
+        gradients = {self.y.serial: upstream}
+        with unobserved(), np.errstate(all="ignore"):
+            needed = descendants(self.records, [self.x.serial], overrides)
+            sweep_records(reversed(self.records), gradients, needed, (), overrides)
+        return gradients.get(self.x.serial, np.zeros(self.x.shape))
+
+    def _with_x(self, x: Tensor) -> Self:
+        assert self.position is not None
+        return replace(self._with_input(self.position, x), x=x)
+
+    def _with_input(self, position: int, x: Array) -> Self:
+        (record,) = self.records
+        return replace(self, records=[with_input(record, position, x)])

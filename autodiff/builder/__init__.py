@@ -1,0 +1,1 @@
+"""`Operation`, which builds a call of an op by hand, and typed attributes."""

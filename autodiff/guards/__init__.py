@@ -1,0 +1,1 @@
+"""What keeps a gradient true: snapshots, work that a tape did not see, and users' rules."""

@@ -1,0 +1,45 @@
+"""What to write instead, when a line would take a tensor off the tape."""
+
+import re
+import sys
+
+import numpy as np
+
+from autodiff.provenance.sites import Site
+
+_LIBRARIES = re.compile(r"[/\\](scipy|sklearn|pandas|torch)[/\\]")
+_OWN_RULE = "Build it from NumPy or ad.nn, or give it a rule with ad.custom_gradient."
+
+# The first pattern that is found in how the value was asked for, or in the source, decides.
+_ADVICE = [
+    (r"^use as", "Pass it as an input: attributes have no gradient."),
+    (r"^np\..*where=", "Write np.where(m, a / np.where(m, b, 1), 0) for a division with where=m."),
+    (r"^np\..*out=", "Write `a = a + t` for `a += t`, and use the result in place of out=."),
+    (
+        r"^float\(\)",
+        "Write np.sin(t) for math.sin(t), an f-string for '%f' % t, and "
+        "ad.tensor(array).at[i].set(t) for array[i] = t.",
+    ),
+    (r"^conversion.*np\.[rc]_\[", "Write np.concatenate or np.column_stack for np.r_ or np.c_."),
+    (r"^conversion.*np\.full\(", "Write t * np.ones(shape) for np.full(shape, t)."),
+    (r"^conversion.*\.normal\(", "Write mean + std * rng.standard_normal(shape)."),
+    (
+        r"^conversion",
+        "Write ad.tensor(t) for np.asarray(t), ad.tensor([a, b]) or np.stack([a, b]) for "
+        "np.array([a, b]), np.mean(np.stack(losses)) for np.mean(losses), and array @ t for "
+        "array.dot(t).",
+    ),
+    (r"^(?!\.tolist|pickling|data_parallel)", _OWN_RULE),
+]
+
+
+def remedy(how: str) -> str:
+    site = Site.of_learner(sys._getframe())
+    if library := _LIBRARIES.search(site.call.code.co_filename):
+        return f"Code in {library[1]} cannot be differentiated. {_OWN_RULE}"
+    source = site.span.text if site.span else ""
+    called = re.match(r"math\.(\w+)", source)
+    if called and hasattr(np, called[1]):
+        return f"Write np.{called[1]}(t) for math.{called[1]}(t)."
+    evidence = f"{how} {source}"
+    return next((advice for pattern, advice in _ADVICE if re.search(pattern, evidence)), "")

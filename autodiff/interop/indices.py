@@ -1,0 +1,88 @@
+"""Index expressions: taking one apart for an op, and adding values in at one."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.tensor import Array, Tensor
+from autodiff.interop.operands import as_operand
+
+
+class Slot(enum.Enum):
+    """Marks the place in an index that an array fills. The arrays are inputs of the op."""
+
+    ARRAY = "array"
+
+
+_BOUNDS = frozenset({int, type(None)})
+
+
+def split_index(index: Any) -> tuple[tuple[Any, ...], Sequence[Array]]:
+    """Part an index into an immutable template and its arrays."""
+    if type(index) is int:
+        return (index,), ()
+    template, arrays = [], []
+    for part in index if isinstance(index, tuple) else (index,):
+        if type(part) is slice:
+            if not (
+                type(part.start) in _BOUNDS and type(part.stop) in _BOUNDS and part.step is None
+            ):
+                bounds = (part.start, part.stop, part.step)
+                part = slice(*[None if end is None else operator.index(end) for end in bounds])
+        elif isinstance(part, (int, np.integer)) and not isinstance(part, bool):
+            part = int(part)
+        elif part is not None and part is not Ellipsis:
+            arrays.append(_index_array(part))
+            part = Slot.ARRAY
+        template.append(part)
+    return tuple(template), arrays
+
+
+def join_index(template: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any, ...]:
+    """The inverse of `split_index`."""
+    if not arrays:
+        return template
+    remaining = iter(arrays)
+    return tuple([next(remaining) if part is Slot.ARRAY else part for part in template])
+
+
+def _index_array(part: Any) -> Array:
+    array = as_operand(part)
+    if not isinstance(array, Tensor):
+        array = np.asarray(array)
+        if array.size == 0 and not isinstance(part, np.ndarray):
+            return array.astype(np.intp)
+    elif array.dtype.kind == "b":
+        array._read("use as a mask, which decides the result's shape,")
+    if array.dtype.kind == "f":
+        raise IndexError("An index must hold integers or bools, not floats. Write .astype(int).")
+    return array
+
+
+def add_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
+    """`buffer[index] += values`, except that a repeated index adds each time."""
+    for part in index:
+        if type(part) is np.ndarray and part.dtype.kind != "b":
+            break
+    else:
+        buffer[index] += values
+        return
+    if buffer.dtype.char == "e":  # In float16 a running sum stalls at 2048.
+        wide = buffer.astype(np.float32)
+        np.add.at(wide, index, values)
+        buffer[...] = wide
+    elif len(index) == 1 and buffer.ndim > 1 and buffer.size and buffer.flags.c_contiguous:
+        # Whole rows, as in an embedding. np.add.at is many times quicker on a flat array.
+        rows = index[0]
+        width = buffer.size // len(buffer)
+        elements = rows.astype(np.intp).reshape(-1, 1) * width + np.arange(width)
+        if np.shape(values) != rows.shape + buffer.shape[1:]:
+            values = np.broadcast_to(values, rows.shape + buffer.shape[1:])
+        np.add.at(buffer.reshape(-1), elements.ravel(), values.ravel())
+    else:
+        np.add.at(buffer, index, values)

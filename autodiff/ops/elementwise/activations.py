@@ -1,0 +1,79 @@
+"""The activation functions that NumPy has no name for."""
+
+import math
+
+import numpy as np
+
+from autodiff.builder.attributes import Attr
+from autodiff.core.op import Kink, OpDef
+from autodiff.core.tensor import Array
+from autodiff.ops.define import elementwise
+
+
+def _relu(x: Array) -> Array:
+    """max(x, 0)."""
+    return np.maximum(x, 0)
+
+
+def _leaky_relu(x: Array, slope: float) -> Array:
+    """x where it is positive, and slope * x elsewhere."""
+    return np.where(x > 0, x, slope * x)
+
+
+def _sigmoid(x: Array) -> Array:
+    """1 / (1 + exp(-x)), which rounds to 1 well before exp(x) would overflow."""
+    is_half = hasattr(x, "dtype") and x.dtype.char == "e"
+    odds = np.exp(np.minimum(x, 10.0 if is_half else 50.0))
+    return odds / (1 + odds)
+
+
+def _softplus(x: Array) -> Array:
+    """log(1 + exp(x)), without overflow."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(1.0 * x)))
+
+
+def _normal_cdf(x: Array) -> Array:
+    """The probability that a standard normal variable is below x."""
+    z = np.asarray(x / -math.sqrt(2))
+    tails = np.fromiter(map(math.erfc, z.ravel().tolist()), z.dtype, z.size)  # NumPy has no erfc.
+    return tails.reshape(z.shape) / 2
+
+
+def _gelu_gate(x: Array) -> Array:
+    return np.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x))
+
+
+def _gelu_tanh(x: Array) -> Array:
+    """GELU as GPT-2 computes it: x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2."""
+    return 0.5 * x * (1 + _gelu_gate(x))
+
+
+def _gelu_tanh_rule(g: Array, y: Array, x: Array) -> Array:
+    t = _gelu_gate(x)
+    bell = math.sqrt(2 / math.pi) * (1 - t * t) * x  # It reaches 0 before x * x can overflow.
+    return g * (0.5 * (1 + t + bell + 3 * 0.044715 * bell * x * x))
+
+
+relu = elementwise(
+    "Relu",
+    _relu,
+    lambda g, y, x: g * (y > 0),
+    kink=Kink(lambda y, x: x == 0, "at 0 the slope is taken to be 0"),
+)
+leaky_relu = elementwise(
+    "LeakyRelu",
+    _leaky_relu,
+    lambda g, y, x, slope: np.where(x > 0, g, slope * g),
+    attrs={"slope": Attr("float", 0.01)},
+    kink=Kink(lambda y, x, slope: x == 0, "at 0 the slope is taken to be that on the left"),
+    label="leaky_relu",
+)
+sigmoid: OpDef = elementwise("Sigmoid", _sigmoid, lambda g, y, x: g * (y * (1 - y)))
+softplus = elementwise("Softplus", _softplus, lambda g, y, x: g * sigmoid(x))
+normal_cdf = elementwise(
+    "NormalCdf",
+    _normal_cdf,
+    lambda g, y, x: g * (np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)),
+    label="normal_cdf",
+)
+gelu_tanh = elementwise("GeluTanh", _gelu_tanh, _gelu_tanh_rule, label="gelu")

@@ -1,0 +1,100 @@
+"""Sums, products, powers and remainders."""
+
+import math
+
+import numpy as np
+
+from autodiff.core.op import Kink
+from autodiff.core.tensor import Array
+from autodiff.interop.protocols import implements
+from autodiff.ops.arguments import as_dtype
+from autodiff.ops.define import elementwise
+
+add = elementwise("Add", np.add, lambda g, y, a, b: g, lambda g, y, a, b: g)
+sub = elementwise("Sub", np.subtract, lambda g, y, a, b: g, lambda g, y, a, b: -g)
+mul = elementwise("Mul", np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
+div = elementwise("Div", np.divide, lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b)
+neg = elementwise("Neg", np.negative, lambda g, y, x: -g)
+reciprocal = elementwise("Reciprocal", np.reciprocal, lambda g, y, x: -g * y * y)
+square = elementwise("Square", np.square, lambda g, y, x: g * (2 * x))
+sqrt = elementwise("Sqrt", np.sqrt, lambda g, y, x: g / (2 * y))
+cbrt = elementwise("Cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y))
+ldexp = elementwise("Ldexp", np.ldexp, lambda g, y, a, b: np.ldexp(g, b))
+
+
+def _power_by_base(g: Array, y: Array, a: Array, b: Array) -> Array:
+    if type(b) in (int, float):
+        if b in (0, 1):
+            return g if b == 1 else None
+        return g * (b * a) if b == 2 else g * (b * a ** (b - 1))
+    # a ** 0 is constant even at 0, where a ** -1 would be infinite.
+    return g * (b * a ** np.where((a == 0) & (b == 0), 1, b - 1.0))
+
+
+def _power_by_exponent(g: Array, y: Array, a: Array, b: Array) -> Array:
+    # 0 ** b is constant for b > 0, where log(0) would be infinite.
+    if type(a) in (int, float):
+        return g * (y * (math.log(a or 1) if a >= 0 else math.nan))
+    return g * (y * np.log(np.where(a == 0, 1.0, a)))
+
+
+power = elementwise("Pow", np.power, _power_by_base, _power_by_exponent)
+
+
+def _unless_zero(y: Array) -> Array:
+    """A divisor that makes the quotient 0 where `y` is 0."""
+    return np.where(y == 0, np.inf, y)
+
+
+_TIP_OF_A_CONE = Kink(lambda y, *inputs: y == 0, "where the result is 0, so is the gradient")
+
+hypot = elementwise(
+    "Hypot",
+    np.hypot,
+    lambda g, y, a, b: g * (a / _unless_zero(y)),
+    lambda g, y, a, b: g * (b / _unless_zero(y)),
+    kink=_TIP_OF_A_CONE,
+)
+
+
+def _root(x: Array) -> Array:
+    """The square root of a sum of squares, as in `std`. At 0 that has a kink, not a pole."""
+    return np.sqrt(x)
+
+
+root = elementwise(
+    "Root", _root, lambda g, y, x: g / (2 * _unless_zero(y)), label="sqrt", kink=_TIP_OF_A_CONE
+)
+
+_JUMP = "the result jumps at a multiple of b; the slope is that of the piece which starts there"
+
+remainder = elementwise(
+    "Remainder",
+    np.remainder,
+    lambda g, y, a, b: g,
+    lambda g, y, a, b: -g * (a // b),
+    kink=Kink(lambda y, a, b: y == 0, _JUMP),
+)
+fmod = elementwise(
+    "Fmod",
+    np.fmod,
+    lambda g, y, a, b: g,
+    lambda g, y, a, b: -g * np.rint((a - y) / b),
+    kink=Kink(lambda y, a, b: (y == 0) & (a != 0), _JUMP),
+)
+
+
+@implements(np.float_power)
+def float_power(x1: Array, x2: Array, /) -> Array:
+    return as_dtype(x1, float) ** (x2 if type(x2) in (int, float) else as_dtype(x2, float))
+
+
+@implements(np.divmod)
+def divmod(x1: Array, x2: Array, /) -> tuple[Array, Array]:
+    return np.floor_divide(x1, x2), np.remainder(x1, x2)
+
+
+@implements(np.modf)
+def modf(x: Array, /) -> tuple[Array, Array]:
+    x = as_dtype(x, np.result_type(x, np.float16))
+    return np.fmod(np.where(np.isinf(x), 0, x), 1), np.trunc(x)

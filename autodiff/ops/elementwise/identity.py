@@ -1,0 +1,94 @@
+"""Ops that pass a value on: as it is, in another dtype, checked, or without its gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from autodiff.builder.attributes import Attr
+from autodiff.core.errors import NumericsError
+from autodiff.core.op import OpDef
+from autodiff.core.rules import Joint
+from autodiff.core.tensor import Array
+from autodiff.core.tree import Tree, tree_map
+from autodiff.interop.protocols import UFUNCS, implements
+from autodiff.ops.arguments import refuse
+from autodiff.ops.define import declare, elementwise, flat
+
+
+def _same(x: Array) -> Array:
+    return x
+
+
+def _all_same(*values: Array) -> Array:
+    return values
+
+
+def _cast(x: Array, dtype: np.dtype) -> Array:
+    return x.astype(dtype)
+
+
+def _check_numerics(x: Array, message: str) -> Array:
+    """Its input, unless that holds a NaN or an infinity. The gradient is checked in turn."""
+    bad = np.argwhere(~np.isfinite(x))
+    if len(bad):
+        first = tuple(bad[0].tolist())
+        place = f" at {list(first)} ({len(bad)} of {np.size(x)} elements)" if first else ""
+        raise NumericsError(f"{message}: found {np.asarray(x)[first]}{place}.")
+    return x
+
+
+identity = elementwise("Identity", _same, lambda g, y, x: g)
+UFUNCS[np.positive] = UFUNCS[np.conjugate] = identity
+stop = flat("StopGradient", _same, label="stop_gradient")
+
+identity_n = declare(
+    "IdentityN",
+    _all_same,
+    Joint(lambda needed, g, y, *values: g),
+    outputs=None,
+    tangent=lambda op, tangents, y, *values: tangents,
+)
+
+# The sweep casts every gradient back to the dtype of its tensor.
+cast = elementwise(
+    "Cast", _cast, lambda g, y, x, dtype: g, attrs={"dtype": Attr("type")}, label="astype"
+)
+
+check: OpDef = elementwise(
+    "CheckNumerics",
+    _check_numerics,
+    lambda g, y, x, message: check(g, message=f"gradient of {message}"),
+    attrs={"message": Attr("string", "check_numerics")},
+    label="check_numerics",
+)
+
+
+def stop_gradient(x: Tree) -> Tree:
+    """The same value, or nested values, treated as a constant by every derivative."""
+    return tree_map(stop, x)
+
+
+def check_numerics(x: Array, message: str = "check_numerics") -> Array:
+    """`x`, but a NaN or an infinity in it, or later in its gradient, raises `NumericsError`."""
+    return check(x, message=message)
+
+
+@implements(np.astype)
+def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
+    refuse(device=device)
+    return cast(x, dtype=dtype)
+
+
+@implements(np.copy)
+def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
+    return identity(a)
+
+
+@implements(np.real)
+def real(val: Array) -> Array:
+    return val
+
+
+@implements(np.imag)
+def imag(val: Array) -> Array:
+    return np.zeros_like(val)

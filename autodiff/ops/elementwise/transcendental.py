@@ -1,0 +1,95 @@
+"""Exponentials, logarithms, and trigonometric and hyperbolic functions."""
+
+import math
+
+import numpy as np
+
+from autodiff.core.op import Kink, OpDef
+from autodiff.core.tensor import Array
+from autodiff.interop.protocols import UFUNCS, implements
+from autodiff.ops.define import elementwise
+
+LOG_2, LOG_10 = math.log(2), math.log(10)
+
+exp = elementwise("Exp", np.exp, lambda g, y, x: g * y)
+exp2 = elementwise("Exp2", np.exp2, lambda g, y, x: g * (y * LOG_2))
+expm1 = elementwise("Expm1", np.expm1, lambda g, y, x: g * np.exp(x))
+log = elementwise("Log", np.log, lambda g, y, x: g / x)
+log2 = elementwise("Log2", np.log2, lambda g, y, x: g / (x * LOG_2))
+log10 = elementwise("Log10", np.log10, lambda g, y, x: g / (x * LOG_10))
+log1p = elementwise("Log1p", np.log1p, lambda g, y, x: g / (1 + x))
+
+sin = elementwise("Sin", np.sin, lambda g, y, x: g * np.cos(x))
+cos = elementwise("Cos", np.cos, lambda g, y, x: g * -np.sin(x))
+tan = elementwise("Tan", np.tan, lambda g, y, x: g * (1 + y * y))
+arcsin = elementwise("Arcsin", np.arcsin, lambda g, y, x: g / np.sqrt(1 - x * x))
+arccos = elementwise("Arccos", np.arccos, lambda g, y, x: -g / np.sqrt(1 - x * x))
+arctan = elementwise("Arctan", np.arctan, lambda g, y, x: g / (1 + x * x))
+
+sinh = elementwise("Sinh", np.sinh, lambda g, y, x: g * np.cosh(x))
+cosh = elementwise("Cosh", np.cosh, lambda g, y, x: g * np.sinh(x))
+tanh = elementwise("Tanh", np.tanh, lambda g, y, x: g * (1 - y * y))
+arctanh = elementwise("Arctanh", np.arctanh, lambda g, y, x: g / (1 - x * x))
+# These two avoid x * x, which overflows long before their slopes vanish.
+arcsinh = elementwise("Arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(x, 1))
+arccosh = elementwise("Arccosh", np.arccosh, lambda g, y, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+
+UFUNCS[np.radians] = elementwise("Deg2Rad", np.deg2rad, lambda g, y, x: np.deg2rad(g))
+UFUNCS[np.degrees] = elementwise("Rad2Deg", np.rad2deg, lambda g, y, x: np.rad2deg(g))
+
+
+def _over_squared_radius(x: Array, a: Array, b: Array) -> Array:
+    radius = np.hypot(a, b)
+    return x / radius / radius
+
+
+arctan2 = elementwise(
+    "Arctan2",
+    np.arctan2,
+    lambda g, y, a, b: g * _over_squared_radius(b, a, b),
+    lambda g, y, a, b: -g * _over_squared_radius(a, a, b),
+    kink=Kink(
+        lambda y, a, b: (a == 0) & (b <= 0),
+        "the jump from π to −π is left out; at the origin the gradient is NaN",
+    ),
+)
+
+
+def _share(a: Array, b: Array) -> Array:
+    """exp(a) / (exp(a) + exp(b)), without overflow. Two equal infinities get half each."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return 1 / (1 + np.exp(np.where(a == b, 0, b - a)))
+
+
+share: OpDef = elementwise(
+    "Share",
+    _share,
+    lambda g, y, a, b: g * (y * share(b, a)),
+    lambda g, y, a, b: -g * (y * share(b, a)),
+)
+logaddexp = elementwise(
+    "LogAddExp",
+    np.logaddexp,
+    lambda g, y, a, b: g * share(a, b),
+    lambda g, y, a, b: g * share(b, a),
+)
+logaddexp2 = elementwise(
+    "LogAddExp2",
+    np.logaddexp2,
+    lambda g, y, a, b: g * share(a * LOG_2, b * LOG_2),
+    lambda g, y, a, b: g * share(b * LOG_2, a * LOG_2),
+)
+
+_SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8))]
+
+
+@implements(np.sinc)
+def sinc(x: Array) -> Array:
+    # Near 0 the derivatives of sin(t) / t cancel badly, and those of its series do not.
+    angle = np.pi * x
+    is_small = np.abs(angle) < 0.25
+    squared, large = np.where(is_small, angle, 0) ** 2, np.where(is_small, 1, angle)
+    series = _SINC_SERIES[0]
+    for coefficient in _SINC_SERIES[1:]:
+        series = series * squared + coefficient
+    return np.where(is_small, series, np.sin(large) / large)

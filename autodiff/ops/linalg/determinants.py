@@ -1,0 +1,90 @@
+"""Determinants. The gradient of det is the matrix of cofactors, which needs no inverse to exist."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from autodiff.core.op import OpDef
+from autodiff.core.tensor import Array
+from autodiff.interop.protocols import implements
+from autodiff.ops.families import elementwise_tangent
+from autodiff.ops.linalg.matrices import matrix_op, per_matrix
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def _product_of_others(numbers: Array) -> Array:
+    itself = np.eye(numbers.shape[-1], dtype=bool)
+    return np.where(itself, 1, numbers[..., None, :]).prod(axis=-1)
+
+
+def _singular_cofactor(a: Array) -> Array:
+    # Rows are scaled to one size first, so that the rounding of a large row cannot drown the rest.
+    scales = np.abs(a).max(axis=-1)
+    u, s, vh = np.linalg.svd(a / np.where(scales == 0, 1, scales)[..., None])
+    sign = np.sign(np.linalg.det(u @ vh))[..., None, None]
+    scaled = (u * _product_of_others(s)[..., None, :]) @ vh
+    return sign * scaled * _product_of_others(scales)[..., None]
+
+
+def _cofactor(a: Array) -> Array:
+    """The signed minors of a matrix. If it has an inverse, they are det(a) inv(a).T."""
+    determinant = np.linalg.det(a)
+    singular = np.abs(determinant) < np.finfo(determinant.dtype).tiny
+    invertible = np.where(singular[..., None, None], np.eye(a.shape[-1], dtype=bool), a)
+    cofactors = determinant[..., None, None] * np.linalg.inv(invertible).mT
+    if singular.any():
+        cofactors[singular] = _singular_cofactor(a[singular])
+    return cofactors
+
+
+def _cofactor_rule(g: Array, y: Array, a: Array) -> Array:
+    """A cofactor is linear in each row but its own: swap in one row of g at a time, and add."""
+    swapped_row = np.eye(a.shape[-1], dtype=bool)[..., None]
+    variants = np.where(swapped_row, g[..., None, :, :], a[..., None, :, :])
+    return np.where(swapped_row, 0, cofactor(variants)).sum(axis=-3)
+
+
+# Its Jacobian is the Hessian of det, which is symmetric, so one rule serves both modes.
+cofactor: OpDef = matrix_op("Cofactor", _cofactor, _cofactor_rule, tangent=elementwise_tangent)
+
+det_op = matrix_op(
+    "Det",
+    np.linalg.det,
+    lambda g, y, a: per_matrix(g) * cofactor(a),
+    tangent=lambda op, tangents, y, a: (cofactor(a) * tangents[0]).sum(axis=(-2, -1)),
+    doc="The determinant.",
+)
+
+
+def _slogdet_rule(g: Sequence[Array], y: Sequence[Array], a: Array) -> Array:
+    _, g_log = g
+    return None if g_log is None else per_matrix(g_log) * np.linalg.inv(a).mT
+
+
+def _slogdet_tangent(op: OpDef, tangents: Sequence[Array], y: Array, a: Array) -> Array:
+    return None, (np.linalg.inv(a).mT * tangents[0]).sum(axis=(-2, -1))
+
+
+slogdet_op = matrix_op(
+    "Slogdet",
+    np.linalg.slogdet,
+    _slogdet_rule,
+    outputs=2,
+    tangent=_slogdet_tangent,
+    doc="The sign of the determinant, and the logarithm of its size.",
+)
+
+
+@implements(np.linalg.det)
+def det(a: Array) -> Array:
+    return det_op(a)
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Array) -> SlogdetResult:
+    return SlogdetResult(*slogdet_op(a))

@@ -1,0 +1,1 @@
+"""Where a tensor came from: source lines and the learner's own names."""

@@ -1,0 +1,141 @@
+"""A traced program: a tape's records, with the values left out."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.builder.operation import BoundOp
+from autodiff.core.errors import ShapeError
+from autodiff.core.op import OpDef
+from autodiff.core.placeholders import Outline
+from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tree import Tree
+from autodiff.provenance.sites import Site
+
+
+class Variable(Outline):
+    """A parameter or the result of a node. Only its shape and dtype are known."""
+
+    def is_like(self, other: Any) -> bool:
+        return bool(self.shape == other.shape and self.dtype == other.dtype)
+
+
+class Constant(Variable):
+    """A value that is the same in every call."""
+
+    def __init__(self, source: Array, is_closed_over: bool = False) -> None:
+        super().__init__(source.shape, source.dtype)
+        self.is_closed_over = is_closed_over  # It is a tensor from before the trace.
+        # A tensor keeps its identity, so that a gradient can still reach it.
+        self.tensor = source if isinstance(source, Tensor) else Tensor.wrap(source[()])
+        self.value = self.tensor._value
+
+    @cached_property
+    def fill(self) -> Any:
+        """The one number that all the elements hold, or None."""
+        flat = np.asarray(self.value).flat
+        if not self.size or flat[0] != flat[-1]:
+            return None
+        is_same = (self.value == flat[0]) & (np.signbit(self.value) == np.signbit(flat[0]))
+        return flat[0] if is_same.all() else None
+
+
+Operand = Variable | float | int | bool
+
+
+def is_python_number(x: Any) -> bool:
+    return type(x) in (float, int, bool)
+
+
+class Node(NamedTuple):
+    """One op. For CustomGradient, `attrs["backward"]` is a `Backward`, or why there is none."""
+
+    op: OpDef
+    inputs: tuple[Operand, ...]
+    attrs: dict[str, Any]
+    outputs: tuple[Variable, ...]
+    line: str = ""  # The learner's line that this computes or, going backward, differentiates.
+    is_backward: bool = False
+    site: Site | None = None
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it only computes. A user's kernel may print, or draw random numbers."""
+        return self.op.builtin and self.op.name != "CheckNumerics"
+
+    def check(self, outputs: Sequence[Array]) -> None:
+        """A user's kernel gives no promise that its shapes do not depend on values."""
+        found = [(y.shape, y.dtype.name) for y in outputs]
+        expected = [(y.shape, y.dtype.name) for y in self.outputs]
+        if found != expected:
+            raise ShapeError(
+                f"{self.op.name} gave {found}, but gave {expected} when it was traced. An op whose "
+                "shapes or dtypes depend on values cannot be in a traced function."
+            )
+
+
+@dataclass(frozen=True)
+class Graph:
+    parameters: list[Variable]
+    nodes: list[Node]  # Each comes after those whose results it uses.
+    results: list[Variable]
+    names: dict[Variable, str]  # An empty name marks the gradient of something unnamed.
+
+    def constants(self) -> list[Constant]:
+        used = [x for node in self.nodes for x in node.inputs] + self.results
+        return list(dict.fromkeys(x for x in used if isinstance(x, Constant)))
+
+    def computed(self) -> list[Variable]:
+        return [y for node in self.nodes for y in node.outputs]
+
+
+class Signature(NamedTuple):
+    """A function's outside. The two trees give the nesting, and their leaves mean nothing."""
+
+    name: str
+    argument_names: list[str]
+    arguments: tuple[Tree, ...]
+    result: Tree
+
+
+class Backward(NamedTuple):
+    """A custom gradient: from a node's upstream gradients, outputs and inputs to gradients."""
+
+    graph: Graph
+    positions: tuple[int, ...]  # The input that each result is the gradient of.
+
+
+def content(value: Any) -> Hashable:
+    """A key that is equal for equal attributes or constants, and tells 0.0 from -0.0 and 0."""
+    if type(value) in (float, int, bool, str):
+        return repr(value)
+    if isinstance(value, dict):
+        return (*value, *map(content, value.values())) if value else ()
+    if isinstance(value, (tuple, list)):
+        return tuple(map(content, value))
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, BoundOp):
+        return value.name, content(dict(value.attrs))
+    if isinstance(value, Graph):
+        return tuple(fingerprint(value))
+    return getattr(value, "__code__", None) or repr(value)
+
+
+def fingerprint(graph: Graph) -> list[Hashable]:
+    """A key for each node and one for the results, equal between graphs that compute the same."""
+    keys: dict[Operand, Hashable] = dict(zip([*graph.parameters, *graph.computed()], count()))
+
+    def key(x: Operand) -> Hashable:
+        if isinstance(x, Constant) and x not in keys:
+            keys[x] = content(x.value)
+        return keys[x] if x in keys else repr(x)
+
+    nodes = [(node.op.name, *map(key, node.inputs), content(node.attrs)) for node in graph.nodes]
+    return [*nodes, tuple(map(key, graph.results))]

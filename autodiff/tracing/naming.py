@@ -1,0 +1,93 @@
+"""The learner's names and lines for a graph: `logits` going forward, `dlogits` going back."""
+
+import linecache
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from autodiff.core.record import as_tuple
+from autodiff.core.tape import Tape
+from autodiff.core.tree import Tree, leaves_with_paths, path_name
+from autodiff.ops.elementwise.identity import identity
+from autodiff.provenance.names import variable_names
+from autodiff.provenance.sites import Call, Site
+from autodiff.tracing.graph import Graph, Node, Variable
+from autodiff.transforms.forward import push
+
+
+def labelled(
+    graph: Graph, tape: Tape, variables: dict[int, Variable], args: Tree, arguments: Sequence[str]
+) -> Graph:
+    """The graph of a tape, with names, lines and the backward nodes marked."""
+
+    def variable_of(x: Any) -> Any:
+        while hasattr(x, "stacked"):  # Under vmap, the tape saw the whole batch.
+            x = x.stacked
+        return variables.get(getattr(x, "serial", None))  # type: ignore[arg-type]
+
+    differentiated = {
+        variables[serial]: variable_of(as_tuple(step.record.output)[0])
+        for step in tape.recorded_steps
+        for serial in step.serials
+        if serial in variables
+    }
+    lines: dict[Variable, str] = {}
+    nodes = []
+    for node in graph.nodes:
+        is_backward = node.outputs[0] in differentiated
+        line = lines.get(differentiated[node.outputs[0]], "") if is_backward else _line(node.site)
+        lines.update(dict.fromkeys(node.outputs, line))
+        nodes.append(Node(*node[:4], line, is_backward, node.site))
+
+    # A transform gives each argument a node of its own, which is still the same thing by name.
+    originals: dict[Any, Any] = {}
+    for node in nodes:
+        if node.op is identity:
+            originals[node.outputs[0]] = originals.get(node.inputs[0], node.inputs[0])
+
+    written = Tape()
+    written.entries = [
+        entry for entry, node in zip(tape.entries, nodes, strict=True) if _was_written(node)
+    ]
+    found = variable_names(written, also=[y for entry in tape.entries for y in as_tuple(entry[3])])
+    names = {originals.get(x, x): found[key] for key, x in variables.items() if key in found}
+    for x, (path, _) in zip(graph.parameters, leaves_with_paths(args), strict=True):
+        if len(path) == 1 or not names.get(x, "").isidentifier():
+            by_key = len(path) > 1 and isinstance(path[1], str)
+            names[x] = path_name("" if by_key else arguments[path[0]], path[1:])
+    names = _numbered(names)
+
+    for step in tape.recorded_steps:
+        x, gradient = variable_of(step.record.inputs[step.position]), variable_of(step.total)
+        if gradient in differentiated and not names.get(gradient):
+            name = names.get(originals.get(x, x))
+            names[gradient] = f"d{name}" if name else ""
+    return Graph(graph.parameters, nodes, graph.results, names)
+
+
+def _line(site: Site | None) -> str:
+    site = site.learner if site else None
+    if site is None or site.call.in_library:
+        return ""
+    return linecache.getline(site.call.code.co_filename, site.position[0] or 0).strip()
+
+
+def _was_written(node: Node) -> bool:
+    """Whether the learner's line spells this op, and not only one that it is the derivative of."""
+    if not node.line or node.is_backward or node.op is identity:
+        return False
+    call: Call | None = node.site.call if node.site else None
+    while call is not None and call.in_library and call.code is not push.__code__:
+        call = call.parent
+    return call is None or not call.in_library  # Otherwise it is part of a tangent.
+
+
+def _numbered(names: dict[Variable, str]) -> dict[Variable, str]:
+    """A loop gives one name to many values: they become h_0, h_1 and so on."""
+    total = Counter(names.values())
+    seen: Counter[str] = Counter()
+    numbered = {}
+    for x, name in names.items():
+        numbered[x] = f"{name}_{seen[name]}" if total[name] > 1 else name
+        seen[name] += 1
+    return numbered

@@ -1,0 +1,151 @@
+"""Backward passes that are wrong on purpose: the real sweep, with one of its two ideas broken."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from autodiff.analysis.backward import default_target, dense_contribution
+from autodiff.analysis.records import input_of, sweep_records
+from autodiff.analysis.words import count_of
+from autodiff.core.contexts import unobserved
+from autodiff.core.errors import InputError, suggest
+from autodiff.core.record import Record, Step
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Tensor
+from autodiff.core.tree import Tree, leaves
+from autodiff.tutor.graph import BackwardGraph, arrival, steps_by_input
+from autodiff.tutor.names import Names
+from autodiff.tutor.probes import precision, rounding_noise
+
+MISTAKES = {
+    "overwrite": "Each contribution replaces the gradient (=) where it should add to it (+=).",
+    "depth_first": "It visits each op once, following one branch to its end before the next.",
+    "breadth_first": "It visits each op once, the nearest to the target first.",
+    "forward_order": "It visits the ops in the order in which they ran.",
+}
+
+
+class Row(NamedTuple):
+    name: str
+    right: np.ndarray
+    wrong: np.ndarray
+    differs: bool
+    serial: int
+
+
+class Move(NamedTuple):
+    """One edge crossed, and the gradient at its lower end afterwards."""
+
+    above: str
+    below: str
+    total: np.ndarray
+
+
+@dataclass(frozen=True, repr=False)
+class WrongSweep:
+    mistake: str
+    rows: dict[str, Row]  # In backward order.
+    right_moves: list[Move]
+    wrong_moves: list[Move]
+    reason: str
+    target: Tree
+
+    @property
+    def differs(self) -> bool:
+        return self.first_wrong is not None
+
+    @property
+    def first_wrong(self) -> str | None:
+        return next((name for name, row in self.rows.items() if row.differs), None)
+
+
+def wrong_sweep(tape: Tape, mistake: str, target: Tree = None) -> WrongSweep:
+    default_target(tape)  # Refuses anything but a tape with ops on it.
+    if mistake not in MISTAKES:
+        raise InputError(
+            f"{mistake!r} is not a mistake that we can make.{suggest(mistake, MISTAKES)} "
+            f"Choose from {', '.join(MISTAKES)}."
+        )
+    with unobserved(), np.errstate(all="ignore"):
+        names = Names(tape, leaves(tape.sources))
+        target = names.target(target)
+        graph = BackwardGraph(names, target)
+        gradients = dict(graph.seeds)
+        steps: list[Step] = []
+
+        def on_step(step: Step) -> None:
+            if mistake == "overwrite":
+                step = step._replace(total=dense_contribution(step))
+                gradients[input_of(step).serial] = step.total
+            steps.append(step)
+
+        needed = graph.gradients.keys()
+        sweep_records(_order(graph, mistake), gradients, needed, needed, graph.overrides, on_step)
+
+        noise = rounding_noise(graph, precision(graph.gradients.values()), trials=2)
+        rows: dict[str, Row] = {}
+        for x in graph.backward_order():
+            right = np.array(graph.gradients[x.serial])
+            wrong = np.array(gradients.get(x.serial, np.zeros_like(right)))
+            differs = not np.allclose(wrong, right, 1e-9, noise[x.serial], equal_nan=True)
+            name = names.unlike(rows, x)
+            rows[name] = Row(name, right, wrong, differs, x.serial)
+        first = next((row for row in rows.values() if row.differs), None)
+        reason = _reason(graph, mistake, first, steps)
+        return WrongSweep(
+            mistake, rows, _moves(graph, graph.steps), _moves(graph, steps), reason, target
+        )
+
+
+def _order(graph: BackwardGraph, mistake: str) -> list[Record]:
+    if mistake == "overwrite":
+        return graph.records[::-1]
+    if mistake == "forward_order":
+        return graph.records
+    visited: dict[int, Record] = {}
+    waiting = deque(graph.targets)
+    while waiting:
+        record = graph.producers.get(waiting.popleft().serial)
+        if record is None or id(record) in visited:
+            continue
+        visited[id(record)] = record
+        inputs = [x for x in record.inputs if isinstance(x, Tensor) and x.serial in graph.gradients]
+        if mistake == "depth_first":
+            waiting.extendleft(reversed(inputs))
+        else:
+            waiting.extend(inputs)
+    return list(visited.values())
+
+
+def _moves(graph: BackwardGraph, steps: list[Step]) -> list[Move]:
+    return [
+        Move(graph.name_above(step), graph.names(input_of(step)), np.asarray(step.total))
+        for step in steps
+    ]
+
+
+def _reason(graph: BackwardGraph, mistake: str, first: Row | None, steps: list[Step]) -> str:
+    if first is None:
+        lucky = "It gets away with it here, which is how such a bug survives a test."
+        if mistake == "overwrite":
+            return f"{lucky} Try a program that uses a value twice, such as `a + a`."
+        return f"{lucky} Try `h = 2 * x; y = h + np.sin(np.sin(h))`."
+    if mistake == "overwrite":
+        count = count_of(len(graph.into[first.serial]), "contribution")
+        return f"`{first.name}` should get the sum of {count}, but keeps only the last."
+    arrived = steps_by_input(steps)
+    position = {id(step): i for i, step in enumerate(steps)}
+    for step in graph.into[first.serial]:
+        y, _ = arrival(step)
+        passed_on = [i for i, s in enumerate(steps) if s.record.output is step.record.output]
+        early = sum(position[id(s)] < min(passed_on, default=0) for s in arrived.get(y.serial, ()))
+        due = len(graph.into.get(y.serial, ()))
+        if early < due:
+            return (
+                f"`{graph.names(y)}` was visited with {early} of its "
+                f"{count_of(due, 'contribution')}, so the rest never reached `{first.name}`. "
+                "A tensor must wait for every op that uses it, and reverse order guarantees that."
+            )
+    return f"`{first.name}` is computed from a gradient that was not yet complete."
