@@ -9,7 +9,6 @@ tests/lessons/wrong/.
 import functools
 import os
 import re
-import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -75,7 +74,6 @@ def run(lesson):
     for cell in exercises(cells):
         notebook.cells += [each.cell for each in wrong + solutions if each.exercise == cell.id]
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(NOTEBOOKS / "exercises", Path(folder, "exercises"))
         NotebookClient(notebook, timeout=600).execute(cwd=folder)
-        files_left = set(os.listdir(folder)) - {"exercises"}
+        files_left = set(os.listdir(folder))
     return Run(cells, wrong, solutions, files_left)

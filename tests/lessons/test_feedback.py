@@ -2,7 +2,7 @@
 
 import pytest
 
-from notebooks.exercises.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, close, exercise, returned
 
 
 @exercise

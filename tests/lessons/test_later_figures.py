@@ -1,13 +1,12 @@
 """Lessons 9 to 17 print what their prose states, and keep their other promises."""
 
 import re
-import shutil
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.lessons.running import NOTEBOOKS, SOLUTIONS, attempts, read, run, text_of
+from tests.lessons.running import SOLUTIONS, attempts, read, run, text_of
 
 PRINTED = {
     "09-your-own-rule": [
@@ -84,7 +83,6 @@ def test_data_parallelism_needs_no_dask(tmp_path):
     notebook = read("15-data-parallelism")
     hide = "import sys\nsys.modules.update(dask=None, distributed=None)"
     notebook.cells.insert(0, nbformat.v4.new_code_cell(hide))
-    shutil.copytree(NOTEBOOKS / "exercises", tmp_path / "exercises")
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
     assert "equal to 12 decimal places: True" in text_of(*notebook.cells)
     assert "Dask is not installed" in text_of(*notebook.cells)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, require, returned
+from autodiff.course.feedback import Wrong, close, exercise, require, returned
 
 _rng = np.random.default_rng(16)
 _EMBEDDINGS, _BASELINE = _rng.normal(size=(2, 3, 4))

@@ -3,7 +3,7 @@
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, require, returned
+from autodiff.course.feedback import Wrong, close, exercise, require, returned
 
 _rng = np.random.default_rng(15)
 _X, _Y, _W = _rng.normal(size=(12, 2)), _rng.normal(size=12), _rng.normal(size=2)

@@ -8,7 +8,7 @@ import numpy as np
 
 import autodiff as ad
 import cache
-from exercises.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, close, exercise, returned
 
 
 def _plain_loop(step, x):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, close, exercise, returned
 
 # For each value: its tangent with the seed on x1, with the seed on x2, and a hint.
 _TANGENTS = {

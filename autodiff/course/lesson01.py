@@ -3,7 +3,7 @@
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, require, returned
+from autodiff.course.feedback import Wrong, close, exercise, require, returned
 
 
 @exercise

@@ -3,7 +3,7 @@
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, close, exercise, returned
 
 
 def _huber(errors, limit):
@@ -97,7 +97,8 @@ def share_subexpressions(answer):
         ("e", "add", ("c", "d")),
     ]
     swapped = [("a", "sub", ("x", "y")), ("b", "sub", ("y", "x")), ("c", "mul", ("a", "b"))]
-    for lines in [twice, swapped, *map(_random_lines, range(20))]:
+    programs = [twice, swapped] + [_random_lines(seed) for seed in range(20)]
+    for lines in programs:
         given = _as_lines(answer(list(lines)))
         context = f"In {_listing(lines)},"
         values, expected = _run(given, context), _run(lines, context)

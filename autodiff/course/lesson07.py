@@ -3,7 +3,7 @@
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, require_gradients, returned
+from autodiff.course.feedback import Wrong, close, exercise, require_gradients, returned
 
 # A shape, what it was broadcast to, and what that case teaches.
 _BROADCASTS = [

@@ -1,7 +1,7 @@
 """Graders for lesson 5: reverse mode."""
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, exercise_in_parts, require_gradients
+from autodiff.course.feedback import Wrong, close, exercise, exercise_in_parts, require_gradients
 
 
 @exercise_in_parts

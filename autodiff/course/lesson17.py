@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, require, returned
+from autodiff.course.feedback import Wrong, close, exercise, require, returned
 
 _BINARY = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 _UNARY = {"sin": np.sin, "cos": np.cos, "exp": np.exp, "log": np.log}
@@ -66,8 +66,7 @@ def _check_rule(op, rule, apply, Var):
         return tuple(_value(term, Var, f"Each gradient from `{op}`") for term in given)
 
     numbers(1.0, *point)
-    kernel = (_BINARY | _UNARY)[op]
-    forward = (lambda a, b: kernel(a, b)) if op in _BINARY else (lambda x: kernel(x))
+    forward = (lambda a, b: _BINARY[op](a, b)) if op in _BINARY else (lambda x: _UNARY[op](x))
     require(ad.check_grad(forward, *point, backward=numbers), f"The rule of `{op}` is off.")
 
     g, inputs = Var(1.0), [Var(value) for value in point]

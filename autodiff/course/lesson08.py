@@ -3,7 +3,7 @@
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, close, exercise, returned
 
 _INPUTS_AND_OUTPUTS = {
     "training": (10_000_000, 1),

@@ -1,7 +1,7 @@
 """Graders for lesson 6: fan-out, and why order matters."""
 
 import autodiff as ad
-from exercises.feedback import Wrong, close, exercise, require_gradients, returned
+from autodiff.course.feedback import Wrong, close, exercise, require_gradients, returned
 
 _USERS = {"a": "bc", "b": "d", "c": "y", "d": "y", "y": ""}
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import autodiff as ad
-from exercises.feedback import (
+from autodiff.course.feedback import (
     Wrong,
     exercise,
     exercise_in_parts,
