@@ -37,12 +37,12 @@ from autodiff.transforms.reverse import vjp as vjp
 # Pictures, widgets and files bring in other libraries, so they load on first use.
 _SUBMODULES = ("checkpoint", "nn", "optim")
 _HOMES = {
-    "draw": "display.drawing",
-    "view": "display.stepper",
-    "explore": "display.explorer",
-    "table": "display.trace_table",
-    "quiz": "display.quiz",
-    "worksheet": "display.worksheet",
+    "draw": "display.draw.drawing",
+    "view": "display.view.stepper",
+    "explore": "display.explore.explorer",
+    "table": "display.table.table",
+    "quiz": "display.quiz.quiz",
+    "worksheet": "display.worksheet.worksheet",
     "explain": "tutor.reports",
     "check_grad": "tutor.reports",
     "check_backward": "tutor.reports",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.display import geometry
+from autodiff.display.view import geometry
 
 
 def gradients(explorer):

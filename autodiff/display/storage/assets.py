@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from autodiff.display.page import asset
+from autodiff.display.files import asset
 
 
 def _read(name: str) -> str:
@@ -14,5 +14,6 @@ STYLES = _read("storage.css")
 
 def script(*names: str) -> str:
     """A widget is sent as one module, which cannot import its neighbours, so they are joined."""
-    shared = [asset("dom.js"), asset("numbers.js"), _read("elements.js"), _read("charts.js")]
+    shared = [asset(f"web/{name}.js").replace("export ", "") for name in ("dom", "numbers")]
+    shared += [_read("elements.js"), _read("charts.js")]
     return "\n".join([*shared, *map(_read, names)])

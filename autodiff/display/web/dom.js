@@ -14,35 +14,35 @@ function builder(namespace) {
   };
 }
 
-const html = builder("http://www.w3.org/1999/xhtml");
-const svg = builder("http://www.w3.org/2000/svg");
-const mathml = builder("http://www.w3.org/1998/Math/MathML");
+export const html = builder("http://www.w3.org/1999/xhtml");
+export const svg = builder("http://www.w3.org/2000/svg");
+export const mathml = builder("http://www.w3.org/1998/Math/MathML");
 
-function isPresent(value) {
+export function isPresent(value) {
   return value !== undefined && value !== null && value !== false;
 }
 
-function fill(element, ...children) {
+export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(isPresent));
 }
 
 // These two touch the page only on a change, which keeps a step quick on a large graph.
 
-function setText(element, text) {
+export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-function setData(element, name, value) {
+export function setData(element, name, value) {
   if (element.dataset[name] !== value) element.dataset[name] = value;
 }
 
 // An equation reads better a little smaller than broken over lines.
-function shrinkToFit(element) {
+export function shrinkToFit(element) {
   element.style.zoom = "";
   const ratio = element.parentElement.clientWidth / element.scrollWidth;
   if (ratio < 1) element.style.zoom = Math.max(0.7, 0.98 * ratio);
 }
 
-function joined(items, separator) {
+export function joined(items, separator) {
   return items.flatMap((item, i) => (i ? [separator(), item] : [item]));
 }

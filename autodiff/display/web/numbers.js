@@ -1,9 +1,11 @@
 // Reading and writing numbers. A reference is what summaries.py made of a value: a number, a text
 // such as "NaN", [i] for one of the document's arrays, or {lanes} with one of those per replica.
 
+import { isPresent } from "./dom.js";
+
 const SPECIAL_NUMBERS = { "∞": Infinity, "−∞": -Infinity, True: 1, False: 0 };
 
-function formatNumber(x, digits = 5) {
+export function formatNumber(x, digits = 5) {
   if (typeof x === "string") return x;
   if (!Number.isFinite(x)) return Number.isNaN(x) ? "NaN" : x > 0 ? "∞" : "−∞";
   const [mantissa, exponent] = x
@@ -15,38 +17,38 @@ function formatNumber(x, digits = 5) {
   return text.replaceAll("-", "−");
 }
 
-function toNumber(x) {
+export function toNumber(x) {
   return typeof x === "string" ? (SPECIAL_NUMBERS[x] ?? Number(x.replace("−", "-"))) : x;
 }
 
-function isScalar(reference) {
+export function isScalar(reference) {
   return typeof reference === "number" || typeof reference === "string";
 }
 
-function onLane(reference, lane) {
+export function onLane(reference, lane) {
   return reference?.lanes && isPresent(lane) ? reference.lanes[lane] : reference;
 }
 
-function arrayOf(doc, reference) {
+export function arrayOf(doc, reference) {
   return Array.isArray(reference) ? doc.arrays[reference[0]] : null;
 }
 
-function sizeOf(shape) {
+export function sizeOf(shape) {
   return shape.reduce((a, b) => a * b, 1);
 }
 
-function formatShape(shape) {
+export function formatShape(shape) {
   return `(${shape.join(", ")}${shape.length === 1 ? "," : ""})`;
 }
 
 // A scalar in full, and an array by its length.
-function formatBrief(doc, reference) {
+export function formatBrief(doc, reference) {
   if (reference.lanes) return reference.lanes.map((r) => formatBrief(doc, r)).join(" | ");
   const array = arrayOf(doc, reference);
   return array ? `norm ${formatNumber(array.norm)}` : formatNumber(reference);
 }
 
-function formatIndex(shape, flat) {
+export function formatIndex(shape, flat) {
   const index = [];
   for (const size of [...shape].reverse()) {
     index.unshift(flat % size);
@@ -55,12 +57,12 @@ function formatIndex(shape, flat) {
   return shape.length ? `[${index.join(", ")}]` : "";
 }
 
-function formatBytes(bytes) {
+export function formatBytes(bytes) {
   if (bytes < 1000) return countOf(bytes, "byte");
   const power = Math.min(3, Math.floor(Math.log10(bytes) / 3));
   return `${formatNumber(bytes / 1000 ** power, 3)} ${["", "kB", "MB", "GB"][power]}`;
 }
 
-function countOf(count, noun, plural = `${noun}s`) {
+export function countOf(count, noun, plural = `${noun}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
 }

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from autodiff.core.tape import Tape
 from autodiff.core.tree import Tree
-from autodiff.display.drawing import draw
+from autodiff.display.draw.drawing import draw
 from autodiff.tutor.reports.report import Block, Figure
 
 _MOST_NODES = 24  # Beyond this the picture folds, so that it stays readable beside the words.

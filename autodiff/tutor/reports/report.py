@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from autodiff.display.drawing import file_ending
+from autodiff.display.files import file_ending
 from autodiff.tutor.finding import Quote
 
 Tone = Literal["good", "bad", "warn", "quiet", "plain"]

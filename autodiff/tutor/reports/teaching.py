@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autodiff.analysis.words import count_of
 from autodiff.core.tape import Tape
-from autodiff.display.drawing import file_ending
+from autodiff.display.files import file_ending
 from autodiff.tutor.memory import MemoryProfile
 from autodiff.tutor.reports.amounts import brief, size_text
 from autodiff.tutor.reports.charts import memory_chart

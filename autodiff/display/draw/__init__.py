@@ -1,0 +1,1 @@
+"""`ad.draw`: still pictures and slides."""

@@ -1,0 +1,1 @@
+"""`ad.explore`: the stepper as a live widget."""

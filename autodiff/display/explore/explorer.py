@@ -1,0 +1,172 @@
+"""`ad.explore`: the stepper as a live widget, with inputs to drag."""
+
+import math
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import anywidget
+import numpy as np
+import traitlets
+
+from autodiff.analysis.arrays import value_of
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.scene import MAX_NODES
+from autodiff.core.contexts import unobserved
+from autodiff.core.errors import InputError, suggest
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Tensor
+from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild
+from autodiff.display.files import bundle
+from autodiff.display.view.stepper import Stepper, contents_of, natural_height
+from autodiff.provenance.sites import Call
+from autodiff.transforms.arguments import Argnums, select
+from autodiff.transforms.reverse import argument_names, record
+
+_MOST_ELEMENTS = 36  # Of an array that can be edited.
+_MOST_CONTROLS = 24
+
+
+class Explorer(anywidget.AnyWidget):
+    """Runs `f` again whenever an input changes. `.tape` is that of the last run that worked.
+
+    Its traits can be read, set, observed and linked: `values` (the editable inputs, by name),
+    `step` (-1 for the last) and `selection` (a node's name). `error` says why a run failed.
+    """
+
+    _esm = bundle("explore/widget.js")
+
+    values = traitlets.Dict().tag(sync=True)
+    step = traitlets.Int(-1).tag(sync=True)
+    selection = traitlets.Unicode(None, allow_none=True).tag(sync=True)
+    error = traitlets.Unicode().tag(sync=True)
+    _contents = traitlets.Dict().tag(sync=True)
+    _controls: Any = traitlets.List().tag(sync=True)
+    _height = traitlets.Int(590).tag(sync=True)
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        args: tuple[Tree, ...],
+        argnums: Argnums | None,
+        ranges: Mapping[str, tuple[float, float]],
+        max_nodes: int,
+    ) -> None:
+        self._f, self._args, self._argnums, self._max_nodes = f, args, argnums, max_nodes
+        self._editable = _editable(f, args, argnums)
+        self.tape: Tape | None = None
+        originals = {name: value_of(leaves(args)[i]) for name, i in self._editable.items()}
+        self._shapes = {name: x.shape for name, x in originals.items()}
+        scalars = [name for name, x in originals.items() if not x.ndim]
+        if strangers := ranges.keys() - scalars:
+            name = strangers.pop()
+            raise InputError(
+                f"ranges names {name!r}, which is no scalar input.{suggest(name, scalars)}"
+            )
+        super().__init__(
+            values={name: x.astype(float).tolist() for name, x in originals.items()},
+            _controls=[_control(name, x, ranges.get(name)) for name, x in originals.items()],
+        )
+        self._run()
+        if self._contents:
+            self._height = natural_height(self._contents)
+        self.observe(lambda change: self._run(), "values")
+
+    @traitlets.validate("values")
+    def _check_values(self, proposal: Any) -> dict[str, Any]:
+        """Inputs that are not named keep their values."""
+        checked = dict(self._trait_values.get("values", {}))
+        for name, value in proposal["value"].items():
+            if name not in self._shapes:
+                raise InputError(f"No input is named {name!r}.{suggest(name, self._shapes)}")
+            array = np.asarray(value, float)
+            if array.shape != self._shapes[name] or not np.isfinite(array).all():
+                raise InputError(f"{name} must be finite, and of shape {self._shapes[name]}.")
+            checked[name] = array.tolist()
+        return checked
+
+    def _run(self) -> None:
+        given = leaves(self._args)
+        for name, i in self._editable.items():
+            dtype = value_of(given[i]).dtype
+            given[i] = np.array(self.values[name], dtype if dtype.kind == "f" else float)
+        try:
+            with unobserved(), np.errstate(all="ignore"):
+                tape = record(self._f, *rebuild(self._args, given), argnums=self._argnums)
+            contents = contents_of(Graph(tape), self._max_nodes)
+        except Exception as error:  # The next inputs may be fine, so the widget has to live on.
+            self.error = f"{type(error).__name__}{_line_of(error)}: {error}"
+        else:
+            with self.hold_sync():
+                self.tape, self._contents, self.error = tape, contents, ""
+
+    def __repr__(self) -> str:
+        return f"<Explorer of {getattr(self._f, '__name__', 'a function')}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        """A picture goes along, for where there is no kernel or no trust."""
+        shown: Any = super()._repr_mimebundle_(**options)
+        if shown and self.tape:
+            shown[0]["text/html"] = Stepper(Graph(self.tape), self._contents).still.img
+        return shown
+
+
+def explore(
+    f: Callable[..., Any],
+    *args: Tree,
+    argnums: Argnums | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    max_nodes: int = MAX_NODES,
+) -> Explorer:
+    """The stepper for `f(*args)`, with a slider for each scalar and fields for each small array.
+
+    `argnums` is as in `ad.record`. `ranges` gives a slider's ends, as in `{"x": (0, 5)}`.
+    """
+    if not callable(f):
+        raise InputError(
+            f"explore takes a function and its arguments, not a {type(f).__name__}. "
+            "For a tape, use ad.view(tape)."
+        )
+    return Explorer(f, args, argnums, ranges or {}, max_nodes)
+
+
+def _editable(
+    f: Callable[..., Any], args: tuple[Tree, ...], argnums: Argnums | None
+) -> dict[str, int]:
+    """The inputs that get a control, by name, each with its place among the arguments' leaves."""
+    chosen = range(len(args)) if argnums is None else np.atleast_1d(argnums).tolist()
+    select(args, chosen)
+    positions = {position % len(args) for position in chosen}
+    names = argument_names(f, len(args))
+    editable: dict[str, int] = {}
+    for i, ((position, *path), x) in enumerate(leaves_with_paths(args)):
+        is_float = isinstance(x, (Tensor, np.ndarray, np.generic)) and x.dtype.kind == "f"
+        if position not in positions or not (is_float or type(x) in (int, float)):
+            continue
+        if 0 < value_of(x).size <= _MOST_ELEMENTS and np.isfinite(value_of(x)).all():
+            name = path_name(names[position], tuple(path))
+            short = path_name("", tuple(path)) if path and isinstance(path[0], str) else name
+            editable[name if short in editable else short] = i
+    return dict(list(editable.items())[:_MOST_CONTROLS])
+
+
+def _control(name: str, x: np.ndarray, ends: tuple[float, float] | None) -> dict[str, Any]:
+    if x.ndim:
+        return {"name": name, "shape": x.shape}
+    reach = max(2, math.ceil(2 * abs(float(x))))
+    ends = (-reach, reach) if ends is None else ends
+    if np.shape(ends) != (2,) or not -math.inf < ends[0] < ends[1] < math.inf:
+        raise InputError(f"The range of {name} must run from low to high, not {ends}.")
+    low, high = map(float, ends)
+    step = 10.0 ** math.floor(math.log10((high - low) / 100))
+    return {"name": name, "shape": (), "range": {"min": low, "max": high, "step": step}}
+
+
+def _line_of(error: Exception) -> str:
+    """The last line of the learner's own code that the error passed through."""
+    where = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        code = frame.f_code
+        if not Call(code).in_library and "site-packages" not in code.co_filename:
+            where = f" at line {line}"
+    return where

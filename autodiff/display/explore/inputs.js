@@ -1,0 +1,45 @@
+// The explorer's controls: a slider for each scalar argument, and fields for a small array.
+
+import { mathName, maths } from "../view/web/maths.js";
+import { fieldGrid } from "../view/web/pieces.js";
+import { STYLES } from "../view/web/styles.js";
+import { html } from "../web/dom.js";
+import { formatIndex, sizeOf } from "../web/numbers.js";
+
+export class Inputs {
+  constructor(host, controls, onEdit) {
+    this.fields = new Map();
+    this.error = html("p.error", { role: "alert", hidden: true });
+    const rows = controls.map((control) => this.argument(control, onEdit));
+    this.root = html("div.inputs", {}, rows, this.error);
+    host.attachShadow({ mode: "open" }).append(html("style", {}, STYLES), this.root);
+  }
+
+  argument({ name, shape, range }, onEdit) {
+    const field = (index, attributes) => {
+      const input = html("input", { step: "any", ...attributes });
+      input.addEventListener("input", () => {
+        if (Number.isFinite(input.valueAsNumber)) onEdit(name, index, input.valueAsNumber);
+      });
+      this.fields.set(input, [name, index]);
+      return input;
+    };
+    const cells = Array.from({ length: sizeOf(shape) }, (_, index) =>
+      field(index, { type: "number", "aria-label": name + formatIndex(shape, index) }),
+    );
+    const slider = range && field(0, { type: "range", ...range, "aria-label": `Drag ${name}` });
+    return html("div.argument", {}, maths(mathName(name)), slider, fieldGrid(shape, cells));
+  }
+
+  show(values) {
+    for (const [input, [name, index]] of this.fields) {
+      const value = [values[name]].flat(Infinity)[index];
+      if (input.valueAsNumber !== value) input.value = value;
+    }
+  }
+
+  showError(message) {
+    this.error.hidden = !message;
+    this.error.textContent = message;
+  }
+}

@@ -1,0 +1,1 @@
+"""`ad.quiz`: the stepper as an exercise."""

@@ -1,0 +1,1 @@
+"""`ad.table`: the trace table."""

@@ -1,0 +1,1 @@
+"""`ad.worksheet`: an exercise to print."""
