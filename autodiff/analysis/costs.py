@@ -33,7 +33,7 @@ def reverse_cost(graph: Graph) -> Cost | None:
     """A sweep for each element of the targets. None if a rule cannot be run on tensors."""
     overrides = graph.tape.registry.overrides
     needed = descendants(graph.records, [value.key for value in graph.sources], overrides)
-    seeds = {key: as_tensor(g) for key, g in graph.backward.seeds.items()}
+    seeds = {key: as_tensor(g) for key, g in graph.seeds.items()}
     try:
         with unobserved(), np.errstate(all="ignore"), OpCounter() as counter:
             sweep_records(reversed(graph.records), seeds, needed, (), overrides)

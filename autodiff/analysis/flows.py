@@ -22,15 +22,23 @@ from autodiff.interop.indices import add_at
 class Flow:
     """What one edge adds to one value's gradient. Through a fold, that may take many steps."""
 
+    graph: Graph
     value: Value
     steps: list[Step]
     arrived: int  # How many of the value's contributions are in once these are.
     expected: int
-    before: Array | None  # The running sum that these are added to.
+
+    @property
+    def before(self) -> Array | None:
+        """The running sum that these are added to."""
+        earlier = self.arrived - len(self.steps)
+        if not earlier:
+            return self.graph.seeds.get(self.value.key)
+        return self.graph.total_after(self.graph.arrivals[self.value][earlier - 1])
 
     @property
     def total(self) -> Array:
-        return self.steps[-1].total
+        return self.graph.total_after(self.steps[-1])
 
     @property
     def contribution(self) -> Array:
@@ -73,5 +81,4 @@ def flows_of(graph: Graph, scene: Scene) -> dict[Edge, list[Flow]]:
 def _flow(graph: Graph, value: Value, steps: list[Step]) -> Flow:
     arrivals = graph.arrivals[value]
     earlier = graph.arrival_numbers[id(steps[0])]
-    before = arrivals[earlier - 1].total if earlier else graph.backward.seeds.get(value.key)
-    return Flow(value, steps, earlier + len(steps), len(arrivals), before)
+    return Flow(graph, value, steps, earlier + len(steps), len(arrivals))

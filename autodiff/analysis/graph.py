@@ -1,25 +1,30 @@
-"""A tape as a graph of named values, together with its backward pass."""
+"""A tape as a graph of named values, together with its backward pass.
+
+Every picture and every diagnosis reads a tape through this one index.
+"""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from autodiff.analysis.arrays import is_number
-from autodiff.analysis.backward import (
-    BackwardPass,
-    backward_pass,
-    default_target,
-    restored_records,
-)
 from autodiff.analysis.naming import name_values
-from autodiff.analysis.records import input_of
-from autodiff.analysis.tidying import tape_of, without_noise
+from autodiff.analysis.records import input_of, sweep_records
+from autodiff.analysis.tidying import default_target, restored_records, tape_of, without_noise
+from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.op import OpDef
+from autodiff.core.paths import descendants
 from autodiff.core.record import Record, Step, as_tuple, first_serial
+from autodiff.core.rules import Scattered
+from autodiff.core.seeds import seeds
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
+from autodiff.interop.indices import add_at
 from autodiff.provenance.names import key_of
 
 Kind = Literal["input", "outside", "constant", "result"]
@@ -57,9 +62,8 @@ class Graph:
         self.tape, self.aliases = without_noise(tape, _target_tensors(self.target))
         self.notes: list[str] = []
         self._swapped: dict[OpDef, OpDef] = {}
-        self.backward = self._backward_pass(differentiate)
-        self.records = self.backward.records
-        self.gradients = self.backward.gradients
+        self.overrides = self.tape.registry.overrides
+        self.records = restored_records(self.tape)  # Oldest first.
 
         self.values: dict[int, Value] = {}
         self.operands: list[list[Value | None]] = []  # For each record; None for a bare number.
@@ -67,19 +71,35 @@ class Graph:
         self.last_use: dict[Value, int] = {}
         for position, record in enumerate(self.records):
             self._add(position, record)
-        self.targets = [self._target(y) for y in self.backward.targets]
-
-        self.steps_at: dict[int, list[Step]] = defaultdict(list)
-        self.arrivals: dict[Value, list[Step]] = defaultdict(list)
-        self.arrival_numbers: dict[int, int] = {}  # Each step's place in that list, by its id.
-        for step in self.backward.steps:
-            self.steps_at[self._position_of(step.record)].append(step)
-            arrivals = self.arrivals[self.values[input_of(step).serial]]
-            self.arrival_numbers[id(step)] = len(arrivals)
-            arrivals.append(step)
-
+        self.targets = [self._target(y) for y in leaves(self.target)]
         self.origins = self._origins()
         name_values(self)
+
+        self._index_steps({}, {}, [])
+        if differentiate:
+            self._differentiate_if_possible()
+
+    def differentiate(self, sources: Iterable[Tensor] | None = None) -> None:
+        """Run the real backward pass and keep each step. Any open tape is left as it is.
+
+        `sources` defaults to every tensor that the tape watches.
+        """
+        if sources is None:
+            sources = [value.data for value in self.values.values() if value.kind != "constant"]
+        steps: list[Step] = []
+
+        def keep(step: Step) -> None:
+            # A look-up adds to a few elements, so it must not keep a copy of the whole gradient.
+            is_sparse = isinstance(step.contribution, Scattered) and type(step.total) is np.ndarray
+            steps.append(step._replace(total=None) if is_sparse else step)
+
+        with unobserved(), np.errstate(all="ignore"):
+            watched = {x.serial for x in sources if self.tape.is_watching(x)}
+            needed = descendants(self.records, watched, self.overrides)
+            start = seeds(self.target, self.tape.seed if self.target is self.tape.target else None)
+            gradients = dict(start)
+            sweep_records(reversed(self.records), gradients, needed, needed, self.overrides, keep)
+        self._index_steps(start, gradients, steps)
 
     @property
     def sources(self) -> list[Value]:
@@ -96,6 +116,39 @@ class Graph:
         alias = self.aliases.get(serial)
         return self.values.get(serial if alias is None else alias.serial)
 
+    def producer(self, x: Array) -> Record | None:
+        """The record of the op that made a tensor, if that op is on the tape."""
+        value = self.values.get(key_of(x))
+        return None if value is None or value.producer is None else self.records[value.producer]
+
+    def steps_into(self, x: Tensor) -> list[Step]:
+        """The steps that add to a tensor's gradient, in the order of the backward pass."""
+        value = self.values.get(x.serial)
+        return self.arrivals.get(value, []) if value else []
+
+    def total_after(self, step: Step) -> Array:
+        """The gradient of a step's input once that step is done. Read this, not `step.total`."""
+        x = input_of(step)
+        arrivals, last = self.steps_into(x), self.arrival_numbers[id(step)]
+        if step.total is not None or last == len(arrivals) - 1:
+            return self.gradients[x.serial] if step.total is None else step.total
+        first = last
+        while first and arrivals[first - 1].total is None:
+            first -= 1
+        total = np.zeros(x.shape, x.dtype)
+        total += arrivals[first - 1].total if first else self.seeds.get(x.serial, 0)
+        for sparse in arrivals[first : last + 1]:
+            add_at(total, sparse.contribution.index, sparse.contribution.values)
+        return total
+
+    def backward_order(self) -> list[Tensor]:
+        """The tensors that the backward pass reaches, in the order in which it completes them."""
+        order = {y.key: y.data for y in self.targets if y.key in self.seeds}
+        for x in map(input_of, self.steps):
+            order.pop(x.serial, None)
+            order[x.serial] = x
+        return list(order.values())
+
     def op_in_force(self, record: Record) -> OpDef:
         """The op with the rule that the tape's registry gives it, which forward mode transposes."""
         op, overrides = record.op, self.tape.registry.overrides
@@ -108,21 +161,35 @@ class Graph:
         is_swapped = op.name in self.tape.registry.overrides
         return is_swapped or not op.builtin or op.name == "CustomGradient"
 
-    def _backward_pass(self, differentiate: bool) -> BackwardPass:
+    def _differentiate_if_possible(self) -> None:
         """A rule that fails must not cost the learner the picture, which may explain why."""
-        attempts = [None]  # By every tensor, and failing that by just the sources.
+        attempts: list[list[Tensor] | None] = [None]  # Every tensor, or else just the sources.
         if self.tape.sources is not None:
             is_costly = _unasked_elements(self.tape) > _MOST_UNASKED_ELEMENTS
-            attempts = [self.tape.sources] if is_costly else [None, self.tape.sources]
-        for sources in attempts if differentiate else []:
+            asked = leaves(self.tape.sources)
+            attempts = [asked] if is_costly else [None, asked]
+        for sources in attempts:
             try:
-                found = backward_pass(self.tape, self.target, sources)
+                self.differentiate(sources)
             except Exception as error:
                 self.notes = [f"The backward pass stops with {type(error).__name__}: {error}"]
             else:
                 self.notes = [] if sources is None else [_ONLY_SOURCES]
-                return found
-        return BackwardPass(restored_records(self.tape), leaves(self.target), {}, [], {})
+                return
+
+    def _index_steps(
+        self, seeds: dict[int, Array], gradients: dict[int, Array], steps: list[Step]
+    ) -> None:
+        self.seeds, self.gradients = seeds, gradients  # Both go by serial number.
+        self.steps = steps  # In the order of the backward pass.
+        self.steps_at: dict[int, list[Step]] = defaultdict(list)
+        self.arrivals: dict[Value, list[Step]] = defaultdict(list)
+        self.arrival_numbers: dict[int, int] = {}  # Each step's place in that list, by its id.
+        for step in steps:
+            self.steps_at[self._position_of(step.record)].append(step)
+            arrivals = self.arrivals[self.values[input_of(step).serial]]
+            self.arrival_numbers[id(step)] = len(arrivals)
+            arrivals.append(step)
 
     def _add(self, position: int, record: Record) -> None:
         operands = [None if is_number(x) else self._value_of(x) for x in record.inputs]

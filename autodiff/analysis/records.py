@@ -7,8 +7,10 @@ import numpy as np
 
 from autodiff.analysis.arrays import is_number, is_parallel, replicas
 from autodiff.core.backward import sweep
-from autodiff.core.record import Record, Step
+from autodiff.core.record import Record, Step, as_tuple
+from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array, Tensor
+from autodiff.interop.indices import add_at
 
 
 def sweep_records(newest_first: Iterable[Record], *arguments: Any) -> None:
@@ -24,6 +26,22 @@ def op_label(record: Record) -> str:
 def input_of(step: Step) -> Tensor:
     tensor: Tensor = step.record.inputs[step.position]
     return tensor
+
+
+def arrival(step: Step) -> tuple[Tensor, Array]:
+    """The op's first output that has a gradient, and that gradient."""
+    pairs = zip(step.record.outputs, as_tuple(step.upstream), strict=True)
+    return next((y, g) for y, g in pairs if g is not None)
+
+
+def dense_contribution(step: Step) -> Array:
+    """What a step adds, in its input's shape even where the rule only named a few elements."""
+    if not isinstance(step.contribution, Scattered):
+        return step.contribution
+    x = input_of(step)
+    dense = np.zeros(x.shape, x.dtype)
+    add_at(dense, step.contribution.index, step.contribution.values)
+    return dense
 
 
 def with_input(record: Record, position: int, x: Array) -> Record:

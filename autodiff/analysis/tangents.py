@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from autodiff.analysis.arrays import replicas
-from autodiff.analysis.backward import dense_contribution
 from autodiff.analysis.costs import Cost, OpCounter
 from autodiff.analysis.graph import Graph, Value
-from autodiff.analysis.records import input_of, op_label
+from autodiff.analysis.records import dense_contribution, input_of, op_label
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, NoGradientError, suggest
 from autodiff.core.placeholders import in_form_of

@@ -1,14 +1,18 @@
-"""The tape that a picture is made from, without the ops that the learner did not write."""
+"""The records that a graph is made from: all values present, and only the learner's own ops."""
 
 import copy
 import os
 from typing import Any
 
 from autodiff import transforms
-from autodiff.core.record import Entry, first_serial
+from autodiff.analysis.arrays import twin
+from autodiff.core.contexts import unobserved
+from autodiff.core.errors import InputError
+from autodiff.core.placeholders import Recomputable, Restorer
+from autodiff.core.record import Entry, Record, as_record, as_tuple, first_serial
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
-from autodiff.core.tree import leaves
+from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.provenance.names import key_of
 from autodiff.tracing.program import Program
 
@@ -23,6 +27,41 @@ def tape_of(subject: Any) -> Any:
         tape.watch_all = False
         tape.watch(tape.sources, results)
     return tape
+
+
+def default_target(tape: Tape) -> Tree:
+    """The target that was last differentiated, or else the last result."""
+    if not isinstance(tape, Tape):
+        raise InputError(
+            f"This needs a tape, not a {type(tape).__name__}. Record one with "
+            "`with ad.Tape() as tape:` or `tape = ad.record(f, *args)`."
+        )
+    if tape.target is not None:
+        return tape.target
+    if not len(tape):
+        raise InputError(
+            "The tape is empty. Compute with ad.tensor values inside its `with` block."
+        )
+    return as_record(tape.entries[-1]).outputs[0]
+
+
+def restored_records(tape: Tape) -> list[Record]:
+    """The tape's records, with the values that `recompute` dropped computed again."""
+    if not any(type(as_tuple(entry[3])[0]) is Recomputable for entry in tape.entries):
+        return tape.records
+    restorer = Restorer()
+
+    def restore(x: Any) -> Any:
+        replayed = restorer(x)
+        if replayed is x or replayed.serial == x.serial:
+            return replayed
+        return twin(x, replayed._value)
+
+    with unobserved():
+        return [
+            r._replace(inputs=tree_map(restore, r.inputs), output=tree_map(restore, r.output))
+            for r in tape
+        ]
 
 
 def without_noise(tape: Tape, targets: list[Tensor]) -> tuple[Tape, dict[int, Tensor]]:

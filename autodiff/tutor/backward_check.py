@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.backward import default_target
+from autodiff.analysis.tidying import default_target
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.tape import Tape

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.backward import dense_contribution, restored_records
-from autodiff.analysis.records import input_of, op_label
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.records import dense_contribution, input_of, op_label
 from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
@@ -56,7 +56,7 @@ def special_case(
     problem: Problem, point: Point, variable: int, index: Index, step: float
 ) -> Finding | None:
     """A test such as `x == 0` that comes out one way here, and the other way on both sides."""
-    here = restored_records(problem.record(point))
+    here = Graph(problem.record(point), differentiate=False).records
     below, above = _either_side(problem, point, variable, index, step)
     message = "The code takes a route at this very point that it takes on neither side of it."
     repair = "Remove the special case, or give it the right slope as well as the right value."
@@ -77,7 +77,7 @@ def _either_side(
 ) -> list[list[Record]]:
     nudge = step * only(index, point[variable].shape)
     points = [moved(point, variable, sign * nudge) for sign in (-1, 1)]
-    return [restored_records(problem.record(each)) for each in points]
+    return [Graph(problem.record(each), differentiate=False).records for each in points]
 
 
 def _shortfalls(

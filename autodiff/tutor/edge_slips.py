@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.records import input_of, with_input
+from autodiff.analysis.records import arrival, input_of, with_input
 from autodiff.core.record import Record, Step
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array, Tensor
-from autodiff.tutor.graph import BackwardGraph, arrival
+from autodiff.tutor.graph import BackwardGraph
 from autodiff.tutor.probes import before_summing, local_slope, pull
 from autodiff.tutor.slips import Slip, axes_text, axis_sets, transposes
 

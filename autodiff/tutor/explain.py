@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.backward import backward_pass, default_target
+from autodiff.analysis.tidying import default_target
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, NoGradientError
 from autodiff.core.paths import ancestors
@@ -113,7 +113,7 @@ class _Doctor:
             if why_missing(self.names, self.targets, self.behind, x):
                 return x
         try:
-            backward = backward_pass(self.tape, self.target, sources)
+            backward = BackwardGraph(self.names, self.target, sources)
         except NoGradientError:
             return max(sources, key=lambda x: self.explain(x, None).cause == "no_rule")
         seed = _seed_size(backward.seeds)
@@ -166,7 +166,7 @@ def _diagnose(report: Explanation, graph: BackwardGraph, x: Tensor, index: Any) 
         element = first_true(asked & is_bad)
         finding = nonfinite.trace_gradient(graph, x, element)
         return replace(report, findings=[finding], element=element)
-    for y in graph.targets:
+    for y in leaves(graph.target):
         if not np.isfinite(value_of(y)).all():
             finding = nonfinite.trace_value(graph, y, first_true(~np.isfinite(value_of(y))))
             return replace(report, symptom="undefined", findings=[finding])

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.backward import restored_records
 from autodiff.analysis.records import kink_at, op_label
+from autodiff.analysis.tidying import restored_records
 from autodiff.analysis.words import number
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, LeavesTapeError, RuleError

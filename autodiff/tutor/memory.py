@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.backward import restored_records
+from autodiff.analysis.tidying import restored_records
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.paths import descendants

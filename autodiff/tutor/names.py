@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.backward import default_target
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.records import op_label
+from autodiff.analysis.tidying import default_target
 from autodiff.analysis.words import number
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.placeholders import Recomputable

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.backward import dense_contribution
-from autodiff.analysis.records import input_of, kink_at, op_label
+from autodiff.analysis.records import arrival, dense_contribution, input_of, kink_at, op_label
 from autodiff.analysis.words import number
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tensor import Array, Tensor
@@ -21,7 +20,7 @@ from autodiff.tutor.finding import (
     operands_at,
     quote,
 )
-from autodiff.tutor.graph import BackwardGraph, arrival
+from autodiff.tutor.graph import BackwardGraph
 from autodiff.tutor.poles import critical_input, is_at_pole, keep_away, slope_overflows
 from autodiff.tutor.probes import before_summing, fed_by, local_slope, map_upstream, pull
 

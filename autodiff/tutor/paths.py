@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.analysis.backward import dense_contribution
-from autodiff.analysis.records import input_of
+from autodiff.analysis.records import arrival, dense_contribution, input_of
 from autodiff.analysis.words import count_of
 from autodiff.core.record import Step, as_tuple
 from autodiff.core.tensor import Tensor
 from autodiff.tutor.elements import largest
-from autodiff.tutor.graph import BackwardGraph, arrival
+from autodiff.tutor.graph import BackwardGraph
 from autodiff.tutor.probes import pull_along
 
 _SHOWN = 3

@@ -4,14 +4,13 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from autodiff.analysis.backward import dense_contribution
-from autodiff.analysis.records import op_label
+from autodiff.analysis.records import arrival, dense_contribution, op_label
 from autodiff.analysis.words import count_of, number
 from autodiff.core.record import Record, Step
 from autodiff.core.tensor import Tensor
 from autodiff.tutor.elements import largest, peak_of
 from autodiff.tutor.finding import Finding, arithmetic, finding_at
-from autodiff.tutor.graph import BackwardGraph, arrival
+from autodiff.tutor.graph import BackwardGraph
 from autodiff.tutor.poles import POLES
 from autodiff.tutor.zeros import SATURATING, UNSATURATE
 

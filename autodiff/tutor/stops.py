@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.backward import dense_contribution
-from autodiff.analysis.records import input_of
+from autodiff.analysis.records import dense_contribution, input_of
 from autodiff.analysis.words import number
 from autodiff.core.paths import ancestors
 from autodiff.core.record import Record, Step
@@ -43,7 +42,9 @@ def places_where_it_stops(
     graph: BackwardGraph, source: Tensor, mask: Array, noise: dict[int, float]
 ) -> Iterator[Finding | Stop]:
     """The edges that block it, and findings for the tensors at which it cancels or has no seed."""
-    behind = ancestors([_without_body(record) for record in graph.records], graph.targets)
+    behind = ancestors(
+        [_without_body(record) for record in graph.records], [y.data for y in graph.targets]
+    )
     starved = {source.serial: mask}
     yield from _at_tensor(graph, source, mask, noise)
     for record in graph.records:

@@ -7,13 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from autodiff.analysis.backward import dense_contribution
-from autodiff.analysis.records import input_of, sweep_records
+from autodiff.analysis.records import arrival, dense_contribution, input_of, sweep_records
 from autodiff.core.errors import RuleError
 from autodiff.core.record import Step, as_tuple, first_serial
 from autodiff.core.tensor import Array, Tensor
 from autodiff.tutor.edge_slips import mistakes_on_edge, no_upstream
-from autodiff.tutor.graph import BackwardGraph, arrival
+from autodiff.tutor.graph import BackwardGraph
 from autodiff.tutor.probes import local_slope
 from autodiff.tutor.slips import (
     FACTOR_HINT,

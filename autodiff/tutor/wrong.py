@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autodiff.analysis.backward import default_target, dense_contribution
-from autodiff.analysis.records import input_of, sweep_records
+from autodiff.analysis.records import arrival, dense_contribution, input_of, sweep_records
+from autodiff.analysis.tidying import default_target
 from autodiff.analysis.words import count_of
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, suggest
@@ -15,7 +15,7 @@ from autodiff.core.record import Record, Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
-from autodiff.tutor.graph import BackwardGraph, arrival, steps_by_input
+from autodiff.tutor.graph import BackwardGraph, steps_by_input
 from autodiff.tutor.names import Names
 from autodiff.tutor.probes import precision, rounding_noise
 
@@ -105,7 +105,7 @@ def _order(graph: BackwardGraph, mistake: str) -> list[Record]:
     if mistake == "forward_order":
         return graph.records
     visited: dict[int, Record] = {}
-    waiting = deque(graph.targets)
+    waiting = deque([y.data for y in graph.targets])
     while waiting:
         record = graph.producers.get(waiting.popleft().serial)
         if record is None or id(record) in visited:
@@ -121,7 +121,11 @@ def _order(graph: BackwardGraph, mistake: str) -> list[Record]:
 
 def _moves(graph: BackwardGraph, steps: list[Step]) -> list[Move]:
     return [
-        Move(graph.name_above(step), graph.names(input_of(step)), np.asarray(step.total))
+        Move(
+            graph.name_above(step),
+            graph.names(input_of(step)),
+            np.asarray(graph.total_after(step) if step.total is None else step.total),
+        )
         for step in steps
     ]
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.backward import dense_contribution
-from autodiff.analysis.records import input_of, kink_at, op_label, sweep_records
+from autodiff.analysis.records import dense_contribution, input_of, kink_at, op_label, sweep_records
 from autodiff.core.record import Step, as_tuple
 from autodiff.core.tensor import Array, Tensor
 from autodiff.tutor.elements import first_true, largest

@@ -5,12 +5,12 @@ import pytest
 
 import autodiff as ad
 from autodiff.analysis.arrays import replicas, value_of
-from autodiff.analysis.backward import dense_contribution
 from autodiff.analysis.flows import flows_of
 from autodiff.analysis.folds import fold
 from autodiff.analysis.formulas import Constant, Formulas, Symbol
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.local import Crossing
+from autodiff.analysis.records import dense_contribution
 from autodiff.analysis.scene import scene_of
 from autodiff.core.record import as_tuple
 from autodiff.interop.operands import as_tensor
@@ -41,7 +41,7 @@ def evaluate(formula, step, graph):
 
 def check_formulas(graph):
     formulas = Formulas(graph)
-    for step in graph.backward.steps:
+    for step in graph.steps:
         if formula := formulas.backward(step):
             shown = replicas(evaluate(formula, step, graph))
             real = replicas(dense_contribution(step))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autodiff as ad
-from autodiff.analysis.backward import backward_pass
+from autodiff.analysis.graph import Graph
 
 
 def check(f, point, value, gradient, decimals=12):
@@ -135,7 +135,7 @@ def test_baydin_tables():
         v = nodes(ad.tensor(2.0), ad.tensor(5.0))
     assert_array_equal(np.round(tape.gradient(v[-1], v), 3), (5.5, 1.716, 1, 1, -1, 1, 1))
 
-    steps = backward_pass(tape).steps
+    steps = Graph(tape).steps
     for x, partial_sums in ((v[0], (5, 5.5)), (v[1], (-0.284, 1.716))):
         totals = [step.total for step in steps if step.record.inputs[step.position] is x]
         assert_array_equal(np.round(totals, 3), partial_sums)

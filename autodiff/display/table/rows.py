@@ -96,7 +96,7 @@ class Trace:
             return ""
         if any(edge.position is None for edge, _ in arrivals):
             return ""
-        written = notation.word("seed") if value.key in self.graph.backward.seeds else ""
+        written = notation.word("seed") if value.key in self.graph.seeds else ""
         for edge, flow in arrivals:
             needs = Binds.PRODUCT if written else Binds.ANYHOW
             term = self._write(self._formulas.backward(flow.steps[0]), edge.head, notation, needs)

@@ -44,7 +44,7 @@ def document_of(
         "sources": [writer.value_id(value) for value in sources[:8]],
         "sourceCount": len(sources),
         "seeds": [writer.value_id(value) for value in seeds],
-        "costs": _costs(graph, tangents) if seeds and graph.backward.steps else None,
+        "costs": _costs(graph, tangents) if seeds and graph.steps else None,
         **writer.tables,
     }
 

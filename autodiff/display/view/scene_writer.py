@@ -150,7 +150,7 @@ class SceneWriter:
                 elif node.part and self.graph.last_use.get(value, -1) >= scene.part.stop:
                     seed = self.graph.gradients.get(value.key)
                 else:
-                    seed = self.graph.backward.seeds.get(value.key)
+                    seed = self.graph.seeds.get(value.key)
                 if seed is not None:
                     seeds[self.value_id(value)] = self._refer(seed)
         return seeds
