@@ -11,7 +11,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 import autodiff as ad
-from autodiff.display import geometry
+from autodiff.display.view import geometry
 from tests.benchmarks.timing import print_table
 from tests.display import programs
 

@@ -1,5 +1,6 @@
 """The widgets' JavaScript and CSS."""
 
+import re
 from importlib.resources import files
 
 from autodiff.display.files import asset
@@ -14,6 +15,7 @@ STYLES = _read("storage.css")
 
 def script(*names: str) -> str:
     """A widget is sent as one module, which cannot import its neighbours, so they are joined."""
-    shared = [asset(f"web/{name}.js").replace("export ", "") for name in ("dom", "numbers")]
+    shared = [asset(f"web/{name}.js") for name in ("dom", "numbers")]
+    shared = [re.sub(r"(?m)^(import .*|export )", "", source) for source in shared]
     shared += [_read("elements.js"), _read("charts.js")]
     return "\n".join([*shared, *map(_read, names)])
