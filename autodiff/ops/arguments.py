@@ -13,6 +13,11 @@ from autodiff.interop.protocols import Unsupported
 Shape = tuple[int, ...]
 
 
+def if_numpy_has(name: str) -> list[Any]:
+    """A function that NumPy gained after 2.0, for `implements`. The list is empty before that."""
+    return [getattr(np, name)] if hasattr(np, name) else []
+
+
 def refuse(**options: Any) -> None:
     """An option that we lack must be left as None. Ignoring it would give a wrong result."""
     for name, value in options.items():

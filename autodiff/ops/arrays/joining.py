@@ -12,7 +12,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
-from autodiff.ops.arguments import along, as_array, as_dtype, refuse
+from autodiff.ops.arguments import along, as_array, as_dtype, if_numpy_has, refuse
 from autodiff.ops.batch_rules import along_axis_batch
 from autodiff.ops.define import linear
 from autodiff.ops.families import map_all
@@ -139,7 +139,7 @@ def _depth_and_rank(part: Any) -> tuple[int, int]:
     return depths[0] + 1, max(depths[0] + 1, *ranks)
 
 
-@implements(np.unstack)
+@implements(*if_numpy_has("unstack"))
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
     axis = normalize_axis_index(axis, x.ndim)
     return tuple(x[along(axis, i)] for i in range(x.shape[axis]))

@@ -11,7 +11,7 @@ from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import UFUNCS, Unsupported, implements
-from autodiff.ops.arguments import as_array
+from autodiff.ops.arguments import as_array, if_numpy_has
 from autodiff.ops.define import bilinear
 from autodiff.ops.families import align
 from autodiff.ops.linalg.einsum import LETTERS, einsum_op
@@ -145,12 +145,12 @@ def vecdot(a: Array, b: Array, /, *, axis: int = -1) -> Array:
     return (a[..., None, :] @ b[..., None])[..., 0, 0]
 
 
-@implements(np.matvec)
+@implements(*if_numpy_has("matvec"))
 def matvec(matrices: Array, vectors: Array, /) -> Array:
     return (_at_least(2, matrices) @ _at_least(1, vectors)[..., None])[..., 0]
 
 
-@implements(np.vecmat)
+@implements(*if_numpy_has("vecmat"))
 def vecmat(vectors: Array, matrices: Array, /) -> Array:
     return (_at_least(1, vectors)[..., None, :] @ _at_least(2, matrices))[..., 0, :]
 

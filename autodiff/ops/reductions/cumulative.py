@@ -11,7 +11,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
-from autodiff.ops.arguments import along, as_array, as_dtype, one_axis, refuse
+from autodiff.ops.arguments import along, as_array, as_dtype, if_numpy_has, one_axis, refuse
 from autodiff.ops.batch_rules import along_axis_batch
 from autodiff.ops.define import declare, linear
 
@@ -119,7 +119,7 @@ def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: Any = Non
     return _accumulate(cumprod_op, a, axis, dtype, out)
 
 
-@implements(np.cumulative_sum)
+@implements(*if_numpy_has("cumulative_sum"))
 def cumulative_sum(
     x: Array, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
@@ -128,7 +128,7 @@ def cumulative_sum(
     return prefixed(y, 0, axis) if include_initial else y
 
 
-@implements(np.cumulative_prod)
+@implements(*if_numpy_has("cumulative_prod"))
 def cumulative_prod(
     x: Array, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
