@@ -15,7 +15,7 @@ from autodiff.core.contexts import unobserved
 from autodiff.core.record import Step
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array
-from autodiff.interop.indices import add_at
+from autodiff.kernels import add_at
 
 
 @dataclass(slots=True)

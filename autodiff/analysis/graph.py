@@ -24,7 +24,7 @@ from autodiff.core.seeds import seeds
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
-from autodiff.interop.indices import add_at
+from autodiff.kernels import add_at
 from autodiff.provenance.names import key_of
 
 Kind = Literal["input", "outside", "constant", "result"]

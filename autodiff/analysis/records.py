@@ -10,7 +10,7 @@ from autodiff.core.backward import sweep
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array, Tensor
-from autodiff.interop.indices import add_at
+from autodiff.kernels import add_at
 
 
 def sweep_records(newest_first: Iterable[Record], *arguments: Any) -> None:

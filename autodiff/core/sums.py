@@ -9,8 +9,8 @@ from autodiff.core.errors import RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array, At, Tensor
-from autodiff.interop.indices import add_at
 from autodiff.interop.operands import as_operand
+from autodiff.kernels import add_at
 
 Shape = tuple[int, ...]
 _ndarray = np.ndarray

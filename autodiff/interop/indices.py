@@ -1,4 +1,4 @@
-"""Index expressions: taking one apart for an op, and adding values in at one."""
+"""Index expressions: taking one apart for an op, and putting it together again."""
 
 from __future__ import annotations
 
@@ -62,27 +62,3 @@ def _index_array(part: Any) -> Array:
     if array.dtype.kind == "f":
         raise IndexError("An index must hold integers or bools, not floats. Write .astype(int).")
     return array
-
-
-def add_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
-    """`buffer[index] += values`, except that a repeated index adds each time."""
-    for part in index:
-        if type(part) is np.ndarray and part.dtype.kind != "b":
-            break
-    else:
-        buffer[index] += values
-        return
-    if buffer.dtype.char == "e":  # In float16 a running sum stalls at 2048.
-        wide = buffer.astype(np.float32)
-        np.add.at(wide, index, values)
-        buffer[...] = wide
-    elif len(index) == 1 and buffer.ndim > 1 and buffer.size and buffer.flags.c_contiguous:
-        # Whole rows, as in an embedding. np.add.at is many times quicker on a flat array.
-        rows = index[0]
-        width = buffer.size // len(buffer)
-        elements = rows.astype(np.intp).reshape(-1, 1) * width + np.arange(width)
-        if np.shape(values) != rows.shape + buffer.shape[1:]:
-            values = np.broadcast_to(values, rows.shape + buffer.shape[1:])
-        np.add.at(buffer.reshape(-1), elements.ravel(), values.ravel())
-    else:
-        np.add.at(buffer, index, values)

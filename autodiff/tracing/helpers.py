@@ -1,126 +1,114 @@
-"""What a source needs besides its function: imports, and copies of longer kernels."""
+"""What traced source needs besides its function: imports, and copies of the longer kernels."""
 
 import ast
 import inspect
 import itertools
-import linecache
-import re
-import symtable
 import sys
-from collections.abc import Callable, Hashable
-from functools import cache
-from typing import Any, cast
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, partial
+from types import FunctionType, ModuleType
+from typing import Any
 
-from autodiff.tracing.terms import RESERVED, Unwritable, identifier, term
+from autodiff.tracing.terms import RESERVED, Unwritable, identifier
 
-_VARIABLE = re.compile(r"(?<![\w.])\w+")
-_HEADER = re.compile(r"\bdef \w+\(.*?\)( -> [^:]+)?:(?=(  #[^\n]*)?\n)", re.DOTALL)
-_LINT_NOTE = re.compile(r"  # (type:|noqa).*")
 _STUB = """def {name}(*inputs):
     raise NotImplementedError({message!r})"""
 
 
 class Helpers:
+    """The top level of one module of traced source."""
+
     def __init__(self) -> None:
-        self.imports = {"import numpy as np"}
-        self.definitions: list[str] = []
-        self.bindings: dict[str, Any] = {}  # What replaces a definition when we run the source.
+        self.bindings: dict[str, Any] = {}  # What each name stands for when we run the source.
         self.taken = set(RESERVED)
-        self._names: dict[Hashable, str] = {id(sys.modules["numpy"]): "np"}
+        self._kernels: list[FunctionType] = []
+        self._stubs: dict[Hashable, tuple[str, str]] = {}
 
     def claim(self, name: str) -> str:
-        """A name at the top level that nothing else has."""
+        """Return a name at the top level that nothing else has."""
         numbered = (f"{name}_{number}" for number in itertools.count(2))
         name = next(each for each in itertools.chain([name], numbered) if each not in self.taken)
         self.taken.add(name)
         return name
 
-    def bind(self, op_name: str, kernel: Callable[..., Any], use: Hashable) -> str:
-        """Name a kernel that cannot be copied. Outside this library it has to be filled in."""
-        if use in self._names:
-            return self._names[use]
-        name = self._names[use] = self.claim(identifier(op_name))
-        message = f"Write the kernel of your op {op_name} here."
-        self.definitions.append(_STUB.format(name=name, message=message))
-        self.bindings[name] = kernel
+    def include(self, kernel: Any) -> str:
+        """Return the name by which the source calls a function of a `kernels` module.
+
+        It starts with an underscore, as none of the learner's names does in the source.
+        """
+        function: Any = kernel.func if isinstance(kernel, partial) else kernel
+        if not _is_kernel(function):
+            raise Unwritable
+        name = f"_{function.__name__}"
+        if name not in self.bindings:
+            self.bindings[name] = kernel
+            self._kernels.append(function)
         return name
 
-    def include(self, thing: Any, wanted: str | None = None) -> str:
-        """Copy in one of our functions, with all that it refers to, and give its name."""
-        if id(thing) in self._names:
-            return self._names[id(thing)]
-        name = self._names[id(thing)] = self.claim(wanted or _own_name(thing))
-        try:
-            self._define(thing, name)
-        except Unwritable:
-            del self._names[id(thing)]
-            raise
-        return name
+    def stub(self, op_name: str, kernel: Callable[..., Any], use: Hashable) -> str:
+        """Name a user's kernel, which has to be filled in to run the source elsewhere."""
+        if use not in self._stubs:
+            name = self.claim(identifier(op_name))
+            message = f"Write the kernel of your op {op_name} here."
+            self._stubs[use] = name, _STUB.format(name=name, message=message)
+            self.bindings[name] = kernel
+        return self._stubs[use][0]
 
-    def _define(self, thing: Any, name: str) -> None:
-        home = getattr(thing, "__module__", None) or ""
-        if inspect.ismodule(thing) and not thing.__name__.startswith("autodiff"):
-            self.imports.add(_aliased(f"import {thing.__name__}", name))
-        elif callable(thing) and not home.startswith("autodiff"):
-            if getattr(sys.modules.get(home), _own_name(thing), None) is not thing:
-                raise Unwritable
-            self.imports.add(_aliased(f"from {home} import {_own_name(thing)}", name))
-        elif inspect.isclass(thing) and issubclass(thing, Exception):
-            standard = next(kind for kind in thing.__mro__ if kind.__module__ == "builtins")
-            self.definitions.append(f"{name} = {standard.__name__}")
-            self.bindings[name] = thing
-        elif inspect.isfunction(thing) or inspect.isclass(thing):
-            text, referred = _definition(cast(Any, thing))
-            names = {old: self.include(value, old) for old, value in referred.items()}
-            names[thing.__name__] = name
-            if any(old != new for old, new in names.items()):
-                text = _VARIABLE.sub(lambda old: names.get(old[0], old[0]), text)
-            self.definitions.append(text)
-        else:
-            self.definitions.append(f"{name} = {term(thing).text()}")
+    def imports_and_definitions(self) -> tuple[set[str], list[str]]:
+        imports: set[str] = set()
+        copies = {}
+        pending = self._kernels[::-1]
+        while pending:
+            kernel = pending.pop()
+            if kernel not in copies:
+                copies[kernel], used = _copy_of(kernel)
+                pending += filter(_is_kernel, used.values())
+                imports |= {_import(name, x) for name, x in used.items() if not _is_kernel(x)}
+        return imports, [*copies.values(), *[text for _, text in self._stubs.values()]]
 
 
-def _own_name(thing: Any) -> str:
-    name = getattr(thing, "__name__", "")
-    if not name.isidentifier():
-        raise Unwritable
-    return name
-
-
-def _aliased(statement: str, name: str) -> str:
-    return statement if statement.endswith(f" {name}") else f"{statement} as {name}"
+def _is_kernel(x: Any) -> bool:
+    return type(x) is FunctionType and x.__module__ in (
+        "autodiff.kernels",
+        "autodiff.scipy.kernels",
+    )
 
 
 @cache
-def _definition(thing: Any) -> tuple[str, dict[str, Any]]:
-    """Its source without annotations, and the globals that this refers to."""
-    text = _LINT_NOTE.sub("", _HEADER.sub(_plain_header, _source_of(thing)))
-    scope = vars(sys.modules[thing.__module__])
-    names = _global_names(symtable.symtable(text, "<helper>", "exec"))
-    return text, {name: scope[name] for name in names if name in scope and name != thing.__name__}
-
-
-def _source_of(thing: Any) -> str:
-    """A top-level function ends at the next unindented line. `inspect` takes far longer to say."""
-    if inspect.isclass(thing):
-        return inspect.getsource(thing).rstrip()
-    code = thing.__code__
-    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
-    if not lines or not lines[0].startswith(f"def {thing.__name__}("):
-        raise Unwritable
-    return "".join(
-        [lines[0], *itertools.takewhile(lambda line: line[0] in " )\n", lines[1:])]
-    ).rstrip()
-
-
-def _plain_header(header: re.Match[str]) -> str:
-    function: Any = ast.parse(f"{header[0]} pass").body[0]
-    for node in ast.walk(function.args):
-        if isinstance(node, ast.arg):
+def _copy_of(kernel: FunctionType) -> tuple[str, dict[str, Any]]:
+    """Return its source without annotations, and the global names that this uses."""
+    tree, used = ast.parse(inspect.getsource(kernel)), {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg):
             node.annotation = None
-    return f"def {function.name}({ast.unparse(function.args)}):"
+    for node in _globals_in(tree, kernel):
+        used[node.id] = kernel.__globals__[node.id]
+        node.id = f"_{used[node.id].__name__}" if _is_kernel(used[node.id]) else node.id
+    return ast.unparse(tree).replace("def ", "def _", 1), used
 
 
-def _global_names(table: symtable.SymbolTable) -> list[str]:
-    names = [symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()]
-    return names + [name for inner in table.get_children() for name in _global_names(inner)]
+def _globals_in(tree: ast.AST, kernel: FunctionType) -> Iterator[ast.Name]:
+    local = {*kernel.__code__.co_varnames, *kernel.__code__.co_cellvars}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id in kernel.__globals__ and node.id not in local:
+            yield node
+
+
+def _import(name: str, module: ModuleType) -> str:
+    return f"import {name}" if name == module.__name__ else f"import {module.__name__} as {name}"
+
+
+def library_name(function: Any) -> str:
+    """Return how source spells a public function of NumPy or SciPy, such as `np.linalg.det`."""
+    name = getattr(function, "__name__", "")
+    for home in _LIBRARIES:
+        module = sys.modules.get(home)
+        if module is not None and vars(module).get(name) is function:
+            return f"{home.replace('numpy', 'np')}.{name}"
+    raise Unwritable
+
+
+_LIBRARIES = ["numpy", "numpy.linalg", "numpy.fft"]
+_LIBRARIES += [f"scipy.{part}" for part in ("special", "linalg", "fft", "signal", "ndimage")]

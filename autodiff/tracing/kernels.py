@@ -8,6 +8,7 @@ expression, or that looks at values, is copied into the source as a helper funct
 from __future__ import annotations
 
 from collections.abc import Hashable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -18,7 +19,7 @@ from autodiff.core.record import as_tuple
 from autodiff.interop.protocols import UFUNCS
 from autodiff.tracing import terms
 from autodiff.tracing.graph import Node, Operand, Variable, content
-from autodiff.tracing.helpers import Helpers
+from autodiff.tracing.helpers import Helpers, library_name
 from autodiff.tracing.terms import ATOM, Term, Unwritable, term
 
 _REDUCTIONS = {"sum", "mean", "prod", "max", "min", "any", "all", "argmax", "argmin"}
@@ -38,13 +39,12 @@ def term_of(node: Node, helpers: Helpers, patterns: Patterns) -> Term:
             return _from_pattern(node, patterns)
         except Exception:  # Whatever a kernel does on symbols, it will run well on arrays.
             pass
-        try:
-            arguments = terms.call("", *node.inputs, **node.attrs)
-            return Term((helpers.include(op.kernel), *arguments.parts))
-        except Unwritable:
-            pass
+        with suppress(Unwritable):
+            return terms.call(library_name(op.kernel), *node.inputs, **node.attrs)
+        with suppress(Unwritable):
+            return terms.call(helpers.include(op.kernel), *node.inputs, **node.attrs)
     use = op, content(node.attrs), *[(y.shape, y.dtype) for y in node.outputs]
-    name = helpers.bind(op.name, partial(_run_checked, node), use)
+    name = helpers.stub(op.name, partial(_run_checked, node), use)
     return terms.call(name, *node.inputs)
 
 
@@ -102,7 +102,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Symbol:
         op = UFUNCS.get(ufunc)
-        name = _numpy_name(np, op.label if op and op.label == "abs" else ufunc.__name__, ufunc)
+        name = "np.abs" if ufunc is np.abs else library_name(ufunc)
         if method != "__call__" or options:
             name += "" if method == "__call__" else f".{method}"
             return self._step(terms.call(name, *inputs, **_needed(options)), **options)
@@ -122,7 +122,7 @@ class Symbol(NDArrayOperatorsMixin):
             return getattr(self, name)
         if function is np.result_type:
             return function(*[x.dtype if isinstance(x, Symbol) else x for x in args])
-        path = _numpy_name(np.linalg if "linalg" in function.__module__ else np, name, function)
+        path = library_name(function)
         return self._step(terms.call(path, *args, **_needed(options)), name, **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -159,12 +159,6 @@ class Symbol(NDArrayOperatorsMixin):
         raise Unwritable
 
     __array__ = __bool__ = __iter__ = _refuse
-
-
-def _numpy_name(module: Any, name: str, function: Any) -> str:
-    if getattr(module, name, None) is not function:
-        raise Unwritable
-    return f"{module.__name__.replace('numpy', 'np')}.{name}"
 
 
 def _needed(options: dict[str, Any]) -> dict[str, Any]:

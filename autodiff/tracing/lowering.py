@@ -5,7 +5,7 @@ from typing import Any
 
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
-from autodiff.ops.reductions.softmax import cross_entropy_and_error
+from autodiff.kernels import cross_entropy_and_error
 from autodiff.tracing.graph import Graph, Node
 from autodiff.tracing.passes import remove_dead_code, rewrite
 from autodiff.tracing.statements import is_large

@@ -1,7 +1,10 @@
 """A graph as a NumPy module, and the running of that text."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from autodiff.tracing import terms
 from autodiff.tracing.graph import Graph, Signature
@@ -24,10 +27,14 @@ class Module:
         writer = Writer(self.name, graph, statements, self.helpers)
         self.definition = writer.function(signature)
         self.constants = writer.scope.constants
+        parts = [part for each in statements if each.value for part in each.value.parts]
+        self._calls_scipy = any(type(part) is str and part.startswith("scipy.") for part in parts)
 
     def text(self, with_data: bool = True) -> str:
         """The whole module. Large constants are long, and may be left out for reading."""
-        imports, short, bulky = set(self.helpers.imports), [], []
+        imports, definitions = self.helpers.imports_and_definitions()
+        imports.add("import numpy as np")
+        short, bulky = [], []
         for name, x in self.constants.items():
             if x.fill is not None or x.size <= terms.MAX_LISTED:
                 short.append(f"{name} = {terms.array_term(x.value, x.fill).text()}")
@@ -37,15 +44,15 @@ class Module:
                 bulky.append(f"{name} = ...  # {x.dtype} {x.shape}; .source has the values")
         if any("base64.b64decode(" in line for line in short + bulky):
             imports.add("import base64")
+        if self._calls_scipy:
+            imports.add("import scipy")
         top = "\n".join([*sorted(imports), "", *short]).rstrip()
-        sections = [top, self.definition, *self.helpers.definitions, "\n".join(bulky)]
+        sections = [top, self.definition, *definitions, "\n".join(bulky)]
         return "\n\n\n".join(filter(None, sections)) + "\n"
 
     def compiled(self) -> Callable[..., Any]:
         """The function that the text defines. Constants are handed over as they are, not parsed."""
-        code = [*self.helpers.imports, *self.helpers.definitions, self.definition]
-        namespace: dict[str, Any] = {}
-        exec(compile("\n".join(code), f"<trace of {self.name}>", "exec"), namespace)
-        namespace |= self.helpers.bindings
+        namespace = {"np": np, "scipy": sys.modules.get("scipy"), **self.helpers.bindings}
+        exec(compile(self.definition, f"<trace of {self.name}>", "exec"), namespace)
         namespace |= {name: x.value for name, x in self.constants.items()}
         return namespace[self.name]  # type: ignore[no-any-return]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.ops.arrays.indexing import add_at_op, set_at_op
 from autodiff.tracing.graph import Graph, Node, Variable
 from autodiff.tracing.helpers import Helpers
 from autodiff.tracing.kernels import Patterns, term_of
@@ -46,11 +47,7 @@ def statements_of(graph: Graph, helpers: Helpers, nest: bool) -> list[Statement]
 
 
 def _is_update(node: Node) -> bool:
-    # Assignment through index arrays needs the kernel, which settles the order of repeats.
-    if node.op.name != "AddAt" and (node.op.name != "SetAt" or len(node.inputs) > 2):
-        return False
-    base = node.inputs[0]
-    return isinstance(base, Variable) and base.ndim > 0 and base.is_like(node.outputs[0])
+    return node.op in (add_at_op, set_at_op)
 
 
 def _nested(statements: list[Statement], graph: Graph) -> list[Statement]:
@@ -86,7 +83,7 @@ def _overwritable(statement: Statement) -> list[Variable]:
     y, value = statement.node.outputs[0], statement.value
     if value is None:
         base: Any = statement.node.inputs[0]
-        return [base] if statement.reads.count(base) == 1 else []
+        return [base] if statement.reads.count(base) == 1 and y.ndim and y.is_like(base) else []
     if value.ufunc in (None, np.power) or y.ndim == 0:  # `**` has shortcuts that np.power lacks.
         return []
     return [x for operand in value.operands if (x := operand.variable) and x.is_like(y)]

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.interop.indices import Slot
 from autodiff.tracing.graph import Variable
 
 # How tightly an expression binds. It needs brackets in a place that asks for more.
@@ -19,7 +18,7 @@ COMPARISON, UNARY, POWER, ATOM = 1, 7, 8, 9
 _BINDING = {"|": 2, "^": 3, "&": 4, "+": 5, "-": 5, "**": POWER}
 _BINDING |= dict.fromkeys(["*", "/", "//", "%", "@"], 6)
 
-RESERVED = frozenset({"np", "base64", *keyword.kwlist, *dir(builtins)})
+RESERVED = frozenset({"np", "scipy", "math", "base64", *keyword.kwlist, *dir(builtins)})
 
 MAX_LISTED = 256
 """An array with more elements than this is written as bytes."""
@@ -101,8 +100,6 @@ def term(value: Any) -> Term:
         return Term(("(", *commas(map(term, value)), ",)" if len(value) == 1 else ")"))
     if kind is list:
         return Term(("[", *commas(map(term, value)), "]"))
-    if value is Slot.ARRAY:
-        return Term(("Slot.ARRAY",))
     if kind is slice:
         return call("slice", value.start, value.stop, value.step)
     is_scalar_type = kind is type and issubclass(value, (np.generic, float, int))

@@ -7,8 +7,10 @@ import numpy as np
 
 from autodiff.core.errors import InputError
 from autodiff.core.tree import Tree, leaves_with_paths, rebuild
-from autodiff.interop.indices import add_at, join_index
+from autodiff.interop.indices import join_index
 from autodiff.interop.protocols import UFUNCS
+from autodiff.kernels import add_at, set_at
+from autodiff.ops.arrays.indexing import add_at_op
 from autodiff.tracing import terms
 from autodiff.tracing.graph import Constant, Graph, Signature, Variable
 from autodiff.tracing.helpers import Helpers
@@ -29,8 +31,6 @@ class Writer:
         self.scope = Scope(name, graph, statements, helpers)
 
     def function(self, signature: Signature) -> str:
-        if any(_adds_rows(statement) for statement in self.statements):
-            self.helpers.include(add_at)
         arguments = [self.helpers.claim(identifier(each)) for each in signature.argument_names]
         lines = self._unpacking(arguments, signature.arguments)
         has_backward = any(statement.node.is_backward for statement in self.statements)
@@ -97,24 +97,29 @@ class Writer:
         """`y = x.at[i].add(v)`, as a copy and a change. A chain of them needs only one copy."""
         node = statement.node
         base: Any = node.inputs[0]
+        y = node.outputs[0]
         if statement.overwrites is not None:
             start = term(base)
+        elif not isinstance(base, Variable) or not y.ndim or not y.is_like(base):
+            start = terms.call("np.array", base, dtype=y.dtype)
         elif isinstance(base, Constant) and base.fill is not None and base.dtype.itemsize <= 8:
             start = terms.array_term(base.value, base.fill)
         else:
             start = terms.method(term(base), "copy")
         start_text = start.text(self.scope.spell)
-        y, values, arrays = node.outputs[0], node.inputs[1], node.inputs[2:]
+        values, arrays = node.inputs[1], node.inputs[2:]
         if isinstance(values, Constant) and values.fill is not None and values.dtype == float:
             values = float(values.fill)
         name = self.scope.assign(y, statement)
         index = join_index(node.attrs["index"], arrays)
-        if _adds_rows(statement):
-            change = terms.call(self.helpers.include(add_at), y, index, values)
-        elif node.op.name == "AddAt" and any(map(_may_repeat, arrays)):
+        adds, may_repeat = node.op is add_at_op, any(map(_may_repeat, arrays))
+        adds_rows = len(index) == 1 and isinstance(values, Variable) and is_large(values)
+        if may_repeat and adds and not adds_rows and y.dtype != np.float16:
             change = terms.call("np.add.at", y, index[0] if len(index) == 1 else index, values)
+        elif may_repeat:
+            change = terms.call(self.helpers.include(add_at if adds else set_at), y, index, values)
         else:
-            sign = " += " if node.op.name == "AddAt" else " = "
+            sign = " += " if adds else " = "
             change = Term((*terms.subscript(term(y), index).parts, sign, *term(values).parts))
         first = [] if start_text == name else [f"{name} = {start_text}"]
         return [*first, change.text(self.scope.spell)]
@@ -149,15 +154,6 @@ def _needs_numpy_scalars(graph: Graph) -> bool:
 
 def _may_repeat(index: Any) -> bool:
     return isinstance(index, Variable) and index.ndim > 0 and index.dtype.kind != "b"
-
-
-def _adds_rows(statement: Statement) -> bool:
-    """Whether it adds many whole rows, as an embedding does, at which np.add.at is slow."""
-    node = statement.node
-    if statement.value is not None or node.op.name != "AddAt" or len(node.attrs["index"]) != 1:
-        return False
-    values = node.inputs[1]
-    return isinstance(values, Variable) and is_large(values) and _may_repeat(node.inputs[-1])
 
 
 def _key(key: Any) -> str:

@@ -8,7 +8,8 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array
-from autodiff.interop.indices import add_at, join_index, split_index
+from autodiff.interop.indices import join_index, split_index
+from autodiff.kernels import add_at, set_at
 from autodiff.ops.batch_rules import Index, read_batch, update_batch
 from autodiff.ops.define import linear
 
@@ -41,9 +42,7 @@ def _add_at(x: Array, values: Array, *arrays: Array, index: Index) -> Array:
 def _set_at(x: Array, values: Array, *arrays: Array, index: Index) -> Array:
     """A copy of x with values written at the index. Of repeated indices, the last one wins."""
     result = _copy_to_hold(x, values)
-    # NumPy writes in the order of memory, so the layout would decide which one is last.
-    in_order = [np.asarray(array, order="C") for array in arrays]
-    result[join_index(index, in_order)] = np.asarray(values, result.dtype, order="C")
+    set_at(result, join_index(index, arrays), values)
     return result
 
 

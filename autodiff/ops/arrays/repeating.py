@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
@@ -73,27 +74,14 @@ def sliding_window_view(
     return x
 
 
-def _interior(shape: Shape, before: Shape) -> tuple[slice, ...]:
-    return tuple([slice(start, start + size) for start, size in zip(before, shape, strict=True)])
-
-
-def _pad(x: Array, before: Shape, after: Shape) -> Array:
-    """x with this many zeros before and after it, along each axis."""
-    if min((*before, *after), default=0) < 0:
-        raise ValueError("The widths to pad by cannot be negative.")
-    result = np.zeros([sum(sizes) for sizes in zip(before, x.shape, after, strict=True)], x.dtype)
-    result[_interior(x.shape, before)] = x
-    return result
-
-
 def _pad_batch(op: OpDef, mapped: Sequence[bool], x: Array, before: Shape, after: Shape) -> Array:
     return op(x, before=(0, *before), after=(0, *after))
 
 
 pad_op = linear(
     "Pad",
-    _pad,
-    lambda g, y, x, before, after: g[_interior(x.shape, before)],
+    kernels.pad,
+    lambda g, y, x, before, after: g[kernels.interior(x.shape, before)],
     attrs={"before": Attr("int_list"), "after": Attr("int_list")},
     batch=_pad_batch,
 )

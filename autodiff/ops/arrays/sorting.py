@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array, At
@@ -28,17 +29,6 @@ def _argmin(x: Array, axis: int) -> Array:
 
 def _argsort(x: Array, axis: int) -> Array:
     return x.argsort(axis, stable=True)
-
-
-def _rank(x: Array, axis: int) -> Array:
-    """For each element, how many distinct values along the axis are smaller."""
-    x = x.swapaxes(axis, -1)
-    order = x.argsort(stable=True)
-    ascending = np.take_along_axis(x, order, -1)
-    rises = ascending[..., 1:] != ascending[..., :-1]
-    ranks = np.zeros(x.shape, np.intp)
-    np.put_along_axis(ranks, order[..., 1:], rises.cumsum(-1), -1)
-    return ranks.swapaxes(axis, -1)
 
 
 def _first_wins(extreme: Any) -> Kink:
@@ -72,7 +62,7 @@ argsort_op = declare(
     ),
     **_ALONG_AXIS,
 )
-rank = declare("Rank", _rank, differentiable=False, **_ALONG_AXIS)
+rank = declare("Rank", kernels.rank, differentiable=False, **_ALONG_AXIS)
 
 
 def _reorder(values: Array, source: Array, target: Array, axis: int) -> Array:

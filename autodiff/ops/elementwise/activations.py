@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
@@ -20,23 +21,9 @@ def _leaky_relu(x: Array, slope: float) -> Array:
     return np.where(x > 0, x, slope * x)
 
 
-def _sigmoid(x: Array) -> Array:
-    """1 / (1 + exp(-x)), which rounds to 1 well before exp(x) would overflow."""
-    is_half = hasattr(x, "dtype") and x.dtype.char == "e"
-    odds = np.exp(np.minimum(x, 10.0 if is_half else 50.0))
-    return odds / (1 + odds)
-
-
 def _softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(1.0 * x)))
-
-
-def _normal_cdf(x: Array) -> Array:
-    """The probability that a standard normal variable is below x."""
-    z = np.asarray(x / -math.sqrt(2))
-    tails = np.fromiter(map(math.erfc, z.ravel().tolist()), z.dtype, z.size)  # NumPy has no erfc.
-    return tails.reshape(z.shape) / 2
 
 
 def _gelu_gate(x: Array) -> Array:
@@ -68,11 +55,11 @@ leaky_relu = elementwise(
     kink=Kink(lambda y, x, slope: x == 0, "at 0 the slope is taken to be that on the left"),
     label="leaky_relu",
 )
-sigmoid: OpDef = elementwise("Sigmoid", _sigmoid, lambda g, y, x: g * (y * (1 - y)))
+sigmoid: OpDef = elementwise("Sigmoid", kernels.sigmoid, lambda g, y, x: g * (y * (1 - y)))
 softplus = elementwise("Softplus", _softplus, lambda g, y, x: g * sigmoid(x))
 normal_cdf = elementwise(
     "NormalCdf",
-    _normal_cdf,
+    kernels.normal_cdf,
     lambda g, y, x: g * (np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)),
     label="normal_cdf",
 )

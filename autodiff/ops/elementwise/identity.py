@@ -1,9 +1,11 @@
 """Ops that pass a value on: as it is, in another dtype, checked, or without its gradient."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.errors import NumericsError
 from autodiff.core.op import OpDef
@@ -27,16 +29,6 @@ def _cast(x: Array, dtype: np.dtype) -> Array:
     return x.astype(dtype)
 
 
-def _check_numerics(x: Array, message: str) -> Array:
-    """Its input, unless that holds a NaN or an infinity. The gradient is checked in turn."""
-    bad = np.argwhere(~np.isfinite(x))
-    if len(bad):
-        first = tuple(bad[0].tolist())
-        place = f" at {list(first)} ({len(bad)} of {np.size(x)} elements)" if first else ""
-        raise NumericsError(f"{message}: found {np.asarray(x)[first]}{place}.")
-    return x
-
-
 identity = elementwise("Identity", _same, lambda g, y, x: g)
 UFUNCS[np.positive] = UFUNCS[np.conjugate] = identity
 stop = flat("StopGradient", _same, label="stop_gradient")
@@ -56,10 +48,11 @@ cast = elementwise(
 
 check: OpDef = elementwise(
     "CheckNumerics",
-    _check_numerics,
+    partial(kernels.check_numerics, error=NumericsError),
     lambda g, y, x, message: check(g, message=f"gradient of {message}"),
     attrs={"message": Attr("string", "check_numerics")},
     label="check_numerics",
+    doc=kernels.check_numerics.__doc__,
 )
 
 

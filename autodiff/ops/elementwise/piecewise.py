@@ -5,21 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.core.op import Kink
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported, implements
 from autodiff.ops.arguments import as_dtype, refuse
 from autodiff.ops.define import elementwise, flat
 
-
-def _step(a: Array, b: Array) -> Array:
-    """1 where a > b, 0 where a < b, and one half at a tie."""
-    dtype = np.result_type(a, b, 1.0)
-    above, ties = np.greater(a, b).astype(dtype), np.equal(a, b)
-    return above + ties.astype(dtype) / 2 if ties.any() else above
-
-
-step = flat("Step", _step)
+step = flat("Step", kernels.step)
 
 _TIE = Kink(lambda y, a, b: a == b, "at a tie, each input gets half of the gradient")
 _CORNER = Kink(lambda y, x, *others: x == 0, "at 0 the slope is taken to be 0")

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import UFUNCS, implements
@@ -55,15 +56,9 @@ arctan2 = elementwise(
 )
 
 
-def _share(a: Array, b: Array) -> Array:
-    """exp(a) / (exp(a) + exp(b)), without overflow. Two equal infinities get half each."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return 1 / (1 + np.exp(np.where(a == b, 0, b - a)))
-
-
 share: OpDef = elementwise(
     "Share",
-    _share,
+    kernels.share,
     lambda g, y, a, b: g * (y * share(b, a)),
     lambda g, y, a, b: -g * (y * share(b, a)),
 )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
@@ -51,22 +52,9 @@ def _diagonal(m: Array) -> Array:
     return np.einsum("...ii->...i", m)
 
 
-def _lower_inverse(a: Array) -> Array:
-    """The inverse of the lower triangle. Halving it does a quarter of the work of a general one."""
-    size = a.shape[-1]
-    if size <= 32:
-        return np.linalg.inv(np.tril(a))
-    half = size // 2
-    top, bottom = _lower_inverse(a[..., :half, :half]), _lower_inverse(a[..., half:, half:])
-    inverse = np.zeros(a.shape, top.dtype)
-    inverse[..., :half, :half], inverse[..., half:, half:] = top, bottom
-    inverse[..., half:, :half] = -bottom @ a[..., half:, :half] @ top
-    return inverse
-
-
 lower_inverse = matrix_op(
     "LowerInverse",
-    _lower_inverse,
+    kernels.lower_inverse,
     lambda g, y, a: -np.tril(y.mT @ g @ y.mT),
     tangent=lambda op, tangents, y, a: -(y @ np.tril(tangents[0]) @ y),
     label="lower_inverse",
@@ -97,14 +85,6 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     return cholesky_op(a.mT).mT if upper else cholesky_op(a)
 
 
-def _qr(a: Array) -> Parts:
-    """An orthonormal Q and an upper triangular R with Q @ R = a, for a square or tall matrix."""
-    q, r = np.linalg.qr(a)
-    if r.shape[-2] < r.shape[-1]:
-        raise ValueError("its shape must be square or tall; np.linalg.qr takes any")
-    return q, r
-
-
 def _qr_rule(g: Parts, y: Parts, a: Array) -> Array:
     q, r = y
     g_q, g_r = _or_zeros(g[0], q), _or_zeros(g[1], r)
@@ -115,7 +95,7 @@ def _or_zeros(g: Array, y: Array) -> Array:
     return np.zeros(y.shape, y.dtype) if g is None else g
 
 
-qr_op = matrix_op("Qr", _qr, _qr_rule, outputs=2)
+qr_op = matrix_op("Qr", kernels.qr, _qr_rule, outputs=2)
 
 
 @implements(np.linalg.qr)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
@@ -17,31 +18,6 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-def _product_of_others(numbers: Array) -> Array:
-    itself = np.eye(numbers.shape[-1], dtype=bool)
-    return np.where(itself, 1, numbers[..., None, :]).prod(axis=-1)
-
-
-def _singular_cofactor(a: Array) -> Array:
-    # Rows are scaled to one size first, so that the rounding of a large row cannot drown the rest.
-    scales = np.abs(a).max(axis=-1)
-    u, s, vh = np.linalg.svd(a / np.where(scales == 0, 1, scales)[..., None])
-    sign = np.sign(np.linalg.det(u @ vh))[..., None, None]
-    scaled = (u * _product_of_others(s)[..., None, :]) @ vh
-    return sign * scaled * _product_of_others(scales)[..., None]
-
-
-def _cofactor(a: Array) -> Array:
-    """The signed minors of a matrix. If it has an inverse, they are det(a) inv(a).T."""
-    determinant = np.linalg.det(a)
-    singular = np.abs(determinant) < np.finfo(determinant.dtype).tiny
-    invertible = np.where(singular[..., None, None], np.eye(a.shape[-1], dtype=bool), a)
-    cofactors = determinant[..., None, None] * np.linalg.inv(invertible).mT
-    if singular.any():
-        cofactors[singular] = _singular_cofactor(a[singular])
-    return cofactors
-
-
 def _cofactor_rule(g: Array, y: Array, a: Array) -> Array:
     """A cofactor is linear in each row but its own: swap in one row of g at a time, and add."""
     swapped_row = np.eye(a.shape[-1], dtype=bool)[..., None]
@@ -50,7 +26,9 @@ def _cofactor_rule(g: Array, y: Array, a: Array) -> Array:
 
 
 # Its Jacobian is the Hessian of det, which is symmetric, so one rule serves both modes.
-cofactor: OpDef = matrix_op("Cofactor", _cofactor, _cofactor_rule, tangent=elementwise_tangent)
+cofactor: OpDef = matrix_op(
+    "Cofactor", kernels.cofactor, _cofactor_rule, tangent=elementwise_tangent
+)
 
 det_op = matrix_op(
     "Det",

@@ -1,6 +1,5 @@
 """einsum. Its gradient is another einsum, in which an operand and the result trade places."""
 
-import math
 import operator
 import string
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.errors import AttrValueError
 from autodiff.core.op import OpDef
@@ -19,19 +19,6 @@ from autodiff.ops.arguments import as_array
 from autodiff.ops.define import bilinear
 
 LETTERS = string.ascii_lowercase + string.ascii_uppercase
-
-
-def _einsum(*operands: Array, subscripts: str) -> Array:
-    """Multiply the operands, and sum over the labels that are not in the output."""
-    sizes: dict[str, int] = {}
-    for term, x in zip(subscripts.partition("->")[0].split(","), operands, strict=False):
-        sizes.update(zip(term, np.shape(x), strict=False))
-    products = math.prod(sizes.values())
-    # Planning calls to BLAS takes time, which only a large product that reuses elements repays.
-    if products < 30_000 or products < 4 * max(map(np.size, operands)):
-        return np.einsum(subscripts, *operands)
-    dtype = np.result_type(*map(np.asarray, operands))
-    return np.einsum(subscripts, *[np.asarray(x, dtype) for x in operands], optimize=True)
 
 
 @lru_cache(maxsize=1024)
@@ -106,7 +93,7 @@ def _einsum_batch(op: OpDef, mapped: Sequence[bool], *operands: Array, subscript
 
 einsum_op: OpDef = bilinear(
     "Einsum",
-    _einsum,
+    kernels.einsum,
     Joint(_einsum_rule),
     attrs={"subscripts": Attr("string")},
     batch=_einsum_batch,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
@@ -53,25 +54,14 @@ def _mean(x: Array, axis: Axis) -> Array:
     return x.mean(axis=axis, keepdims=True)
 
 
-def _deviation(centred: Array, axis: Axis, eps: float) -> Array:
-    return np.sqrt(_mean(centred * centred, axis) + eps)
-
-
-def _standardize(x: Array, axis: Axis, eps: float) -> Array:
-    """(x - mean) / sqrt(variance + eps) along some axes: the heart of layer and batch norm."""
-    centred = x - _mean(x, axis)
-    centred /= _deviation(centred, axis, eps)
-    return centred
-
-
 def _standardize_rule(g: Array, y: Array, x: Array, axis: Axis, eps: float) -> Array:
-    deviation = _deviation(x - _mean(x, axis), axis, eps)
+    deviation = kernels.deviation(x - _mean(x, axis), axis, eps)
     return (g - _mean(g, axis) - y * _mean(g * y, axis)) / deviation
 
 
 standardize = declare(
     "Standardize",
-    _standardize,
+    kernels.standardize,
     _standardize_rule,
     attrs={"axis": Attr("int|int_list", -1), "eps": Attr("float", 1e-5)},
     tangent=elementwise_tangent,  # The Jacobian is symmetric, so one rule serves both modes.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
@@ -50,20 +51,6 @@ cumsum_op = linear(
 # recurrence instead. Its derivatives are recurrences too, so every order is exact.
 
 
-def _recurrence(a: Array, b: Array, axis: int) -> Array:
-    """y[i] = a[i] * y[i - 1] + b[i], starting from y[0] = b[0]. Both inputs have one shape."""
-    if np.shape(a) != np.shape(b):
-        raise ValueError("they must have the same shape")
-    dtype = np.result_type(a, b)
-    factor, y = np.array(a, dtype).swapaxes(0, axis), np.array(b, dtype).swapaxes(0, axis)
-    reach = 1
-    while reach < len(y):  # Each pass doubles how far back every element has looked.
-        y[reach:] += factor[reach:] * y[:-reach]
-        factor[2 * reach :] *= factor[reach:-reach]
-        reach *= 2
-    return y.swapaxes(0, axis)
-
-
 def _carried_back(g: Array, a: Array, axis: int) -> Array:
     """The whole gradient of each y[i]: its own g[i], plus a[i + 1] times that of y[i + 1]."""
     factors = previous(reverse(a, axis), 0, axis)
@@ -88,7 +75,11 @@ def _recurrence_tangent(
 
 
 recurrence: OpDef = declare(
-    "Recurrence", _recurrence, Joint(_recurrence_rule), tangent=_recurrence_tangent, **_ALONG_AXIS
+    "Recurrence",
+    kernels.recurrence,
+    Joint(_recurrence_rule),
+    tangent=_recurrence_tangent,
+    **_ALONG_AXIS,
 )
 
 
