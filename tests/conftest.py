@@ -13,6 +13,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def require(found, reason):
+    """Pass on a program that was found. Its absence skips the test, or fails it in CI."""
+    if not found:
+        (pytest.fail if IN_CI else pytest.skip)(reason)
+    return found
+
+
 def pytest_runtest_setup(item):
     asked_for = IN_CI or "network" in item.config.getoption("markexpr")
     if item.get_closest_marker("network") and not asked_for:
@@ -23,8 +30,7 @@ def pytest_runtest_setup(item):
 def browser():
     """Scoped to a module because Playwright's event loop would block later asyncio tests."""
     executable = shutil.which("chromium") or shutil.which("google-chrome")
-    if executable is None:
-        (pytest.fail if IN_CI else pytest.skip)("needs chromium or google-chrome on PATH")
+    require(executable, "needs chromium or google-chrome on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=executable, args=["--disable-quic"])
 

@@ -1,9 +1,16 @@
-"""Graphviz, run in a child process: in ours it could be neither interrupted nor timed out."""
+"""Lay out a graph with whichever Graphviz there is: pygraphviz, the system's, or viz.js.
+
+It runs in a child process, since in ours it could be neither interrupted nor timed out.
+A browser has no processes, so there the page that loads Python also provides viz.js.
+"""
 
 import atexit
 import base64
+import importlib
+import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,11 +25,70 @@ TIME_LIMIT = 20.0
 
 
 class LayoutError(AutodiffError, RuntimeError):
-    """Graphviz failed, or took too long."""
+    """Graphviz is missing, failed, or took too long."""
+
+
+def render(source: str, file_format: str) -> bytes:
+    """DOT source laid out by `dot`, in one of Graphviz's output formats."""
+    if sys.platform == "emscripten":
+        return _render_with_viz_js(source, file_format)
+    if importlib.util.find_spec("pygraphviz"):
+        return _render_with_pygraphviz(source, file_format)
+    return _render_with_dot_command(source, file_format)
+
+
+def _too_slow() -> LayoutError:
+    return LayoutError(
+        f"Laying out this graph took more than {TIME_LIMIT:g} seconds. "
+        "Give a smaller max_nodes, so that more of it is folded."
+    )
+
+
+def _failed(complaints: bytes) -> LayoutError:
+    message = complaints.decode(errors="replace")[-500:]
+    return LayoutError(f"Graphviz could not lay out this graph: {message}")
+
+
+def _render_with_viz_js(source: str, file_format: str) -> bytes:
+    try:
+        viz_js = importlib.import_module("viz_js")
+    except ImportError:
+        raise LayoutError(
+            "Drawing in a browser needs viz.js, which this page has not loaded. Use the playground "
+            "or the JupyterLite site that is built with autodiff-lab's docs."
+        ) from None
+    if file_format in ("png", "pdf"):
+        raise LayoutError(f"In a browser, Graphviz cannot write {file_format}. Save it as .svg.")
+    result = viz_js.render(source, file_format)
+    if result.status != "success":
+        raise _failed(" ".join(error.message for error in result.errors).encode())
+    return str(result.output).encode()
+
+
+def _render_with_dot_command(source: str, file_format: str) -> bytes:
+    dot = shutil.which("dot")
+    if dot is None:
+        raise LayoutError(
+            "Drawing needs Graphviz. Run `pip install --only-binary :all: pygraphviz`. If that has "
+            "no wheel for this computer, install Graphviz from https://graphviz.org/download/, "
+            "put its `dot` command on the PATH, and restart Jupyter or Python."
+        )
+    try:
+        result = subprocess.run(
+            [dot, f"-T{file_format}"],
+            input=source.encode(),
+            capture_output=True,
+            timeout=TIME_LIMIT,
+        )
+    except subprocess.TimeoutExpired:
+        raise _too_slow() from None
+    if result.returncode:
+        raise _failed(result.stderr)
+    return result.stdout
 
 
 class _Worker:
-    """Kept alive between pictures, since starting it costs more than most layouts."""
+    """The process that runs pygraphviz. It is kept, as starting it costs more than a layout."""
 
     def __init__(self) -> None:
         self.owner = os.getpid()
@@ -46,14 +112,10 @@ class _Worker:
         exchange.start()
         exchange.join(TIME_LIMIT)
         if exchange.is_alive():
-            raise LayoutError(
-                f"Laying out this graph took more than {TIME_LIMIT:g} seconds. "
-                "Give a smaller max_nodes, so that more of it is folded."
-            )
+            raise _too_slow()
         if not replies or not replies[0]:
             self.complaints.seek(0)
-            said = self.complaints.read().decode(errors="replace")
-            raise LayoutError(f"Graphviz could not lay out this graph: {said[-500:]}")
+            raise _failed(self.complaints.read())
         return base64.b64decode(replies[0])
 
     def _exchange(self, request: bytes, replies: list[bytes]) -> None:
@@ -75,8 +137,7 @@ _lock = threading.Lock()
 _worker: _Worker | None = None
 
 
-def render(source: str, file_format: str) -> bytes:
-    """DOT source laid out by `dot`, in one of Graphviz's output formats."""
+def _render_with_pygraphviz(source: str, file_format: str) -> bytes:
     global _worker
     with _lock:
         if _worker is None or not _worker.is_usable:

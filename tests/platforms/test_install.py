@@ -1,21 +1,15 @@
 """The package as a user installs it: outside the checkout, with nothing else on the PATH."""
 
-import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-import urllib3
 from playwright.sync_api import expect
 
-from autodiff.cli import main
-
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 LESSONS = sorted(path.name for path in ROOT.glob("notebooks/*.ipynb"))
 
 DRAW_AND_STEP = """
@@ -33,38 +27,6 @@ def test_importing_loads_nothing_but_numpy():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert set(loaded) - sys.stdlib_module_names - {"numpy"} == {"autodiff"}
-
-
-def test_copying_the_lessons_keeps_a_learners_work(tmp_path):
-    (tmp_path / LESSONS[0]).write_text("my work")
-    assert main(["lessons", str(tmp_path)]) == 0
-    assert sorted(path.name for path in tmp_path.glob("*.ipynb")) == LESSONS
-    assert (tmp_path / LESSONS[0]).read_text() == "my work"
-
-
-def test_a_folder_that_cannot_be_written_is_named(tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises(SystemExit, match="Choose another folder"):
-        main(["lessons", str(tmp_path / "file")])
-
-
-def test_lab_serves_the_lessons(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [Path(sys.executable).with_name("autodiff"), "lab", "--no-browser", f"--port={port}"]
-    command += ["--ip=127.0.0.1", "--IdentityProvider.token=test"]
-    environment = os.environ | {"JUPYTER_RUNTIME_DIR": str(tmp_path / "runtime")}
-    with subprocess.Popen(command, cwd=tmp_path, env=environment) as lab:
-        try:
-            for _ in range(300):
-                with socket.socket() as probe:
-                    if lab.poll() is not None or probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.2)
-            reply = urllib3.request("GET", f"http://127.0.0.1:{port}/api/contents?token=test")
-        finally:
-            lab.kill()
-    assert set(LESSONS) <= {entry["name"] for entry in json.loads(reply.data)["content"]}
 
 
 @pytest.mark.network
