@@ -32,6 +32,14 @@ class Kink(NamedTuple):
     convention: str
 
 
+class Singularity(NamedTuple):
+    """Where an elementwise op's value or slope is infinite, and where the op is defined."""
+
+    points: tuple[float, ...]
+    domain: tuple[float, float] = (-np.inf, np.inf)
+    position: int = 0  # The input that these are values of.
+
+
 @dataclass(eq=False, repr=False, slots=True)
 class OpDef:
     """The one declaration of an op. Call it on tensors or on plain arrays."""
@@ -49,6 +57,8 @@ class OpDef:
     label: str = ""  # What a learner writes for it: "sin".
     symbol: str | None = None  # Its Python operator, if it has one: "*".
     kink: Kink | None = None
+    singularity: Singularity | None = None
+    saturates: bool = False  # It is smooth, and far from 0 its slope can vanish, as for tanh.
     doc: str = ""
     builtin: bool = False
     as_of_now: Callable[[], OpDef] | None = None  # The op, with what its rules close over fixed.

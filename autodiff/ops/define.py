@@ -11,7 +11,7 @@ import numpy as np
 
 from autodiff.builder.attributes import Attr
 from autodiff.core.errors import InputError, OpDefinitionError, suggest
-from autodiff.core.op import Kink, OpDef, register_op
+from autodiff.core.op import Kink, OpDef, Singularity, register_op
 from autodiff.core.rules import FLAT, Gradient, Joint, Rule
 from autodiff.guards.closures import Snapshot
 from autodiff.guards.registry import isolated, user_gradient
@@ -35,6 +35,8 @@ def define_op(
     label: str | None = None,
     symbol: str | None = None,
     kink: Kink | None = None,
+    singularity: Singularity | None = None,
+    saturates: bool = False,
     doc: str | None = None,
     builtin: bool = False,
 ) -> OpDef:
@@ -73,6 +75,8 @@ def define_op(
         label=label or (name.lower() if builtin else name),
         symbol=symbol,
         kink=kink,
+        singularity=singularity,
+        saturates=saturates,
         doc=doc or (inspect.isfunction(kernel) and inspect.getdoc(kernel)) or "",
         builtin=builtin,
     )

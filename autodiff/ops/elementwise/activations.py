@@ -55,12 +55,15 @@ leaky_relu = elementwise(
     kink=Kink(lambda y, x, slope: x == 0, "at 0 the slope is taken to be that on the left"),
     label="leaky_relu",
 )
-sigmoid: OpDef = elementwise("Sigmoid", kernels.sigmoid, lambda g, y, x: g * (y * (1 - y)))
-softplus = elementwise("Softplus", _softplus, lambda g, y, x: g * sigmoid(x))
+sigmoid: OpDef = elementwise(
+    "Sigmoid", kernels.sigmoid, lambda g, y, x: g * (y * (1 - y)), saturates=True
+)
+softplus = elementwise("Softplus", _softplus, lambda g, y, x: g * sigmoid(x), saturates=True)
 normal_cdf = elementwise(
     "NormalCdf",
     kernels.normal_cdf,
     lambda g, y, x: g * (np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)),
     label="normal_cdf",
+    saturates=True,
 )
-gelu_tanh = elementwise("GeluTanh", _gelu_tanh, _gelu_tanh_rule, label="gelu")
+gelu_tanh = elementwise("GeluTanh", _gelu_tanh, _gelu_tanh_rule, label="gelu", saturates=True)

@@ -4,21 +4,31 @@ import math
 
 import numpy as np
 
-from autodiff.core.op import Kink
+from autodiff.core.op import Kink, Singularity
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
 from autodiff.ops.arguments import as_dtype
 from autodiff.ops.define import elementwise
 
+AT_ZERO = Singularity((0,), domain=(0, np.inf))
+
 add = elementwise("Add", np.add, lambda g, y, a, b: g, lambda g, y, a, b: g)
 sub = elementwise("Sub", np.subtract, lambda g, y, a, b: g, lambda g, y, a, b: -g)
 mul = elementwise("Mul", np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
-div = elementwise("Div", np.divide, lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b)
+div = elementwise(
+    "Div",
+    np.divide,
+    lambda g, y, a, b: g / b,
+    lambda g, y, a, b: -g * y / b,
+    singularity=Singularity((0,), position=1),
+)
 neg = elementwise("Neg", np.negative, lambda g, y, x: -g)
-reciprocal = elementwise("Reciprocal", np.reciprocal, lambda g, y, x: -g * y * y)
+reciprocal = elementwise(
+    "Reciprocal", np.reciprocal, lambda g, y, x: -g * y * y, singularity=Singularity((0,))
+)
 square = elementwise("Square", np.square, lambda g, y, x: g * (2 * x))
-sqrt = elementwise("Sqrt", np.sqrt, lambda g, y, x: g / (2 * y))
-cbrt = elementwise("Cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y))
+sqrt = elementwise("Sqrt", np.sqrt, lambda g, y, x: g / (2 * y), singularity=AT_ZERO)
+cbrt = elementwise("Cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), singularity=Singularity((0,)))
 ldexp = elementwise("Ldexp", np.ldexp, lambda g, y, a, b: np.ldexp(g, b))
 
 
@@ -38,7 +48,7 @@ def _power_by_exponent(g: Array, y: Array, a: Array, b: Array) -> Array:
     return g * (y * np.log(np.where(a == 0, 1.0, a)))
 
 
-power = elementwise("Pow", np.power, _power_by_base, _power_by_exponent)
+power = elementwise("Pow", np.power, _power_by_base, _power_by_exponent, singularity=AT_ZERO)
 
 
 def _unless_zero(y: Array) -> Array:

@@ -5,35 +5,53 @@ import math
 import numpy as np
 
 from autodiff import kernels
-from autodiff.core.op import Kink, OpDef
+from autodiff.core.op import Kink, OpDef, Singularity
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import UFUNCS, implements
 from autodiff.ops.define import elementwise
+from autodiff.ops.elementwise.arithmetic import AT_ZERO
 
 LOG_2, LOG_10 = math.log(2), math.log(10)
+_AT_THE_ENDS = Singularity((-1, 1), domain=(-1, 1))
 
-exp = elementwise("Exp", np.exp, lambda g, y, x: g * y)
-exp2 = elementwise("Exp2", np.exp2, lambda g, y, x: g * (y * LOG_2))
-expm1 = elementwise("Expm1", np.expm1, lambda g, y, x: g * np.exp(x))
-log = elementwise("Log", np.log, lambda g, y, x: g / x)
-log2 = elementwise("Log2", np.log2, lambda g, y, x: g / (x * LOG_2))
-log10 = elementwise("Log10", np.log10, lambda g, y, x: g / (x * LOG_10))
-log1p = elementwise("Log1p", np.log1p, lambda g, y, x: g / (1 + x))
+exp = elementwise("Exp", np.exp, lambda g, y, x: g * y, saturates=True)
+exp2 = elementwise("Exp2", np.exp2, lambda g, y, x: g * (y * LOG_2), saturates=True)
+expm1 = elementwise("Expm1", np.expm1, lambda g, y, x: g * np.exp(x), saturates=True)
+log = elementwise("Log", np.log, lambda g, y, x: g / x, singularity=AT_ZERO)
+log2 = elementwise("Log2", np.log2, lambda g, y, x: g / (x * LOG_2), singularity=AT_ZERO)
+log10 = elementwise("Log10", np.log10, lambda g, y, x: g / (x * LOG_10), singularity=AT_ZERO)
+log1p = elementwise(
+    "Log1p",
+    np.log1p,
+    lambda g, y, x: g / (1 + x),
+    singularity=Singularity((-1,), domain=(-1, np.inf)),
+)
 
 sin = elementwise("Sin", np.sin, lambda g, y, x: g * np.cos(x))
 cos = elementwise("Cos", np.cos, lambda g, y, x: g * -np.sin(x))
 tan = elementwise("Tan", np.tan, lambda g, y, x: g * (1 + y * y))
-arcsin = elementwise("Arcsin", np.arcsin, lambda g, y, x: g / np.sqrt(1 - x * x))
-arccos = elementwise("Arccos", np.arccos, lambda g, y, x: -g / np.sqrt(1 - x * x))
+arcsin = elementwise(
+    "Arcsin", np.arcsin, lambda g, y, x: g / np.sqrt(1 - x * x), singularity=_AT_THE_ENDS
+)
+arccos = elementwise(
+    "Arccos", np.arccos, lambda g, y, x: -g / np.sqrt(1 - x * x), singularity=_AT_THE_ENDS
+)
 arctan = elementwise("Arctan", np.arctan, lambda g, y, x: g / (1 + x * x))
 
 sinh = elementwise("Sinh", np.sinh, lambda g, y, x: g * np.cosh(x))
 cosh = elementwise("Cosh", np.cosh, lambda g, y, x: g * np.sinh(x))
-tanh = elementwise("Tanh", np.tanh, lambda g, y, x: g * (1 - y * y))
-arctanh = elementwise("Arctanh", np.arctanh, lambda g, y, x: g / (1 - x * x))
+tanh = elementwise("Tanh", np.tanh, lambda g, y, x: g * (1 - y * y), saturates=True)
+arctanh = elementwise(
+    "Arctanh", np.arctanh, lambda g, y, x: g / (1 - x * x), singularity=_AT_THE_ENDS
+)
 # These two avoid x * x, which overflows long before their slopes vanish.
 arcsinh = elementwise("Arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(x, 1))
-arccosh = elementwise("Arccosh", np.arccosh, lambda g, y, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arccosh = elementwise(
+    "Arccosh",
+    np.arccosh,
+    lambda g, y, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)),
+    singularity=Singularity((1,), domain=(1, np.inf)),
+)
 
 UFUNCS[np.radians] = elementwise("Deg2Rad", np.deg2rad, lambda g, y, x: np.deg2rad(g))
 UFUNCS[np.degrees] = elementwise("Rad2Deg", np.rad2deg, lambda g, y, x: np.rad2deg(g))
@@ -67,12 +85,14 @@ logaddexp = elementwise(
     np.logaddexp,
     lambda g, y, a, b: g * share(a, b),
     lambda g, y, a, b: g * share(b, a),
+    saturates=True,
 )
 logaddexp2 = elementwise(
     "LogAddExp2",
     np.logaddexp2,
     lambda g, y, a, b: g * share(a * LOG_2, b * LOG_2),
     lambda g, y, a, b: g * share(b * LOG_2, a * LOG_2),
+    saturates=True,
 )
 
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8))]

@@ -23,6 +23,7 @@ softmax = declare(
     attrs=_LAST_AXIS,
     tangent=elementwise_tangent,  # The Jacobian is symmetric, so one rule serves both modes.
     batch=reduction_batch,
+    saturates=True,
 )
 
 
@@ -40,6 +41,7 @@ log_softmax = declare(
     tangent=_log_softmax_tangent,
     batch=reduction_batch,
     label="log_softmax",
+    saturates=True,
 )
 
 
@@ -49,7 +51,7 @@ def _logsumexp_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) ->
     return keep(g, x.shape, axis) * softmax(x, axis=tuple(range(x.ndim)) if axis is None else axis)
 
 
-logsumexp = reduction("LogSumExp", kernels.logsumexp, _logsumexp_rule)
+logsumexp = reduction("LogSumExp", kernels.logsumexp, _logsumexp_rule, saturates=True)
 
 
 one_hot = declare(
@@ -98,4 +100,5 @@ cross_entropy = declare(
     tangent=_cross_entropy_tangent,
     batch=_cross_entropy_batch,
     label="cross_entropy",
+    saturates=True,
 )
