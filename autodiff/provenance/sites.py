@@ -13,6 +13,7 @@ import numpy as np
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_COURSE = _PACKAGE + "course" + os.sep  # The graders use the library as a learner does.
 _CORE = tuple(_PACKAGE + folder + os.sep for folder in ("core", "interop", "builder"))
 
 
@@ -28,7 +29,8 @@ class Call:
 
     @property
     def in_library(self) -> bool:
-        return self.code.co_filename.startswith(_PACKAGE)
+        filename = self.code.co_filename
+        return filename.startswith(_PACKAGE) and not filename.startswith(_COURSE)
 
     @property
     def site(self) -> Site | None:
