@@ -12,14 +12,19 @@ from autodiff.analysis.arrays import is_number, replicas
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.records import input_of, sweep_records
 from autodiff.core.contexts import unobserved
-from autodiff.core.op import OpDef, op_def
+from autodiff.core.op import OpDef
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
+from autodiff.ops.arrays.shapes import broadcast, reshape_op
+from autodiff.ops.elementwise.arithmetic import mul, neg
+from autodiff.ops.elementwise.identity import cast, identity
+from autodiff.ops.reductions.basic import sum_op
 from autodiff.transforms.forward import push
+from autodiff.transforms.parallel import replicate_op
 
 _MOST_TERMS = 48  # A longer formula explains nothing.
-_UNSEEN = ("Identity", "Cast", "Replicate")
+_UNSEEN = (identity, cast, replicate_op)  # These pass a value on, so formulas leave them out.
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +83,7 @@ class Formulas:
         def derive() -> Formula | None:
             formula = self.backward(step)
             if input_of(step).shape != step.record.outputs[0].shape:
-                while isinstance(formula, Apply) and formula.op.name == "Sum":
+                while isinstance(formula, Apply) and formula.op is sum_op:
                     formula = formula.operands[0]  # The sweep's undoing of a broadcast.
             return formula and _without_upstream(formula)
 
@@ -149,13 +154,13 @@ class Formulas:
 
         for record in scratch:
             operands = tuple(map(formula_of, record.inputs))
-            is_idle = record.op.name in ("BroadcastTo", "Reshape") and (
+            is_idle = record.op in (broadcast, reshape_op) and (
                 record.output.shape == np.shape(record.inputs[0])
             )
             for i, y in enumerate(record.outputs):
                 which = i if len(record.outputs) > 1 else None
                 applied = Apply(record.op, operands, record.attr_values, which)
-                symbols[y.serial] = operands[0] if is_idle or record.op.name in _UNSEEN else applied
+                symbols[y.serial] = operands[0] if is_idle or record.op in _UNSEEN else applied
         return formula_of(result)
 
 
@@ -192,10 +197,10 @@ def _without_upstream(formula: Formula) -> Formula:
     if not isinstance(formula, Apply):
         return _ONE if isinstance(formula, Symbol) and formula.role == "upstream" else formula
     operands = tuple(map(_without_upstream, formula.operands))
-    if formula.op.name == "Mul":
+    if formula.op is mul:
         for factor, other in (operands, operands[::-1]):
             if factor is _ONE:
                 return other
-            if isinstance(factor, Apply) and factor.op.name == "Neg" and factor.operands[0] is _ONE:
-                return Apply(op_def("Neg"), (other,), {})
+            if isinstance(factor, Apply) and factor.op is neg and factor.operands[0] is _ONE:
+                return Apply(neg, (other,), {})
     return replace(formula, operands=operands)

@@ -11,7 +11,6 @@ from typing import Any, Literal
 import numpy as np
 
 from autodiff.analysis.arrays import is_number
-from autodiff.analysis.naming import name_values
 from autodiff.analysis.records import input_of, sweep_records
 from autodiff.analysis.tidying import default_target, restored_records, tape_of, without_noise
 from autodiff.core.contexts import unobserved
@@ -25,7 +24,7 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
 from autodiff.kernels import add_at
-from autodiff.provenance.names import key_of
+from autodiff.provenance.names import Names, key_of
 
 Kind = Literal["input", "outside", "constant", "result"]
 
@@ -73,7 +72,11 @@ class Graph:
             self._add(position, record)
         self.targets = [self._target(y) for y in leaves(self.target)]
         self.origins = self._origins()
-        name_values(self)
+        self.names = Names(self.tape, self.records, self.target, self.aliases)
+        for value in self.values.values():
+            value.name = self.names.label(value.data)
+            value.is_named = self.names.variable(value.data) is not None
+            value.kind = "constant" if value.key in self.names.seeds else value.kind
 
         self._index_steps({}, {}, [])
         if differentiate:

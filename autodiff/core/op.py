@@ -56,6 +56,7 @@ class OpDef:
     broadcasts: bool = False  # Its rules may leave it to the sweep to undo a broadcast.
     label: str = ""  # What a learner writes for it: "sin".
     symbol: str | None = None  # Its Python operator, if it has one: "*".
+    notation: Callable[..., Any] | None = None  # How formulas write it: lambda x: x**2.
     kink: Kink | None = None
     singularity: Singularity | None = None
     saturates: bool = False  # It is smooth, and far from 0 its slope can vanish, as for tanh.

@@ -2,24 +2,34 @@
 
 import html
 import re
+import unicodedata
 
-_GREEK_NAMES = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho
-sigma tau upsilon varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
-_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
-_LATEX_ESCAPES = str.maketrans(
+from autodiff.notation import Markup
+
+_GREEK = """α alpha β beta γ gamma δ delta ε varepsilon ϵ epsilon ζ zeta η eta θ theta ϑ vartheta
+ι iota κ kappa λ lambda μ mu µ mu ν nu ξ xi π pi ρ rho ϱ varrho σ sigma ς varsigma τ tau υ upsilon
+φ varphi ϕ phi χ chi ψ psi ω omega Γ Gamma Δ Delta Θ Theta Λ Lambda Ξ Xi Π Pi Σ Sigma Υ Upsilon
+Φ Phi Ψ Psi Ω Omega ℓ ell ℏ hbar"""
+_SYMBOLS = "∂ partial ∇ nabla · cdot × times ∞ infty ≤ le ≥ ge ≠ ne ⊙ odot → to ± pm √ surd ∑ sum"
+_LETTERS, _OTHER_SYMBOLS = [
+    dict(zip(words[::2], words[1::2], strict=True)) for words in (_GREEK.split(), _SYMBOLS.split())
+]
+_LATEX_ESCAPES = (
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"−": "-", "…": r"\ldots{}", "·": r"$\cdot$", "×": r"$\times$", "∇": r"$\nabla$"}
-    | {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
+    | {"−": "-", "–": "--", "…": r"\ldots{}", "′": "$'$", "″": "$''$"}
+    | {symbol: f"$\\{name}$" for symbol, name in (_LETTERS | _OTHER_SYMBOLS).items()}
 )
+_LATEX_ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0304": "="}
+_LATEX_ACCENTS |= {"\u0307": ".", "\u0308": '"', "\u030a": "r", "\u030c": "v", "\u0327": "c"}
 _LATEX_SIGNS = {"·": r"\cdot", "⊙": r"\odot", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "−": "-"}
 _NAME = re.compile(r"(?s)(.+?)(\d*)(?:⁽(.*)⁾)?")
 _DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 
 
-class Text:
-    """Methods take pieces that are already written, except for parameters named `text`."""
+class Text(Markup):
+    """Mathematics as plain text. Parameters named `text` have not been escaped yet."""
 
     groups_fractions = False  # Whether a fraction or a power needs no brackets within it.
 
@@ -28,24 +38,6 @@ class Text:
 
     def number(self, text: str) -> str:
         return text
-
-    def word(self, text: str) -> str:
-        return text
-
-    def sign(self, text: str) -> str:
-        return text
-
-    def infix(self, left: str, text: str, right: str) -> str:
-        return f"{left} {self.sign(text)} {right}"
-
-    def row(self, *pieces: str) -> str:
-        return "".join(pieces)
-
-    def listing(self, pieces: list[str]) -> str:
-        return ", ".join(pieces)
-
-    def brackets(self, inside: str, pair: str = "()") -> str:
-        return pair[0] + inside + pair[1]
 
     def fraction(self, top: str, bottom: str) -> str:
         return f"{top} / {bottom}"
@@ -61,13 +53,17 @@ class Html(Text):
     """For tables, which have to survive a notebook's sanitiser as MathML would not."""
 
     def name(self, text: str, accent: str = "") -> str:
-        stem, digits, turn = map(html.escape, _name_parts(text))
+        stem, digits, iteration = map(html.escape, _name_parts(text))
         written = f"<i>{stem}</i>"
         if accent == "bar":
             written = f'<span style="text-decoration:overline">{written}</span>'
         elif accent:
             written = f"<i>{stem}\N{COMBINING DOT ABOVE}</i>" if len(stem) == 1 else f"{written}˙"
-        return written + (digits and f"<sub>{digits}</sub>") + (turn and f"<sup>({turn})</sup>")
+        return (
+            written
+            + (digits and f"<sub>{digits}</sub>")
+            + (iteration and f"<sup>({iteration})</sup>")
+        )
 
     def number(self, text: str) -> str:
         return html.escape(text)
@@ -82,16 +78,16 @@ class Latex(Text):
     groups_fractions = True
 
     def name(self, text: str, accent: str = "") -> str:
-        stem, digits, turn = _name_parts(text)
+        stem, digits, iteration = _name_parts(text)
         is_letter = len(stem) == 1 and stem.isascii() and stem.isalpha()
         written = stem if is_letter else rf"\textit{{{latex_text(stem)}}}"
-        if stem in _GREEK:
-            is_letter, written = True, f"{{\\{_GREEK[stem]}}}"
+        if stem in _LETTERS:
+            is_letter, written = True, f"{{\\{_LETTERS[stem]}}}"
         if accent:
             command = "dot" if accent == "dot" else "bar" if is_letter else "overline"
             written = rf"\{command}{{{written}}}"
         written += f"_{{{digits}}}" if digits else ""
-        return written + (f"^{{({latex_text(turn)})}}" if turn else "")
+        return written + (f"^{{({latex_text(iteration)})}}" if iteration else "")
 
     def number(self, text: str) -> str:
         text = re.sub(r"(?<=\d)e(−?\d+)", r"\\times 10^{\1}", text)
@@ -120,9 +116,24 @@ class Latex(Text):
 
 
 class MathML(Text):
-    """Names are left as slots, which the stepper fills with a name or with a number."""
-
     groups_fractions = True
+
+    def name(self, text: str, accent: str = "") -> str:
+        stem, digits, iteration = _name_parts(text)
+        written = html.escape(stem)
+        written = (
+            f"<mi>{written}</mi>" if len(stem) == 1 else f'<mtext class="word">{written}</mtext>'
+        )
+        if accent == "bar":
+            written = f'<mrow class="bar">{written}</mrow>'
+        elif accent:
+            written = f'<mover accent="true">{written}<mo>˙</mo></mover>'
+        below = digits and self.number(digits)
+        above = iteration and self.number(f"({iteration})")
+        tag = "msubsup" if below and above else "msub" if below else "msup" if above else "mrow"
+        return (
+            f'<mrow class="{accent or "plain"}-name"><{tag}>{written}{below}{above}</{tag}></mrow>'
+        )
 
     def number(self, text: str) -> str:
         return f"<mn>{html.escape(text)}</mn>"
@@ -158,14 +169,36 @@ class MathML(Text):
 
 
 def _name_parts(name: str) -> tuple[str, str, str]:
-    """The stem, the digits that end it, and the count that tells the turns of a loop apart."""
+    """The stem, the digits that end it, and the count that tells the iterations of a loop apart."""
     match = _NAME.fullmatch(name)
-    stem, digits, turn = match.groups("") if match else (name, "", "")
-    return stem, digits, turn.translate(_DIGITS)
+    stem, digits, iteration = match.groups("") if match else (name, "", "")
+    return stem, digits, iteration.translate(_DIGITS)
 
 
 def latex_text(text: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in text).translate(_LATEX_ESCAPES)
+    """Escape text for pdfLaTeX, which stops at a character that it has no font for."""
+    pieces: list[str] = []
+    for character in unicodedata.normalize("NFD", text):
+        if character in _LATEX_ACCENTS and pieces:
+            pieces[-1] = f"\\{_LATEX_ACCENTS[character]}{{{pieces[-1]}}}"
+        else:
+            pieces.append(_latex_character(character))
+    return "".join(pieces)
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX_ESCAPES:
+        return _LATEX_ESCAPES[character]
+    if not character.isprintable():
+        return " "
+    if character.isascii():
+        return character
+    plain = unicodedata.normalize("NFKC", character)
+    if plain == character:
+        return f"[U+{ord(character):04X}]"
+    kind = unicodedata.decomposition(character).split()[0]
+    script = {"<super>": r"\textsuperscript", "<sub>": r"\textsubscript"}.get(kind, "")
+    return f"{script}{{{latex_text(plain)}}}"
 
 
 def _upright_unless_command(match: re.Match[str]) -> str:

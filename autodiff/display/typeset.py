@@ -1,144 +1,144 @@
-"""A formula written out. An op needs no notation here: its symbol or its label serves."""
+"""A formula as mathematics: the expression printer, with fractions, powers and roots."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from autodiff.analysis.formulas import Apply, Constant, Formula, Symbol
 from autodiff.display.notations import Text
-from autodiff.display.text import SIGNS, attr_text, brief, chosen_attrs, number, shape_text
-from autodiff.interop.indices import Slot
+from autodiff.display.text import SIGNS, attr_text, brief, number, shape_text
+from autodiff.notation import Binds, Expression, Piece, Printer, call, expression_of, leaf
+from autodiff.ops.arrays.indexing import add_at_op
+
+__all__ = ["Binds", "Typesetter"]
 
 
-class Binds(IntEnum):
-    """How tightly a piece holds together. It gets brackets where more is needed."""
+class Typesetter(Printer):
+    """`symbol` writes a name, and is told whether a negative number would need brackets there."""
 
-    ANYHOW = 0
-    SUM = 1
-    NEGATION = 2
-    PRODUCT = 3
-    POWER = 4
-    ATOM = 5
+    markup: Text
 
+    def __init__(
+        self, markup: Text, symbol: Callable[[Symbol, bool], str], on_arrays: bool = False
+    ) -> None:
+        self.markup, self.symbol, self.on_arrays = markup, symbol, on_arrays
 
-Piece = tuple[str, Binds]
+    def write(self, x: Any, needs: Binds = Binds.ANYHOW) -> str:
+        is_formula = isinstance(x, (Symbol, Constant, Apply))
+        return super().write(_expression(x, {}) if is_formula else x, needs)
 
-
-@dataclass
-class Typesetter:
-    notation: Text
-    symbol: Callable[[Symbol, bool], str]  # Told whether a negative number would need brackets.
-    on_arrays: bool = False
-
-    def write(self, formula: Formula, needs: Binds = Binds.ANYHOW) -> str:
-        if isinstance(formula, Symbol):
-            return self.symbol(formula, needs > Binds.SUM)
-        text, binds = (
-            self._constant(formula) if isinstance(formula, Constant) else self._apply(formula)
-        )
-        return text if binds >= needs else self.notation.brackets(text)
-
-    def _constant(self, constant: Constant) -> Piece:
-        array = np.asarray(constant.value)
-        if _is_one_number(constant):
-            text = number(array.flat[0])
-            return self.notation.number(text), Binds.NEGATION if "−" in text else Binds.ATOM
+    def leaf(self, meaning: Symbol | Constant, needs: Binds) -> Piece:
+        if isinstance(meaning, Symbol):
+            return self.symbol(meaning, needs > Binds.SUM), Binds.ATOM
+        array = np.asarray(meaning.value)
+        if _is_uniform(array):
+            return self._number(array.flat[0])
         text = brief(array)
         text = text if text.startswith("[") else f"array{shape_text(array.shape)}"
-        return self.notation.word(text), Binds.ATOM
+        return self.markup.word(text), Binds.ATOM
 
-    def _apply(self, formula: Apply) -> Piece:
-        write, n = self.write, self.notation
-        match formula.op.name, formula.operands:
-            case "Add", (a, Apply(op=op, operands=(b,))) if op.name == "Neg":
-                return n.infix(write(a, Binds.SUM), "−", write(b, Binds.PRODUCT)), Binds.SUM
-            case "Add", (a, b):
-                return n.infix(write(a, Binds.SUM), "+", write(b, Binds.PRODUCT)), Binds.SUM
-            case "Sub", (a, b):
-                return n.infix(write(a, Binds.SUM), "−", write(b, Binds.PRODUCT)), Binds.SUM
-            case "Neg", (a,):
-                return n.row(n.sign("−"), write(a, Binds.PRODUCT)), Binds.NEGATION
-            case "Mul", (a, b) if a == b:
-                return self._power(a, n.number("2"))
-            case "Mul", (a, b):
-                by_number = _is_one_number(a) or _is_one_number(b)
-                sign = "⊙" if self.on_arrays and not by_number else "·"
-                left = write(a, Binds.POWER if _is(a, "MatMul") else Binds.NEGATION)
-                right = write(b, Binds.POWER if _is(b, "MatMul") else Binds.PRODUCT)
-                return n.infix(left, sign, right), _as_product(formula)
-            case "Div", (a, b) if n.groups_fractions:
-                return n.fraction(write(a), write(b)), Binds.POWER
-            case "Div", (a, b):
+    def literal(self, value: Any) -> Piece:
+        if type(value) in (int, float):
+            return self._number(value)
+        return self.markup.word(attr_text(value)), Binds.ATOM
+
+    def operator(self, symbol: str, *operands: Any) -> Piece:
+        write, markup = self.write, self.markup
+        stacks = markup.groups_fractions
+        match symbol, operands:
+            case "-", (a,):
+                return markup.row(markup.sign("−"), write(a, Binds.PRODUCT)), Binds.NEGATION
+            case "+", (a, Expression("operator", "-", (b,))):
+                return self.operator("-", a, b)
+            case "+" | "-", (_, _):
+                sign = SIGNS.get(symbol, symbol)
+                return self.infix(sign, operands, Binds.SUM, Binds.PRODUCT), Binds.SUM
+            case "*", (a, b) if a is b:
+                return self.operator("**", a, 2)
+            case "*", (a, b):
+                sign = "⊙" if self.on_arrays and not any(map(_is_number, operands)) else "·"
+                left = Binds.POWER if _is_operator(a, "@") else Binds.NEGATION
+                right = Binds.POWER if _is_operator(b, "@") else Binds.PRODUCT
+                return self.infix(sign, operands, left, right), _as_product(a)
+            case "/", (a, b) if stacks:
+                return markup.fraction(write(a), write(b)), Binds.POWER
+            case "/", (a, b):
                 top, bottom = write(a, Binds.NEGATION), write(b, Binds.POWER)
-                return n.fraction(top, bottom), _as_product(formula)
-            case "Pow", (a, b):
-                return self._power(a, write(b, Binds.ANYHOW if n.groups_fractions else Binds.ATOM))
-            case "Square", (a,):
-                return self._power(a, n.number("2"))
-            case "Sqrt", (a,):
-                return n.root(write(a)), Binds.POWER
-            case "Abs", (a,):
-                return n.brackets(write(a), "||"), Binds.ATOM
-            case "Transpose", (a,) if formula.attrs["axes"] == (1, 0):
-                return self._power(a, n.word("T"))
-            case "MatMul", (a, b):
-                left = self._factor(a, formula.attrs["transpose_a"])
-                right = self._factor(b, formula.attrs["transpose_b"])
-                return n.infix(left, "@", right), Binds.PRODUCT
-            case "GetItem", (a, *arrays):
-                return n.row(write(a, Binds.ATOM), self._index(formula, arrays)), Binds.ATOM
-            case "AddAt", (Constant(value=zeros), a, *arrays) if not np.any(zeros):
-                inside = n.listing([write(a), self._index(formula, arrays)])
-                return n.row(n.word("scatter"), n.brackets(inside)), Binds.ATOM
-            case _, (a, b) if formula.op.symbol:
-                sign = SIGNS.get(formula.op.symbol, formula.op.symbol)
-                return n.infix(write(a, Binds.POWER), sign, write(b, Binds.POWER)), Binds.ANYHOW
-        return self._call(formula), Binds.ATOM
+                return markup.fraction(top, bottom), _as_product(a)
+            case "**", (a, b):
+                base, exponent = (
+                    write(a, Binds.ATOM),
+                    write(b, Binds.ANYHOW if stacks else Binds.ATOM),
+                )
+                return markup.power(base, exponent), Binds.POWER
+            case _, (_, _):
+                text = self.infix(SIGNS.get(symbol, symbol), operands, Binds.POWER, Binds.POWER)
+                return text, Binds.PRODUCT if symbol == "@" else Binds.ANYHOW
+        return super().operator(symbol, *operands)
 
-    def _power(self, base: Formula, exponent: str) -> Piece:
-        return self.notation.power(self.write(base, Binds.ATOM), exponent), Binds.POWER
+    def call(self, function: str | Expression, *arguments: Any) -> Piece:
+        match function, arguments:
+            case "sqrt", (a,):
+                return self.markup.root(self.write(a)), Binds.POWER
+            case "abs", (a,):
+                return self.markup.brackets(self.write(a), "||"), Binds.ATOM
+        return super().call(function, *arguments)
 
-    def _factor(self, factor: Formula, is_transposed: bool) -> str:
-        if is_transposed:
-            return self._power(factor, self.notation.word("T"))[0]
-        return self.write(factor, Binds.POWER)
+    def keyword(self, name: str, value: Any) -> Piece:
+        return self.markup.word(f"{name}={attr_text(value)}"), Binds.ANYHOW
 
-    def _index(self, formula: Apply, arrays: list[Formula]) -> str:
-        n, remaining = self.notation, iter(arrays)
-        parts = [
-            self.write(next(remaining)) if part is Slot.ARRAY else n.word(attr_text(part))
-            for part in formula.attrs["index"]
-        ]
-        return n.brackets(n.listing(parts), "[]")
+    def attribute(self, name: str, owner: Any) -> Piece:
+        if name != "T":
+            return super().attribute(name, owner)
+        return self.markup.power(self.write(owner, Binds.ATOM), self.markup.word("T")), Binds.POWER
 
-    def _call(self, formula: Apply) -> str:
-        n = self.notation
-        attrs = chosen_attrs(formula.op, formula.attrs)
-        arguments = [self.write(operand) for operand in formula.operands]
-        arguments += [n.word(f"{name}={text}") for name, text in attrs.items()]
-        call = n.row(n.word(formula.op.label), n.brackets(n.listing(arguments)))
-        if formula.output is None:
-            return call
-        return n.row(call, n.brackets(n.number(str(formula.output)), "[]"))
+    def _number(self, value: Any) -> Piece:
+        text = number(value)
+        return self.markup.number(text), Binds.NEGATION if "−" in text else Binds.ATOM
 
 
-def _is(formula: Formula, op_name: str) -> bool:
-    return isinstance(formula, Apply) and formula.op.name == op_name
+def _expression(formula: Formula, known: dict[Formula, Expression]) -> Expression:
+    """A part that occurs twice becomes one object, by which a square is told from a product."""
+    if formula in known:
+        return known[formula]
+    if not isinstance(formula, Apply):
+        return known.setdefault(formula, leaf(formula))
+    operands = [_expression(operand, known) for operand in formula.operands]
+    written = expression_of(formula.op, operands, formula.attrs)
+    base = formula.operands[0] if formula.op is add_at_op else None
+    if isinstance(base, Constant) and not np.any(base.value):  # This is the gradient of a look-up.
+        _, *index = written.head.operands[0].operands
+        written = call("scatter", operands[1], Expression("subscript", None, ("", *index)))
+    return known.setdefault(formula, written if formula.output is None else written[formula.output])
 
 
-def _is_one_number(formula: Formula) -> bool:
-    """Whether it is written as a number, which an array of equal elements is too."""
-    if not isinstance(formula, Constant):
-        return False
-    array = np.asarray(formula.value)
+def _is_operator(x: Any, *symbols: str) -> bool:
+    return isinstance(x, Expression) and x.form == "operator" and x.head in symbols
+
+
+def _is_uniform(array: np.ndarray) -> bool:
     return bool(array.size and (array == array.flat[0]).all())
 
 
-def _as_product(formula: Formula) -> Binds:
+def _value_of(x: Any) -> np.ndarray | None:
+    if not isinstance(x, Expression):
+        return np.asarray(x)
+    return np.asarray(x.head.value) if isinstance(x.head, Constant) else None
+
+
+def _is_number(x: Any) -> bool:
+    """Whether it is written as a number, which an array of equal elements is too."""
+    value = _value_of(x)
+    return value is not None and _is_uniform(value)
+
+
+def _as_product(first: Any) -> Binds:
     """A product that starts with a minus sign needs brackets wherever a negation would."""
-    while isinstance(formula, Apply) and formula.op.name in ("Mul", "Div"):
-        formula = formula.operands[0]
-    is_negative = isinstance(formula, Constant) and np.any(np.less(formula.value, 0))
-    return Binds.NEGATION if is_negative or _is(formula, "Neg") else Binds.PRODUCT
+    while _is_operator(first, "*", "/"):
+        first = first.operands[0]
+    value = _value_of(first)
+    is_negated = _is_operator(first, "-") and len(first.operands) == 1
+    return (
+        Binds.NEGATION if is_negated or (value is not None and np.any(value < 0)) else Binds.PRODUCT
+    )

@@ -34,6 +34,7 @@ def define_op(
     batch: Callable[..., Any] | None = None,
     label: str | None = None,
     symbol: str | None = None,
+    notation: Callable[..., Any] | None = None,
     kink: Kink | None = None,
     singularity: Singularity | None = None,
     saturates: bool = False,
@@ -48,6 +49,8 @@ def define_op(
 
     `family` ("elementwise", "reduction", "linear" or "bilinear") supplies forward mode and
     batching. Without one, forward mode transposes the rules and `vmap` loops.
+
+    `notation(*inputs, **attrs)` says how formulas write the op, as in `lambda x: x**3`.
     """
     if not isinstance(name, str) or not name or not callable(kernel):
         raise OpDefinitionError("define_op takes a name, a kernel function, and then the rules.")
@@ -74,6 +77,7 @@ def define_op(
         broadcasts=broadcasts or family == "elementwise",
         label=label or (name.lower() if builtin else name),
         symbol=symbol,
+        notation=notation,
         kink=kink,
         singularity=singularity,
         saturates=saturates,

@@ -1,7 +1,6 @@
 """The learner's names and lines for a graph: `logits` going forward, `dlogits` going back."""
 
 import linecache
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from autodiff.core.record import as_tuple
 from autodiff.core.tape import Tape
 from autodiff.core.tree import Tree, leaves_with_paths, path_name
 from autodiff.ops.elementwise.identity import identity
-from autodiff.provenance.names import variable_names
+from autodiff.provenance.names import given_name, names_in_source, numbered
 from autodiff.provenance.sites import Call, Site
 from autodiff.tracing.graph import Graph, Node, Variable
 from autodiff.transforms.forward import push
@@ -45,17 +44,18 @@ def labelled(
         if node.op is identity:
             originals[node.outputs[0]] = originals.get(node.inputs[0], node.inputs[0])
 
-    written = Tape()
-    written.entries = [
-        entry for entry, node in zip(tape.entries, nodes, strict=True) if _was_written(node)
-    ]
-    found = variable_names(written, also=[y for entry in tape.entries for y in as_tuple(entry[3])])
+    records = zip(tape.records, nodes, strict=True)
+    found = names_in_source([record for record, node in records if _was_written(node)])
+    for record in tape.records:
+        found |= {
+            x.serial: name for x in (*record.inputs, *record.outputs) if (name := given_name(x))
+        }
     names = {originals.get(x, x): found[key] for key, x in variables.items() if key in found}
     for x, (path, _) in zip(graph.parameters, leaves_with_paths(args), strict=True):
         if len(path) == 1 or not names.get(x, "").isidentifier():
             by_key = len(path) > 1 and isinstance(path[1], str)
             names[x] = path_name("" if by_key else arguments[path[0]], path[1:])
-    names = _numbered(names)
+    names = numbered(names, "{}_{}".format, first=lambda x: 0)
 
     for step in tape.recorded_steps:
         x, gradient = variable_of(step.record.inputs[step.position]), variable_of(step.total)
@@ -80,14 +80,3 @@ def _was_written(node: Node) -> bool:
     while call is not None and call.in_library and call.code is not push.__code__:
         call = call.parent
     return call is None or not call.in_library  # Otherwise it is part of a tangent.
-
-
-def _numbered(names: dict[Variable, str]) -> dict[Variable, str]:
-    """A loop gives one name to many values: they become h_0, h_1 and so on."""
-    total = Counter(names.values())
-    seen: Counter[str] = Counter()
-    numbered = {}
-    for x, name in names.items():
-        numbered[x] = f"{name}_{seen[name]}" if total[name] > 1 else name
-        seen[name] += 1
-    return numbered

@@ -1,5 +1,6 @@
 """Reading elements by index, and the updated copies that stand in for writing them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array
 from autodiff.interop.indices import join_index, split_index
 from autodiff.kernels import add_at, set_at
+from autodiff.notation import Expression, call
 from autodiff.ops.batch_rules import Index, read_batch, update_batch
 from autodiff.ops.define import linear
 
@@ -60,6 +62,10 @@ def _set_at_by_values(
     return picked
 
 
+def _update_notation(method: str, x: Any, values: Any, *arrays: Any, index: Index) -> Expression:
+    return call(x.attribute("at")[join_index(index, arrays)].attribute(method), values)
+
+
 get_item = linear(
     "GetItem",
     _get_item,
@@ -67,6 +73,7 @@ get_item = linear(
     attrs=_INDEX,
     batch=read_batch,
     label="index",
+    notation=lambda x, *arrays, index: x[join_index(index, arrays)],
 )
 
 add_at_op = linear(
@@ -78,6 +85,7 @@ add_at_op = linear(
     broadcasts=True,
     batch=update_batch,
     label="at.add",
+    notation=partial(_update_notation, "add"),
 )
 
 set_at_op: OpDef = linear(
@@ -89,6 +97,7 @@ set_at_op: OpDef = linear(
     broadcasts=True,
     batch=update_batch,
     label="at.set",
+    notation=partial(_update_notation, "set"),
 )
 
 

@@ -46,6 +46,7 @@ transpose_op = linear(
     _transpose,
     lambda g, y, x, axes: g.transpose(_inverse(axes)),
     attrs={"axes": Attr("int_list")},
+    notation=lambda x, axes: x.T if axes == (1, 0) else None,
     batch=lambda op, mapped, x, axes: op(x, axes=(0, *[i + 1 for i in axes_of(axes, x.ndim - 1)])),
 )
 

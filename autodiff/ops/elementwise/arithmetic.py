@@ -26,7 +26,7 @@ neg = elementwise("Neg", np.negative, lambda g, y, x: -g)
 reciprocal = elementwise(
     "Reciprocal", np.reciprocal, lambda g, y, x: -g * y * y, singularity=Singularity((0,))
 )
-square = elementwise("Square", np.square, lambda g, y, x: g * (2 * x))
+square = elementwise("Square", np.square, lambda g, y, x: g * (2 * x), notation=lambda x: x**2)
 sqrt = elementwise("Sqrt", np.sqrt, lambda g, y, x: g / (2 * y), singularity=AT_ZERO)
 cbrt = elementwise("Cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), singularity=Singularity((0,)))
 ldexp = elementwise("Ldexp", np.ldexp, lambda g, y, a, b: np.ldexp(g, b))

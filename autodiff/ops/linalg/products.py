@@ -91,6 +91,9 @@ matmul = UFUNCS[np.matmul] = bilinear(
     broadcasts=True,
     batch=_matmul_batch,
     symbol="@",
+    notation=lambda a, b, transpose_a, transpose_b: (
+        (a.T if transpose_a else a) @ (b.T if transpose_b else b)
+    ),
 )
 implements(np.linalg.matmul)(matmul)
 
