@@ -10,7 +10,10 @@ sys.path.insert(0, str(HERE / "extensions"))
 
 project = "autodiff-lab"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "mathml", "op_reference"]
-exclude_patterns = ["_build"]
+is_offline = bool(os.environ.get("DOCS_OFFLINE"))
+if not is_offline:
+    extensions.append("browser_site")  # The playground and JupyterLite.
+exclude_patterns = ["_build", "playground"]
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
@@ -27,7 +30,7 @@ shutil.copytree(HERE.parent / "notebooks", HERE / "lessons", ignore=shutil.ignor
 nb_execution_mode = "force"
 nb_execution_raise_on_error = True
 nb_execution_timeout = 600
-nb_execution_excludepatterns = ["*/16-*"] if os.environ.get("DOCS_OFFLINE") else []
+nb_execution_excludepatterns = ["*/16-*"] if is_offline else []
 nb_output_stderr = "remove"
 
 # A page has no kernel, so a widget is shown by the plain HTML that it carries.

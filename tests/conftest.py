@@ -8,6 +8,11 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 IN_CI = os.environ.get("CI") == "true"
+# No page, worker or service worker can look up anything but this machine.
+CHROMIUM_OPTIONS = [
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -32,7 +37,7 @@ def browser():
     executable = shutil.which("chromium") or shutil.which("google-chrome")
     require(executable, "needs chromium or google-chrome on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=["--disable-quic"])
+        yield playwright.chromium.launch(executable_path=executable, args=CHROMIUM_OPTIONS)
 
 
 @pytest.fixture
