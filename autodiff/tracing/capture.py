@@ -9,10 +9,9 @@ from autodiff.core.errors import FrozenValueError, InputError
 from autodiff.core.placeholders import Placeholder
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
+from autodiff.guards.randomness import DrawWatch
 from autodiff.interop.operands import as_tensor, real_array
 from autodiff.tracing.builder import GraphBuilder
-from autodiff.tracing.chance import generators_in_sight, states_of
-from autodiff.tracing.entropy import entropy
 from autodiff.tracing.graph import (
     Graph,
     fingerprint,
@@ -21,8 +20,6 @@ from autodiff.tracing.graph import (
 from autodiff.tracing.naming import labelled
 from autodiff.tracing.tracer import Tracer
 from autodiff.transforms.call import agree
-
-MAX_RUNS = 64
 
 
 def example_value(x: Any) -> Any:
@@ -43,13 +40,13 @@ def capture(
     first = run(keeps_sites=True)
     graph = labelled(first.graph, first.tracer, first.variables, args, argument_names)
     # Plain NumPy work is invisible to the tracer. Only a second run shows whether it is constant.
-    generators = generators_in_sight(f, first.tracer.frames)
-    for _ in range(MAX_RUNS - 1):
-        before = states_of(generators), entropy.requests
-        with entropy:
-            _check_same(graph, run().graph)
-        if (states_of(generators), entropy.requests) == before:
-            break  # Otherwise a coin flip or a small mask may have repeated by luck.
+    watch = DrawWatch([f], first.tracer.frames)
+    _check_same(graph, watch.run(run).graph)
+    if watch.drew:  # The runs may have agreed by luck, as a rare branch or a small mask would.
+        raise FrozenValueError(
+            f"The function draws random numbers{watch.where}, and a trace would freeze one draw. "
+            "Make the value, such as a dropout mask, outside and pass it as an argument."
+        )
     if any(map(is_python_number, leaves(args))) and all(node.op.builtin for node in graph.nodes):
         _check_numbers_act_alike(f, args, examples, first)
     return graph, first.structure

@@ -1,10 +1,12 @@
 """What one run cannot stand for is an error at trace time."""
 
+import cProfile
 import itertools
 import math
 import os
 import random
 import secrets
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -89,13 +91,13 @@ def test_a_mask_so_small_that_it_often_repeats(seed):
 )
 def test_a_coin_from_a_generator_made_without_a_seed(coin):
     for _ in range(20):  # Two runs alone would agree in half of these.
-        with pytest.raises(ad.FrozenValueError, match="Two runs"):
+        with pytest.raises(ad.FrozenValueError, match="draws random numbers"):
             ad.trace(lambda x: 2 * x if coin() else x, X)
 
 
 def test_a_coin_from_a_spawned_generator():
     for parent in map(np.random.default_rng, range(20)):
-        with pytest.raises(ad.FrozenValueError, match="Two runs"):
+        with pytest.raises(ad.FrozenValueError, match="draws random numbers"):
             ad.trace(lambda x, rng=parent: 2 * x if rng.spawn(1)[0].random() < 0.5 else x, X)
 
 
@@ -107,7 +109,7 @@ def coin_of(generator):
 def test_a_coin_flipped_in_a_function_that_runs_no_op(other_branch):
     for seed in range(20):
         coin = coin_of(np.random.default_rng(seed))
-        with pytest.raises(ad.FrozenValueError, match="Two runs"):
+        with pytest.raises(ad.FrozenValueError, match="draws random numbers"):
             ad.trace(lambda x, coin=coin: np.sin(x) if coin() else other_branch(x), X)
 
 
@@ -117,25 +119,39 @@ def test_a_generator_made_with_a_seed_costs_no_further_runs():
     assert len(runs) == 2
 
 
-def test_tracing_leaves_the_sources_of_randomness_as_they_were():
-    before = os.urandom, dict(vars(random)), random.Random.seed
+def test_tracing_patches_nothing_and_leaves_a_profiler_running():
+    def sources():
+        return os.urandom, dict(vars(random)), random.Random.seed
 
     def nested(x):
-        np.random.default_rng()
+        assert sources() == before
         return ad.trace(np.sin, X)(x)
 
+    before = sources()
     with ThreadPoolExecutor(4) as pool:
         for fn in pool.map(lambda _: ad.trace(nested, X), range(4)):
             assert_same(fn(X), np.sin(X))
-    with pytest.raises(ad.FrozenValueError):
-        ad.trace(lambda x: x + np.random.default_rng().normal(), X)
-    assert (os.urandom, vars(random), random.Random.seed) == before
+    with cProfile.Profile() as profile:
+        ad.trace(nested, X)
+        math.erf(1.0)
+    assert "<built-in method math.erf>" in [entry.code for entry in profile.getstats()]
+    assert sys.getprofile() is None
 
 
-def test_random_numbers_that_change_nothing_are_allowed():
+@pytest.mark.parametrize(
+    "draw", [rng.random, np.random.rand, random.random, lambda: np.random.default_rng().random()]
+)
+def test_a_rare_branch_is_refused_after_two_runs(draw):
+    runs = []
+    with pytest.raises(ad.FrozenValueError, match="draws random numbers"):
+        ad.trace(lambda x: runs.append(1) or (2 * x if draw() < 1e-9 else x), X)
+    assert len(runs) == 2
+
+
+def test_numbers_from_a_seed_that_the_function_sets_are_constants():
     def f(x):
-        rng.random()
-        return x * np.random.default_rng(0).random()
+        rng.bit_generator.state = np.random.PCG64(1).state
+        return x * np.random.default_rng(0).random() * random.Random(0).random() * rng.random()
 
     assert_same(ad.trace(f, X)(X), f(X))
 
@@ -232,5 +248,5 @@ def test_code_that_tells_a_number_from_a_tensor(f, setting):
 def test_a_coin_from_a_generator_inside_an_object():
     for seed in range(10):
         model = SimpleNamespace(layers=[{"rng": np.random.default_rng(seed)}])
-        with pytest.raises(ad.FrozenValueError, match="Two runs"):
+        with pytest.raises(ad.FrozenValueError, match="draws random numbers"):
             ad.trace(lambda x, model=model: x * (model.layers[0]["rng"].random() < 0.8), X)
