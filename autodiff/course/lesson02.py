@@ -1,58 +1,89 @@
-"""Graders for lesson 2: ops and their attributes."""
+"""The graders of lesson 2: ops and their attributes."""
+
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, answered, exercise
+from autodiff.course.marking import Function, close, compare, draw_cases
 
 
 @exercise
-def row_means(operation, A):
+def row_means(operation: Any, A: ad.Tensor) -> str:
     if not isinstance(operation, ad.Operation):
         raise Wrong('Give the builder, not its result. Start from `ad.Operation("Mean")`.')
-    (given,) = operation.execute()
-    if close(given, np.mean(A, axis=1, keepdims=True)):
-        return "As a column, it lines up with the rows of `A`, ready to be subtracted from them."
-    if close(given, np.mean(A, axis=1)):
-        raise Wrong("The numbers are right, but the shape is (2,). Set `keepdims` as well.")
-    if close(np.ravel(given), np.mean(A, axis=0)):
-        raise Wrong("That is the mean of each column. The axis that you name disappears.")
-    if close(np.squeeze(given), np.mean(A)):
-        raise Wrong("That is the mean of all six elements. Set the attribute `axis`.")
-    raise Wrong(f"Your op is `{operation.attrs}`, and gives {given.tolist()}. Use `Mean` on `A`.")
+    if len(operation.inputs) != 1 or not close(operation.inputs[0], A):
+        raise Wrong("The op needs `A` as its one input. Use `add_input`.")
+
+    def same_op_on(A: Any) -> Any:
+        return ad.Operation(operation.name).add_input(A).add_attrs(operation.attrs).execute()[0]
+
+    mistakes: dict[str, Function] = {
+        "The numbers are right, but the shape is (2,). Set `keepdims` as well.": (
+            lambda A: A.mean(axis=1)
+        ),
+        "That is the mean of each column. The axis that you name is the one averaged over.": (
+            lambda A: A.mean(axis=0, keepdims=operation.attrs.get_bool("keepdims"))
+        ),
+        "That is the mean of all six elements. Set the attribute `axis`.": (
+            lambda A: A.mean(keepdims=operation.attrs.get_bool("keepdims"))
+        ),
+    }
+    compare(
+        same_op_on,
+        lambda A: A.mean(axis=1, keepdims=True),
+        draw_cases(lambda rng: (rng.normal(size=A.shape),)),
+        mistakes if "keepdims" in operation.attrs else {},
+        hint=f"Your op is `{operation.attrs}`.",
+    )
+    return "As a column, it lines up with the rows of `A`, ready to be subtracted from them."
 
 
 @exercise
-def one_op(transposed_product):
-    P, Q = map(ad.tensor, np.random.default_rng(0).normal(size=(2, 3, 3)))
+def one_op(transposed_product: Function) -> str:
+    def on_tensors(P: Any, Q: Any) -> Any:
+        result = transposed_product(ad.tensor(P), ad.tensor(Q))
+        if isinstance(result, tuple):
+            raise Wrong("`execute` returns a tuple of outputs. Return the one tensor in it.")
+        if isinstance(result, ad.Operation):
+            raise Wrong("That is the builder. Call `execute` to run it.")
+        return result
+
+    advice = "`MatMul` calls its first input `a` and its second `b`."
+    mistakes: dict[str, Function] = {
+        f"That is `P @ Q`. {advice}": lambda P, Q: P @ Q,
+        f"That is `P @ Q.T`. {advice}": lambda P, Q: P @ Q.T,
+        f"That is `Q.T @ P`. {advice}": lambda P, Q: Q.T @ P,
+    }
+    hint = 'See the attributes in `ad.op_def("MatMul")`.'
+    cases = draw_cases(lambda rng: tuple(rng.normal(size=(2, 3, 3))))
+    compare(on_tensors, lambda P, Q: P.T @ Q, cases, mistakes, hint=hint)
+
+    P, Q = map(ad.tensor, cases[0])
     with ad.Tape() as tape:
-        given = returned(transposed_product(P, Q))
-    if isinstance(given, tuple):
-        raise Wrong("`execute` gives a tuple of outputs. Return the one tensor in it.")
-    if isinstance(given, ad.Operation):
-        raise Wrong("That is the builder. Call `execute` to run it.")
-    for spelling, product in {"P @ Q": P @ Q, "P @ Q.T": P @ Q.T, "Q.T @ P": Q.T @ P}.items():
-        if close(given, product):
-            raise Wrong(f"That is `{spelling}`. `MatMul` calls its first input `a`.")
-    if not close(given, P.T @ Q):
-        raise Wrong('That is not `P.T @ Q`. See the attributes in `ad.op_def("MatMul")`.')
-    if len(tape) != 1:
+        result = transposed_product(P, Q)
+    if len(tape) > 1:
         names = [record.op.name for record in tape]
         raise Wrong(f"The value is right, but you ran {len(tape)} ops: {names}. Use an attribute.")
+    if not len(tape) or not all(map(np.any, tape.gradient(result, [P, Q], unconnected="zeros"))):
+        raise Wrong("The value is right, but part of the work is off the tape. Use `P` and `Q`.")
     return "One op did it all, steered by an attribute."
 
 
 @exercise
-def max_gradient(given, A):
-    def winners(axis):
+def max_gradient(given: Any, A: ad.Tensor) -> str:
+    def winners(axis: int) -> Any:
         return np.asarray(np.max(A, axis=axis, keepdims=True) == A)
 
-    if np.shape(given) != A.shape:
+    if np.shape(answered(given)) != A.shape:
         raise Wrong(f"A gradient has the shape of its tensor: {A.shape}, not {np.shape(given)}.")
     if close(given, winners(0)):
         return "The same op on the same input, with another attribute, has another gradient."
     if close(given, winners(1)):
-        raise Wrong("That is the gradient for `axis=1`. With `axis=0`, each column has a winner.")
+        raise Wrong("That is the gradient for `axis=1`. With `axis=0`, each column has a maximum.")
     if close(given, winners(0) * A):
-        raise Wrong("Those are the winners' values. If one rises by 1, how far does the sum rise?")
-    raise Wrong("Find the largest element of each column. Only those can change the sum.")
+        raise Wrong(
+            "Those are the maxima themselves. If one rises by 1, how far does the sum rise?"
+        )
+    raise Wrong("For each element, ask how fast the sum changes when that element alone changes.")

@@ -1,61 +1,81 @@
-"""Graders for lesson 3: a program leaves a tape."""
+"""The graders of lesson 3: a program leaves a tape."""
+
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, answered, exercise
+from autodiff.course.marking import Function, close, compare, draw_cases
 
 
 @exercise
-def be_the_tape(ops):
-    right = ["Sub", "Mul", "Sin", "Add"]
-    if isinstance(ops, str) or not all(op in right for op in ops):
-        raise Wrong('Give a list of these names alone, as in `["Mul", "Add"]`.')
+def be_the_tape(ops: Any) -> str:
+    tape = ad.record(lambda x: (y := x - 2) * y + np.sin(y), 3.0)
+    right = sub, _, _, add = [record.op.name for record in tape]
+    if not isinstance(answered(ops), list | tuple) or not all(op in right for op in ops):
+        raise Wrong(f"Give a list that uses only these names: `{sorted(right)}`.")
     ops = list(ops)
     if ops == right:
-        return "Each turn took another branch, and neither `for` nor `if` left a trace."
-    if ops[:2] == ["Add", "Sub"]:
+        return "Each iteration took a different branch, and neither `for` nor `if` was recorded."
+    if ops[:2] == [add, sub]:
         raise Wrong("`k + 2` adds plain numbers, so the tape never sees it.")
     if sorted(ops) == sorted(right):
         raise Wrong("The right ops, in the wrong order. An op runs once its inputs are ready.")
-    if ops[:1] == ["Sub"]:
-        raise Wrong("The first turn is right. What is `x` in the second turn, and what runs then?")
-    raise Wrong("In the first turn `x` is 3. Which branch runs? Only that one is recorded.")
+    if ops[:1] == [sub]:
+        raise Wrong("The first op is right. What is `x` in the second iteration, and what runs?")
+    raise Wrong("In the first iteration `x` is 3. Which branch runs? Only that one is recorded.")
 
 
 @exercise
-def mend_the_leak(share):
-    def right(a, b):
+def mend_the_leak(share: Function) -> str:
+    def solution(a: Any, b: Any) -> Any:
         return np.exp(a) / (np.exp(a) + np.exp(b))
 
-    given = returned(share(ad.tensor(1.0), ad.tensor(2.0)))
-    if not close(given, right(1.0, 2.0)):
-        raise Wrong(f"The value changed: at (1, 2) it is {given:.4f}, not {right(1.0, 2.0):.4f}.")
-    slopes = ad.grad(share, (0, 1))(1.0, 2.0)
-    true_slopes = ad.grad(right, (0, 1))(1.0, 2.0)
-    for name, slope, true_slope in zip("ab", slopes, true_slopes, strict=True):
-        if not close(slope, true_slope):
+    cases = draw_cases(lambda rng: tuple(rng.normal(size=2)))
+    hint = "`share` must have the same value as `leaky_share`."
+    compare(lambda a, b: share(ad.tensor(a), ad.tensor(b)), solution, cases, hint=hint)
+    for position, name in enumerate("ab"):
+        yours, right = ad.grad(share, position), ad.grad(solution, position)
+        if not all(close(yours(*case), right(*case)) for case in cases):
             raise Wrong(
-                f"The slope by `{name}` is {slope:.4f}, and should be {true_slope:.4f}. Somewhere "
+                f"The value is right, but not its derivative with respect to `{name}`. Somewhere "
                 f"`{name}` still leaves the tape. `np.exp` takes a tensor, with no `.item()`."
             )
     return "Every path from `a` and `b` to the result is now on the tape."
 
 
-@exercise
-def replay(play):
-    def program(x):
-        return np.sum(np.sin(x) * x + 2, axis=0)
+def _column_sums(x: Any) -> Any:
+    """sum(sin(x) * x + 2, axis=0)"""
+    return np.sum(np.sin(x) * x + 2, axis=0)
 
-    old, new = np.random.default_rng(0).normal(size=(2, 2, 3))
-    source = ad.tensor(old)
-    with ad.Tape() as tape:
-        program(source)
-    given = returned(play(tape, source, new))
-    if close(given, program(new)):
-        return "A replay repeats the branches of the first run, though. Lesson 14 returns to that."
-    if close(given, program(old)):
-        raise Wrong("That is the old result. Look up each of `record.inputs` in `values` first.")
-    if close(given, program(new).sum()):
-        raise Wrong("A `Sum` lost its `axis`. Pass the attributes on: `**record.attr_values`.")
-    raise Wrong("For each `x` in `record.inputs`, the new input is `values.get(id(x), x)`.")
+
+def _row_maxima(x: Any) -> Any:
+    """3 / exp(x) - max(x, axis=1, keepdims=True)"""
+    return 3 / np.exp(x) - np.max(x, axis=1, keepdims=True)
+
+
+@exercise
+def replay(play: Function) -> str:
+    def replayed(program: Function, old: Any, new_value: Any) -> Any:
+        tape = ad.record(program, old)
+        return play(tape, tape.records[0].inputs[0], new_value)
+
+    cases = draw_cases(lambda rng: tuple(rng.normal(size=(2, 2, 3))), 2)
+    mistakes: dict[str, Function] = {
+        "That is the old result. Look up each of `record.inputs` in `values` first.": (
+            lambda program, old, new_value: program(old)
+        ),
+        "A `Sum` lost its `axis`. Pass the attributes on: `**record.attr_values`.": (
+            lambda program, old, new_value: program(new_value).sum()
+        ),
+    }
+    for program in (_column_sums, _row_maxima):
+        compare(
+            replayed,
+            lambda program, old, new_value: program(new_value),
+            [(program, *case) for case in cases],
+            mistakes,
+            hint="For each `x` in `record.inputs`, the new input is `values.get(id(x), x)`.",
+        )
+    return "A replay repeats the branches of the first run, though. Lesson 14 returns to that."

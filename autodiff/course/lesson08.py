@@ -1,9 +1,20 @@
-"""Graders for lesson 8: Jacobians, and what each mode costs."""
+"""The graders of lesson 8: Jacobians, and what each mode costs."""
+
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Feedback, Wrong, answered, combine, exercise, judge
+from autodiff.course.marking import (
+    ENGINE,
+    Function,
+    compare,
+    draw_cases,
+    forbid,
+    peak_bytes,
+    tools_used,
+)
 
 _INPUTS_AND_OUTPUTS = {
     "training": (10_000_000, 1),
@@ -14,74 +25,76 @@ _INPUTS_AND_OUTPUTS = {
 
 
 @exercise
-def choose_a_mode(modes):
-    for name, (n, m) in _INPUTS_AND_OUTPUTS.items():
-        if modes[name] not in ("forward", "reverse"):
+def choose_a_mode(modes: dict[str, Any]) -> Feedback:
+    def check(name: str) -> None:
+        n, m = _INPUTS_AND_OUTPUTS[name]
+        mode = str(answered(modes.get(name, ...))).strip().lower()
+        if mode not in ("forward", "reverse"):
             raise Wrong(f'For `{name}`, answer `"forward"` or `"reverse"`.')
-        if modes[name] != ("forward" if n < m else "reverse"):
+        if mode != ("forward" if n < m else "reverse"):
             raise Wrong(
                 f"`{name}` has {n:,} inputs and {m:,} output{'s' * (m > 1)}, "
-                f"so {modes[name]} mode would take {max(n, m):,} passes."
+                f"so {mode} mode would take {max(n, m):,} passes."
             )
-    return "Start from the narrow end."
+
+    praise = "Forward mode takes a pass for each input, and reverse mode one for each output."
+    return combine({name: judge(check, name) for name in _INPUTS_AND_OUTPUTS}, praise)
+
+
+def _layer(W: Any) -> Function:
+    def f(x: Any) -> Any:
+        """tanh(W @ x)"""
+        return np.tanh(W @ x)
+
+    return f
 
 
 @exercise
-def jacobian(learner_jacobian):
-    for n, m in [(2, 7), (7, 2)]:
-        _try_jacobian(learner_jacobian, n, m)
+def jacobian(answer: Function) -> str:
+    def solution(f: Function, x: Any) -> Any:
+        return ad.jacobian(f)(x)
+
+    rng = np.random.default_rng(0)
+    mistakes: dict[str, Function] = {
+        "That is the transpose. A JVP is a column of the Jacobian, and a VJP is a row.": (
+            lambda f, x: solution(f, x).T
+        )
+    }
+    hint = "`ad.jvp` returns `(value, tangent)`, and a pullback returns a tuple of gradients."
+    for n, m in [(2, 7), (7, 2), (3, 4), (4, 3), (3, 3), (1, 3), (3, 1)]:
+        case = _layer(rng.normal(size=(m, n))), rng.normal(size=n) / 2
+        forbid(answer, case, [ad.jacobian], "Build it from `ad.jvp` and `ad.vjp`.")
+        compare(answer, solution, [case], mistakes, hint=hint)
+        used = tools_used(answer, case, ENGINE)
+        mode, tool = ("forward", ad.jvp) if n < m else ("reverse", ad.vjp)
+        if not used:
+            raise Wrong("The numbers are right, but use `ad.jvp` and `ad.vjp` to find them.")
+        if n != m and (tool not in used or (n > m and ad.jvp in used)):
+            raise Wrong(
+                f"With {n} inputs and {m} outputs, {mode} mode needs only {min(n, m)} passes. "
+                f"Use `ad.{tool.__name__}` there."
+            )
     return "A tall Jacobian is cheapest by columns, and a wide one by rows."
 
 
-def _try_jacobian(learner_jacobian, n, m):
-    rng = np.random.default_rng(0)
-    W, x = rng.normal(size=(m, n)), rng.normal(size=n)
-    passes = []
-
-    @ad.custom_gradient
-    def counted(y):
-        """The identity, whose rule runs once in each pass of either mode."""
-
-        def backward(g):
-            passes.append(g)
-            return g
-
-        return y, backward
-
-    def f(x):
-        return counted(np.tanh(W @ x))
-
-    given = returned(learner_jacobian(f, x))
-    right = (1 - np.tanh(W @ x) ** 2)[:, None] * W
-    case = f"With {n} inputs and {m} outputs"
-    if close(given, right.T):
-        raise Wrong(f"{case}, you give the transpose. A JVP is a column, and a VJP is a row.")
-    if np.shape(given) != right.shape:
-        raise Wrong(
-            f"{case}, the shape is {np.shape(given)}, not {right.shape}. Remember that `ad.jvp` "
-            "gives `(value, tangent)`, and a pullback gives a tuple with one gradient in it."
-        )
-    if not close(given, right):
-        raise Wrong(f"{case}, the numbers are wrong. Seed each pass with a row of `np.eye`.")
-    if len(passes) > min(n, m):
-        better = "forward" if n < m else "reverse"
-        raise Wrong(f"{case}, you took {len(passes)} passes, and {better} mode needs only 2.")
-
-
 @exercise
-def no_matrix(outer_vjp):
-    v, u = map(ad.tensor, np.random.default_rng(0).normal(size=(2, 5)))
-    with ad.Tape() as tape:
-        given = returned(outer_vjp(v, u))
-    if close(given, u * v * v):
-        raise Wrong("That uses only the diagonal of the Jacobian. Every output reads every input.")
-    if not close(given, u @ np.outer(v, v)):
-        raise Wrong("That is not `u @ np.outer(v, v)`. Write it as a sum, and factor `v[j]` out.")
-    for record in tape:
-        shape = record.outputs[0].shape
-        if np.prod(shape) > len(v):
-            raise Wrong(
-                f"The value is right, but for n = 5 you made an array of shape {shape}. "
-                "Which product could you do first, to get a single number?"
+def no_matrix(outer_vjp: Function) -> str:
+    compare(
+        outer_vjp,
+        lambda v, u: u @ np.outer(v, v),
+        draw_cases(lambda rng: tuple(rng.normal(size=(2, rng.integers(2, 7))))),
+        {
+            "That uses only the diagonal of the Jacobian. Every output depends on every input.": (
+                lambda v, u: u * v * v
             )
-    return "Two steps of n operations each. Every derivative rule is a shortcut of this kind."
+        },
+        hint="Write element `j` of `u @ np.outer(v, v)` as a sum, and factor `v[j]` out.",
+    )
+    n = 500
+    v, u = np.random.default_rng(0).normal(size=(2, n))
+    if (peak := peak_bytes(outer_vjp, v, u)) > 3 * n * n:
+        raise Wrong(
+            f"The value is right, but for n = {n} it takes {peak / 1e6:.1f} MB, so it builds the "
+            "matrix. Which product could you do first, to get a single number?"
+        )
+    return "No matrix is needed. Every derivative rule is a shortcut of this kind."

@@ -1,71 +1,95 @@
-"""The graders of lesson 10."""
+"""The graders of lesson 10: when gradients fail."""
+
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, close, exercise, require, returned
+from autodiff.course.feedback import Wrong, answered, exercise
+from autodiff.course.marking import Case, Function, close, compare, draw_cases, forbid, show
+
+
+def _entropy(p: Any) -> Any:
+    return -np.sum(p[p > 0] * np.log(p[p > 0]))
 
 
 @exercise
-@np.errstate(all="ignore")
-def entropy(answer):
-    p = np.array([0.25, 0.0, 0.75])
-    value = returned(answer(p))
-    expected = -0.25 * np.log(0.25) - 0.75 * np.log(0.75)
-    if not close(value, expected):
-        raise Wrong(f"The entropy of `{p}` is {expected:.4f}, and you give `{value}`.")
-    gradient = ad.grad(answer)(p)
-    if not np.isfinite(gradient).all():
-        message = "The log of 0 is still computed. Guard the input of `np.log`."
-        raise Wrong(message, ad.explain(ad.record(answer, p)))
-    if gradient[1] != 0:
-        raise Wrong(
-            f"The impossible outcome gets a gradient of {gradient[1]:.3g}. A small constant hides "
-            "the NaN, but the gradient then depends on the constant. Use `np.where` on the input."
+def entropy(answer: Function) -> str:
+    def draw(rng: np.random.Generator) -> Case:
+        return (rng.permutation([0, *rng.dirichlet(np.ones(rng.integers(2, 5)))]),)
+
+    cases = [*draw_cases(draw), (np.array([0.0, 1.0, 0.0]),), (np.array([0.999, 0.001]),)]
+    compare(answer, _entropy, cases)
+    for (p,) in cases:
+        tape = ad.record(answer, p)
+        if not all(np.isfinite(x).all() for record in tape for x in record.outputs):
+            raise Wrong("The log of 0 is still computed. Guard the input of `np.log`.")
+        if (leak := ad.grad(answer)(p)[p == 0]).any():
+            raise Wrong(
+                f"An outcome of probability 0 gets a gradient of {leak[0]:.3g}, and it should get "
+                "0. A small constant inside the log does that. Use `np.where` on the input instead."
+            )
+    compare(ad.grad(answer), lambda p: ad.grad(_entropy)(p), cases, hint="That is the gradient.")
+    return "The log never sees a 0, so no engine has an infinity to multiply."
+
+
+@exercise
+def logsumexp(answer: Function) -> str:
+    def solution(scores: Any) -> Any:
+        return ad.nn.logsumexp(scores)
+
+    cases = draw_cases(lambda rng: (3 * rng.normal(size=rng.integers(2, 6)),))
+    library = [ad.nn.logsumexp, ad.nn.log_softmax, ad.nn.softmax, ad.nn.cross_entropy]
+    forbid(answer, cases[0], library, "Write it with NumPy alone.")
+    mistakes: dict[str, Function] = {
+        "You subtracted the maximum from every score. Now add it back to the result.": (
+            lambda scores: solution(scores) - scores.max()
         )
-    require(ad.check_grad(answer, np.array([0.2, 0.3, 0.5])))
-    return "The log never sees a 0, so there is no infinity to multiply."
-
-
-@exercise
-@np.errstate(all="ignore")
-def logsumexp(answer):
-    scores = np.array([1.0, -2.0, 3.0])
-    value, expected = returned(answer(scores)), ad.nn.logsumexp(scores)
-    if any(close(value + shift, expected) for shift in [scores.max(), scores.mean()]):
-        raise Wrong("You took a number from every score. Now add it back to the result.")
-    if not close(value, expected):
-        raise Wrong(f"For `{scores}` the value is {expected:.4f}, and you give `{value}`.")
-    for extreme in [np.array([2000.0, 1999.0, -2000.0]), np.array([-2000.0, -2001.0])]:
-        value, gradient = ad.value_and_grad(answer)(extreme)
-        if not np.isfinite(value):
-            message = f"For `{extreme}`, `exp` overflows or underflows. Make the top score 0."
+    }
+    compare(answer, solution, cases, mistakes)
+    for extreme in map(np.array, ([2e3, 1999, -2e3], [-2e3, -2001], [-3e3, 5, 5], [1e6, 0])):
+        if not np.isfinite(answer(extreme.copy())):
+            message = f"For `{show(extreme)}`, `exp` overflows or underflows. Shift the top to 0."
             raise Wrong(message, ad.explain(ad.record(answer, extreme)))
-        if not close(value, ad.nn.logsumexp(extreme)):
-            raise Wrong(f"For `{extreme}` you give {value:g}. Shift the scores; do not clip them.")
-        if not close(gradient, ad.nn.softmax(extreme)):
-            raise Wrong("The value is right, but not its gradient.", ad.check_grad(answer, extreme))
-    return "Its gradient is the softmax of the scores, at any size."
+        compare(answer, solution, [(extreme,)], rtol=1e-12)
+        cases.append((extreme,))
+    hint = "That is the gradient. The value is right."
+    compare(ad.grad(answer), lambda scores: ad.nn.softmax(scores), cases, hint=hint)
+    return "Its gradient is the softmax of the scores, however large they are."
 
 
 @exercise
-@np.errstate(all="ignore")
-def trainable(answer):
-    scores, labels = np.array([-0.5, 1.0, -60.0, 60.0]), np.array([1.0, -1.0, 1.0, -1.0])
-    returned(answer(scores, labels))
+def trainable(answer: Function) -> str:
+    rng = np.random.default_rng(0)
+    sizes = np.repeat([0.05, 0.5, 3, 60], 2) * rng.uniform(0.9, 1.1, size=8)
+    labels = np.tile([1.0, -1.0], 4)
+    scores = -labels * sizes  # Every one is wrong.
+    if np.shape(loss := answered(answer(scores.copy(), labels.copy()))):
+        raise Wrong(f"A loss is one number, and yours has shape {np.shape(loss)}. Take the mean.")
     push = -ad.grad(answer)(scores, labels) * labels
-    if not np.isfinite(push).all():
+    if not (np.isfinite(loss) and np.isfinite(push).all()):
         tape = ad.record(answer, scores, labels, argnums=0)
-        raise Wrong("For a score of ±60, the gradient is not finite.", ad.explain(tape))
+        raise Wrong(
+            "With scores as large as 60, the loss or its gradient is not finite.", ad.explain(tape)
+        )
     if not push.any():
         raise Wrong("The gradient is still zero: comparisons and `np.sign` are flat.")
     if (push < 0).any():
-        raise Wrong("Descent would push a wrong score away from its label. Check the sign.")
-    if not push[:2].all():
-        raise Wrong("One of the two labels gets no push. Work with `scores * labels`.")
-    if push[2:].min() < 1e-3 * push[:2].min():
         raise Wrong(
-            "Your loss saturates: a score that is wrong by 60 gets almost no push. "
-            "It must keep growing as the score gets worse."
+            "Gradient descent would push a wrong score away from its label. Check the sign."
         )
-    return "The logistic loss, `softplus(-scores * labels)`, and the hinge loss are the usual two."
+    if not push[:-2].all():
+        raise Wrong("Some wrong scores get no gradient. Every one needs it, for either label.")
+    if push[-2:].min() < 1e-3 * push[:4].min():
+        raise Wrong(
+            "Your loss saturates: a score that is wrong by 60 gets almost no gradient. "
+            "The loss must keep growing as the score gets worse."
+        )
+    for score, label in zip(scores[:, None], labels[:, None], strict=True):
+        wrong, right = answer(score.copy(), label.copy()), answer(-score, label.copy())
+        if close(wrong, right, rtol=1e-12, atol=0) or not wrong > right:
+            raise Wrong(
+                f"With the label {label[0]:g}, the wrong score {score[0]:.2g} costs no more than "
+                f"the right score {-score[0]:.2g}. Work with `scores * labels`."
+            )
+    return "The usual choices are the logistic loss, `softplus(-scores * labels)`, and the hinge."

@@ -1,64 +1,123 @@
-"""The graders of lesson 11."""
+"""The graders of lesson 11: train a network."""
 
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import (
-    Wrong,
-    exercise,
-    exercise_in_parts,
-    require,
-    require_gradients,
-    returned,
+from autodiff.course.feedback import Feedback, Wrong, answered, exercise
+from autodiff.course.marking import (
+    ENGINE,
+    Derivation,
+    Function,
+    close,
+    difference,
+    forbid,
+    mark_gradients,
+    run,
 )
 
-
-def _mark(answer, tape, recorded, upstream, names):
-    """Mark one stretch of the backward pass. It starts from true gradients, so it stands alone."""
-    values = {name: np.array(value) for name, value in vars(recorded).items()}
-    given = [tape.gradient(recorded.loss, getattr(recorded, name)).numpy() for name in upstream]
-    d = answer(SimpleNamespace(**values), *given)
-    if not isinstance(d, dict):
-        raise Wrong("Return the dict `d`, with a gradient for each name.")
-    require_gradients(tape, {name: d.get(name, ...) for name in names}, recorded.loss)
+_BY_HAND = "Derive the gradients by hand."
+_WEIGHTS = ("table", "W1", "gain", "shift", "W2", "b2")
 
 
-@exercise_in_parts
-def head(answer, tape, recorded):
-    names = ["logits", "b2", "W2", "hidden", "scaled"]
-    _mark(answer, tape, recorded, [], names)
-    return "Each row of `d['logits']` sums to 0: what the right character gains, the others lose."
+def _forward(X: Any, Y: Any, table: Any, W1: Any, gain: Any, shift: Any, W2: Any, b2: Any) -> Any:
+    """The lesson's network, so that an answer can be tried on other weights and batches."""
+    embedded = table[X]
+    joined = embedded.reshape(len(X), -1)
+    mixed = joined @ W1
+    mean = np.mean(mixed, axis=0)
+    centred = mixed - mean
+    variance = np.mean(centred**2, axis=0)
+    spread = np.sqrt(variance + 1e-5)
+    normed = centred / spread
+    scaled = normed * gain + shift
+    hidden = np.tanh(scaled)
+    logits = hidden @ W2 + b2
+    loss = ad.nn.cross_entropy(logits, Y)
+    return SimpleNamespace(**locals())
 
 
-@exercise_in_parts
-def batch_norm(answer, tape, recorded):
-    names = ["shift", "gain", "normed", "spread", "variance", "centred", "mean", "mixed"]
-    _mark(answer, tape, recorded, ["scaled"], names)
-    return "Put the last five lines into one another, and you get `normalise_backward`."
+def _another_pass(recorded: Any, rows: int) -> tuple[ad.Tape, Any]:
+    rng = np.random.default_rng(rows)
+    weights = [ad.tensor(rng.normal(0, 0.5, getattr(recorded, name).shape)) for name in _WEIGHTS]
+    characters = rng.integers(len(recorded.table), size=(rows, 4))
+    with ad.Tape() as tape:
+        values = _forward(characters[:, :3], characters[:, 3], *weights)
+    return tape, values
 
 
-@exercise_in_parts
-def embedding(answer, tape, recorded):
-    names = ["W1", "joined", "embedded", "table"]
-    _mark(answer, tape, recorded, ["mixed"], names)
-    return "A lookup on the way forward is a scatter that adds on the way back."
+def _mark(
+    answer: Function, tape: ad.Tape, recorded: Any, upstream: list[str], names: str, praise: str
+) -> Feedback:
+    """Mark one section of the backward pass. It starts from true gradients, so it stands alone."""
+
+    def derive(tape: ad.Tape, recorded: Any) -> Derivation:
+        v = SimpleNamespace(**{name: np.array(value) for name, value in vars(recorded).items()})
+        given = [np.array(tape.gradient(recorded.loss, getattr(recorded, x))) for x in upstream]
+        forbid(answer, (v, *given), ENGINE, _BY_HAND)
+        return Derivation(tape, run(answer, (v, *given)), recorded.loss)
+
+    if not (feedback := mark_gradients([derive(tape, recorded)], names.split(), praise)):
+        return feedback
+    others = [derive(*_another_pass(recorded, rows)) for rows in (7, 13)]
+    if not (feedback := mark_gradients(others, names.split(), praise)):
+        message = (
+            f"It is right for the lesson's batch, but not for one of 7 or 13. {feedback.message}"
+        )
+        return Feedback(feedback.verdict, message, feedback.report, feedback.parts)
+    return feedback
 
 
 @exercise
-def by_hand(answer, train, loss_of, initial, contexts, following):
-    X, Y = contexts[::40], following[::40]
-    _, gradients = returned(answer(ad.tree_map(np.copy, initial), X, Y))
-    if not isinstance(gradients, dict) or gradients.keys() != initial.keys():
-        raise Wrong(f"The optimiser needs a dict with the same keys as `params`: `{[*initial]}`.")
-    require(ad.check_grad(lambda params: loss_of(params, X, Y), initial, gradient=gradients))
+def head(answer: Function, tape: ad.Tape, recorded: Any) -> Feedback:
+    praise = "Each row of `d['logits']` sums to 0: what the right character gains, the others lose."
+    return _mark(answer, tape, recorded, [], "logits b2 W2 hidden scaled", praise)
 
-    ends = []
-    for value_and_gradient in [answer, ad.value_and_grad(loss_of)]:
-        params, _ = train(value_and_gradient, initial, contexts, following, steps=200)
-        ends.append(loss_of(params, contexts, following))
-    summary = f"After 200 steps your loss is {ends[0]:.4f}, and the engine's is {ends[1]:.4f}."
-    if not abs(ends[0] - ends[1]) < 1e-3:
-        raise Wrong(f"{summary} Do your functions use only their arguments?")
-    return summary
+
+@exercise
+def batch_norm(answer: Function, tape: ad.Tape, recorded: Any) -> Feedback:
+    names = "shift gain normed spread variance centred mean mixed"
+    praise = "Substitute the last five lines into one another, and you get `normalise_backward`."
+    return _mark(answer, tape, recorded, ["scaled"], names, praise)
+
+
+@exercise
+def embedding(answer: Function, tape: ad.Tape, recorded: Any) -> Feedback:
+    praise = "A lookup in the forward pass is a scatter-add in the backward pass."
+    return _mark(answer, tape, recorded, ["mixed"], "W1 joined embedded table", praise)
+
+
+@exercise
+def by_hand(
+    answer: Function,
+    train: Function,
+    loss_of: Function,
+    initial: Any,
+    contexts: Any,
+    following: Any,
+) -> str:
+    rng = np.random.default_rng(0)
+    for size in (9, 20):
+        params = {name: rng.normal(0, 0.5, x.shape) for name, x in initial.items()}
+        rows = rng.choice(len(contexts), size)
+        case = params, contexts[rows], following[rows]
+        forbid(answer, case, ENGINE, "Chain your own three functions.")
+        loss, gradients = answered(run(answer, case))
+        if not isinstance(gradients, dict) or gradients.keys() != params.keys():
+            raise Wrong(
+                f"The optimiser needs a dict with the same keys as `params`: `{[*params]}`."
+            )
+        true_loss, expected = ad.value_and_grad(loss_of)(*case)
+        if not close(loss, true_loss):
+            raise Wrong(f"For the loss you give {difference(loss, true_loss)}")
+        for name in reversed(params):
+            if not close(gradients[name], expected[name]):
+                raise Wrong(
+                    f"Your gradient of `{name}` disagrees with the engine's. "
+                    f"You give {difference(gradients[name], expected[name])}"
+                )
+    trained, _ = train(answer, initial, contexts, following, steps=200)
+    start, end = (loss_of(params, contexts, following) for params in (initial, trained))
+    return f"In 200 steps, your gradients alone take the loss from {start:.2f} to {end:.2f}."

@@ -1,75 +1,107 @@
-"""The graders of lesson 12."""
+"""The graders of lesson 12: derivatives of derivatives."""
+
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, close, exercise, require, returned
+from autodiff.course.feedback import Wrong, exercise
+from autodiff.course.marking import Case, Function, compare, draw_cases, forbid
 
 
-def _coupled(p):
-    return np.sum(np.sin(p[:-1] * p[1:])) + np.sum(p**2)
-
-
-@exercise
-def reverse_hvp(answer):
-    p, v = np.array([0.5, -1.0, 2.0]), np.array([1.0, 3.0, -2.0])
-    given = returned(answer(_coupled, p.copy(), v.copy()))
-    hessian = ad.hessian(_coupled)(p)
-    if close(given, hessian @ v):
-        return "This gives `v @ H`, which is `H @ v` because a Hessian is symmetric."
-    if np.shape(given) != p.shape:
-        raise Wrong(f"`H @ v` has the shape of `p`, `{p.shape}`. Yours is `{np.shape(given)}`.")
-    if not np.any(given):
-        raise Wrong(
-            "All zeros: to the outer `ad.grad`, your inner gradient is a constant. "
-            "Take it at the inner function's own argument."
-        )
-    if close(given, hessian.sum(axis=0) * v):
-        raise Wrong("`v` must go inside: dot it with the gradient, then differentiate.")
-    raise Wrong(f"Expected `{np.round(hessian @ v, 3)}`, the gradient of `ad.grad(f)(p) @ v`.")
+def _coupled(p: Any) -> Any:
+    """sum(sin(p[:-1] * p[1:])) + sum(exp(p))"""
+    return np.sum(np.sin(p[:-1] * p[1:])) + np.sum(np.exp(p))
 
 
 @exercise
-@np.errstate(all="ignore")
-def safe_rate(answer):
-    for size, largest in [(4, 8.0), (200, 5.0)]:
-        curvatures = np.append(np.linspace(1, 3, size - 1), largest)
+def reverse_hvp(answer: Function) -> str:
+    cases = draw_cases(lambda rng: (_coupled, *rng.normal(size=(2, rng.integers(3, 6)))), 3)
+    forbid(answer, cases[0], [ad.jvp, ad.hessian, ad.jacobian], "Use `ad.grad` twice.")
+    mistakes: dict[str, Function] = {
+        "All zeros: to the outer `ad.grad`, your inner gradient is a constant. "
+        "Take it at the inner function's own argument.": lambda f, p, v: 0 * p,
+        "`v` must go inside: take its dot product with the gradient, then differentiate.": (
+            lambda f, p, v: ad.hessian(f)(p).sum(axis=0) * v
+        ),
+    }
+    hint = "You need the gradient of `ad.grad(f)(p) @ v` with respect to `p`."
+    compare(
+        answer,
+        lambda f, p, v: ad.hessian(f)(p) @ v,
+        cases,
+        mistakes,
+        hint=hint,
+        rtol=1e-12,
+        atol=1e-13,
+    )
 
-        def bowl(p, curvatures=curvatures):
-            return np.sum(curvatures * p * p) / 2
+    # Building the Hessian row by row would call `f` once for each element of `p`.
+    calls = []
 
-        given = returned(answer(bowl, np.zeros(size)))
-        if close(given, largest, rtol=1e-3):
-            raise Wrong("That is the eigenvalue itself. The rate is 2 divided by it.")
-        if close(given, 1 / largest, rtol=1e-3):
-            raise Wrong("That rate is safe, but twice as much would still be.")
-        if not close(given, 2 / largest, rtol=1e-3):
-            raise Wrong(
-                f"The largest eigenvalue here is {largest:g}, so the rate is {2 / largest:g}, not "
-                f"`{given}`. Scale the vector to length 1 before each product, then measure it."
-            )
+    def counted(p: Any) -> Any:
+        calls.append(p)
+        return _coupled(p)
+
+    answer(counted, np.ones(20), np.ones(20))
+    if len(calls) >= 20:
+        raise Wrong(f"For 20 inputs you evaluate `f` {len(calls)} times. Once is enough.")
+    return "This gives `v @ H`, which is `H @ v` because a Hessian is symmetric."
+
+
+def _random_minimum(rng: np.random.Generator) -> Case:
+    """A function and its minimum, where no axis is an eigenvector of the Hessian."""
+    size = rng.integers(3, 7)
+    rotation, _ = np.linalg.qr(rng.normal(size=(size, size)))
+    eigenvalues = np.append(rng.uniform(1, 3, size - 1), rng.uniform(4, 12))
+    root, minimum = np.sqrt(eigenvalues)[:, None] * rotation, rng.normal(size=size)
+
+    def bowl(p: Any) -> Any:
+        """sum(cosh(A @ (p - minimum)))"""
+        return np.sum(np.cosh(root @ (p - minimum)))
+
+    return bowl, minimum
+
+
+@exercise
+def safe_rate(answer: Function) -> str:
+    def largest(f: Function, p: Any) -> Any:
+        return np.linalg.eigvalsh(ad.hessian(f)(p))[-1]
+
+    cases = draw_cases(_random_minimum, 2)
+    mistakes: dict[str, Function] = {
+        "That is the eigenvalue itself. The rate is 2 divided by it.": largest,
+        "That rate is safe, but so is any rate up to twice as large.": (
+            lambda f, p: 1 / largest(f, p)
+        ),
+    }
+    hint = "Each iteration multiplies by the Hessian and scales the vector back to length 1."
+    compare(answer, lambda f, p: 2 / largest(f, p), cases, mistakes, hint=hint, rtol=1e-4)
+    matrices = [ad.hessian, ad.jacobian]
+    forbid(answer, cases[0], matrices, "Use only Hessian-vector products, which work at any size.")
     return "A hundred products, and no matrix: the same code works for a million weights."
 
 
-def _descend(rate, p):
+def _descend(rate: Any, f: Function, p: Any) -> Any:
     for _ in range(5):
-        p = p - rate * ad.grad(_coupled)(p)
-    return _coupled(p)
+        p = p - rate * ad.grad(f)(p)
+    return f(p)
 
 
 @exercise
-def after_training(answer):
-    p = np.array([0.5, -1.0, 2.0])
-    given = returned(answer(0.1, _coupled, p.copy()))
-    if close(given, _descend(-0.1, p)):
-        raise Wrong("Your steps go uphill. Subtract the gradient.")
-    if not close(given, _descend(0.1, p)):
-        raise Wrong(f"Five steps should end at a loss of {_descend(0.1, p):.4f}, not `{given}`.")
-
-    def by_rate(rate):
-        return answer(rate, _coupled, p.copy())
-
-    message = "Each step's gradient depends on `rate` too, so second derivatives must get through."
-    require(ad.check_grad(by_rate, 0.1), message)
-    slope = ad.grad(by_rate)(0.1)
-    return f"At a rate of 0.1 the slope is {slope:.2f}, so a larger rate would do better."
+def after_training(answer: Function) -> str:
+    cases = draw_cases(lambda rng: (rng.uniform(0.05, 0.2), _coupled, rng.normal(size=3)), 3)
+    mistakes: dict[str, Function] = {
+        "Your steps go uphill. Subtract the gradient.": lambda rate, f, p: _descend(-rate, f, p)
+    }
+    compare(answer, _descend, cases, mistakes, hint="That is the loss after five steps.")
+    compare(
+        ad.grad(answer),
+        ad.grad(_descend),
+        cases,
+        hint="That is the derivative with respect to `rate`. Each step's gradient depends on "
+        "`rate` too, so second derivatives must get through.",
+    )
+    slope = ad.grad(_descend)(0.1, _coupled, np.array([0.5, -1.0, 2.0]))
+    advice = "raise" if slope < 0 else "lower"
+    return f"On one problem the derivative at a rate of 0.1 is {slope:.2f}, so {advice} the rate."

@@ -1,52 +1,43 @@
-"""The graders of lesson 13."""
+"""The graders of lesson 13: memory and storage."""
 
+import copy
 import tempfile
-import tracemalloc
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
 import cache
-from autodiff.course.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, answered, exercise
+from autodiff.course.marking import Case, Function, compare, draw_cases, peak_bytes
 
 
-def _plain_loop(step, x):
+def _plain_loop(step: Function, x: Any) -> Any:
     for _ in range(100):
         x = step(x)
     return np.sum(x)
 
 
-def _gradient_and_peak(simulate, x):
-    tracemalloc.start()
-    try:
-        gradient = ad.grad(simulate, argnums=1)(np.tanh, x)
-        return gradient, tracemalloc.get_traced_memory()[1] / 2**20
-    finally:
-        tracemalloc.stop()
-
-
 @exercise
-def simulate(answer):
+def simulate(answer: Function) -> str:
+    rng = np.random.default_rng(0)
+    cases = [(step, rng.normal(size=3)) for step in (np.tanh, np.sin)]
+    compare(answer, _plain_loop, cases, hint="That is the sum after exactly a hundred steps.")
+    yours, plain = ad.grad(answer, argnums=1), ad.grad(_plain_loop, argnums=1)
+    compare(yours, plain, cases, hint="That is the gradient. Keep `x` a tensor throughout.")
     x = np.linspace(0.1, 2, 2**15)
-    if not close(returned(answer(np.tanh, x.copy())), _plain_loop(np.tanh, x)):
-        raise Wrong("That is not the sum of the result of exactly a hundred steps.")
-    gradient, peak = _gradient_and_peak(answer, x)
-    expected, plain_peak = _gradient_and_peak(_plain_loop, x)
-    if not close(gradient, expected):
-        raise Wrong("The value is right, but the gradient is not. Keep `x` a tensor throughout.")
-    summary = (
-        f"Your gradient peaks at {peak:.1f} MiB, and the plain loop's at {plain_peak:.1f} MiB."
-    )
+    peak, plain_peak = (peak_bytes(gradient, np.tanh, x) / 1e6 for gradient in (yours, plain))
+    summary = f"Your gradient peaks at {peak:.1f} MB, and the plain loop's at {plain_peak:.1f} MB."
     if peak > plain_peak / 3:
         raise Wrong(
-            f"{summary} `ad.recompute` keeps every joint between segments, and rebuilds a whole "
-            "segment at once. Use about √100 segments."
+            f"{summary} `ad.recompute` keeps the input of every segment, and rebuilds a whole "
+            "segment at once. The best number of segments is near the square root of 100."
         )
     return summary
 
 
-def _same(a, b):
+def _same(a: Any, b: Any) -> bool:
     try:
         np.testing.assert_equal(a, b)
     except AssertionError:
@@ -55,59 +46,69 @@ def _same(a, b):
 
 
 @exercise
-def pause_and_resume(pause, resume):
-    generator, optimizer = np.random.default_rng(13), ad.optim.Adam(lr=0.1)
-    params = {"w": generator.normal(size=3)}
-    params, state = optimizer.step(params, {"w": generator.normal(size=3)}, optimizer.init(params))
+def pause_and_resume(pause: Function, resume: Function) -> str:
+    optimizer = ad.optim.Adam(lr=0.1)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "run.safetensors")
-        pause(path, params, state, generator)
-        if not path.exists():
-            raise Wrong("`pause` wrote no file at `path`.")
-        next_draws = generator.random(4)
-        new_params, new_state, new_generator = returned(resume(path))
-    if not _same(new_params, params):
+        # Both runs are saved before either is resumed, so each must come from its own file.
+        runs = {}
+        for seed in (13, 14):
+            rng = np.random.default_rng(seed)
+            params, gradients = ({"w": rng.normal(size=3)} for _ in range(2))
+            params, state = optimizer.step(params, gradients, optimizer.init(params))
+            path = Path(folder, f"run-{seed}.safetensors")
+            runs[path] = copy.deepcopy((params, state, rng))
+            pause(path, params, state, rng)
+        for path, saved in runs.items():
+            if not path.exists():
+                answered(resume(path))
+                raise Wrong("`pause` wrote no file at `path`.")
+            _compare_runs(answered(resume(path)), saved)
+    return "The resumed run will take exactly the steps of an uninterrupted one."
+
+
+def _compare_runs(resumed: Any, saved: Any) -> None:
+    params, state, generator = resumed
+    if not _same(params, saved[0]):
         raise Wrong("The first thing that `resume` returns should be the saved `params`.")
-    if not _same(new_state, state):
+    if not _same(state, saved[1]):
         raise Wrong("Adam has lost its step count or its running averages. Save `state` too.")
-    if not isinstance(new_generator, np.random.Generator):
+    if not isinstance(generator, np.random.Generator):
         raise Wrong("Make a generator, and assign what you saved to its `bit_generator.state`.")
-    if not _same(new_generator.random(4), next_draws):
+    if not _same(generator.random(4), saved[2].random(4)):
         raise Wrong(
             "The new generator draws different numbers. A seed only says where it started: "
             "save and restore `generator.bit_generator.state`."
         )
-    return "The resumed run will take exactly the steps of an unbroken one."
 
 
-def _real_hits(requests, room):
-    blocks = cache.BlockCache(
-        lambda name, offset, length: bytes(length), block_size=1, max_bytes=room
-    )
+def _real_hits(requests: list[int], room: int) -> int:
+    blocks = cache.BlockCache(lambda name, offset, size: bytes(size), block_size=1, max_bytes=room)
     for block in requests:
         blocks.read("file", block, 1)
     return blocks.stats.hits
 
 
+def _first_in_first_out(requests: list[int], room: int) -> int:
+    fetched: list[int] = []
+    for block in requests:
+        if block not in fetched[-room:]:
+            fetched.append(block)
+    return len(requests) - len(fetched)
+
+
 @exercise
-def count_hits(answer):
-    looping, returning = [0, 1, 2, 0, 1, 2], [0, 1, 0, 2, 0]
-    if returned(answer(list(looping), 2)) == 3:
-        raise Wrong(
-            f"For `{looping}` with room for 2 you count 3 hits: your cache never drops a block."
-        )
-    if answer(list(returning), 2) == 1:
-        raise Wrong(
-            f"For `{returning}` with room for 2 you count 1 hit, and there are 2. Yours is "
-            "first in, first out: a hit must make its block the most recently used."
-        )
-    rng = np.random.default_rng(13)
-    cases = [(looping, 2), (returning, 2), (looping, 3)]
-    cases += [(rng.integers(6, size=size).tolist(), size % 4 + 1) for size in range(5, 45)]
-    for requests, room in cases:
-        given, expected = answer(list(requests), room), _real_hits(requests, room)
-        if given != expected:
-            raise Wrong(
-                f"For `{requests}` with room for {room}, hits are {expected}, not `{given}`."
-            )
+def count_hits(answer: Function) -> str:
+    def draw(rng: np.random.Generator) -> Case:
+        return rng.integers(6, size=rng.integers(5, 30)).tolist(), int(rng.integers(1, 6))
+
+    cases = [([0, 1, 2, 0, 1, 2], 2), ([0, 1, 0, 2, 0], 2), ([], 1), *draw_cases(draw, 20)]
+    mistakes: dict[str, Function] = {
+        "Your cache never evicts a block, so it counts every repeated request as a hit.": (
+            lambda requests, room: len(requests) - len(set(requests))
+        ),
+        "Your cache is first in, first out. A hit must make its block the most recently used.": (
+            _first_in_first_out
+        ),
+    }
+    compare(answer, _real_hits, cases, mistakes)
     return f"You agree with the real cache on all {len(cases)} sequences."

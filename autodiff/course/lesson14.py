@@ -1,38 +1,60 @@
-"""The graders of lesson 14."""
+"""The graders of lesson 14: from tape to program."""
+
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, close, exercise, returned
+from autodiff.course.feedback import Wrong, answered, exercise
+from autodiff.course.marking import Function, close, compare, draw_cases
+
+Lines = list[tuple[str, str, tuple[str, ...]]]
 
 
-def _huber(errors, limit):
+def _huber(errors: Any, limit: Any) -> Any:
     within = np.minimum(np.abs(errors), limit)
     return np.sum(within * (np.abs(errors) - within / 2))
 
 
 @exercise
-def huber(answer):
-    positive, mixed = np.array([0.5, 3.0, 0.2]), np.array([-4.0, -0.3, 2.5])
-    value = returned(answer(positive.copy(), 1.0))
-    if not close(value, _huber(positive, 1.0)):
-        raise Wrong(f"For `{positive}` and a limit of 1 the sum is 2.645, not `{value}`.")
-    if not close(answer(mixed.copy(), 1.0), _huber(mixed, 1.0)):
-        raise Wrong("It fails for negative errors. Compare and measure with `np.abs(errors)`.")
+def huber(answer: Function) -> str:
+    def pieces(errors: Any, limit: float, size: Any, half: float, slope: float) -> Any:
+        return np.sum(np.where(size <= limit, half * errors**2, slope * (size - limit / 2)))
+
+    cases = draw_cases(lambda rng: (2 * rng.normal(size=6), rng.uniform(0.5, 2.5)), 8)
+    mistakes: dict[str, Function] = {
+        "It fails for negative errors. Compare and measure with `np.abs(errors)`.": (
+            lambda errors, limit: pieces(errors, limit, errors, 0.5, limit)
+        ),
+        "Beyond the limit, the factor `limit` is missing from `limit * (|e| - limit / 2)`.": (
+            lambda errors, limit: pieces(errors, limit, np.abs(errors), 0.5, 1)
+        ),
+        "Within the limit, the factor 1/2 is missing from `e**2 / 2`.": (
+            lambda errors, limit: pieces(errors, limit, np.abs(errors), 1, limit)
+        ),
+        "That is the mean. Return the sum.": lambda errors, limit: _huber(errors, limit) / 6,
+    }
+    compare(answer, _huber, cases, mistakes)
     try:
-        program = ad.trace(ad.value_and_grad(answer), positive, 1.0)
+        program = ad.trace(ad.value_and_grad(answer), *cases[0])
     except ad.FrozenValueError as error:
         raise Wrong(f"The values are right, but it cannot be traced. {error}") from error
-    value, gradient = program(mixed, 2.0)
-    if not (close(value, _huber(mixed, 2.0)) and close(gradient, np.clip(mixed, -2, 2))):
-        raise Wrong("The trace goes wrong at a limit of 2. Is a constant written in its place?")
+    compare(lambda *case: program(*case)[0], _huber, cases, hint="That is the traced value.")
+    hint = "That is the traced gradient."
+    compare(lambda *case: program(*case)[1], ad.grad(_huber), cases, hint=hint)
     return "Both branches are in the program, and the choice is made each time that it runs."
 
 
-_KERNELS = {"sin": np.sin, "cos": np.cos, "add": np.add, "sub": np.subtract, "mul": np.multiply}
+_KERNELS: dict[str, np.ufunc] = {
+    "sin": np.sin,
+    "cos": np.cos,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+}
 
 
-def _random_lines(seed):
+def _random_lines(seed: int) -> Lines:
     rng = np.random.default_rng(seed)
     names, lines = ["x", "y"], []
     for number in range(10):
@@ -43,15 +65,15 @@ def _random_lines(seed):
     return lines
 
 
-def _as_lines(answer):
-    return [(name, op, tuple(inputs)) for name, op, inputs in returned(answer)]
+def _as_lines(answer: Any) -> Lines:
+    return [(name, op, tuple(inputs)) for name, op, inputs in answered(answer)]
 
 
-def _listing(lines):
+def _listing(lines: Lines) -> str:
     return "`" + "; ".join(f"{name} = {op}({', '.join(ins)})" for name, op, ins in lines) + "`"
 
 
-def _run(lines, context):
+def _run(lines: Lines, context: str) -> dict[str, Any]:
     values = {"x": 0.7, "y": -1.3}
     for name, op, inputs in lines:
         if missing := [each for each in inputs if each not in values]:
@@ -63,8 +85,8 @@ def _run(lines, context):
 
 
 @exercise
-def remove_dead_code(answer):
-    small = [
+def remove_dead_code(answer: Function) -> str:
+    small: Lines = [
         ("a", "sin", ("x",)),
         ("b", "cos", ("x",)),
         ("c", "mul", ("b", "b")),
@@ -88,33 +110,36 @@ def remove_dead_code(answer):
 
 
 @exercise
-def share_subexpressions(answer):
-    twice = [
+def share_subexpressions(answer: Function) -> str:
+    twice: Lines = [
         ("a", "sin", ("x",)),
         ("b", "sin", ("x",)),
         ("c", "mul", ("a", "a")),
         ("d", "mul", ("b", "b")),
         ("e", "add", ("c", "d")),
     ]
-    swapped = [("a", "sub", ("x", "y")), ("b", "sub", ("y", "x")), ("c", "mul", ("a", "b"))]
+    swapped: Lines = [("a", "sub", ("x", "y")), ("b", "sub", ("y", "x")), ("c", "mul", ("a", "b"))]
     programs = [twice, swapped] + [_random_lines(seed) for seed in range(20)]
     for lines in programs:
         given = _as_lines(answer(list(lines)))
         context = f"In {_listing(lines)},"
+        kept = [name for name, _, _ in given]
+        if kept != [name for name, _, _ in lines if name in kept]:
+            raise Wrong(f"{context} keep the names of the lines, and their original order.")
         values, expected = _run(given, context), _run(lines, context)
+        earlier = []
         for name, value in expected.items():
+            earlier.append(name)
             if name in values and not close(values[name], value):
+                raise Wrong(f"{context} `{name}` now has a different value.")
+            if not any(close(value, values[other]) for other in earlier if other in values):
                 raise Wrong(
-                    f"{context} `{name}` now has a different value. Order matters to `sub`."
-                )
-            if not any(close(value, kept) for kept in values.values()):
-                raise Wrong(
-                    f"{context} you dropped `{name}`, which repeats no other line. "
+                    f"{context} you dropped `{name}`, which repeats no earlier line. "
                     "The op and the order of inputs must both match."
                 )
         if len({(op, inputs) for _, op, inputs in given}) < len(given):
             raise Wrong(
                 f"{context} you leave {_listing(given)}, which still repeats itself. "
-                "Rename a line's inputs before you look for its twin."
+                "Rename a line's inputs before you look for an earlier copy of it."
             )
     return "Compilers call this value numbering."

@@ -1,81 +1,111 @@
-"""The graders of lesson 15."""
+"""The graders of lesson 15: data parallelism."""
+
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, close, exercise, require, returned
-
-_rng = np.random.default_rng(15)
-_X, _Y, _W = _rng.normal(size=(12, 2)), _rng.normal(size=12), _rng.normal(size=2)
+from autodiff.course.feedback import Wrong, answered, exercise
+from autodiff.course.marking import Case, Function, close, compare, draw_cases
 
 
-def _loss(w, x, y):
+@exercise
+def combine(answer: Function) -> str:
+    def draw(rng: np.random.Generator) -> Case:
+        shards = rng.integers(2, 5)
+        return list(rng.normal(size=(shards, 2))), rng.integers(1, 20, shards).tolist()
+
+    mistakes: dict[str, Function] = {
+        "That is the mean of the means: a small shard counts as much as a large one.": (
+            lambda gradients, rows: np.mean(gradients, axis=0)
+        ),
+        "That is the gradient of the summed loss. Divide by the total number of rows.": (
+            lambda gradients, rows: np.dot(rows, gradients)
+        ),
+    }
+    compare(
+        answer,
+        lambda gradients, rows: np.average(gradients, axis=0, weights=rows),
+        draw_cases(draw),
+        mistakes,
+        hint="Weight each shard by its fraction of the rows.",
+    )
+    return "Process the shards one after another on one machine, and this is gradient accumulation."
+
+
+def _loss(w: Any, x: Any, y: Any) -> Any:
     return np.mean((x @ w - y) ** 2)
 
 
 @exercise
-def combine(answer):
-    shards = [slice(0, 7), slice(7, 11), slice(11, 12)]
-    gradients = [ad.grad(_loss)(_W, _X[rows], _Y[rows]) for rows in shards]
-    given = returned(answer([each.copy() for each in gradients], [7, 4, 1]))
-    expected = ad.grad(_loss)(_W, _X, _Y)
-    if close(given, expected):
-        return (
-            "Take the shards one after another on one machine, and this is gradient accumulation."
-        )
-    if close(given, np.mean(gradients, axis=0)):
-        raise Wrong("That is the mean of the means: a shard of 1 row counts as much as one of 7.")
-    if close(given, 12 * expected):
-        raise Wrong("That is the gradient of the summed loss. Divide by the total number of rows.")
-    raise Wrong(
-        f"Expected `{expected}`, not `{given}`. Weight each shard by its share of the rows."
-    )
+def replica_step(answer: Function) -> str:
+    def on_replicas(replicas: int, w: Any, x: Any, y: Any, rate: float) -> Any:
+        device = ad.ParallelDevice(replicas)
+        shards = [device.pack(np.split(data, replicas)) for data in (x, y)]
+        result = answered(answer(_loss, device.pack([w] * replicas), *shards, rate))
+        first, *others = device.unpack(device.place(result))
+        if not all(close(other, first) for other in others):
+            raise Wrong("The replicas have drifted apart. All-reduce the gradient before the step.")
+        return first
+
+    def solution(replicas: int, w: Any, x: Any, y: Any, rate: float) -> Any:
+        return w - rate * ad.grad(_loss)(w, x, y)
+
+    rng = np.random.default_rng(0)
+    cases = [
+        (replicas, *(rng.normal(size=shape) for shape in (2, (12, 2), 12)), rng.uniform(0.1, 0.5))
+        for replicas in (3, 2, 4)
+    ]
+    mistakes: dict[str, Function] = {
+        'With 3 replicas, your step is 3 times too long. All-reduce with `"mean"`.': (
+            lambda replicas, w, x, y, rate: solution(replicas, w, x, y, replicas * rate)
+        ),
+        "That step goes uphill. Subtract the gradient.": (
+            lambda replicas, w, x, y, rate: solution(replicas, w, x, y, -rate)
+        ),
+    }
+    compare(on_replicas, solution, cases, mistakes)
+    return "Every replica took the step that one machine would take on the whole batch."
 
 
 @exercise
-def replica_step(answer):
-    device = ad.ParallelDevice(3)
-    w, x, y = device.pack([_W] * 3), device.pack(np.split(_X, 3)), device.pack(np.split(_Y, 3))
-    first, *others = device.unpack(device.place(returned(answer(_loss, w, x, y, 0.1))))
-    step = 0.1 * ad.grad(_loss)(_W, _X, _Y)
-    if not all(close(other, first) for other in others):
-        raise Wrong("The copies have drifted apart: each followed its own gradient. All-reduce it.")
-    if close(first, _W - 3 * step):
-        raise Wrong('With 3 replicas, your step is 3 times too long. All-reduce with `"mean"`.')
-    if close(first, _W + step):
-        raise Wrong("That step goes uphill. Subtract the gradient.")
-    if not close(first, _W - step):
-        raise Wrong(
-            f"The new weights should be `{_W - step}`, and yours are `{np.asarray(first)}`."
-        )
-    return "All three replicas took the step that one machine would take on the whole batch."
+def synced_norm(answer: Function) -> str:
+    def on_replicas(x: Any, replicas: int) -> Any:
+        device = ad.ParallelDevice(replicas)
+        return np.concatenate(device.unpack(answered(answer(device.pack(np.split(x, replicas))))))
 
+    def solution(x: Any, replicas: int) -> Any:
+        return ad.nn.batch_norm(x)
 
-@exercise
-def synced_norm(answer):
-    device = ad.ParallelDevice(3)
+    def centred(x: Any) -> Any:
+        return x - x.mean(axis=0)
 
-    def whole(x):
-        normed = returned(answer(device.pack(np.split(x, 3))))
-        return np.concatenate(device.unpack(normed))
+    def variance_within(x: Any, replicas: int) -> Any:
+        return np.mean(np.var(np.split(x, replicas), axis=1), axis=0)
 
-    given, shards = whole(_X), np.split(_X, 3)
-    if close(given, np.concatenate([ad.nn.batch_norm(shard) for shard in shards])):
-        raise Wrong(
-            "Each replica still uses only its own rows. All-reduce the mean and the variance."
-        )
-    within = np.mean([shard.var(axis=0) for shard in shards], axis=0)
-    if close(given, (_X - _X.mean(axis=0)) / np.sqrt(within + 1e-5)):
-        raise Wrong(
-            "Each shard's variance is measured from its own mean, so their mean is too small. "
-            "Measure from the shared mean."
-        )
-    if not close(given, ad.nn.batch_norm(_X)):
-        given = np.asarray(given)
-        raise Wrong(
-            f"Over all the rows, your columns have mean `{given.mean(axis=0).round(3)}` "
-            f"and variance `{given.var(axis=0).round(3)}`. "
-            'Reduce over `axis=0`, then all-reduce with `"mean"`.'
-        )
-    require(ad.check_grad(whole, _X))
-    return "The gradient is right too: each all-reduce has another one as its backward pass."
+    # The second column varies so little that the epsilon makes a visible difference.
+    rng = np.random.default_rng(0)
+    cases = [(rng.normal(size=(12, 2)) * [2, 0.01] + [1, 0.02], replicas) for replicas in (3, 2, 4)]
+    mistakes: dict[str, Function] = {
+        "Each replica still uses only its own rows. All-reduce the mean and the variance.": (
+            lambda x, replicas: np.concatenate([*map(ad.nn.batch_norm, np.split(x, replicas))])
+        ),
+        "Each shard's variance is measured from its own mean, so their mean is too small. "
+        "Measure from the mean of all the rows.": (
+            lambda x, replicas: centred(x) / np.sqrt(variance_within(x, replicas) + 1e-5)
+        ),
+        "The epsilon is missing. Add `1e-5` to the variance before you take the square root.": (
+            lambda x, replicas: centred(x) / x.std(axis=0)
+        ),
+        "The epsilon, `1e-5`, belongs inside the square root.": (
+            lambda x, replicas: centred(x) / (x.std(axis=0) + 1e-5)
+        ),
+    }
+    compare(on_replicas, solution, cases, mistakes)
+
+    def gradient_of(normalise: Function) -> Function:
+        return ad.grad(lambda x, replicas: np.sum(np.sin(1 + normalise(x, replicas))))
+
+    hint = "That is a gradient through your function, whose value is right. Keep `x` a tensor."
+    compare(gradient_of(on_replicas), gradient_of(solution), cases[:1], hint=hint)
+    return "The gradient is right too: the backward pass of an all-reduce is another all-reduce."

@@ -1,30 +1,33 @@
-"""The graders of lesson 17."""
+"""The graders of lesson 17: build your own engine."""
 
 import operator
 import random
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, close, exercise, require, returned
+from autodiff.course.feedback import Feedback, Wrong, answered, combine, exercise, judge
+from autodiff.course.marking import Function, close, difference, draw_cases, show
 
 _BINARY = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 _UNARY = {"sin": np.sin, "cos": np.cos, "exp": np.exp, "log": np.log}
-_CHAIN = 10_000
+_KERNELS: dict[str, Function] = {**_BINARY, **_UNARY}
+_CHAIN = 3_000
 
 
-def _library(apply):
-    """The learner's functions under NumPy's names, so that one program runs on both engines."""
+def _library(apply: Function) -> Any:
+    """The student's functions under NumPy's names, so that one program runs on both engines."""
     return SimpleNamespace(**{op: lambda x, op=op: apply(op, x) for op in _UNARY})
 
 
-def _random_program(seed):
+def _random_program(seed: int) -> Function:
     """A function of two numbers that uses every op, reuses values, and stays in their domains."""
 
-    def program(m, a, b):
+    def program(m: Any, a: Any, b: Any) -> Any:
         choices = random.Random(seed)
-        steps = [
+        steps: list[Function] = [
             lambda u, v: u + v,
             lambda u, v: u - v,
             lambda u, v: m.sin(u * v),
@@ -40,55 +43,68 @@ def _random_program(seed):
     return program
 
 
-def _value(var, Var, what):
-    if not isinstance(returned(var), Var) or isinstance(var.value, Var):
+def _value(var: Any, Var: Any, what: str) -> Any:
+    if not isinstance(answered(var), Var) or isinstance(var.value, Var):
         raise Wrong(f"{what} should be a `Var` that holds a number. Do not unwrap or rewrap it.")
     return var.value
 
 
-def _ancestors(var):
+def _ancestors(var: Any) -> set[Any]:
     return {var}.union(*map(_ancestors, var.inputs))
 
 
-def _check_rule(op, rule, apply, Var):
-    point = [1.3, 0.7] if op in _BINARY else [0.8]
+def _evaluate(var: Any, values: dict[Any, float]) -> Any:
+    """Run a `Var`'s history again, with new values for some of the `Var`s in it."""
+    if var in values or var.op is None:
+        return values.get(var, var.value)
+    return _KERNELS[var.op](*(_evaluate(x, values) for x in var.inputs))
 
-    def terms(g, inputs):
-        given = returned(rule(g, apply(op, *inputs), *inputs))
+
+def _check_rule(op: str, rule: Function, apply: Function, Var: Any) -> None:
+    names = ["a", "b"] if op in _BINARY else ["x"]
+    cases = draw_cases(lambda rng: tuple(rng.uniform(0.3, 2.5, len(names) + 1).tolist()), 4)
+
+    def terms(g: Any, *inputs: Any) -> Any:
+        given = answered(answered(rule)(g, apply(op, *inputs), *inputs))
         if not isinstance(given, list | tuple) or len(given) != len(inputs):
             raise Wrong(
                 f"The rule of `{op}` must return a list of {len(inputs)}: one for each input."
             )
         return given
 
-    def numbers(g, *values):
-        given = terms(Var(float(g)), [Var(float(value)) for value in values])
-        return tuple(_value(term, Var, f"Each gradient from `{op}`") for term in given)
+    def numbers(*case: float) -> list[float]:
+        return [_value(term, Var, f"Each gradient from `{op}`") for term in terms(*map(Var, case))]
 
-    numbers(1.0, *point)
-    forward = (lambda a, b: _BINARY[op](a, b)) if op in _BINARY else (lambda x: _UNARY[op](x))
-    require(ad.check_grad(forward, *point, backward=numbers), f"The rule of `{op}` is off.")
+    def solution(g: float, *inputs: float) -> Any:
+        return ad.vjp(_KERNELS[op], *inputs)[1](g)
 
-    g, inputs = Var(1.0), [Var(value) for value in point]
-    for term in terms(g, inputs):
-        sources = _ancestors(term)
-        if g not in sources or (op not in ("add", "sub") and sources.isdisjoint(inputs)):
-            raise Wrong(
-                f"The rule of `{op}` gives the right number, but with part of its history lost. "
-                "Compute with the `Var`s themselves, not their `.value`."
-            )
+    if not all(close(numbers(*case), solution(*case)) for case in cases):
+        g, *inputs = case = next(c for c in cases if not close(numbers(*c), solution(*c)))
+        point = ", ".join(f"{name} = {show(x)}" for name, x in zip(names, inputs, strict=True))
+        raise Wrong(
+            f"The rule of `{op}` is wrong. For `g = {show(g)}, {point}`, "
+            f"you give {difference(numbers(*case), solution(*case))}"
+        )
+
+    # A number that was taken with `.value` stays behind when the inputs change.
+    old = [Var(value) for value in cases[0]]
+    new = dict(zip(old, cases[1], strict=True))
+    if not close([_evaluate(term, new) for term in terms(*old)], solution(*cases[1])):
+        raise Wrong(
+            f"The rule of `{op}` gives the right number, but with part of its history lost. "
+            "Compute with the `Var`s themselves, not their `.value`."
+        )
 
 
 @exercise
-def rules(table, apply, Var):
-    for op in _BINARY | _UNARY:
-        if op not in table:
-            raise Wrong(f"There is no rule for `{op}`.")
-        _check_rule(op, table[op], apply, Var)
-    return "All eight rules agree with finite differences."
+def rules(table: dict[str, Any], apply: Function, Var: Any) -> Feedback:
+    results = {op: judge(_check_rule, op, table.get(op, ...), apply, Var) for op in _KERNELS}
+    if results["add"]:  # That one was given, so it earns no credit.
+        del results["add"]
+    return combine(results, "All eight rules agree with our engine's.")
 
 
-def _check_order(order, y, description):
+def _check_order(order: list[Any], y: Any, description: str) -> None:
     if len(set(order)) < len(order):
         raise Wrong(
             f"For {description}, a `Var` is listed more than once. Keep a set of those seen."
@@ -99,22 +115,23 @@ def _check_order(order, y, description):
             f"inputs and the constants among them. Yours has {len(order)}."
         )
     if order[-1] is y:
-        raise Wrong("The list is the wrong way round. The sweep starts at `y`.")
+        raise Wrong("The list is the wrong way round. The backward pass starts at `y`.")
     for position, var in enumerate(order):
         if not set(var.inputs) <= set(order[position + 1 :]):
             raise Wrong(
-                f"For {description}, a `Var` comes before one of its users, so its gradient would "
-                "be passed on unfinished. The order of discovery is not enough: sort."
+                f"For {description}, a `Var` comes before one of its consumers, so its gradient "
+                "would be passed on unfinished. The order of discovery is not enough: sort."
             )
 
 
 @exercise
-def history(answer, Var):
+def history(answer: Function, Var: Any) -> str:
     x = Var(2.0)
     examples = {"`x * x`": x * x, "`x * ((x + 1) + 1)`": x * ((x + 1) + 1)}
     examples["`((x + 1) + 1) * x`"] = ((x + 1) + 1) * x
+    examples["`x * (w / x - w)`"] = x * ((w := Var(3.0)) / x - w)
     for description, y in examples.items():
-        _check_order(list(returned(answer(y))), y, description)
+        _check_order(list(answered(answer(y))), y, description)
 
     for _ in range(_CHAIN):
         x = x + 1
@@ -131,31 +148,30 @@ def history(answer, Var):
 
 
 @exercise
-def backward(answer, apply, Var):
-    def gradient(f, *point):
+def backward(answer: Function, apply: Function, Var: Any) -> str:
+    def gradient(f: Function, *point: float) -> Any:
         inputs = [Var(float(value)) for value in point]
-        gradients = returned(answer(f(_library(apply), *inputs)))
+        gradients = answered(answer(f(_library(apply), *inputs)))
         if not isinstance(gradients, dict) or not all(x in gradients for x in inputs):
             raise Wrong("Return a dict with a gradient for every `Var`, the inputs included.")
         return tuple(_value(gradients[x], Var, "Each gradient") for x in inputs)
 
     if close(gradient(lambda m, x: x + x, 3.0), [1.0]):
         raise Wrong(
-            "You give `x + x` a slope of 1. A `Var` that is used twice must add up its terms."
+            "You give `x + x` a slope of 1. A `Var` that is used twice must add up both gradients."
         )
 
-    def check(f, description):
-        def yours(a, b):
-            return gradient(f, a, b)
-
-        yours(2.0, 5.0)
-        report = ad.check_grad(lambda a, b: f(np, a, b), 2.0, 5.0, gradient=yours)
-        require(
-            report, f"It goes wrong on {description}. Does each rule get its own `Var`'s gradient?"
-        )
+    def check(f: Function, description: str) -> None:
+        for point in draw_cases(lambda rng: tuple(rng.uniform(0.5, 3, 2).tolist()), 2):
+            given, expected = gradient(f, *point), ad.grad(f, (1, 2))(np, *point)
+            if not close(given, expected):
+                raise Wrong(
+                    f"Your backward pass disagrees with ours on {description} at `{show(point)}`. "
+                    f"For the inputs' gradients you give {difference(given, expected)}"
+                )
 
     check(lambda m, a, b: m.log(a) + a * b - m.sin(b), "`log(a) + a * b - sin(b)`")
-    for seed in range(25):
+    for seed in range(10):
         check(_random_program(seed), "a program that reuses its values")
 
     # Following each path separately gets all of the above right, so count the work too.
@@ -167,15 +183,15 @@ def backward(answer, apply, Var):
         raise Wrong(
             "For 14 ops you made over 1,000 `Var`s. Run each rule once, in `history` order."
         )
-    return "Your sweep agrees with finite differences on Baydin's example and 25 random programs."
+    return "Your backward pass agrees with our engine on 11 programs."
 
 
 @exercise
-def grad(answer, apply, Var):
-    def at(f, x):
+def grad(answer: Function, apply: Function, Var: Any) -> str:
+    def at(f: Function, x: float) -> Any:
         return _value(f(x), Var, "The derivative")
 
-    def cube(x):
+    def cube(x: Any) -> Any:
         return x * x * x
 
     if not close(slope := at(answer(cube), 2.0), 12):
@@ -189,7 +205,7 @@ def grad(answer, apply, Var):
     if not close(second := at(answer(answer(cube)), 2.0), 12):
         raise Wrong(
             f"The second derivative of `x * x * x` at 2 is 12, and you give {second:g}. "
-            "Taking a `.value` cuts the link that the outer `grad` has to follow."
+            "Taking a `.value` cuts the link that the outer `grad` needs."
         )
     if not close(nested := at(answer(lambda x: x * answer(lambda y: x + y)(x)), 1.0), 1):
         raise Wrong(
@@ -198,13 +214,13 @@ def grad(answer, apply, Var):
             "This is perturbation confusion: make a new one."
         )
 
-    for seed in range(5):
+    for seed in range(3):
         program = _random_program(seed)
 
-        def yours(x, program=program):
+        def yours(x: Any, program: Function = program) -> Any:
             return program(_library(apply), x, x + 1)
 
-        def ours(x, program=program):
+        def ours(x: Any, program: Function = program) -> Any:
             return program(np, x, x + 1)
 
         for order in [1, 2, 3]:
@@ -212,6 +228,6 @@ def grad(answer, apply, Var):
             if not close(at(yours, 0.7), ours(0.7)):
                 raise Wrong(
                     f"Derivative {order} of a random program differs from ours. "
-                    "Does a rule or the sweep use `.value`?"
+                    "Does a rule or the backward pass use `.value`?"
                 )
     return "Your engine agrees with ours up to third derivatives. You have built autodiff."

@@ -27,10 +27,10 @@ check.numerical_gradient(numerical_gradient)
 
 # %% by-calculus
 def partials(a, b, c):
-    by_a = -3 * a**2 - 0.5 / np.sqrt(a)
-    by_b = 3 * np.cos(3 * b) + 2.5 * b**1.5  # The chain rule brings out the 3.
-    by_c = 1 / c**2
-    return by_a, by_b, by_c
+    df_da = -3 * a**2 - 0.5 / np.sqrt(a)
+    df_db = 3 * np.cos(3 * b) + 2.5 * b**1.5  # The chain rule brings out the 3.
+    df_dc = 1 / c**2
+    return df_da, df_db, df_dc
 
 
 check.by_calculus(partials)

@@ -21,7 +21,7 @@ def transposed_product(P, Q):
 check.one_op(transposed_product)
 
 # %% max-gradient
-# With axis=0 each column has a winner: 4, 5 and 6.
+# With axis=0 each column has one maximum: 4, 5 and 6.
 gradient_of_A = [[0, 1, 0], [1, 0, 1]]
 
 check.max_gradient(gradient_of_A, A)

@@ -3,8 +3,8 @@
 # ruff: noqa: F821
 
 # %% be-the-tape
-# First turn: 3 > 2, so x = 3 - 2 = 1. The sum k + 2 has no tensor in it.
-# Second turn: 1 is not > 2. The sine is needed before the sum can be taken.
+# First iteration: 3 > 2, so x = 3 - 2 = 1. The sum k + 2 has no tensor in it.
+# Second iteration: 1 is not > 2. The sine is needed before the sum can be taken.
 ops = ["Sub", "Mul", "Sin", "Add"]
 
 check.be_the_tape(ops)

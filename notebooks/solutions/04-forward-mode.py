@@ -15,7 +15,7 @@ def exp(a):
 
 
 def divide(a, b):
-    # One term for each input: its local slope times its tangent.
+    # One term for each input: its local derivative times its tangent.
     return Dual(a.value / b.value, a.tangent / b.value - a.value / b.value**2 * b.tangent)
 
 
@@ -24,7 +24,7 @@ check.dual_rules(Dual, exp, divide)
 
 # %% forward-gradient
 def forward_gradient(f, x):
-    # Each seed moves one element and holds the others still.
+    # Each seed moves one element and holds the others fixed.
     return np.array([ad.jvp(f, (x,), (seed,))[1] for seed in np.eye(len(x))])
 
 

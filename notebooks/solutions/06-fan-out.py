@@ -35,9 +35,9 @@ def sweep(records, target):
     for output, edges in reversed(records):
         for name, local in edges:
             # A value that does not lead to the target has no gradient to pass on.
-            share = gradients.get(output, 0.0) * local
-            gradients[name] = gradients.get(name, 0.0) + share
+            contribution = gradients.get(output, 0.0) * local
+            gradients[name] = gradients.get(name, 0.0) + contribution
     return gradients
 
 
-check.sweep(sweep, two_roads_records)
+check.sweep(sweep, two_paths_records)

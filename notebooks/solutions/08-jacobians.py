@@ -15,8 +15,8 @@ def jacobian(f, x):
     if n < m:
         columns = [ad.jvp(f, (x,), (seed,))[1] for seed in np.eye(n)]
         return np.stack(columns, axis=1)
-    _, pull_back = ad.vjp(f, x)
-    return np.stack([pull_back(seed)[0] for seed in np.eye(m)])
+    _, pullback = ad.vjp(f, x)
+    return np.stack([pullback(seed)[0] for seed in np.eye(m)])
 
 
 check.jacobian(jacobian)
@@ -24,7 +24,7 @@ check.jacobian(jacobian)
 
 # %% no-matrix
 def outer_vjp(v, u):
-    # Move the brackets: u (v vᵀ) = (u · v) vᵀ, and u · v is a single number.
+    # Move the parentheses: u (v vᵀ) = (u · v) vᵀ, and u · v is a single number.
     return (u @ v) * v
 
 

@@ -1,4 +1,4 @@
-"""Solutions to lesson 9. Each section replaces the exercise cell of that name."""
+"""Solutions to lesson 9. Each section replaces the cell of one exercise."""
 
 # ruff: noqa: F821
 
@@ -27,8 +27,8 @@ def kepler(M, e):
 
     def backward(g):
         # dE - e cos(E) dE - sin(E) de = dM
-        by_M = g / (1 - e * np.cos(E))
-        return by_M, by_M * np.sin(E)
+        M_bar = g / (1 - e * np.cos(E))
+        return M_bar, M_bar * np.sin(E)
 
     return E, backward
 

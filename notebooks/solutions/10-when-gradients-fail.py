@@ -1,4 +1,4 @@
-"""Solutions to lesson 10. Each section replaces the exercise cell of that name."""
+"""Solutions to lesson 10. Each section replaces the cell of one exercise."""
 
 # ruff: noqa: F821
 

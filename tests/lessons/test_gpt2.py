@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 from tests.lessons.running import run, text_of
 
-pytestmark = pytest.mark.network
+pytestmark = [pytest.mark.network, pytest.mark.slow]
 
 TOP_LOGITS = {
     " French": -50.72272,

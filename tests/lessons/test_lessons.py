@@ -1,4 +1,4 @@
-"""Every lesson runs cleanly, and every exercise tells a right answer from a wrong one."""
+"""Every lesson runs cleanly, with its solutions pasted in and without them."""
 
 import re
 
@@ -8,19 +8,20 @@ from tests.lessons.running import (
     LESSONS,
     NOTEBOOKS,
     SOLUTIONS,
-    WRONG,
-    attempts,
+    answers,
     exercises,
-    feedback_of,
     read,
     run,
+    text_of,
 )
 
 each_lesson = pytest.mark.parametrize("lesson", LESSONS)
 each_run = pytest.mark.parametrize(
     "lesson",
     [
-        pytest.param(name, marks=[pytest.mark.network] if name.startswith("16-") else [])
+        pytest.param(
+            name, marks=[pytest.mark.slow] + [pytest.mark.network] * name.startswith("16-")
+        )
         for name in LESSONS
     ],
 )
@@ -42,32 +43,23 @@ def test_its_links_lead_to_lessons(lesson):
 
 
 @each_lesson
-def test_each_exercise_has_a_solution_and_a_wrong_answer(lesson):
+def test_each_exercise_has_a_solution(lesson):
     names = [cell.id for cell in exercises(read(lesson).cells)]
     assert names or lesson == "00-tour"
-    assert [solution.exercise for solution in attempts(SOLUTIONS, lesson)] == names
-    assert {wrong.exercise for wrong in attempts(WRONG, lesson)} == set(names)
+    assert [solution.exercise for solution in answers(SOLUTIONS, lesson)] == names
 
 
 @each_run
-def test_it_runs_unsolved_without_warnings_or_litter(lesson):
+def test_it_runs_without_warnings_or_litter(lesson):
     result = run(lesson)
-    outputs = [output for cell in result.cells for output in cell.get("outputs", ())]
+    outputs = [out for cell in result.cells + result.unsolved for out in cell.get("outputs", ())]
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     assert not result.files_left
-    for cell in exercises(result.cells):
-        assert feedback_of(cell).startswith("○ Not answered yet"), cell.id
 
 
 @each_run
-def test_solutions_are_accepted(lesson):
-    for solution in run(lesson).solutions:
-        assert feedback_of(solution.cell).startswith("✓"), solution.exercise
-
-
-@each_run
-def test_wrong_answers_are_diagnosed(lesson):
-    for wrong in run(lesson).wrong:
-        feedback = feedback_of(wrong.cell)
-        assert feedback.startswith("✗"), wrong.exercise
-        assert wrong.diagnosis and wrong.diagnosis in feedback, wrong.exercise
+def test_pasted_solutions_pass_and_stubs_do_not(lesson):
+    for cell in exercises(run(lesson).cells):
+        assert text_of(cell).startswith("Correct."), cell.id
+    for cell in exercises(run(lesson).unsolved):
+        assert text_of(cell).startswith("Not answered yet."), cell.id

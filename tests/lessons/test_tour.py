@@ -2,7 +2,11 @@
 
 import re
 
+import pytest
+
 from tests.lessons.running import LESSONS, read, run, text_of
+
+pytestmark = pytest.mark.slow
 
 TOUR = "00-tour"
 

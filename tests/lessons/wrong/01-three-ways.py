@@ -1,6 +1,6 @@
 """Typical wrong answers to lesson 1, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% central-difference: twice the slope
@@ -8,23 +8,14 @@ def slope(f, x, h):
     return (f(x + h) - f(x - h)) / h
 
 
-check.central_difference(slope)
-
-
 # %% central-difference: one-sided
 def slope(f, x, h):
     return (f(x + h) - f(x)) / h
 
 
-check.central_difference(slope)
-
-
-# %% central-difference: brackets
+# %% central-difference: parentheses
 def slope(f, x, h):
     return (f(x + h) - f(x - h)) / 2 * h
-
-
-check.central_difference(slope)
 
 
 # %% central-difference: The line `return (f(x + step) - f(x - step)) / (2 * step)` raised NameError
@@ -32,15 +23,9 @@ def slope(f, x, h):
     return (f(x + step) - f(x - step)) / (2 * step)
 
 
-check.central_difference(slope)
-
-
 # %% numerical-gradient: every element at once
 def numerical_gradient(f, x, h=1e-5):
     return [(f(x + h) - f(x - h)) / (2 * h) for _ in x]
-
-
-check.numerical_gradient(numerical_gradient)
 
 
 # %% numerical-gradient: changed `x`
@@ -54,15 +39,9 @@ def numerical_gradient(f, x, h=1e-5):
     return gradient
 
 
-check.numerical_gradient(numerical_gradient)
-
-
-# %% by-calculus: the slope of the inner `3b`
+# %% by-calculus: the derivative of the inner `3b`
 def partials(a, b, c):
     return -3 * a**2 - 0.5 / np.sqrt(a), np.cos(3 * b) + 2.5 * b**1.5, 1 / c**2
-
-
-check.by_calculus(partials)
 
 
 # %% by-calculus: sign is flipped
@@ -70,4 +49,21 @@ def partials(a, b, c):
     return -3 * a**2 - 0.5 / np.sqrt(a), 3 * np.cos(3 * b) + 2.5 * b**1.5, -1 / c**2
 
 
-check.by_calculus(partials)
+# %% numerical-gradient: one-sided
+def numerical_gradient(f, x, h=1e-5):
+    return [(f(x + h * e) - f(x)) / h for e in np.eye(len(x))]
+
+
+# %% by-calculus: with respect to `a` is wrong
+def partials(a, b, c):
+    return -3 * 2 * a - 0.5 / np.sqrt(a), 3 * np.cos(3 * b) + 2.5 * b**1.5, 1 / c**2
+
+
+# %% by-calculus: rules out `grad`
+partials = ad.grad(lambda a, b, c: -(a**3) + np.sin(3 * b) - 1 / c + b**2.5 - a**0.5, (0, 1, 2))
+
+
+# %% by-calculus: only an approximation
+def partials(a, b, c):
+    df_dc = (1 / (c - 1e-5) - 1 / (c + 1e-5)) / 2e-5
+    return -3 * a**2 - 0.5 / np.sqrt(a), 3 * np.cos(3 * b) + 2.5 * b**1.5, df_dc

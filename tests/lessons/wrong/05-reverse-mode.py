@@ -1,21 +1,15 @@
 """Typical wrong answers to lesson 5, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 # %% copy-and-swap: missing upstream gradient
 gradients = {"f": 4, "d": -2, "c": -2, "e": -2, "b": 2, "a": -3}
 
-check.copy_and_swap(ad.record(chain, 2.0, -3.0, 10.0, -2.0), gradients)
-
 # %% copy-and-swap: wrong factor of a product
 gradients = {"f": 4, "d": -2, "c": -2, "e": -2, "b": 6, "a": ...}
 
-check.copy_and_swap(ad.record(chain, 2.0, -3.0, 10.0, -2.0), gradients)
-
 # %% route: only to the larger input
 gradients = {"product": 2, "larger": 2, "x": -8, "y": 6, "z": 2, "w": 2}
-
-check.route(ad.record(circuit, 3.0, -4.0, 2.0, -1.0), gradients)
 
 
 # %% backward-pass: Likely slip in `z` (missing upstream gradient)
@@ -27,4 +21,16 @@ def backward(w, b, x, t):
     return 0.5 * (y - t) ** 2, {"y": y_bar, "z": z_bar, "w": ..., "b": ...}
 
 
-check.backward_pass(backward)
+# %% copy-and-swap: Credit: 1 of 6 parts
+gradients = {"f": 4}
+
+# %% copy-and-swap: Credit: 5 of 6 parts
+gradients = {"f": 4, "d": 2, "c": 2, "e": 2, "b": 4, "a": -6}
+
+
+# %% backward-pass: rules out `grad`
+def backward(w, b, x, t):
+    z = w * x + b
+    z_bar = ad.grad(lambda z: 0.5 * (np.tanh(z) - t) ** 2)(z)
+    y_bar = np.tanh(z) - t
+    return 0.5 * y_bar**2, {"y": y_bar, "z": z_bar, "w": z_bar * x, "b": z_bar}

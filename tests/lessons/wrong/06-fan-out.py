@@ -1,6 +1,6 @@
 """Typical wrong answers to lesson 6, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% add-the-shares: the term through `sig_x` is missing
@@ -14,29 +14,20 @@ def staged(x, y):
     return out, {"x": x_bar, "y": y_bar}
 
 
-check.add_the_shares(staged)
-
 # %% safe-order: `a` goes before `b`
 order = ["y", "c", "a", "d", "b"]
-
-check.safe_order(order)
 
 # %% safe-order: Find another
 order = ["y", "d", "c", "b", "a"]
 
-check.safe_order(order)
 
-
-# %% sweep: only its last share
+# %% sweep: only one of its two contributions
 def sweep(records, target):
     gradients = {target: 1.0}
     for output, edges in reversed(records):
         for name, local in edges:
             gradients[name] = gradients.get(output, 0.0) * local
     return gradients
-
-
-check.sweep(sweep, two_roads_records)
 
 
 # %% sweep: newest record first
@@ -48,9 +39,6 @@ def sweep(records, target):
     return gradients
 
 
-check.sweep(sweep, two_roads_records)
-
-
 # %% sweep: does not lead to the target
 def sweep(records, target):
     gradients = {target: 1.0}
@@ -60,4 +48,10 @@ def sweep(records, target):
     return gradients
 
 
-check.sweep(sweep, two_roads_records)
+# %% sweep: need not be the last record
+def sweep(records, target):
+    gradients = {records[-1][0]: 1.0}
+    for output, edges in reversed(records):
+        for name, local in edges:
+            gradients[name] = gradients.get(name, 0.0) + gradients.get(output, 0.0) * local
+    return gradients

@@ -1,6 +1,6 @@
 """Typical wrong answers to lesson 7, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% scale-rows: missing sum
@@ -8,15 +8,9 @@ def scale_backward(g, X, s):
     return g * s, g * X
 
 
-check.scale_rows(scale, scale_backward)
-
-
 # %% scale-rows: keepdims
 def scale_backward(g, X, s):
     return g * s, np.sum(g * X, axis=1)
-
-
-check.scale_rows(scale, scale_backward)
 
 
 # %% embedding: np.add.at
@@ -26,15 +20,9 @@ def embed_backward(g, E, words):
     return E_bar
 
 
-check.embedding(embed, embed_backward)
-
-
 # %% unbroadcast: size 1
 def unbroadcast(g, shape):
     return g.sum(axis=tuple(range(g.ndim - len(shape))))
-
-
-check.unbroadcast(unbroadcast)
 
 
 # %% unbroadcast: a mean
@@ -42,6 +30,3 @@ def unbroadcast(g, shape):
     added = tuple(range(g.ndim - len(shape)))
     stretched = tuple(axis for axis, size in enumerate(shape) if size == 1)
     return g.mean(axis=added).mean(axis=stretched, keepdims=True)
-
-
-check.unbroadcast(unbroadcast)

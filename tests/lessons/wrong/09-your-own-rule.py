@@ -1,6 +1,6 @@
 """Typical wrong answers to lesson 9, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% softsign: does not use `g`
@@ -8,23 +8,14 @@ def softsign_rule(g, y, x):
     return 1 / (1 + np.abs(x)) ** 2
 
 
-check.softsign(softsign_rule)
-
-
 # %% softsign: negative
 def softsign_rule(g, y, x):
     return g / (1 + x) ** 2
 
 
-check.softsign(softsign_rule)
-
-
 # %% softmax: diagonal
 def softmax_rule(g, y, x):
     return g * y * (1 - y)
-
-
-check.softmax(softmax_rule)
 
 
 # %% kepler: both sides
@@ -35,13 +26,10 @@ def kepler(M, e):
 
     def backward(g):
 
-        by_M = g
-        return by_M, by_M * np.sin(E)
+        M_bar = g
+        return M_bar, M_bar * np.sin(E)
 
     return E, backward
-
-
-check.kepler(kepler)
 
 
 # %% kepler: sign
@@ -52,13 +40,10 @@ def kepler(M, e):
 
     def backward(g):
 
-        by_M = g / (1 - e * np.cos(E))
-        return by_M, -by_M * np.sin(E)
+        M_bar = g / (1 - e * np.cos(E))
+        return M_bar, -M_bar * np.sin(E)
 
     return E, backward
-
-
-check.kepler(kepler)
 
 
 # %% valve: value must pass
@@ -69,15 +54,9 @@ def valve(x):
     return np.clip(x, -1, 1), backward
 
 
-check.valve(valve)
-
-
 # %% valve: from below
 def valve(x):
     def backward(g):
         return np.minimum(g, 1)
 
     return x, backward
-
-
-check.valve(valve)

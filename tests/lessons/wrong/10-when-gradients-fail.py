@@ -1,6 +1,6 @@
 """Typical wrong answers to lesson 10, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% entropy: still computed
@@ -8,15 +8,9 @@ def entropy(p):
     return -np.sum(np.where(p > 0, p * np.log(p), 0))
 
 
-check.entropy(entropy)
-
-
 # %% entropy: small constant
 def entropy(p):
     return -np.sum(p * np.log(p + 1e-12))
-
-
-check.entropy(entropy)
 
 
 # %% logsumexp: add it back
@@ -25,16 +19,10 @@ def logsumexp(scores):
     return np.log(np.sum(np.exp(scores - top)))
 
 
-check.logsumexp(logsumexp)
-
-
 # %% logsumexp: overflows
 def logsumexp(scores):
     top = np.mean(scores)
     return top + np.log(np.sum(np.exp(scores - top)))
-
-
-check.logsumexp(logsumexp)
 
 
 # %% trainable: saturates
@@ -42,15 +30,9 @@ def trainable_loss(scores, labels):
     return np.mean(ad.nn.sigmoid(-scores * labels))
 
 
-check.trainable(trainable_loss)
-
-
 # %% trainable: away from
 def trainable_loss(scores, labels):
     return np.mean(ad.nn.softplus(scores * labels))
-
-
-check.trainable(trainable_loss)
 
 
 # %% trainable: flat
@@ -58,4 +40,15 @@ def trainable_loss(scores, labels):
     return np.mean(scores * labels < 0)
 
 
-check.trainable(trainable_loss)
+# %% logsumexp: rules out `logsumexp`
+logsumexp = ad.nn.logsumexp
+
+
+# %% logsumexp: rules out `log_softmax`
+def logsumexp(scores):
+    return scores[0] - ad.nn.log_softmax(scores)[0]
+
+
+# %% trainable: costs no more than the right score
+def trainable_loss(scores, labels):
+    return np.mean(scores**2)

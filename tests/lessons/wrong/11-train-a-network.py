@@ -1,6 +1,6 @@
 """Typical wrong answers to lesson 11, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% head: 32 times
@@ -14,9 +14,6 @@ def head_backward(v):
     return d
 
 
-check.head(head_backward, tape, recorded)
-
-
 # %% head: summed over axis 0
 def head_backward(v):
     d = {}
@@ -26,9 +23,6 @@ def head_backward(v):
     d["hidden"] = d["logits"] @ v.W2.T
     d["scaled"] = d["hidden"] * (1 - v.hidden**2)
     return d
-
-
-check.head(head_backward, tape, recorded)
 
 
 # %% batch_norm: `centred` is used 2 times
@@ -46,9 +40,6 @@ def norm_backward(v, d_scaled):
     return d
 
 
-check.batch_norm(norm_backward, tape, recorded)
-
-
 # %% batch_norm: sign
 def norm_backward(v, d_scaled):
     n = len(v.X)
@@ -64,9 +55,6 @@ def norm_backward(v, d_scaled):
     return d
 
 
-check.batch_norm(norm_backward, tape, recorded)
-
-
 # %% embedding: An index is repeated
 def embedding_backward(v, d_mixed):
     d = {}
@@ -78,9 +66,6 @@ def embedding_backward(v, d_mixed):
     return d
 
 
-check.embedding(embedding_backward, tape, recorded)
-
-
 # %% by_hand: same keys
 def by_hand(params, X, Y):
     v = forward(X, Y, **params)
@@ -88,9 +73,6 @@ def by_hand(params, X, Y):
     d |= norm_backward(v, d["scaled"])
     d |= embedding_backward(v, d["mixed"])
     return v.loss, d
-
-
-check.by_hand(by_hand, train, loss_of, initial, contexts, following)
 
 
 # %% by_hand: disagrees
@@ -102,4 +84,12 @@ def by_hand(params, X, Y):
     return v.loss, {name: d[name] for name in params}
 
 
-check.by_hand(by_hand, train, loss_of, initial, contexts, following)
+# %% head: not for one of 7 or 13
+def head_backward(v):
+    d = {"logits": (ad.nn.softmax(v.logits) - ad.nn.one_hot(v.Y, 18)) / 32}
+    d |= {"b2": d["logits"].sum(0), "W2": v.hidden.T @ d["logits"], "hidden": d["logits"] @ v.W2.T}
+    return d | {"scaled": d["hidden"] * (1 - v.hidden**2)}
+
+
+# %% by_hand: rules out `value_and_grad`
+by_hand = ad.value_and_grad(loss_of)

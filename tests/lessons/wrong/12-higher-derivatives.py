@@ -1,6 +1,6 @@
 """Typical wrong answers to lesson 12, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% reverse_hvp: inside
@@ -11,18 +11,12 @@ def reverse_hvp(f, p, v):
     return ad.grad(slope_along_v)(p) * v
 
 
-check.reverse_hvp(reverse_hvp)
-
-
 # %% reverse_hvp: constant
 def reverse_hvp(f, p, v):
     def slope_along_v(q):
         return ad.grad(f)(p) @ v
 
     return ad.grad(slope_along_v)(p)
-
-
-check.reverse_hvp(reverse_hvp)
 
 
 # %% safe_rate: eigenvalue itself
@@ -33,18 +27,12 @@ def largest_safe_rate(f, p):
     return np.linalg.norm(v)
 
 
-check.safe_rate(largest_safe_rate)
-
-
 # %% safe_rate: length 1
 def largest_safe_rate(f, p):
     v = np.random.default_rng(0).normal(size=p.shape)
     for _ in range(100):
         v = hvp(f, p, v)
     return 2 / np.linalg.norm(v)
-
-
-check.safe_rate(largest_safe_rate)
 
 
 # %% after_training: second derivatives
@@ -54,9 +42,6 @@ def loss_after_training(rate, f, p):
     return f(p)
 
 
-check.after_training(loss_after_training)
-
-
 # %% after_training: uphill
 def loss_after_training(rate, f, p):
     for _ in range(5):
@@ -64,4 +49,15 @@ def loss_after_training(rate, f, p):
     return f(p)
 
 
-check.after_training(loss_after_training)
+# %% reverse_hvp: rules out `hessian`
+def reverse_hvp(f, p, v):
+    return ad.hessian(f)(p) @ v
+
+
+# %% reverse_hvp: rules out `jvp`
+reverse_hvp = hvp
+
+
+# %% safe_rate: rules out `hessian`
+def largest_safe_rate(f, p):
+    return 2 / np.linalg.eigvalsh(ad.hessian(f)(p)).max()

@@ -1,16 +1,13 @@
 """Typical wrong answers to lesson 13, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
-# %% simulate: every joint
+# %% simulate: the input of every segment
 def simulate(step, x):
     for _ in range(100):
         x = ad.recompute(step)(x)
     return np.sum(x)
-
-
-check.simulate(simulate)
 
 
 # %% simulate: hundred steps
@@ -25,9 +22,6 @@ def simulate(step, x):
     return np.sum(x)
 
 
-check.simulate(simulate)
-
-
 # %% pause: different numbers
 def pause(path, params, state, generator):
     run = {"params": params, "state": state, "generator": generator.bit_generator.state}
@@ -38,9 +32,6 @@ def resume(path):
     run = ad.checkpoint.load(path)
     generator = np.random.default_rng(0)
     return run["params"], run["state"], generator
-
-
-check.pause_and_resume(pause, resume)
 
 
 # %% pause: running averages
@@ -56,9 +47,6 @@ def resume(path):
     return run["params"], optimizer.init(run["params"]), generator
 
 
-check.pause_and_resume(pause, resume)
-
-
 # %% count_hits: first in, first out
 def count_hits(requests, room):
     held, hits = [], 0
@@ -71,10 +59,7 @@ def count_hits(requests, room):
     return hits
 
 
-check.count_hits(count_hits)
-
-
-# %% count_hits: never drops
+# %% count_hits: never evicts
 def count_hits(requests, room):
     held, hits = [], 0
     for block in requests:
@@ -84,6 +69,3 @@ def count_hits(requests, room):
         held.append(block)
         held = held[:]
     return hits
-
-
-check.count_hits(count_hits)

@@ -1,14 +1,11 @@
 """Typical wrong answers to lesson 14, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% huber: cannot be traced
 def huber(errors, limit):
     return sum(e**2 / 2 if abs(e) <= limit else limit * (abs(e) - limit / 2) for e in errors)
-
-
-check.huber(huber)
 
 
 # %% huber: negative errors
@@ -17,16 +14,10 @@ def huber(errors, limit):
     return np.sum(np.where(size <= limit, errors**2 / 2, limit * (size - limit / 2)))
 
 
-check.huber(huber)
-
-
 # %% dead_code: only dead lines use
 def remove_dead_code(lines, result):
     used = {name for _, _, inputs in lines for name in inputs}
     return [line for line in lines if line[0] in used or line[0] == result]
-
-
-check.remove_dead_code(remove_dead_code)
 
 
 # %% dead_code: original order
@@ -37,9 +28,6 @@ def remove_dead_code(lines, result):
             needed.update(inputs)
             kept.append((name, op, inputs))
     return kept
-
-
-check.remove_dead_code(remove_dead_code)
 
 
 # %% share: no line computes
@@ -55,9 +43,6 @@ def share_subexpressions(lines):
     return kept
 
 
-check.share_subexpressions(share_subexpressions)
-
-
 # %% share: order of inputs
 def share_subexpressions(lines):
     first, renamed, kept = {}, {}, []
@@ -71,4 +56,7 @@ def share_subexpressions(lines):
     return kept
 
 
-check.share_subexpressions(share_subexpressions)
+# %% huber: the factor `limit` is missing
+def huber(errors, limit):
+    size = np.abs(errors)
+    return np.sum(np.where(size <= limit, errors**2 / 2, size - limit / 2))

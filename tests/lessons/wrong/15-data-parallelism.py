@@ -1,14 +1,11 @@
 """Typical wrong answers to lesson 15, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
 
 # %% combine: mean of the means
 def combine(gradients, rows):
     return sum(gradients) / len(gradients)
-
-
-check.combine(combine)
 
 
 # %% combine: summed loss
@@ -17,25 +14,16 @@ def combine(gradients, rows):
     return total
 
 
-check.combine(combine)
-
-
 # %% replica_step: drifted apart
 def replica_step(loss, w, x, y, rate):
     own = ad.grad(loss)(w, x, y)
     return w - rate * own
 
 
-check.replica_step(replica_step)
-
-
 # %% replica_step: 3 times too long
 def replica_step(loss, w, x, y, rate):
     own = ad.grad(loss)(w, x, y)
     return w - rate * ad.all_reduce(own, "sum")
-
-
-check.replica_step(replica_step)
 
 
 # %% synced_norm: own mean
@@ -45,12 +33,12 @@ def synced_norm(x):
     return centred / np.sqrt(variance + 1e-5)
 
 
-check.synced_norm(synced_norm)
-
-
 # %% synced_norm: only its own rows
 def synced_norm(x):
     return (x - np.mean(x, axis=0)) / np.sqrt(np.var(x, axis=0) + 1e-5)
 
 
-check.synced_norm(synced_norm)
+# %% synced_norm: The epsilon is missing
+def synced_norm(x):
+    centred = x - ad.all_reduce(np.mean(x, axis=0), "mean")
+    return centred / np.sqrt(ad.all_reduce(np.mean(centred**2, axis=0), "mean"))

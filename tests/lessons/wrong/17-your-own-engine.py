@@ -1,8 +1,8 @@
 """Typical wrong answers to lesson 17, each with words of its diagnosis."""
 
-# ruff: noqa: F821
+# ruff: noqa: F811, F821
 
-# %% rules: sign
+# %% rules: rule of `cos`
 RULES = {
     "add": lambda g, y, a, b: [g, g],
     "sub": lambda g, y, a, b: [g, -g],
@@ -13,9 +13,6 @@ RULES = {
     "exp": lambda g, y, x: [g * y],
     "log": lambda g, y, x: [g / x],
 }
-
-
-check.rules(RULES, apply, Var)
 
 
 # %% rules: rule of `exp`
@@ -31,9 +28,6 @@ RULES = {
 }
 
 
-check.rules(RULES, apply, Var)
-
-
 # %% rules: `.value`
 RULES = {
     "add": lambda g, y, a, b: [g, g],
@@ -45,9 +39,6 @@ RULES = {
     "exp": lambda g, y, x: [g * y],
     "log": lambda g, y, x: [g / x],
 }
-
-
-check.rules(RULES, apply, Var)
 
 
 # %% rules: a list
@@ -63,26 +54,17 @@ RULES = {
 }
 
 
-check.rules(RULES, apply, Var)
-
-
 # %% history: more than once
 def history(y):
     return [y, *(var for x in y.inputs for var in history(x))]
 
 
-check.history(history, Var)
-
-
-# %% history: before one of its users
+# %% history: before one of its consumers
 def history(y):
     found = [y]
     for var in found:
         found += [x for x in dict.fromkeys(var.inputs) if x not in found]
     return found
-
-
-check.history(history, Var)
 
 
 # %% history: recursion
@@ -99,9 +81,6 @@ def history(y):
     return sorted(found, key=lambda var: -var.serial)
 
 
-check.history(history, Var)
-
-
 # %% history: wrong way round
 def history(y):
     found, waiting = {y}, [y]
@@ -110,9 +89,6 @@ def history(y):
         found |= new
         waiting += new
     return sorted(found, key=lambda var: var.serial)
-
-
-check.history(history, Var)
 
 
 # %% backward: add up
@@ -126,9 +102,6 @@ def backward(y):
     return gradients
 
 
-check.backward(backward, apply, Var)
-
-
 # %% backward: disagrees
 def backward(y):
     gradients = {y: Var(1.0)}
@@ -140,9 +113,6 @@ def backward(y):
     return gradients
 
 
-check.backward(backward, apply, Var)
-
-
 # %% grad: cuts the link
 def grad(f):
     def derivative(x):
@@ -150,9 +120,6 @@ def grad(f):
         return backward(f(x)).get(x, Var(0.0))
 
     return derivative
-
-
-check.grad(grad, apply, Var)
 
 
 # %% grad: perturbation confusion
@@ -164,9 +131,6 @@ def grad(f):
     return derivative
 
 
-check.grad(grad, apply, Var)
-
-
 # %% grad: does not depend
 def grad(f):
     def derivative(x):
@@ -176,4 +140,14 @@ def grad(f):
     return derivative
 
 
-check.grad(grad, apply, Var)
+# %% rules: part of its history lost
+RULES = {
+    "add": lambda g, y, a, b: [g, g],
+    "sub": lambda g, y, a, b: [g, -g],
+    "mul": lambda g, y, a, b: [g * b, g * a],
+    "div": lambda g, y, a, b: [g / b, -g * y / b.value],
+    "sin": lambda g, y, x: [g * cos(x)],
+    "cos": lambda g, y, x: [-g * sin(x)],
+    "exp": lambda g, y, x: [g * y],
+    "log": lambda g, y, x: [g / x],
+}

@@ -1,14 +1,62 @@
-"""Lessons 9 to 17 print what their prose states, and keep their other promises."""
+"""The lessons print what their prose states, and keep their other promises."""
 
 import re
+import sys
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
-from tests.lessons.running import SOLUTIONS, attempts, read, run, text_of
+from tests.lessons.running import SOLUTIONS, answers, execute, read, run, text_of
+
+pytestmark = pytest.mark.slow
 
 PRINTED = {
+    "01-three-ways": [
+        "h = 1e-16 0.000000000000",
+        "on numbers: 908.641018",
+        "the formula: 908.641018",
+        "ad.grad: 908.641018",
+        "difference in float32: 0.000000",
+        "(-12.35355, 10.25699, 0.0625)",
+    ],
+    "02-ops-and-attributes": [
+        "tensor([[0., 1., 0.], [0., 0., 1.]])",
+        "axis=1: shape (2, 3), rows add up to [1. 1.]",
+    ],
+    "03-the-tape": [
+        "Mul(6.283, 3) = 18.85 Add(3, 4) = 7 Mul(18.85, 7) = 131.9",
+        "the tape gives 1.0, calculus 0.5",
+        "x * x.item() has slope 3.0",
+    ],
+    "04-forward-mode": [
+        "y = 11.652 tangent 5.5",
+        "Dual(value=14.0, tangent=15.0)",
+        "tangent 1.716 finite difference 1.716",
+        "7.216",
+    ],
+    "05-reverse-mode": [
+        "gradient of x: -4 gradient of y: -4 gradient of z: 3",
+        "All 6 gradients are correct",
+        "missing upstream gradient",
+    ],
+    "06-fan-out": [
+        "sum over paths: 42 backward pass: 42.0",
+        "30 ops, 60 edges, 1,073,741,824 paths",
+        "✗ h 21 20",
+        "✓ h 21 21 ✗ x 42 2",
+        "(2.0596, 1.5922)",
+    ],
+    "07-arrays": [
+        "tensor([11., 22., 33.])",
+        "tensor([ 10., 0., 101., 0.])",
+        "All 5 gradients are correct",
+        "wrong axis",
+        "+= [ 10. 0. 100. 0.]",
+    ],
+    "08-jacobians": [
+        "[[ 3. 2. 0.] [ 1. 16. 24.]]",
+        "forward: -125.5 reverse: -125.5 matrix: -125.5",
+        "tape.gradient: [ 4. 18. 24.] sum of the rows: [ 4. 18. 24.]",
+    ],
     "09-your-own-rule": [
         "slope at 1000: nan slope at 1000: 1.00000",
         "alone: 0.6225, and it should be 0.6225",
@@ -79,18 +127,16 @@ def test_the_convnet_reads_unseen_digits():
     assert float(accuracy[1]) > 94
 
 
-def test_data_parallelism_needs_no_dask(tmp_path):
-    notebook = read("15-data-parallelism")
-    hide = "import sys\nsys.modules.update(dask=None, distributed=None)"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(hide))
-    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
-    assert "equal to 12 decimal places: True" in text_of(*notebook.cells)
-    assert "Dask is not installed" in text_of(*notebook.cells)
+def test_data_parallelism_needs_no_dask(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    code = [cell.source for cell in read("15-data-parallelism").cells if cell.cell_type == "code"]
+    (with_dask,) = [source for source in code if "distributed" in source or "dask" in source]
+    execute(f"{code[0]}\n{with_dask}", {})
+    assert "Dask is not installed" in capsys.readouterr().out
 
 
 def test_the_engine_fits_in_fifty_lines():
     lesson = "17-your-own-engine"
     (recorder,) = [cell for cell in read(lesson).cells if "class Var" in cell.source]
-    cells = [recorder, *(solution.cell for solution in attempts(SOLUTIONS, lesson))]
-    lines = [line for cell in cells for line in cell.source.splitlines()]
+    lines = "\n".join(each.source for each in [recorder, *answers(SOLUTIONS, lesson)]).splitlines()
     assert len([line for line in lines if line and not line.startswith("check.")]) <= 50
