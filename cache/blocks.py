@@ -5,15 +5,19 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
+from cache.disk import DiskCache
 from cache.errors import OutOfRangeError
 from cache.fetcher import Fetcher
-from cache.forking import reset_after_fork
 from cache.records import Read, Snapshot, Stats
 from cache.spans import Progress, Source, Span, block_range, collect, merge, scatter
 from cache.store import BlockStore
+from cache.threads import reset_after_fork, start_thread
 
 Fetch = Callable[[Any, int, int], bytes]
 
@@ -29,16 +33,17 @@ def bypasses_cache(nbytes: int, is_local: bool, block_size: int, max_bytes: int)
 
 
 @dataclass
-class FetchedFile:
+class FetchedFile(Source):
     """A name and a `fetch` function, as a source."""
 
     key: Hashable
     fetch: Fetch
-    size: int | None = None
-    is_local: bool = False
+    count_fetch: Callable[[int], None]
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
-        return scatter([self.fetch(self.key, offset, sum(map(len, views)))], views)
+        count = scatter([self.fetch(self.key, offset, sum(map(len, views)))], views)
+        self.count_fetch(count)
+        return count
 
 
 class BlockCache:
@@ -50,7 +55,8 @@ class BlockCache:
     Blocks are fetched one by one unless `max_request` is set: then a read plans all its blocks at
     once, joins adjacent misses into fetches of up to that many bytes, and runs `workers` of them
     at a time. `read_ahead` is the most bytes to fetch ahead of a sequential reader. `max_wait`
-    bounds, in seconds, the wait for another reader's fetch.
+    bounds, in seconds, the wait for another reader's fetch. `disk` is a second tier, for the
+    sources that can name their content.
     """
 
     def __init__(
@@ -65,6 +71,7 @@ class BlockCache:
         read_ahead: int = 0,
         workers: int = 1,
         max_wait: float = 600.0,
+        disk: DiskCache | None = None,
     ) -> None:
         _check_at_least(0, block_size=block_size, max_bytes=max_bytes, read_ahead=read_ahead)
         _check_at_least(1, workers=workers, max_request=1 if max_request is None else max_request)
@@ -73,6 +80,7 @@ class BlockCache:
         self.block_size = block_size
         self.max_bytes = max_bytes
         self.max_staleness = max_staleness
+        self.disk = disk
         self._fetch = fetch
         self._clock = clock
         self._max_request = max_request
@@ -84,14 +92,15 @@ class BlockCache:
 
     def _reset(self) -> None:
         self._store = BlockStore(self.block_size, self.max_bytes, self.max_staleness, self._clock)
-        self._fetcher = Fetcher(self._store, self._max_request, self._workers, self._max_wait)
+        self._fetcher = Fetcher(
+            self._store, self.disk, self._max_request, self._workers, self._max_wait
+        )
         self._lock = threading.Lock()
         self._streaks: dict[Hashable, tuple[int, int]] = {}
         self._listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
-        self._closed = threading.Event()
+        self._closed: SimpleQueue[None] = SimpleQueue()
         if self.max_staleness:
-            arguments = (weakref.ref(self), self._closed)
-            threading.Thread(target=_prune_every_second, args=arguments, daemon=True).start()
+            start_thread(partial(_prune_every_second, weakref.ref(self), self._closed))
 
     @property
     def enabled(self) -> bool:
@@ -100,12 +109,12 @@ class BlockCache:
     @property
     def bytes_used(self) -> int:
         """Bytes held, plus bytes reserved for fetches under way. Never above `max_bytes`."""
-        return self._store.bytes_used
+        return self._store.bytes_used()
 
     @property
     def stats(self) -> Stats:
         """A copy of the counters as they stand."""
-        return self._store.stats
+        return self._store.stats()
 
     def snapshot(self) -> Snapshot:
         return self._store.snapshot()
@@ -120,7 +129,7 @@ class BlockCache:
         _check_at_least(0, offset=offset, length=length)
         if self._fetch is None:
             raise TypeError("This cache has no fetch function. Read through its file system.")
-        source = FetchedFile(name, self._fetch)
+        source = FetchedFile(name, self._fetch, self._store.count_fetch)
         data = collect(length, lambda view: self.read_next(source, offset, view))
         if length and not data:
             raise OutOfRangeError(f"Offset {offset} is at or beyond the end of {name}.")
@@ -142,32 +151,30 @@ class BlockCache:
             return 0
         ranges = merge((offset, len(view)) for offset, view in spans)
         read = Read(source.key, source.size, source.is_local, ranges, "cached")
-        nbytes = sum(length for _, length in ranges)
         try:
-            if bypasses_cache(nbytes, source.is_local, self.block_size, self.max_bytes):
+            if bypasses_cache(read.nbytes, source.is_local, self.block_size, self.max_bytes):
                 return self._fetcher.stream(source, spans, read, progress)
             return self._fetcher.read_blocks(source, spans, read, progress)
+        except BaseException as error:
+            read.error = type(error).__name__
+            raise
         finally:
             self._store.record(read)
             self._notify()
 
-    def adopt(self, source: Source, start: bytes) -> None:
-        """Keep the first blocks of a file, which arrived with the request that opened it."""
-        self._store.count_fetch(len(start))
-        if not start or bypasses_cache(len(start), False, self.block_size, self.max_bytes):
-            return
-        read = Read(source.key, source.size, False, ((0, len(start)),), "ahead")
-        self._fetcher.keep(source, start, read)
-        self._store.record(read)
+    def count_fetch(self, nbytes: int) -> None:
+        """Sources report their own traffic, which can be more than the cache asked them for."""
+        self._store.count_fetch(nbytes)
         self._notify()
 
     def validate_signature(self, name: Hashable, signature: Hashable) -> bool:
         """False if the file had another signature before, in which case its blocks are dropped."""
         with self._lock:
-            unchanged = self._signatures.pop(name, signature) == signature
-            self._signatures[name] = signature
+            unchanged = self._signatures.get(name, signature) == signature
             if not unchanged:
                 self._store.remove_file(name)
+            self._signatures[name] = signature
+            self._signatures.move_to_end(name)
             if len(self._signatures) > REMEMBERED_FILES:
                 # Without its signature, nobody could tell that a file's blocks are out of date.
                 self._store.remove_file(self._signatures.popitem(last=False)[0])
@@ -179,7 +186,7 @@ class BlockCache:
         self._notify()
 
     def flush(self) -> None:
-        """Drop every block."""
+        """Drop every block from memory."""
         self._store.flush()
         self._notify()
 
@@ -190,7 +197,7 @@ class BlockCache:
 
     def close(self) -> None:
         """Stop pruning in the background, and drop every block."""
-        self._closed.set()
+        self._closed.put(None)
         self.flush()
 
     def _fetch_ahead(self, source: Source, offset: int, count: int) -> None:
@@ -220,14 +227,18 @@ class BlockCache:
             self._streaks[name] = (start, end)
         return offset - start
 
-    def _notify(self, *_: object) -> None:
+    def _notify(self) -> None:
         for listener in self._listeners:
             if (method := listener()) is not None:
                 method()
 
 
-def _prune_every_second(reference: weakref.ref[BlockCache], closed: threading.Event) -> None:
-    while not closed.wait(1.0) and (cache := reference()) is not None:
+def _prune_every_second(reference: weakref.ref[BlockCache], closed: SimpleQueue[None]) -> None:
+    while True:
+        with suppress(Empty):
+            return closed.get(timeout=1.0)
+        if (cache := reference()) is None:
+            return None
         cache.prune()
         del cache
 

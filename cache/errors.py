@@ -11,12 +11,20 @@ class NotFoundError(CacheError, FileNotFoundError):
     """There is no such file."""
 
 
+class FolderError(CacheError, IsADirectoryError):
+    """The address names a folder, not a file."""
+
+
 class AccessDeniedError(CacheError, PermissionError):
     """The file may not be read with these credentials."""
 
 
 class NetworkError(CacheError, ConnectionError):
     """The server could not be reached, or kept failing."""
+
+
+class OfflineError(NetworkError):
+    """The Hub is switched off, and these bytes are not on this machine."""
 
 
 class FileChangedError(CacheError):
@@ -40,7 +48,7 @@ class WaitTimeoutError(CacheError, TimeoutError):
 
 
 class DownloadLimitError(CacheError):
-    """The server sends only whole files, and this one is too large."""
+    """The file can only be downloaded whole, and is too large for that."""
 
 
 class MissingDriverError(CacheError):

@@ -1,14 +1,24 @@
-"""Getting a read's bytes: from blocks held, from another reader's fetch, or from its own."""
+"""Getting a read's bytes: from blocks held, another reader's fetch, the disk tier or the source."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from cache.errors import WaitTimeoutError
+from cache.disk import DiskCache
+from cache.errors import InconsistentFileError, WaitTimeoutError
 from cache.records import Read
-from cache.spans import Progress, Source, Span, block_range, group_into_requests, split_by_block
+from cache.spans import (
+    Progress,
+    Source,
+    Span,
+    block_range,
+    group_into_requests,
+    scatter,
+    split_by_block,
+)
 from cache.store import BlockStore, Plan, Run
-from cache.streaming import stream
+from cache.threads import Workers
 
 LOCAL_WORKERS = 4
 
@@ -17,23 +27,44 @@ class Fetcher:
     """Does the slow work, outside the store's lock. `BlockCache` describes the options."""
 
     def __init__(
-        self, store: BlockStore, max_request: int | None, workers: int, max_wait: float
+        self,
+        store: BlockStore,
+        disk: DiskCache | None,
+        max_request: int | None,
+        workers: int,
+        max_wait: float,
     ) -> None:
         self._store = store
+        self._disk = disk
         self._block_size = store.block_size
         self._max_request = max_request
-        self._workers = workers
         self._max_wait = max_wait
-        self._pool = ThreadPoolExecutor(workers, thread_name_prefix="cache")
+        self._workers = Workers(workers)
 
     def stream(self, source: Source, spans: list[Span], read: Read, progress: Progress) -> int:
-        """Fill the spans straight from the source, keeping nothing."""
+        """Fill the spans directly, keeping nothing in memory."""
         read.kind = "streamed"
         if self._block_size:
             read.misses = sum(len(block_range(*each, self._block_size)) for each in read.ranges)
         requests = group_into_requests(spans, self._max_request)
-        at_once = min(self._workers, LOCAL_WORKERS) if source.is_local else self._workers
-        return stream(partial(self._fill, source), requests, self._pool, at_once, progress)
+        limit = self._workers.limit
+        at_once = min(limit, LOCAL_WORKERS if source.is_local else limit, len(requests))
+
+        def fill(request: tuple[int, list[memoryview]]) -> int:
+            return self._fill(source, *request, read)
+
+        in_turn = enumerate(map(fill, requests))
+        counts = in_turn if at_once == 1 else self._workers.as_finished(fill, requests, at_once)
+        total = 0
+        try:
+            for _, count in counts:
+                total += count
+                progress(count)
+        except BaseException:
+            for _, views in requests:
+                _take_back(views)
+            raise
+        return total
 
     def read_blocks(self, source: Source, spans: list[Span], read: Read, progress: Progress) -> int:
         """Fill the spans from blocks, fetching those that are neither held nor on their way."""
@@ -52,7 +83,7 @@ class Fetcher:
             total += count
             progress(count)
             if len(block) < self._block_size and source.size is None:
-                self._store.check_is_last(source.key, index)
+                self._check_is_last(source, index)
                 for later in [other for other in wanted if other > index]:
                     del wanted[later]
 
@@ -63,30 +94,20 @@ class Fetcher:
         return total
 
     def prefetch(
-        self, source: Source, indices: range, read: Read, on_arrival: Callable[[object], None]
+        self, source: Source, indices: range, read: Read, on_arrival: Callable[[], None]
     ) -> None:
         """Start to fetch these blocks, and do not wait for them."""
+
+        def fetch(run: Run) -> None:
+            self._run(source, run, read)
+            on_arrival()
+
         plan = Plan()
-        try:
+        with plan.wanted:
             self._store.claim(plan, source, indices, self._max_request or 0, read)
             for run in plan.own:
-                self._pool.submit(self._run, source, run).add_done_callback(on_arrival)
-        except BaseException:
-            self._store.give_up(plan.own, even_if_started=False)
-            raise
-
-    def keep(self, source: Source, start: bytes, read: Read) -> None:
-        """Store the start of a file as if it had just been fetched."""
-        plan = Plan()
-        try:
-            indices = block_range(0, len(start), self._block_size)
-            self._store.claim(plan, source, indices, len(start), read)
-            for run in plan.own:
-                for index, length in run.lengths.items():
-                    offset = index * self._block_size
-                    run.blocks[index] = bytearray(start[offset : offset + length])
-        finally:
-            self._store.give_up(plan.own, even_if_started=True)
+                self._workers.submit(partial(fetch, run))
+                run.is_read_ahead = True
 
     def _gather(
         self,
@@ -95,62 +116,103 @@ class Fetcher:
         read: Read,
         deliver: Callable[[int, bytearray], None],
     ) -> None:
+        def reuse(index: int, block: bytearray) -> None:
+            if source.still_holds(index * self._block_size, block):
+                read.hits += 1
+                deliver(index, block)
+            else:
+                self._store.remove_file(source.key)
+
         plan = Plan()
-        inline = True
-        try:
+        with plan.wanted:
             self._store.claim(plan, source, indices, self._max_request or 0, read)
-            inline = len(plan.own) == 1 or self._workers == 1 or source.is_local
+            read.misses += sum(len(run.lengths) for run in plan.own)
+            inline = len(plan.own) == 1 or self._workers.limit == 1 or source.is_local
             if not inline:
                 for run in plan.own:
-                    self._pool.submit(self._run, source, run)
-            read.hits += len(plan.held)
+                    self._workers.submit(partial(self._run, source, run, read))
             for index, block in plan.held.items():
-                deliver(index, block)
+                reuse(index, block)
             for run in plan.own:
-                read.misses += len(run.lengths)
                 if inline:
-                    self._run(source, run)
-                run.done.wait()
+                    self._run(source, run, read)
+                self._store.wait(run, math.inf)
                 if run.error is not None:
                     raise run.error
                 for index, block in run.blocks.items():
                     deliver(index, block)
-        finally:
-            self._store.give_up(plan.own, even_if_started=inline)
 
         for index, run in plan.shared.items():
-            self._check_wait(run.done.wait(self._max_wait), source)
+            self._wait_for_another_reader(run, source)
             if index in run.blocks:
-                read.hits += 1
-                deliver(index, run.blocks[index])
-        if not (plan.held or plan.own or plan.shared):
-            self._check_wait(self._store.wait_for_room(self._max_wait), source)
+                reuse(index, run.blocks[index])
+        has_no_room = not (plan.held or plan.own or plan.shared)
+        if has_no_room and (in_the_way := self._store.any_run()):
+            self._wait_for_another_reader(in_the_way, source)
 
-    def _check_wait(self, in_time: bool, source: Source) -> None:
-        if not in_time:
+    def _wait_for_another_reader(self, run: Run, source: Source) -> None:
+        if not (run.is_done or self._store.wait(run, self._max_wait)):
             raise WaitTimeoutError(
                 f"Reading {source.key} waited {self._max_wait:g} s for another reader's fetch. "
                 "Read again, or raise max_wait."
             )
 
-    def _run(self, source: Source, run: Run) -> None:
-        if not self._store.start(run):
-            return
-        try:
-            blocks = {index: bytearray(length) for index, length in run.lengths.items()}
-            views = [memoryview(block) for block in blocks.values()]
-            count = self._fill(source, min(blocks) * self._block_size, views)
-            for index, block in blocks.items():
-                if count < len(block):
-                    blocks[index] = block[: max(count, 0)]
-                count -= len(block)
-            run.blocks = blocks
-        except BaseException as error:
-            run.error = error
-        finally:
+    def _check_is_last(self, source: Source, index: int) -> None:
+        """A short block ends its file, so no later block may exist."""
+        if self._store.last_index(source.key) > index:
+            self._store.remove_file(source.key)
+            raise InconsistentFileError(
+                f"{source.key} ends in block {index}, but a later block was fetched before. It "
+                "probably changed. Its blocks have been dropped: read it again."
+            )
+
+    def _run(self, source: Source, run: Run, read: Read) -> None:
+        with run.fetching:
+            try:
+                if self._store.may_start(run):
+                    run.blocks = self._fetch_blocks(source, run.lengths, read)
+            except BaseException as error:
+                run.error = error
             self._store.finish(run)
 
-    def _fill(self, source: Source, offset: int, views: Sequence[memoryview]) -> int:
-        count = source.fill(offset, views)
-        self._store.count_fetch(count)
-        return count
+    def _fetch_blocks(
+        self, source: Source, lengths: dict[int, int], read: Read
+    ) -> dict[int, bytearray]:
+        blocks = {index: bytearray(length) for index, length in lengths.items()}
+        views = [memoryview(block) for block in blocks.values()]
+        count = self._fill(source, min(blocks) * self._block_size, views, read)
+        for index, block in blocks.items():
+            if count < len(block):
+                blocks[index] = block[: max(count, 0)]
+            count -= len(block)
+        return blocks
+
+    def _fill(self, source: Source, offset: int, views: Sequence[memoryview], read: Read) -> int:
+        """Take what the disk tier holds, fetch the rest in one request, and keep that on disk."""
+        disk = self._disk
+        if disk is None or source.disk_name is None:
+            return source.fill(offset, views)
+        # The views may be the caller's memory, which could change before it reached the disk.
+        data = memoryview(bytearray(sum(map(len, views))))
+        start, stop = disk.read(source.disk_name, offset, data)
+        if start < stop:
+            source.fill(offset + start, [data[start:stop]])
+            if source.take_whole_copy():
+                disk.write_whole(source)
+            # A read above the budget would push out everything, including its own beginning.
+            if read.nbytes <= disk.max_bytes:
+                disk.write(source, offset + start, data[start:stop])
+        self._store.count_disk_read(read, len(data) - (stop - start))
+        return scatter([data], views)
+
+
+def _take_back(views: list[memoryview]) -> None:
+    """After an error or Ctrl-C the memory is the caller's again. Releasing our views of it makes
+    a worker's next write fail, so we need not wait for a slow download."""
+    for view in views:
+        while True:
+            try:
+                view.release()
+                break
+            except BufferError:  # A system call is writing to it just now.
+                time.sleep(0.001)

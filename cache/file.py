@@ -2,11 +2,11 @@
 
 import io
 import operator
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Protocol
 
 from cache.blocks import BlockCache
-from cache.errors import OutOfRangeError
+from cache.errors import FileChangedError, OutOfRangeError
 from cache.sources.base import PinnedSource
 from cache.spans import Progress, collect
 
@@ -14,20 +14,33 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 
+class HasCache(Protocol):
+    cache: BlockCache
+
+
 class CachedFile(io.BufferedIOBase):
     """A read-only binary file. `read_ranges` and `read_spans` use no position, so threads and
-    forked workers can share them."""
+    forked workers can share them. A pickled copy opens the same version again when first read."""
 
     mode = "rb"
 
-    def __init__(self, source: PinnedSource, cache: BlockCache) -> None:
-        self._source = source
-        self._cache = cache
+    def __init__(
+        self, source: PinnedSource, owner: HasCache, reopen: Callable[[str], PinnedSource]
+    ) -> None:
+        self._opened: PinnedSource | None = source
+        self._owner = owner
+        self._reopen = reopen
+        self._address, self.signature = source.address, source.signature
         self._position = 0
         self.size = source.size
         self.label = source.key.label
         """The path or URL, without credentials."""
         self.version = source.key.version
+        self.is_local = source.is_local
+
+    def __reduce__(self) -> tuple[object, ...]:
+        self._check_open()
+        return _blank_file, (), {**vars(self), "_opened": None}
 
     def __repr__(self) -> str:
         return f"<CachedFile {self.label}, {self.size:,} bytes>"
@@ -62,7 +75,7 @@ class CachedFile(io.BufferedIOBase):
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
         self._check_open()
         view = memoryview(buffer).cast("B")[: self._remaining]
-        count = self._cache.read_next(self._source, self._position, view)
+        count = self._owner.cache.read_next(self._source, self._position, view)
         self._position += count
         return count
 
@@ -91,25 +104,40 @@ class CachedFile(io.BufferedIOBase):
                     f"Bytes {offset:,} to {offset + len(view):,} are outside {self.label}, "
                     f"which has {self.size:,}."
                 )
-        self._cache.read_into(self._source, checked, progress)
+        self._owner.cache.read_into(self._source, checked, progress)
 
     def sibling(self, name: str) -> str:
         """The address of another file in this one's folder."""
         return self._source.sibling(name)
 
     def forget(self) -> None:
-        """Drop this file's cached blocks."""
-        self._cache.remove_file(self._source.key)
+        """Drop this file's cached bytes, from memory and from disk."""
+        cache, source = self._owner.cache, self._source
+        if cache.disk and source.disk_name:
+            cache.disk.remove(source.disk_name)
+        cache.remove_file(source.key)
+        source.forget()
 
     def close(self) -> None:
         if not self.closed:
             super().close()
-            self._source.close()
-            if not self._source.is_shared:
-                self.forget()
+            if source := self._opened:
+                source.close()
+                if not source.is_shared:
+                    self._owner.cache.remove_file(source.key)
 
     def __del__(self) -> None:
-        """Not `close`: the collector may run while this very thread is inside the cache."""
+        """This does not close the file: the collector may run while its thread is in the cache."""
+
+    @property
+    def _source(self) -> PinnedSource:
+        # Reopening waits until now because an error during unpickling can hang a pool of workers.
+        if self._opened is None:
+            source = self._reopen(self._address)
+            if source.signature != self.signature:
+                raise FileChangedError.of(self.label)
+            self._opened = source
+        return self._opened
 
     @property
     def _remaining(self) -> int:
@@ -118,3 +146,7 @@ class CachedFile(io.BufferedIOBase):
     def _check_open(self) -> None:
         if self.closed:
             raise ValueError(f"{self.label} is closed. Open it again.")
+
+
+def _blank_file() -> CachedFile:
+    return CachedFile.__new__(CachedFile)

@@ -2,38 +2,28 @@
 
 import functools
 import os
-import threading
-from collections import OrderedDict, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from fsspec import AbstractFileSystem
 
-from cache.blocks import REMEMBERED_FILES, BlockCache
-from cache.errors import CacheError, NotFoundError, redact
+from cache.blocks import BlockCache
+from cache.disk import DiskCache
+from cache.errors import CacheError, FolderError, NotFoundError, redact
 from cache.file import CachedFile
-from cache.forking import reset_after_fork
+from cache.opener import FileOpener, default_opener, normalize, scheme_of
 from cache.records import Stats
-from cache.sources.base import FileKey, PinnedSource
-from cache.sources.client import Address, HttpClient
-from cache.sources.driver import DriverSource, load_driver
-from cache.sources.http import HttpSettings, HttpSource
-from cache.sources.hub import HubSource
-from cache.sources.local import LocalSource, absolute_path
-
-KiB, MiB, GiB = 2**10, 2**20, 2**30
-FIRST_REQUEST = 64 * KiB
+from cache.sources.driver import load_driver
+from cache.threads import map_in_threads
 
 
 class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
     """Read-only access to local paths, http(s)://, hf:// and fsspec's other schemes.
 
-    Every open checks the file's version, and every read is pinned to it. `headers` go to the
-    server of each http(s) URL that you open, and to no other. `storage_options` maps a scheme to
-    its driver's options, as in `{"s3": {"anon": True}}`.
+    Every open checks the file's version, and every read is pinned to it. The options are those
+    of `FileOpener`, such as `block_size`, `max_bytes`, `disk`, `headers` and `storage_options`.
     """
 
     protocol = "caching"
@@ -41,50 +31,22 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __init__(
-        self,
-        *,
-        block_size: int = 32 * KiB,
-        max_bytes: int = 256 * MiB,
-        max_staleness: float | None = None,
-        max_request: int = 4 * MiB,
-        read_ahead: int = 16 * MiB,
-        workers: int = 100,
-        timeout: float = 30.0,
-        retries: int = 4,
-        max_download: int = 4 * GiB,
-        headers: Mapping[str, str] | None = None,
-        storage_options: Mapping[str, Mapping[str, Any]] | None = None,
-    ) -> None:
+    def __init__(self, **options: Any) -> None:
         super().__init__()
-        self.cache = BlockCache(
-            None,
-            block_size=block_size,
-            max_bytes=max_bytes,
-            max_staleness=max_staleness,
-            max_request=max_request,
-            read_ahead=read_ahead,
-            workers=workers,
-        )
-        self._workers = workers
-        self._headers = dict(headers or {})
-        self._driver_options = dict(storage_options or {})
-        self._versions: OrderedDict[str, FileKey] = OrderedDict()
-        whole_blocks = max(FIRST_REQUEST // block_size, 1) * block_size if block_size else 1
-        self._http = HttpSettings(
-            HttpClient(timeout, retries, workers),
-            first_request=whole_blocks,
-            max_download=max_download,
-            was_opened=functools.partial(_is_latest, self._versions),
-        )
-        reset_after_fork(self)
-
-    def _reset(self) -> None:
-        self._lock = threading.Lock()
+        self.opener = FileOpener(**options)
 
     def __repr__(self) -> str:
         used, budget = self.cache.bytes_used, self.cache.max_bytes
         return f"<CachingFileSystem: {used:,} of {budget:,} bytes used, {self.stats}>"
+
+    @property
+    def cache(self) -> BlockCache:
+        return self.opener.cache
+
+    @property
+    def disk(self) -> DiskCache | None:
+        """The disk tier, or None if it is switched off."""
+        return self.cache.disk
 
     @property
     def stats(self) -> Stats:
@@ -93,48 +55,17 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
         """The scheme chooses the source, so it stays."""
-        if isinstance(path, list):
-            return [cls._strip_protocol(each) for each in path]
-        text = os.fsdecode(path)
-        if text.startswith("file://"):
-            return absolute_path(url2pathname(urlsplit(text).path))
-        return text if "://" in text else absolute_path(text)
+        return [normalize(each) for each in path] if isinstance(path, list) else normalize(path)
 
     def _open(self, path: str, mode: str = "rb", **_: Any) -> CachedFile:
         if mode != "rb":
             raise CacheError(f"CachingFileSystem only reads; it cannot open with mode {mode!r}.")
-        source = self._open_source(path)
-        if source.is_shared:
-            self._drop_older_version(source.key)
-        if source.first_bytes is not None:
-            self.cache.adopt(source, source.first_bytes)
-        return CachedFile(source, self.cache)
-
-    def _open_source(self, path: str) -> PinnedSource:
-        scheme = _scheme(path)
-        if not scheme:
-            return LocalSource(path)
-        if _is_web(path):
-            return HttpSource(Address(path, self._headers), self._http)
-        options = self._driver_options.get(scheme, {})
-        if scheme == "hf":
-            return HubSource(path, self._http, options)
-        return DriverSource(path, options)
-
-    def _drop_older_version(self, key: FileKey) -> None:
-        """Only to free its room: the version is part of the key, so it would never be served."""
-        with self._lock:
-            older = self._versions.pop(key.location, key)
-            self._versions[key.location] = key
-            if len(self._versions) > REMEMBERED_FILES:
-                self._versions.popitem(last=False)
-        if older != key:
-            self.cache.remove_file(older)
+        return self.opener.open(path)
 
     def info(self, path: Any, **_: Any) -> dict[str, Any]:
         path = self._strip_protocol(path)
-        if _scheme(path) in ("http", "https", "hf"):
-            with self._open(path) as file:
+        if scheme_of(path) in ("http", "https", "hf"):
+            with suppress(FolderError), self._open(path) as file:
                 return {
                     "name": file.label,
                     "size": file.size,
@@ -158,13 +89,24 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
             raise NotFoundError(f"{redact(path)} cannot be listed: web servers have no folders.")
         driver, inner = self._driver(path)
         entries = driver.ls(inner, detail=True)
-        if _scheme(path):
-            entries = [{**each, "name": driver.unstrip_protocol(each["name"])} for each in entries]
+        entries = [{**each, "name": _spelt_like(path, each["name"])} for each in entries]
         return list(entries) if detail else [entry["name"] for entry in entries]
 
+    def glob(self, path: Any, maxdepth: int | None = None, **options: Any) -> Any:
+        """The driver does the matching, since only it knows how it spells its paths."""
+        path = self._strip_protocol(path)
+        if _is_web(path):
+            return super().glob(path, maxdepth, **options)
+        driver, inner = self._driver(path)
+        driver.invalidate_cache()
+        found = driver.glob(inner, maxdepth=maxdepth, detail=True)
+        names = {_spelt_like(path, name): entry for name, entry in found.items()}
+        entries = {name: {**entry, "name": name} for name, entry in names.items()}
+        return entries if options.get("detail") else list(entries)
+
     def _driver(self, path: str) -> tuple[Any, str]:
-        url = path if _scheme(path) else f"file://{path}"
-        driver, inner = load_driver(url, self._driver_options.get(_scheme(path), {}))
+        url = path if scheme_of(path) else f"file://{path}"
+        driver, inner = load_driver(url, self.opener.driver_options(scheme_of(path)))
         driver.invalidate_cache(inner)
         return driver, inner
 
@@ -216,28 +158,32 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
                     raise
                 return [error] * len(bounds[path])
 
-        with ThreadPoolExecutor(self._workers) as pool:
-            results = dict(zip(bounds, pool.map(read, bounds), strict=True))
-        queues = {path: iter(parts) for path, parts in results.items()}
+        results = map_in_threads(read, list(bounds), self.opener.workers)
+        queues = dict(zip(bounds, map(iter, results), strict=True))
         return [next(queues[path]) for path in paths]
 
 
 @functools.cache
 def default_filesystem() -> CachingFileSystem:
     """The instance that checkpoints share unless they are given another."""
-    return CachingFileSystem()
-
-
-def _scheme(path: str) -> str:
-    return path.partition("://")[0].lower() if "://" in path else ""
+    fs = CachingFileSystem()
+    fs.opener = default_opener()
+    return fs
 
 
 def _is_web(path: object) -> bool:
-    return isinstance(path, str) and _scheme(path) in ("http", "https")
+    return isinstance(path, str) and scheme_of(path) in ("http", "https")
 
 
-def _is_latest(versions: Mapping[str, FileKey], key: FileKey) -> bool:
-    return versions.get(key.location) == key
+def _spelt_like(path: str, name: str) -> str:
+    """A driver's name for a file, with the scheme, host and leading slash that `path` has."""
+    if not scheme_of(path):
+        return name
+    scheme, _, rest = path.partition("://")
+    if scheme == "memory":  # It has no host, and takes a path with or without the first slash.
+        return f"memory://{name if rest.startswith('/') else name.lstrip('/')}"
+    host = rest.partition("/")[0] if name.startswith("/") else ""
+    return f"{scheme}://{host}{name}"
 
 
 def _offset_and_length(start: int | None, end: int | None, size: int) -> tuple[int, int]:

@@ -36,6 +36,14 @@ class LruBlocks(Generic[Data]):
         self._blocks[name, index] = data
         self.bytes += len(data)
 
+    def repair(self) -> None:
+        """Rebuild the totals from the blocks, after Ctrl-C has cut a change short."""
+        stored_at: dict[Hashable, dict[int, float]] = {}
+        for name, index in self._blocks:
+            stored_at.setdefault(name, {})[index] = self.stored_at(name).get(index, 0.0)
+        self._stored_at = stored_at
+        self.bytes = sum(map(len, self._blocks.values()))
+
     def shrink_to(self, limit: int) -> int:
         """Evict the least recently used blocks until the rest fit, and return how many went."""
         evicted = 0

@@ -7,13 +7,17 @@ from typing import Literal
 
 @dataclass
 class Stats:
-    """Hits, misses and evictions count blocks. Joining a fetch under way is a hit."""
+    """Hits, misses and evictions count blocks in memory. Joining a fetch under way is a hit.
+
+    A miss is served from the disk tier if it can be, and is otherwise fetched from its source.
+    """
 
     hits: int = 0
     misses: int = 0
     evictions: int = 0
     fetches: int = 0
     bytes_fetched: int = 0
+    bytes_from_disk: int = 0
 
     @property
     def hit_rate(self) -> float:
@@ -32,6 +36,13 @@ class Read:
     hits: int = 0
     misses: int = 0
     evictions: int = 0
+    bytes_from_disk: int = 0
+    error: str | None = None
+    """The name of the exception that ended the read, if it failed."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(length for _, length in self.ranges)
 
 
 @dataclass(frozen=True)

@@ -11,20 +11,21 @@ from cache.spans import block_range
 def replay(reads: Iterable[Read], *, block_size: int, max_bytes: int) -> Stats:
     """Play the reads, one after another, against an empty cache. No bytes are moved.
 
-    `fetches` is not modelled and stays 0.
+    Failed reads are left out. `fetches` and the disk tier are not modelled.
     """
     if block_size <= 0:
         raise ValueError(f"block_size must be positive, not {block_size!r}.")
     held: LruBlocks[range] = LruBlocks()
     stats = Stats()
     for read in reads:
-        nbytes = sum(length for _, length in read.ranges)
+        if read.error:
+            continue
         touched = [block_range(offset, length, block_size) for offset, length in read.ranges]
         asked_for = read.kind != "ahead"
-        if bypasses_cache(nbytes, read.is_local, block_size, max_bytes):
+        if bypasses_cache(read.nbytes, read.is_local, block_size, max_bytes):
             if asked_for:
                 stats.misses += sum(map(len, touched))
-                stats.bytes_fetched += nbytes
+                stats.bytes_fetched += read.nbytes
             continue
         indices = sorted(set().union(*touched))
         missing = [index for index in indices if held.use(read.name, index) is None]

@@ -1,9 +1,9 @@
 """Arithmetic on byte ranges, and the interface that the cache reads them through."""
 
 import io
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Protocol
 
 Span = tuple[int, memoryview]
 """An offset in a file, and the memory that the bytes found there should go to."""
@@ -12,22 +12,28 @@ Progress = Callable[[int], None]
 """Told how many more bytes have arrived."""
 
 
-class Source(Protocol):
+class Source(ABC):
     """One file, as the cache sees it."""
 
-    @property
-    def key(self) -> Hashable:
-        """Sources with equal keys share blocks."""
+    key: Hashable
+    """Sources with equal keys share blocks."""
+    size: int | None = None
+    is_local: bool = False
+    """True if a fetch is so cheap that reading ahead or keeping a long read gains nothing."""
+    disk_name: str | None = None
+    """The name of this exact content in the disk tier, or None if it must not be kept there."""
 
-    @property
-    def size(self) -> int | None: ...
-
-    @property
-    def is_local(self) -> bool:
-        """True if a fetch is so cheap that reading ahead or keeping a long read gains nothing."""
-
+    @abstractmethod
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         """Fill the views with consecutive bytes from `offset`, and return how many there were."""
+
+    def still_holds(self, offset: int, block: bytearray) -> bool:
+        """Whether a block that was fetched earlier may be used."""
+        return True
+
+    def take_whole_copy(self) -> bool:
+        """True once after the whole file has had to be downloaded, so that all of it is kept."""
+        return False
 
 
 def scatter(chunks: Iterable[bytes | memoryview], views: Iterable[memoryview]) -> int:

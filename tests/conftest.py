@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,14 @@ CHROMIUM_OPTIONS = [
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """No test, and no process that a test starts, may use the real user's disk cache."""
+    folder = tempfile.TemporaryDirectory(prefix="autodiff-cache-", ignore_cleanup_errors=True)
+    config.add_cleanup(folder.cleanup)
+    os.environ["AUTODIFF_CACHE_DIR"] = folder.name
+    os.environ.pop("AUTODIFF_CACHE_BYTES", None)
 
 
 def require(found, reason):

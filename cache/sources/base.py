@@ -1,11 +1,15 @@
 """What all sources share."""
 
 import hashlib
-import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
+
+from cache.spans import Source
+
+CountFetch = Callable[[int], None]
+"""Told how many bytes each fetch really brought."""
 
 
 class FileKey(NamedTuple):
@@ -14,6 +18,7 @@ class FileKey(NamedTuple):
     label: str
     location: str
     version: str
+    disk_name: str | None = None
 
     def __str__(self) -> str:
         return self.label
@@ -23,31 +28,30 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-@dataclass(eq=False, repr=False)
-class PinnedSource(ABC):
+class PinnedSource(Source):
     """`fill` gives bytes of the version that was opened, or raises `FileChangedError`."""
 
-    key: FileKey = field(init=False)
-    size: int = field(init=False)
-    is_local: bool = False
-    is_shared: bool = True
-    """False if versions cannot be told apart, so that other opens must not use these blocks."""
-    first_bytes: bytes | None = None
-    """The start of the file, if opening it brought that along."""
+    key: FileKey
+    size: int
+    address: str
+    """Where to open the file again. Unlike the label, it may hold credentials."""
+    signature: str
+    """All that is known of the version. If another open finds another, the file has changed."""
+    is_shared: bool
+    """False if an equal signature is too little proof for other opens to use these blocks."""
 
-    def pin(self, label: str, location: str, version: object | None, size: int) -> None:
-        self.is_shared = version is not None
-        identity = fingerprint(version, size) if self.is_shared else uuid.uuid4().hex
-        self.key = FileKey(label, fingerprint(location), identity)
-        self.size = size
-
-    @abstractmethod
-    def fill(self, offset: int, views: Sequence[memoryview]) -> int:
-        """Fill the views completely. The range lies inside the file."""
+    def pin(self, label: str, location: str, evidence: object, size: int, is_shared: bool) -> None:
+        self.size, self.is_shared = size, is_shared
+        self.signature = fingerprint(location, evidence, size)
+        version = self.signature if is_shared else os.urandom(16).hex()
+        self.key = FileKey(label, fingerprint(location), version, self.disk_name)
 
     @abstractmethod
     def sibling(self, name: str) -> str:
         """The address of another file in the same folder."""
 
-    def close(self) -> None:  # noqa: B027 (most sources hold nothing)
-        pass
+    def forget(self) -> None:
+        """Drop any bytes that the source itself keeps, since they may have arrived damaged."""
+
+    def close(self) -> None:
+        """Release whatever the source holds open."""

@@ -2,38 +2,77 @@
 
 import email.utils
 import functools
+import logging
+import os
+import queue
 import random
+import re
 import ssl
+import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote, urljoin
 
 import urllib3
 from urllib3 import exceptions
 from urllib3.util import Url, parse_url
+from urllib3.util.ssl_match_hostname import CertificateError
 
 from cache.errors import AccessDeniedError, CacheError, NetworkError, NotFoundError
-from cache.forking import reset_after_fork
+from cache.sources.base import CountFetch
+from cache.threads import reset_after_fork
 
 T = TypeVar("T")
 
 MAX_REDIRECTS = 10
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 60.0
+LONGEST_RATE_LIMIT = 301.0
+"""The Hub counts requests in windows of five minutes."""
+ANNOUNCED_PAUSE = 5.0
 REDIRECTS = {301, 302, 303, 307, 308}
 TRANSIENT = {408, 429, 500, 502, 503, 504}
+EXPECTED = {200, 206, 412, 416}
+
+# These are the values of X-Error-Code, with which the Hugging Face Hub explains a refusal.
+_HUB_ERRORS: dict[str, tuple[type[CacheError], str]] = {
+    "EntryNotFound": (NotFoundError, "the repository has no such file. Check its name"),
+    "RevisionNotFound": (
+        NotFoundError,
+        "the repository has no such revision. Check the branch, tag or commit",
+    ),
+    "RepoNotFound": (
+        NotFoundError,
+        "there is no such repository. Check its name; if it is private, run `hf auth login`",
+    ),
+    "GatedRepo": (
+        AccessDeniedError,
+        "the repository is gated. Accept its terms on its web page, and run `hf auth login`",
+    ),
+}
 
 
 class TransientError(Exception):
-    """A failure that another attempt may not meet."""
+    """A failure that another attempt may not meet. `patience` is the longest wait worth making."""
 
-    def __init__(self, reason: str, retry_after: float = 0.0) -> None:
+    def __init__(
+        self, reason: str, retry_after: float = 0.0, patience: float = LONGEST_PAUSE
+    ) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
+        self.patience = patience
+
+
+class BadStatusError(NetworkError):
+    """The server answered in a way that another attempt would not change."""
+
+    @classmethod
+    def of(cls, label: str, status: int | str) -> "BadStatusError":
+        return cls(f"Could not read {label}: the server answered {status}. Check the address.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,15 +88,46 @@ class Reply:
     response: urllib3.BaseHTTPResponse
     address: Address
     """Where the redirects ended."""
-    hops: list[Mapping[str, str]]
-    """The headers of every response on the way, the last included."""
+
+
+class _IdleConnections(list[Any]):
+    """A stack with no lock, for urllib3. Ctrl-C can leave its usual queue locked for ever."""
+
+    def __init__(self, maxsize: int) -> None:
+        self.maxsize = maxsize
+
+    def get(self, block: bool = False, timeout: float | None = None) -> Any:
+        try:
+            return self.pop()
+        except IndexError:
+            raise queue.Empty from None
+
+    def put(self, connection: Any, block: bool = False) -> None:
+        if connection is not None and len(self) >= self.maxsize:
+            connection.close()
+        elif connection is not None:
+            self.append(connection)
+
+    qsize = list.__len__
+
+
+class _HttpPool(urllib3.HTTPConnectionPool):
+    QueueCls: Any = _IdleConnections
+
+
+class _HttpsPool(urllib3.HTTPSConnectionPool):
+    QueueCls: Any = _IdleConnections
 
 
 class HttpClient:
-    def __init__(self, timeout: float, retries: int, connections: int) -> None:
+    def __init__(
+        self, timeout: float, retries: int, connections: int, count_fetch: CountFetch
+    ) -> None:
+        self.count_fetch = count_fetch
         self._timeout = timeout
         self._retries = retries
         self._connections = connections
+        self._announced_until = 0.0
         reset_after_fork(self)
 
     def _reset(self) -> None:
@@ -71,45 +141,69 @@ class HttpClient:
             try:
                 return attempt()
             except TransientError as error:
-                reason, asked = str(error), error.retry_after
+                failure = error
             except exceptions.HTTPError as error:
-                reason, asked = _describe(error), 0.0
-            # Raised out here, since urllib3's own errors quote the URL with its query.
-            if asked > LONGEST_PAUSE:
+                failure = TransientError(_describe(error))
+                if problem := _certificate_problem(error):
+                    break
+            # Errors are raised out here, since urllib3's own quote the URL with its query.
+            if failure.retry_after > failure.patience:
                 raise NetworkError(
-                    f"Could not read {label}: {reason} and asks us to wait {asked:.0f} s. "
-                    "Try again then."
+                    f"Could not read {label}: {failure} and asks us to wait "
+                    f"{failure.retry_after:.0f} s. Try again then."
                 )
             if attempts > self._retries:
                 raise NetworkError(
-                    f"Could not read {label} in {attempts} attempt(s): {reason}. "
+                    f"Could not read {label} in {attempts} attempt(s): {failure}. "
                     "Check the address and your connection, and try again."
                 )
+            self._announce(label, failure)
             backoff = FIRST_PAUSE * 2 ** (attempts - 1) * random.uniform(0.5, 1.0)
-            time.sleep(max(asked, min(backoff, LONGEST_PAUSE)))
+            time.sleep(max(failure.retry_after, min(backoff, LONGEST_PAUSE)))
+        raise NetworkError(
+            f"The certificate of the server of {label} is not trusted: {problem}. If your network "
+            "has its own certificate authority, set REQUESTS_CA_BUNDLE to that authority's file."
+        )
+
+    def _announce(self, label: str, failure: TransientError) -> None:
+        """A long silence would look like a hang. Threads that wait together report it once."""
+        if failure.retry_after >= ANNOUNCED_PAUSE and time.monotonic() >= self._announced_until:
+            self._announced_until = time.monotonic() + failure.retry_after
+            message = "Waiting %.0f s to read %s: %s."
+            logging.getLogger("cache").warning(message, failure.retry_after, label, str(failure))
 
     @contextmanager
     def request(
-        self, method: str, address: Address, label: str, headers: Mapping[str, str] | None = None
+        self,
+        method: str,
+        address: Address,
+        label: str,
+        headers: Mapping[str, str] | None = None,
+        stop_at_header: str | None = None,
     ) -> Iterator[Reply]:
         """Follow redirects to a response, whose body is still to be read."""
-        hops: list[Mapping[str, str]] = []
         for _ in range(MAX_REDIRECTS + 1):
             url = _parse(address.url, label)
             credentials = _sendable(address.credentials)
             response = self._send(method, url, {**credentials, **(headers or {})})
             try:
-                hops.append(response.headers)
-                if response.status not in REDIRECTS or "Location" not in response.headers:
+                is_redirect = response.status in REDIRECTS and "Location" in response.headers
+                if not is_redirect:
                     _check_status(response, label)
-                    yield Reply(response, address, hops)
+                if not is_redirect or (stop_at_header and stop_at_header in response.headers):
+                    yield Reply(response, address)
                     return
+            except KeyboardInterrupt:
+                response.close()  # It may have been stopped in the middle of a read.
+                raise
             finally:
                 _release(response)
+                if method == "GET" and response.status in (200, 206):
+                    self.count_fetch(response.tell())
             try:
                 target = urljoin(address.url, response.headers["Location"])
             except ValueError:
-                target = ""  # Refused below.
+                target = ""  # It is refused on the next line.
             same_server = _origin(_parse(target, label)) == _origin(url)
             address = Address(target, address.credentials if same_server else {})
         raise NetworkError(f"{label} redirects more than {MAX_REDIRECTS} times. Check the address.")
@@ -133,7 +227,7 @@ class HttpClient:
         origin = _origin(url)
         if origin not in self._routes:
             # Without a shared context, each connection would load the certificates again.
-            context = ssl.create_default_context() if url.scheme == "https" else None
+            context = _trust() if url.scheme == "https" else None
             proxies = urllib.request.getproxies()
             proxy = proxies.get(url.scheme or "") or proxies.get("all")
             if not proxy or urllib.request.proxy_bypass(url.netloc or ""):
@@ -146,8 +240,28 @@ class HttpClient:
                     maxsize=self._connections,
                     ssl_context=context,
                 )
+            manager.pool_classes_by_scheme = {"http": _HttpPool, "https": _HttpsPool}
             self._routes.setdefault(origin, manager)
         return self._routes[origin]
+
+
+def _trust() -> ssl.SSLContext:
+    """The system's certificate authorities, and those that the environment adds."""
+    if sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
+        context = ssl.create_default_context()  # truststore would reload them for each connection.
+    else:
+        import truststore
+
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    name = "REQUESTS_CA_BUNDLE" if os.environ.get("REQUESTS_CA_BUNDLE") else "CURL_CA_BUNDLE"
+    if bundle := os.environ.get(name):
+        try:
+            context.load_verify_locations(*((None, bundle) if os.path.isdir(bundle) else (bundle,)))
+        except OSError:
+            raise CacheError(
+                f"{name} names {bundle}, which holds no certificates. Correct it, or unset it."
+            ) from None
+    return context
 
 
 @functools.lru_cache(maxsize=64)  # A scattered read sends the same URL many times.
@@ -191,17 +305,31 @@ def _release(response: urllib3.BaseHTTPResponse) -> None:
 
 
 def _check_status(response: urllib3.BaseHTTPResponse, label: str) -> None:
-    status = response.status
+    status, headers = response.status, response.headers
+    if status in EXPECTED:
+        return
+    spent_quota = re.search(r"\br\s*=\s*0\s*;\s*t\s*=\s*([0-9]+)", headers.get("RateLimit", ""))
+    if status == 429 and spent_quota:
+        # The time is rounded down, so one more second makes sure that the window has passed.
+        pause = float(spent_quota[1]) + 1
+        raise TransientError("the server's rate limit is reached", pause, LONGEST_RATE_LIMIT)
+    code = headers.get("X-Error-Code", "")
+    if code in _HUB_ERRORS:
+        kind, explanation = _HUB_ERRORS[code]
+        raise kind(f"Could not read {label} ({code}): {explanation}.")
+    said = ": ".join(filter(None, [code, headers.get("X-Error-Message")]))
+    answer = f"{status}, {said[:300]!a}" if said else str(status)
     if status in TRANSIENT:
-        pause = _seconds(response.headers.get("Retry-After", "0"))
-        raise TransientError(f"the server answered {status}", pause)
+        pause = _seconds(headers.get("Retry-After", "0"))
+        raise TransientError(f"the server answered {answer}", pause)
     if status in (401, 403, 407):
-        raise AccessDeniedError(
-            f"Access to {label} was refused ({status}). Check your credentials; a signed link "
-            "may have expired."
-        )
+        advice = "Check your credentials; a signed link may have expired."
+        if label.startswith("hf://"):  # The Hub also answers 401 for a repository that is absent.
+            advice = "Check the repository's name; if it is private, run `hf auth login`."
+        raise AccessDeniedError(f"Access to {label} was refused ({answer}). {advice}")
     if status in (404, 410):
-        raise NotFoundError(f"There is no file at {label} ({status}). Check the address.")
+        raise NotFoundError(f"There is no file at {label} ({answer}). Check the address.")
+    raise BadStatusError.of(label, answer)
 
 
 def _seconds(retry_after: str) -> float:
@@ -209,6 +337,14 @@ def _seconds(retry_after: str) -> float:
         return float(retry_after)
     date = email.utils.parsedate_tz(retry_after)
     return email.utils.mktime_tz(date) - time.time() if date else 0.0
+
+
+def _certificate_problem(error: BaseException) -> str | None:
+    """urllib3 wraps the error of the ssl module, twice if a proxy is in between."""
+    if isinstance(error, ssl.SSLCertVerificationError | CertificateError):
+        return str(getattr(error, "verify_message", error))
+    causes = [each for each in error.args if isinstance(each, BaseException)]
+    return next(filter(None, map(_certificate_problem, causes)), None)
 
 
 def _describe(error: exceptions.HTTPError) -> str:

@@ -1,6 +1,6 @@
 """Files behind any other fsspec driver, such as s3:// and gs://."""
 
-import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -10,18 +10,21 @@ from cache.errors import (
     AccessDeniedError,
     CacheError,
     FileChangedError,
+    FolderError,
     MissingDriverError,
     NetworkError,
     NotFoundError,
     redact,
 )
-from cache.sources.base import PinnedSource
+from cache.sources.base import CountFetch, PinnedSource, fingerprint
+from cache.sources.local import Descriptor, temporary_copy
 from cache.spans import scatter
+from cache.threads import reset_after_fork
 
 T = TypeVar("T")
 
 VERSION_FIELDS = ("VersionId", "ETag", "etag", "generation")
-TIME_FIELDS = ("LastModified", "last_modified", "mtime", "created")
+TIME_FIELDS = ("LastModified", "last_modified", "mtime", "modify", "created")
 PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "hf": "huggingface_hub"}
 
 
@@ -38,47 +41,77 @@ def load_driver(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
 
 
 class DriverSource(PinnedSource):
-    """Drivers share no way to ask for one version, so it is checked again after every fetch."""
+    """Drivers share no way to ask for one version, so it is checked again after every fetch.
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        super().__init__()
-        self._url = url
+    A file with neither a version nor a date is copied whole, through one open of the driver's.
+    """
+
+    def __init__(
+        self, url: str, options: Mapping[str, Any], count_fetch: CountFetch, max_download: int
+    ) -> None:
+        self.address = url
         self._label = redact(url)
         self._options = options
-        self._process = -1
+        self._count_fetch = count_fetch
+        self._max_download = max_download
+        self._copy: Descriptor | None = None
+        reset_after_fork(self)
         info = self._call(_fresh_info)
         if info["type"] == "directory":
-            raise CacheError(f"{self._label} is a folder. Give the address of a file.")
-        self._signature = _signature(info)
+            raise FolderError(f"{self._label} is a folder. Give the address of a file.")
+        self._evidence = _evidence(info)
         has_version = any(info.get(name) for name in VERSION_FIELDS)
-        self.pin(self._label, url, self._signature if has_version else None, info["size"])
+        self._serves_ranges = has_version or any(info.get(name) for name in TIME_FIELDS)
+        if has_version:
+            self.disk_name = fingerprint(self._label, self._evidence)
+        self.pin(self._label, url, self._evidence, info["size"], is_shared=has_version)
+
+    def _reset(self) -> None:
+        self._connection: tuple[Any, str] | None = None
+        self._download_lock = threading.Lock()
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
+        if not self._serves_ranges:
+            with self._download_lock:
+                self._copy = copy = self._copy or self._call(self._download)
+            return copy.fill(offset, views)
         end = offset + sum(map(len, views))
         try:
             data = self._call(lambda driver, path: driver.cat_file(path, start=offset, end=end))
+            self._count_fetch(len(data))
         finally:
-            # After a failure too: a file that has shrunk makes the range itself an error.
-            if _signature(self._call(_fresh_info)) != self._signature:
+            # This follows a failure too, since a file that has shrunk makes the range an error.
+            if _evidence(self._call(_fresh_info)) != self._evidence:
                 raise FileChangedError.of(self._label)
         if len(data) != end - offset:
             raise NetworkError(f"Only part of a range of {self._label} arrived. Read it again.")
         return scatter([data], views)
 
     def sibling(self, name: str) -> str:
-        return f"{self._url.rpartition('/')[0]}/{name}"
+        return f"{self.address.rpartition('/')[0]}/{name}"
+
+    def close(self) -> None:
+        self._copy = None
+
+    def _download(self, driver: Any, path: str) -> Descriptor:
+        why = f"The driver of {self._label} cannot tell its versions apart"
+        with driver.open(path) as file:
+            chunks = iter(lambda: file.read(2**22), b"")
+            copy, size = temporary_copy(chunks, self.size, self._max_download, why)
+        self._count_fetch(size)
+        if size != self.size:
+            raise FileChangedError.of(self._label)
+        return copy
 
     def _call(self, action: Callable[[Any, str], T]) -> T:
         try:
-            if self._process != os.getpid():  # A driver's connections do not survive a fork.
-                self._driver, self._path = load_driver(self._url, self._options)
-                self._process = os.getpid()
-            return action(self._driver, self._path)
+            self._connection = self._connection or load_driver(self.address, self._options)
+            return action(*self._connection)
         except CacheError:
             raise
         except Exception as error:
             failure = self._translate(error)
-        # Raised out here, since a driver's own message may quote a signed URL.
+        # It is raised out here, since a driver's own message may quote a signed URL.
         raise failure
 
     def _translate(self, error: Exception) -> CacheError:
@@ -100,5 +133,5 @@ def _fresh_info(driver: Any, path: str) -> dict[str, Any]:
     return dict(driver.info(path))
 
 
-def _signature(info: Mapping[str, Any]) -> tuple[object, ...]:
+def _evidence(info: Mapping[str, Any]) -> tuple[object, ...]:
     return tuple(info.get(name) for name in ("size", *VERSION_FIELDS, *TIME_FIELDS))

@@ -3,17 +3,24 @@
 import os
 import re
 import stat
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from cache.errors import AccessDeniedError, CacheError, FileChangedError, NotFoundError
-from cache.sources.base import PinnedSource
+from cache.errors import (
+    AccessDeniedError,
+    CacheError,
+    DownloadLimitError,
+    FileChangedError,
+    FolderError,
+    NotFoundError,
+)
+from cache.sources.base import CountFetch, PinnedSource
 
-# File times advance in ticks: up to 16 ms on most systems, and 2 s where they are whole seconds.
 TICK = 0.02
-COARSE_TICK = 2.0
+"""File times advance in ticks of up to 16 ms."""
 
 
 class Descriptor:
@@ -44,27 +51,77 @@ class Descriptor:
 
 
 class LocalSource(PinnedSource):
-    def __init__(self, path: str) -> None:
-        super().__init__(is_local=True)
-        self._path = path
+    """The open descriptor keeps the version alive, even if its name is moved or given away."""
+
+    is_local = True
+
+    def __init__(self, path: str, count_fetch: CountFetch) -> None:
+        self.address = path
+        self._count_fetch = count_fetch
         self._file = _open_regular_file(path)
-        status = os.fstat(self._file.number)
-        self._signature = _signature(status)
-        version = self._signature if _outlast_tick(status) else None
-        self.pin(self._path, self._path, version, status.st_size)
+        self._status = status = os.fstat(self._file.number)
+        self._compared: set[int] = set()
+        _outlast_tick(status)
+        evidence = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+        self.pin(path, path, evidence, status.st_size, is_shared=True)
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         count = self._file.fill(offset, views)
-        unchanged = _signature(os.fstat(self._file.number)) == self._signature
-        if not unchanged or count < sum(map(len, views)):
-            raise FileChangedError.of(self.key.label)
+        self._count_fetch(count)
+        if count < sum(map(len, views)) or self._was_written():
+            raise FileChangedError.of(self.address)
         return count
 
+    def still_holds(self, offset: int, block: bytearray) -> bool:
+        """A write through a memory map may leave a file's times as they were. So each open
+        compares a cached block with the file before it first uses it."""
+        if offset not in self._compared:
+            present = bytearray(len(block))
+            self._file.fill(offset, [memoryview(present)])
+            if present != block:
+                return False
+            self._compared.add(offset)
+        return True
+
+    def _was_written(self) -> bool:
+        before, now = self._status, os.fstat(self._file.number)
+        if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            return True
+        if now.st_ctime_ns == before.st_ctime_ns:
+            return False
+        # A writer can put mtime back, but not ctime. That also moves when the file gets another
+        # name, mode or owner, which is harmless.
+        if _access(now) == _access(before) and _names(self.address, now):
+            return True
+        self._status = now
+        return False
+
     def sibling(self, name: str) -> str:
-        return os.path.join(os.path.dirname(self._path), name)
+        return os.path.join(os.path.dirname(self.address), name)
 
     def close(self) -> None:
         self._file.close()
+
+
+def temporary_copy(
+    chunks: Iterable[bytes], announced_size: int, limit: int, why: str
+) -> tuple[Descriptor, int]:
+    """Write a whole download to a file that vanishes when it is closed. Return it and its size."""
+    import tempfile
+
+    def check(size: int) -> None:
+        if size > limit:
+            raise DownloadLimitError(
+                f"{why}, and the file is above the limit of {limit:,} bytes for a whole download. "
+                "Download it yourself, or use CachingFileSystem(max_download=...)."
+            )
+
+    check(announced_size)
+    with tempfile.TemporaryFile() as file:
+        for chunk in chunks:
+            check(file.tell() + len(chunk))
+            file.write(chunk)
+        return Descriptor(os.dup(file.fileno())), file.tell()
 
 
 def is_mangled_url(path: str) -> bool:
@@ -85,33 +142,45 @@ def absolute_path(path: str) -> str:
 def _open_regular_file(path: str) -> Descriptor:
     try:
         mode = os.stat(path).st_mode
+        if stat.S_ISDIR(mode):
+            raise FolderError(f"{path} is a folder. Give the path of a file.")
         if not stat.S_ISREG(mode):
-            kind = "a folder" if stat.S_ISDIR(mode) else "a pipe or device"
-            raise CacheError(f"{path} is {kind}. Give the path of a file.")
-        return Descriptor(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)))
+            raise CacheError(f"{path} is a pipe or device. Give the path of a file.")
+        return Descriptor(_open_without_blocking_renames(path))
     except (FileNotFoundError, NotADirectoryError):
         raise NotFoundError(f"There is no file {path}. Check the path.") from None
     except PermissionError:
         raise AccessDeniedError(f"You may not read {path}. Check its permissions.") from None
 
 
-def _signature(status: os.stat_result) -> tuple[int, ...]:
-    # Successive checkpoints have equal sizes and copies restore mtime, but nothing restores ctime.
-    times = (status.st_mtime_ns, status.st_ctime_ns)
-    return (status.st_dev, status.st_ino, status.st_nlink, status.st_size, *times)
+def _open_without_blocking_renames(path: str) -> int:
+    """On Windows, a file that `os.open` has opened can be neither renamed nor deleted."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        share_read_write_and_delete = 0x1 | 0x2 | 0x4
+        handle = _winapi.CreateFile(
+            path, _winapi.GENERIC_READ, share_read_write_and_delete, 0, _winapi.OPEN_EXISTING, 0, 0
+        )
+        return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
+    return os.open(path, os.O_RDONLY)
 
 
-def _outlast_tick(status: os.stat_result) -> bool:
-    """Make sure that any later write will change the signature. False if we cannot.
+def _access(status: os.stat_result) -> tuple[int, ...]:
+    return (status.st_nlink, status.st_mode, status.st_uid, status.st_gid)
 
-    Two writes in one tick leave the same times, so a file written just now gets a moment to age.
-    """
-    changed_ns = status.st_ctime_ns if os.name == "posix" else status.st_mtime_ns
-    age = (time.time_ns() - changed_ns) / 1e9
-    if changed_ns % 10**9 == 0:
-        return age > COARSE_TICK
-    if age < -TICK:
+
+def _names(path: str, status: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), status)
+    except OSError:
         return False
-    if age < TICK:
+
+
+def _outlast_tick(status: os.stat_result) -> None:
+    """Two writes in one tick leave the same times, so a file written just now gets a moment to
+    age. Any later write will then be seen."""
+    age = (time.time_ns() - max(status.st_ctime_ns, status.st_mtime_ns)) / 1e9
+    if -TICK < age < TICK:
         time.sleep(TICK - age)
-    return True

@@ -34,7 +34,8 @@ class Request:
 
 class Server(ThreadingHTTPServer):
     """`faults` are spent one per GET: a status, (status, headers), "cut", "short", "shifted",
-    "drop", or a function to call first. `etag` is "strong", "weak", "head" or None."""
+    "drop", or a function to call first. `etag` is "strong", "weak", "head" or None.
+    `head_fault` answers every HEAD, and `headers` are added to every file."""
 
     request_queue_size = 256
 
@@ -51,6 +52,10 @@ class Server(ThreadingHTTPServer):
         self.etag = "strong"
         self.honours_range = self.honours_if_match = True
         self.compresses = False
+        self.gives_length = self.head_gives_length = self.gives_total = True
+        self.head_fault = None
+        self.longest_range = 2**62
+        self.headers = {}
         self._link_lock = threading.Lock()
         self._link_free_at = 0.0
 
@@ -72,6 +77,10 @@ class Server(ThreadingHTTPServer):
     @property
     def bytes_sent(self):
         return sum(request.sent for request in self.requests)
+
+    @property
+    def gets(self):
+        return [request for request in self.requests if request.method == "GET"]
 
     def use_link(self, count):
         """All connections share one link of limited speed."""
@@ -118,7 +127,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def next_fault(self):
         try:
-            fault = self.server.faults.popleft() if self.command == "GET" else None
+            fault = (
+                self.server.faults.popleft() if self.command == "GET" else self.server.head_fault
+            )
         except IndexError:
             return None
         if callable(fault):
@@ -128,7 +139,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve(self, data, etag, fault):
         server = self.server
-        headers = {"Accept-Ranges": "bytes"}
+        headers = {"Accept-Ranges": "bytes", **server.headers}
         if server.etag == "strong" or (server.etag == "head" and self.command == "HEAD"):
             headers["ETag"] = etag
         elif server.etag == "weak":
@@ -144,16 +155,24 @@ class Handler(BaseHTTPRequestHandler):
         first, stop = int(wanted[1]), min(int(wanted[2] or len(data)) + 1, len(data))
         if first >= len(data):
             return self.answer(416, {"Content-Range": f"bytes */{len(data)}"})
+        stop = min(stop, first + server.longest_range)
         if fault == "short":
             stop = first + (stop - first) // 2
         if fault == "shifted":
             first, stop = 0, stop - first
-        headers["Content-Range"] = f"bytes {first}-{stop - 1}/{len(data)}"
+        headers["Content-Range"] = (
+            f"bytes {first}-{stop - 1}/{len(data) if server.gives_total else '*'}"
+        )
         return self.answer(206, headers, memoryview(data)[first:stop], fault)
 
     def answer(self, status, headers=None, body=b"", fault=None):
         self.send_response(status)
-        for name, value in {**(headers or {}), "Content-Length": len(body)}.items():
+        framing = {"Content-Length": len(body)}
+        if not self.server.gives_length and not (
+            self.command == "HEAD" and self.server.head_gives_length
+        ):
+            framing = {"Connection": "close"}
+        for name, value in {**(headers or {}), **framing}.items():
             self.send_header(name, value)
         self.end_headers()
         if fault == "cut":

@@ -2,6 +2,7 @@ import io
 import os
 import sys
 import tracemalloc
+import zipfile
 
 import fsspec
 import h5py
@@ -72,9 +73,9 @@ def rename_over(path):
 
 
 @pytest.mark.parametrize(
-    "replace", [overwrite_and_restore_the_time, rename_over, lambda path: os.truncate(path, 50)]
+    "replace", [overwrite_and_restore_the_time, lambda path: os.truncate(path, 50)]
 )
-def test_a_local_file_replaced_while_open(path, replace):
+def test_a_local_file_overwritten_while_open(path, replace):
     fs = CachingFileSystem()
     file = fs.open(path)
     assert file.read(10) == OLD[:10]
@@ -149,8 +150,63 @@ def test_a_missing_driver_is_named(monkeypatch, server):
 
     monkeypatch.setattr(fsspec.core, "url_to_fs", not_installed)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    monkeypatch.delitem(sys.modules, "cache.sources.hub", raising=False)
     fs = CachingFileSystem(storage_options={"hf": {"endpoint": server.url, "token": False}})
     with pytest.raises(MissingDriverError, match="pip install gcsfs"):
         fs.open("gs://bucket/a")
     with pytest.raises(MissingDriverError, match="pip install huggingface_hub"):
         fs.open("hf://owner/model/a")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        rename_over,
+        lambda path: path.rename(path.with_name("moved")),
+        lambda path: path.chmod(0o400),
+        lambda path: path.unlink(),
+        lambda path: os.link(path, path.with_name("link")),
+    ],
+)
+def test_a_local_file_reads_on_when_only_its_name_or_mode_changes(path, change):
+    fs = CachingFileSystem()
+    file = fs.open(path)
+    assert file.read(10) == OLD[:10]
+    change(path)
+    assert file.read(50_000) + file.read() == OLD[10:]
+    assert not path.exists() or fs.cat_file(path) == path.read_bytes()
+
+
+def test_writes_through_a_memory_map_are_seen_by_the_next_open(path):
+    fs = CachingFileSystem()
+    mapped = np.memmap(path, np.uint8, "r+")
+    for value in (1, 2, 3):
+        mapped[100_000] = value
+        assert fs.cat_file(path)[100_000] == value
+
+
+@pytest.mark.parametrize("root", ["memory://globbed", "memory:///globbed"])
+def test_glob_on_memory(root):
+    fsspec.filesystem("memory").pipe({"/globbed/a.npy": b"a", "/globbed/deep/b.npy": b"b"})
+    fs = CachingFileSystem()
+    assert fs.glob(f"{root}/*.npy") == [f"{root}/a.npy"]
+    assert fs.glob(f"{root}/**/*.npy") == fs.find(root) == [f"{root}/a.npy", f"{root}/deep/b.npy"]
+    assert fs.cat(f"{root}/deep/*") == {f"{root}/deep/b.npy": b"b"}
+
+
+def test_a_driver_with_no_versions_or_dates_is_read_through_one_open(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("inner", OLD)
+    fs, url = CachingFileSystem(max_bytes=0), f"zip://inner::{tmp_path}/a.zip"
+    assert fs.open(url).read_ranges([(5, 5), (100_000, 5)]) == [OLD[5:10], OLD[100_000:100_005]]
+    assert fs.stats.fetches == 1
+
+
+def test_everything_works_without_threads_as_in_a_browser(path, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr("cache.threads._thread.start_new_thread", refuse)
+    fs = CachingFileSystem(max_bytes=40_000, max_request=10_000, max_staleness=5)
+    assert fs.cat_file(path) == OLD
+    assert fs.cat_ranges([path, path], [0, 9], [3, 12]) == [OLD[:3], OLD[9:12]]

@@ -1,14 +1,18 @@
 import base64
 import email.utils
 import os
+import pickle
 import signal
+import ssl
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import trustme
 
 from cache import (
     AccessDeniedError,
@@ -19,7 +23,7 @@ from cache import (
     NetworkError,
     NotFoundError,
 )
-from tests.cache.server import noise, unused_url
+from tests.cache.server import Server, noise, unused_url
 
 KiB = 1024
 SIZE = 512 * KiB
@@ -29,14 +33,6 @@ FAR = 256 * KiB
 
 def read_at(file, offset, length=100):
     return file.read_ranges([(offset, length)])[0]
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    """The pauses between retries, noted instead of slept."""
-    noted = []
-    monkeypatch.setattr(time, "sleep", lambda seconds: seconds and noted.append(seconds))
-    return noted
 
 
 def test_reopening_costs_one_request_on_the_same_connection(server):
@@ -81,12 +77,13 @@ def test_without_a_strong_validator_opens_share_nothing(server, etag):
     fs, url = CachingFileSystem(), server.put("a", OLD)
     first = fs.open(url)
     assert first.read() == fs.cat(url) == OLD
-    assert server.bytes_sent == 2 * SIZE
+    assert server.bytes_sent == 2 * (64 * KiB + SIZE)
+    assert fs.disk.files() == []
     first.close()
     assert fs.cache.bytes_used == 0
 
 
-@pytest.mark.parametrize("fault", [503, 429, "cut", "short", "shifted", "drop"])
+@pytest.mark.parametrize("fault", [503, 429, "cut", "shifted", "drop"])
 def test_retries_are_bounded_and_store_nothing_partial(server, fault, pauses):
     fs = CachingFileSystem(retries=2)
     file = fs.open(server.put("a", OLD))
@@ -128,11 +125,11 @@ def test_a_server_that_ignores_ranges_is_downloaded_once(server):
     assert len(server.requests) == 2
     assert again.read() == OLD
     with pytest.raises(DownloadLimitError, match="max_download"):
-        CachingFileSystem(max_download=SIZE - 1).open(url)
+        CachingFileSystem(max_download=SIZE - 1, disk=False).open(url)
 
 
 def test_a_server_that_stops_honouring_ranges(server):
-    fs, url = CachingFileSystem(), server.put("a", OLD)
+    fs, url = CachingFileSystem(disk=False), server.put("a", OLD)
     file, stale = fs.open(url), fs.open(url)
     server.honours_range = server.honours_if_match = False
     assert read_at(file, FAR) == OLD[FAR : FAR + 100]
@@ -192,10 +189,11 @@ def test_credentials_stay_with_their_server(server, other_server):
         assert not {"Authorization", "X-Api-Key"} & set(request.headers)
 
 
-def test_an_expired_redirect_is_followed_afresh(server, other_server):
+@pytest.mark.parametrize("status", [400, 403, 404, 410])
+def test_an_expired_redirect_is_followed_afresh(server, other_server, status):
     server.redirects["/a"] = {"Location": other_server.put("c", OLD) + "?signature=1"}
     file = CachingFileSystem().open(server.url + "/a")
-    other_server.faults.append(403)
+    other_server.faults.append(status)
     assert file.read() == OLD
     assert len(server.requests) == 2
 
@@ -248,7 +246,7 @@ def test_a_read_larger_than_the_cache_fetches_each_byte_once(server):
     file = fs.open(server.put("a", OLD))
     file.seek(64 * KiB)
     assert file.read() == OLD[64 * KiB :]
-    assert (server.bytes_sent, fs.stats.evictions, fs.cache.bytes_used) == (SIZE, 0, 64 * KiB)
+    assert (server.bytes_sent, fs.stats.evictions, fs.cache.bytes_used) == (SIZE, 0, 0)
 
 
 def test_sequential_reads_are_fetched_ahead(server):
@@ -342,3 +340,147 @@ def test_a_replacement_of_equal_size_changes_the_ukey(server):
     fs = CachingFileSystem()
     keys = [fs.ukey(server.put("file", data)) for data in (b"old", b"old", b"new")]
     assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_range_that_is_shorter_than_asked_is_continued(server):
+    server.longest_range = 10_000
+    assert CachingFileSystem(retries=0).cat(server.put("a", OLD)) == OLD
+    assert server.bytes_sent == SIZE
+
+
+@pytest.mark.parametrize("head_fault", [None, 405])
+@pytest.mark.parametrize("size", [10, SIZE])
+def test_a_server_that_does_not_give_the_total(server, size, head_fault):
+    server.gives_total, server.head_fault = False, head_fault
+    file = CachingFileSystem().open(server.put("a", OLD[:size]))
+    assert (file.size, read_at(file, size - 5)) == (size, OLD[size - 5 : size])
+    assert head_fault or server.bytes_sent <= 96 * KiB
+
+
+@pytest.mark.parametrize("fault", [400, 403, 405, 500, 501, 503, "drop"])
+def test_head_may_fail_where_get_works(server, fault, pauses):
+    server.etag, server.head_fault = None, fault
+    assert CachingFileSystem().cat(server.put("a", OLD)) == OLD
+    assert pauses == []
+
+
+def test_a_cut_answer_with_no_length_is_never_the_file(server, pauses):
+    server.honours_range = server.gives_length = False
+    url = server.put("a", OLD)
+    server.faults.append("cut")
+    assert CachingFileSystem(disk=False).cat(url) == OLD  # HEAD gave the length.
+    server.faults.extend(["cut"] * 5)
+    with pytest.raises(NetworkError, match="broke"):
+        CachingFileSystem(disk=False).cat(url)
+    server.head_gives_length = False
+    server.faults.append("cut")
+    with pytest.raises(NetworkError, match="does not say how long"):
+        CachingFileSystem(disk=False).cat(url)
+    server.compresses = True  # The end of a gzip stream can be recognised.
+    server.faults.append("cut")
+    assert CachingFileSystem(disk=False).cat(url) == OLD
+
+
+@pytest.mark.parametrize("honours_range", [True, False])
+@pytest.mark.parametrize("encoding", ["compress", "gzip, aes128gcm", "br"])
+def test_an_encoding_that_we_cannot_decode_is_refused(server, encoding, honours_range, pauses):
+    server.headers["Content-Encoding"], server.honours_range = encoding, honours_range
+    # Where a decoder for br is installed, it finds that these bytes are not br.
+    with pytest.raises(NetworkError, match="attempt|encoding" if encoding == "br" else encoding):
+        CachingFileSystem().cat(server.put("a", OLD))
+
+
+@pytest.mark.parametrize("age", [None, 0])
+@pytest.mark.parametrize("kept", [0, 100 * KiB])
+def test_without_a_validator_versions_are_never_mixed(server, kept, age):
+    server.etag = None
+    if age is not None:
+        server.headers["Last-Modified"] = email.utils.formatdate(time.time() + 5, usegmt=True)
+    fs, url = CachingFileSystem(max_bytes=0), server.put("a", OLD)
+    early, late = fs.open(url), fs.open(url)
+    assert read_at(early, FAR) == OLD[FAR : FAR + 100]
+    start = read_at(late, 0)
+    replacement = OLD[:kept] + NEW[kept:]
+    server.put("a", replacement)
+    assert early.read() == OLD
+    if kept:
+        assert start + read_at(late, 100, SIZE) == replacement
+    else:
+        with pytest.raises(FileChangedError):
+            read_at(late, FAR)
+
+
+def test_an_old_date_pins_ranges(server):
+    server.etag = None
+    server.headers["Last-Modified"] = email.utils.formatdate(1e9, usegmt=True)
+    file = CachingFileSystem().open(server.put("a", OLD))
+    assert read_at(file, FAR) == OLD[FAR : FAR + 100]
+    assert server.bytes_sent == 96 * KiB
+    server.put("a", NEW)
+    server.headers["Last-Modified"] = email.utils.formatdate(usegmt=True)
+    with pytest.raises(FileChangedError):
+        file.read()
+
+
+@pytest.mark.parametrize("oddity", ["no ranges", "gzip", "no validator", "short"])
+def test_the_bytes_fetched_are_those_that_the_server_sent(server, oddity):
+    server.honours_range, server.compresses = oddity != "no ranges", oddity == "gzip"
+    server.etag = None if oddity == "no validator" else "strong"
+    server.longest_range = 1000 if oddity in ("short", "gzip") else SIZE
+    fs = CachingFileSystem()
+    assert fs.cat_file(server.put("a", OLD), FAR, FAR + 9) == OLD[FAR : FAR + 9]
+    assert (fs.stats.fetches, fs.stats.bytes_fetched) == (len(server.gets), server.bytes_sent)
+
+
+def test_a_first_read_is_a_miss_and_a_failed_one_is_marked(server):
+    fs = CachingFileSystem(retries=0)
+    file = fs.open(server.put("a", OLD))
+    read_at(file, 0)
+    assert (fs.stats.hits, fs.stats.misses, len(server.requests)) == (0, 1, 1)
+    server.faults.append(503)
+    with pytest.raises(NetworkError):
+        read_at(file, FAR)
+    assert [read.error for read in fs.cache.snapshot().reads] == [None, "NetworkError"]
+
+
+def test_a_rate_limit_is_waited_out(server, pauses, caplog):
+    fs, url = CachingFileSystem(), server.put("a", b"data")
+    server.faults.append((429, {"RateLimit": '"resolvers";r=0;t=240'}))
+    server.faults.append((429, {"RateLimit": '"resolvers";r=10;t=200', "Retry-After": "2"}))
+    assert fs.cat(url) == b"data"
+    assert pauses == [241, 2]
+    assert "Waiting 241 s" in caplog.text
+
+
+def test_certificates(tmp_path, monkeypatch, pauses):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    server = Server()
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        url = server.put("a", OLD).replace("http", "https")
+        for platform in ("linux", "another system, where truststore is used"):
+            with monkeypatch.context() as patch:
+                patch.setattr("cache.sources.client.sys", SimpleNamespace(platform=platform))
+                with pytest.raises(NetworkError, match=r"not trusted.*REQUESTS_CA_BUNDLE"):
+                    CachingFileSystem().open(url)
+                patch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "absent.pem"))
+                with pytest.raises(CacheError, match=r"absent\.pem"):
+                    CachingFileSystem().open(url)
+                patch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "authority.pem"))
+                assert CachingFileSystem(disk=False).cat(url) == OLD
+    assert pauses == []
+
+
+def test_a_pickled_file_opens_the_same_version(server):
+    file = CachingFileSystem(headers={"X-Key": "k"}, disk=False).open(server.put("a", OLD))
+    file.seek(FAR)
+    copy, stale = pickle.loads(pickle.dumps(file)), pickle.loads(pickle.dumps(file))
+    assert copy.read() == OLD[FAR:]
+    assert {request.headers["X-Key"] for request in server.requests} == {"k"}
+    server.put("a", NEW)
+    with pytest.raises(FileChangedError):
+        stale.read()

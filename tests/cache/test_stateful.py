@@ -1,14 +1,17 @@
-"""The cache against plain reads, under threads, eviction, faults and replacement."""
+"""The cache against plain reads, under threads, eviction, faults, restarts and replacement."""
 
+import random
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from cache import CachingFileSystem, FileChangedError, NetworkError
+from cache import CachingFileSystem, DiskCache, FileChangedError, NetworkError
 from tests.cache.server import Server, noise
 
 names = st.sampled_from(["local", "a", "b"])
@@ -23,7 +26,7 @@ class CacheAgreesWithPlainReads(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.server = Server().__enter__()
-        self.folder = tempfile.TemporaryDirectory()
+        self.folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.pool = ThreadPoolExecutor(5)
         self.contents, self.paths, self.handles = {}, {}, []
         self.writes = 0
@@ -32,16 +35,46 @@ class CacheAgreesWithPlainReads(RuleBasedStateMachine):
     @initialize(
         block_size=st.sampled_from([4096, 5000, 65_536]),
         max_bytes=st.sampled_from([70_000, 200_000, 10**6]),
-        etag=st.sampled_from(["strong", "head", "weak"]),
+        etag=st.sampled_from(["strong", "strong", "head", "weak", None]),
+        disk_bytes=st.sampled_from([100_000, 10**7]),
+        honours_range=st.sampled_from([True, True, False]),
     )
-    def start(self, block_size, max_bytes, etag):
-        self.server.etag = etag
-        self.fs = CachingFileSystem(
-            block_size=block_size, max_bytes=max_bytes, max_request=20_000, workers=4, retries=0
-        )
+    def start(self, block_size, max_bytes, etag, disk_bytes, honours_range):
+        self.server.etag, self.server.honours_range = etag, honours_range
+        self.max_bytes, self.disk_bytes = max_bytes, disk_bytes
+        self.restart(block_size)
         for name in ("local", "a", "b"):
             self.replace(name, 300_000)
             self.open(name)
+
+    @rule(block_size=st.sampled_from([4096, 5000, 65_536]))
+    def restart(self, block_size):
+        """Files of the earlier caches stay open, like other kernels on the same disk tier."""
+        self.fs = CachingFileSystem(
+            block_size=block_size,
+            max_bytes=self.max_bytes,
+            max_request=20_000,
+            workers=4,
+            retries=0,
+            disk=DiskCache(Path(self.folder.name, "disk"), self.disk_bytes),
+        )
+
+    @rule(seed=st.integers(0, 99), harm=st.sampled_from(["flip", "cut", "swap", "delete", "clear"]))
+    def damage_the_disk(self, seed, harm):
+        rng = random.Random(seed)
+        files = sorted(self.fs.disk.folder.glob("*/*/*"))
+        for path in rng.sample(files, len(files) // 2):
+            with suppress(FileNotFoundError, ValueError):
+                data = bytearray(path.read_bytes())
+                if harm == "flip":
+                    data[rng.randrange(len(data))] ^= 1
+                elif harm == "cut":
+                    del data[rng.randrange(len(data)) :]
+                elif harm == "swap":
+                    data = rng.choice(files).read_bytes()[: len(data)]
+                path.unlink() if harm == "delete" else path.write_bytes(data)
+        if harm == "clear":
+            self.fs.disk.clear()
 
     @rule(name=names, size=sizes)
     def replace(self, name, size):
@@ -56,7 +89,8 @@ class CacheAgreesWithPlainReads(RuleBasedStateMachine):
     @rule(name=names)
     def open(self, name):
         self.server.faults.clear()
-        self.handles.insert(0, (self.fs.open(self.paths[name]), name, self.contents[name]))
+        file = self.fs.open(self.paths[name])
+        self.handles.insert(0, (file, name, self.contents[name]))
 
     @rule(faults=st.lists(st.sampled_from([503, "cut", "short", "shifted", "drop"]), max_size=3))
     def misbehave(self, faults):
@@ -93,6 +127,7 @@ class CacheAgreesWithPlainReads(RuleBasedStateMachine):
     def stays_within_budget(self):
         snapshot = self.fs.cache.snapshot()
         assert snapshot.bytes_held + snapshot.bytes_in_flight <= self.fs.cache.max_bytes
+        assert self.fs.disk.bytes_used <= self.disk_bytes
 
     def teardown(self):
         self.pool.shutdown()
@@ -100,5 +135,5 @@ class CacheAgreesWithPlainReads(RuleBasedStateMachine):
         self.folder.cleanup()
 
 
-TestAgainstPlainReads = CacheAgreesWithPlainReads.TestCase
-TestAgainstPlainReads.settings = settings(max_examples=20, stateful_step_count=20)
+TestAgainstPlainReads = pytest.mark.slow(CacheAgreesWithPlainReads.TestCase)
+TestAgainstPlainReads.settings = settings(max_examples=30, stateful_step_count=30)

@@ -1,12 +1,10 @@
-"""S3 against a loopback moto server, and the Hub against a loopback imitation."""
+"""S3 against a loopback moto server."""
 
 import boto3
 import pytest
 from moto.server import ThreadedMotoServer
 
 from cache import (
-    AccessDeniedError,
-    CacheError,
     CachingFileSystem,
     FileChangedError,
     NotFoundError,
@@ -30,6 +28,7 @@ def s3():
         moto.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replacement", [NEW, NEW[:10]], ids=["same size", "shorter"])
 def test_s3_blocks_are_shared_until_the_object_is_replaced(s3, replacement):
     client, options = s3
@@ -43,38 +42,8 @@ def test_s3_blocks_are_shared_until_the_object_is_replaced(s3, replacement):
     with pytest.raises(FileChangedError):
         file.read()
     assert fs.cat_file("s3://models/a") == replacement
+    restarted = CachingFileSystem(storage_options=options)
+    assert (restarted.cat_file("s3://models/a"), restarted.stats.fetches) == (replacement, 0)
+    assert fs.glob("s3://models/*") == ["s3://models/a"]
     with pytest.raises(NotFoundError):
         fs.open("s3://models/absent")
-
-
-def test_the_hub_is_pinned_to_a_commit_and_keeps_its_token(server, other_server):
-    def publish(commit, data):
-        link = {"Location": other_server.put(commit, data), "X-Repo-Commit": commit}
-        for revision in ("main", commit):
-            server.redirects[f"/datasets/me/set/resolve/{revision}/dir/a"] = link
-
-    fs = CachingFileSystem(storage_options={"hf": {"endpoint": server.url, "token": "tok"}})
-    url = "hf://datasets/me/set/dir/a"
-    publish("c1", OLD)
-    file = fs.open(url)
-    publish("c2", NEW)
-    assert file.read() == OLD
-    assert file.sibling("b") == "hf://datasets/me/set@c1/dir/b"
-    assert (fs.cat_file(url), fs.cat_file(file.sibling("a"))) == (NEW, OLD)
-    assert {each.headers["Authorization"] for each in server.requests} == {"Bearer tok"}
-    assert not any("Authorization" in each.headers for each in other_server.requests)
-
-
-def test_hub_errors(server, other_server):
-    fs = CachingFileSystem(storage_options={"hf": {"endpoint": server.url, "token": False}})
-    with pytest.raises(CacheError, match="owner/repository"):
-        fs.open("hf://model/a")
-    with pytest.raises(NotFoundError, match="hf://me/model/a"):
-        fs.open("hf://me/model/a")
-    server.redirects["/me/model/resolve/main/a"] = {
-        "Location": other_server.put("a", OLD),
-        "X-Repo-Commit": "c1",
-    }
-    server.faults.append(401)
-    with pytest.raises(AccessDeniedError):
-        fs.open("hf://me/model/a")

@@ -1,0 +1,408 @@
+"""The second tier: bytes of remote files, kept on disk so that they outlive the process.
+
+Each fetch becomes one *extent*: a file that never changes, with a checksum for every 32 KiB. A
+reader takes no lock and trusts nothing but the checksums, so whatever happens to the folder can
+only cost it a refetch. Writers take turns, in order to keep one budget. docs/cache.md has the
+layout.
+"""
+
+import errno
+import os
+import re
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from cache.spans import Source
+from cache.threads import reset_after_fork
+
+LAYOUT = "blocks-v1"
+DEFAULT_BUDGET = 4 * 2**30
+CHECKED_BYTES = 32 * 2**10
+DIGEST_BYTES = 8
+REGION_BYTES = 16 * 2**20
+"""Each region of a file has its own folder, so that a lookup lists only a few names."""
+PAGE_BYTES = 4096
+"""Files and folders take up whole pages."""
+NOTE_BYTES = 256
+FREE_BYTES_LEFT = 256 * 2**20
+LONGEST_WAIT = 1.0
+PAUSE_AFTER_WAIT = 30.0
+
+_REGION_NAME = re.compile(r"[0-9a-f]{32}-[0-9]+")
+_EXTENT_NAME = re.compile(r"([0-9]+)-([0-9]+)")
+
+
+class StoredFile(NamedTuple):
+    """What the disk tier holds of one version of one file. `last_used` is as `time.time()`."""
+
+    label: str
+    bytes_held: int
+    last_used: float
+
+
+class Extent(NamedTuple):
+    start: int
+    stop: int
+    path: str
+
+    @property
+    def label_position(self) -> int:
+        length = self.stop - self.start
+        return length + DIGEST_BYTES * -(-length // CHECKED_BYTES)
+
+
+class DiskCache:
+    """An LRU cache in a folder, which any number of processes may share.
+
+    The defaults come from AUTODIFF_CACHE_DIR and AUTODIFF_CACHE_BYTES, and otherwise are the
+    user's cache folder and 4 GiB. A budget of 0 switches the cache off.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str] | None = None, max_bytes: int | None = None
+    ) -> None:
+        chosen = folder or os.environ.get("AUTODIFF_CACHE_DIR")
+        self._chosen_folder = os.path.abspath(os.path.expanduser(chosen)) if chosen else None
+        self.max_bytes = _checked_budget(max_bytes)
+        self.problem: str | None = None
+        """Why the latest write was skipped, or None if it worked."""
+        self._paused_until = 0.0
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return DiskCache, (self._chosen_folder, self.max_bytes)
+
+    def __repr__(self) -> str:
+        return f"<DiskCache in {self.folder}: {self.bytes_used:,} of {self.max_bytes:,} bytes used>"
+
+    @cached_property
+    def folder(self) -> Path:
+        if self._chosen_folder:
+            return Path(self._chosen_folder)
+        import platformdirs
+
+        return platformdirs.user_cache_path("autodiff-lab", appauthor=False)
+
+    @property
+    def bytes_used(self) -> int:
+        """The room taken on disk, with checksums and folders. Writes keep it within `max_bytes`."""
+        with suppress(OSError):
+            if (recorded := _decode_total((self._root / "usage").read_bytes())) is not None:
+                return recorded
+        return self._measure()
+
+    def files(self) -> list[StoredFile]:
+        """What is held, the most recently used first."""
+        found: dict[str, StoredFile] = {}
+        for region in self._regions():
+            name = region.name.partition("-")[0]
+            for extent, status in _with_status(_extents(region)):
+                label, held, used = found.get(name) or (_label(extent), 0, 0.0)
+                length = extent.stop - extent.start
+                found[name] = StoredFile(label, held + length, max(used, status.st_mtime))
+        labelled = [file for file in found.values() if file.label]
+        return sorted(labelled, key=lambda file: -file.last_used)
+
+    def clear(self) -> None:
+        """Delete all that is held. Open files read on, by fetching again."""
+        self.remove("")
+
+    def remove(self, name: str) -> None:
+        if regions := [region for region in self._regions() if region.name.startswith(name)]:
+            for region in regions:
+                shutil.rmtree(region, ignore_errors=True)
+            self._in_turn(lambda usage: _write_total(usage, self._measure()))
+
+    def has(self, name: str) -> bool:
+        return any(region.name.startswith(name) for region in self._regions())
+
+    def ranges(self, name: str) -> list[tuple[int, int]]:
+        """The (offset, length) pairs that are held of one file."""
+        regions = [region for region in self._regions() if region.name.startswith(name)]
+        return [(start, stop - start) for region in regions for start, stop, _ in _extents(region)]
+
+    def read(self, name: str, offset: int, data: memoryview) -> tuple[int, int]:
+        """Fill what can be filled of `data`. Return the (start, stop) in it around all the gaps."""
+        gaps = []
+        for first, last in _split_by_region(offset, offset + len(data)):
+            found = []
+            for extent in _extents(self._region(name, first)) if self._is_private() else ():
+                start, stop = max(extent.start, first), min(extent.stop, last)
+                part = data[start - offset : stop - offset]
+                if start < stop and _read_extent(name, extent, start, part):
+                    found.append((start, stop))
+            gaps += _gaps(first, last, found)
+        return (gaps[0][0] - offset, gaps[-1][1] - offset) if gaps else (0, 0)
+
+    def write(self, source: Source, offset: int, data: memoryview) -> None:
+        if source.disk_name is not None:
+            label = _without_folders(str(source.key))
+            self._in_turn(partial(self._add, source.disk_name, label, offset, data))
+
+    def write_whole(self, source: Source) -> None:
+        if source.size is not None and source.size <= self.max_bytes:
+            for start, stop in _split_by_region(0, source.size):
+                data = memoryview(bytearray(stop - start))
+                source.fill(start, [data])
+                self.write(source, start, data)
+
+    def remember(self, name: str, note: str) -> None:
+        """Keep a short text under a name, as if it were a small file with no label."""
+        data = memoryview(note.encode().ljust(NOTE_BYTES))
+        if len(data) == NOTE_BYTES and self.recall(name) != note:
+            shutil.rmtree(self._region(name, 0), ignore_errors=True)
+            self._in_turn(partial(self._add, name, "", 0, data))
+
+    def recall(self, name: str) -> str | None:
+        data = bytearray(NOTE_BYTES)
+        start, stop = self.read(name, 0, memoryview(data))
+        return data.decode().rstrip() if start == stop else None
+
+    @cached_property
+    def _root(self) -> Path:
+        return self.folder / LAYOUT
+
+    def _region(self, name: str, offset: int) -> Path:
+        return self._root / f"{name}-{offset // REGION_BYTES}"
+
+    def _regions(self) -> list[Path]:
+        return [self._root / name for name in _names(self._root) if _REGION_NAME.fullmatch(name)]
+
+    def _is_private(self) -> bool:
+        """Checksums detect damage, not tampering, so another user's folder is never used."""
+        try:
+            status = self._root.stat()
+            if os.name == "posix" and status.st_uid != os.geteuid():
+                return False
+            if os.name == "posix" and status.st_mode & 0o077:
+                self._root.chmod(0o700)
+        except OSError:
+            return False
+        return True
+
+    def _in_turn(self, change: Callable[[BinaryIO], None]) -> None:
+        """Make a change as the only writer, or skip it. A failure here must not fail a read."""
+        with _WRITERS.lock:
+            if time.monotonic() < self._paused_until:
+                return
+            try:
+                self._root.mkdir(0o700, parents=True, exist_ok=True)
+                if not self._is_private():
+                    raise OSError(errno.EACCES, "The folder belongs to another user")
+                with open(self._root / "usage", "r+b", 0, opener=_create_private) as usage:
+                    if not _lock(usage):
+                        self._paused_until = time.monotonic() + PAUSE_AFTER_WAIT
+                        raise OSError(errno.EBUSY, "Another process keeps the folder locked")
+                    change(usage)
+                self.problem = None
+            except OSError as error:
+                self.problem = error.strerror or type(error).__name__
+
+    def _add(self, name: str, label: str, offset: int, data: memoryview, usage: BinaryIO) -> None:
+        for first, last in _split_by_region(offset, offset + len(data)):
+            region = self._region(name, first)
+            for start, stop in _gaps(first, last, [extent[:2] for extent in _extents(region)]):
+                part = data[start - offset : stop - offset]
+                pieces: list[bytes | memoryview] = [
+                    part,
+                    _digests(name, start, part),
+                    label.encode(errors="replace"),
+                ]
+                self._reserve(usage, region, _in_pages(sum(map(len, pieces))))
+                # Only one process writes at a time, so one name serves for every unfinished file.
+                unfinished = self._root / "unfinished"
+                try:
+                    with open(unfinished, "wb", opener=_create_private) as file:
+                        file.writelines(pieces)
+                    region.mkdir(0o700, exist_ok=True)
+                    os.replace(unfinished, region / f"{start}-{stop}")
+                    _mark_used(region / f"{start}-{stop}")
+                finally:
+                    unfinished.unlink(missing_ok=True)
+
+    def _reserve(self, usage: BinaryIO, region: Path, size: int) -> None:
+        """Count the bytes before they are written, so that a kill can only overstate the total."""
+        most = size + PAGE_BYTES
+        if most > self.max_bytes:
+            raise OSError(errno.EFBIG, "One request is larger than the budget")
+        if shutil.disk_usage(self._root).free < most + FREE_BYTES_LEFT:
+            raise OSError(errno.ENOSPC, "The disk is nearly full")
+        usage.seek(0)
+        total = _decode_total(usage.read(64))
+        if total is None or total + most > self.max_bytes:
+            total = self._measure()
+        if total + most > self.max_bytes:
+            # Freeing a tenth at once keeps the scans of the folder rare.
+            total = self._shrink(total, max(self.max_bytes * 9 // 10 - most, 0))
+        if total + most > self.max_bytes:
+            raise OSError(errno.EACCES, "Old blocks could not be deleted")
+        _write_total(usage, total + (size if region.exists() else most))
+
+    def _measure(self) -> int:
+        regions = self._regions()
+        extents = [extent for region in regions for extent in _extents(region)]
+        sizes = [_in_pages(status.st_size) for _, status in _with_status(extents)]
+        return sum(sizes) + PAGE_BYTES * len(regions)
+
+    def _shrink(self, total: int, target: int) -> int:
+        """Delete the least recently used extents, and return the new total."""
+        regions = self._regions()
+        extents = _with_status([extent for region in regions for extent in _extents(region)])
+        for extent, status in sorted(extents, key=lambda pair: pair[1].st_mtime_ns):
+            if total <= target:
+                break
+            with suppress(OSError):
+                os.unlink(extent.path)
+                total -= _in_pages(status.st_size)
+        for region in regions:
+            with suppress(OSError):  # Only an empty folder can be removed.
+                region.rmdir()
+                total -= PAGE_BYTES
+        return total
+
+
+class _Writers:
+    """A lock on a file keeps out other processes. This one keeps out our own other threads."""
+
+    def _reset(self) -> None:
+        self.lock = threading.Lock()
+
+
+_WRITERS = _Writers()
+reset_after_fork(_WRITERS)
+
+
+def _lock(file: BinaryIO) -> bool:
+    """Lock the file until it is closed or the process dies. Return False if that takes long."""
+    deadline = time.monotonic() + LONGEST_WAIT
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError, PermissionError):
+            if sys.platform == "win32":
+                import msvcrt
+
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
+
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.001)
+    return False
+
+
+def _read_extent(name: str, extent: Extent, offset: int, view: memoryview) -> bool:
+    """Fill the view from `offset` of the remote file. A damaged extent is deleted instead."""
+    length, skipped = extent.stop - extent.start, offset - extent.start
+    first, end = skipped - skipped % CHECKED_BYTES, skipped + len(view)
+    wanted = min(end + -end % CHECKED_BYTES, length) - first
+    with suppress(OSError, ValueError, OverflowError):
+        with open(extent.path, "rb", 0) as file:
+            file.seek(first)
+            data = memoryview(file.read(wanted))
+            expected = _digests(name, extent.start + first, data)
+            file.seek(length + first // CHECKED_BYTES * DIGEST_BYTES)
+            is_intact = len(data) == wanted and file.read(len(expected)) == expected
+        if is_intact:
+            view[:] = data[skipped - first : end - first]
+            _mark_used(extent.path)
+            return True
+    with suppress(OSError):
+        os.unlink(extent.path)
+    return False
+
+
+def _digests(name: str, offset: int, data: memoryview) -> bytes:
+    """Each checksum depends on the file and the offset, so misplaced bytes fail it too."""
+    seed = xxh3_64_intdigest(name.encode()) // 2 + offset
+    starts = range(0, len(data), CHECKED_BYTES)
+    return b"".join([xxh3_64_digest(data[at : at + CHECKED_BYTES], seed + at) for at in starts])
+
+
+def _mark_used(path: str | Path) -> None:
+    now = time.time_ns()  # The system's own file times advance too coarsely to give an order.
+    with suppress(OSError):
+        os.utime(path, ns=(now, now))
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _extents(region: Path) -> list[Extent]:
+    matches = filter(None, map(_EXTENT_NAME.fullmatch, _names(region)))
+    return [Extent(int(each[1]), int(each[2]), f"{region}{os.sep}{each[0]}") for each in matches]
+
+
+def _with_status(extents: list[Extent]) -> Iterator[tuple[Extent, os.stat_result]]:
+    for extent in extents:
+        with suppress(OSError):  # Another process may have just deleted it.
+            yield extent, os.stat(extent.path)
+
+
+def _label(extent: Extent) -> str:
+    with suppress(OSError, ValueError, OverflowError), open(extent.path, "rb") as file:
+        file.seek(extent.label_position)
+        return file.read(PAGE_BYTES).decode(errors="replace")
+    return ""
+
+
+def _without_folders(label: str) -> str:
+    """Some sharing links carry their secret as a folder's name, or after a semicolon."""
+    if label.lower().startswith("http"):
+        return re.sub(r"(://[^/]*/).*/", r"\1.../", label).partition(";")[0]
+    return label
+
+
+def _split_by_region(start: int, stop: int) -> list[tuple[int, int]]:
+    edges = range(start - start % REGION_BYTES, stop, REGION_BYTES)
+    return [(max(edge, start), min(edge + REGION_BYTES, stop)) for edge in edges]
+
+
+def _gaps(start: int, stop: int, covered: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The parts of [start, stop) that lie outside all the covered (start, stop) pairs."""
+    gaps = []
+    for first, last in [*sorted(covered), (stop, stop)]:
+        if start < min(first, stop):
+            gaps.append((start, min(first, stop)))
+        start = max(start, last)
+    return gaps
+
+
+def _in_pages(size: int) -> int:
+    return size + -size % PAGE_BYTES
+
+
+def _create_private(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def _write_total(usage: BinaryIO, total: int) -> None:
+    number = total.to_bytes(8, "little")
+    usage.seek(0)
+    usage.write(number + xxh3_64_digest(number))
+
+
+def _decode_total(record: bytes) -> int | None:
+    is_intact = record[8:16] == xxh3_64_digest(record[:8])
+    return int.from_bytes(record[:8], "little") if is_intact else None
+
+
+def _checked_budget(max_bytes: int | None) -> int:
+    setting = os.environ.get("AUTODIFF_CACHE_BYTES") or DEFAULT_BUDGET
+    name, value = (
+        ("AUTODIFF_CACHE_BYTES", setting) if max_bytes is None else ("max_bytes", max_bytes)
+    )
+    if not str(value).strip().isdecimal():
+        raise ValueError(f"{name} must be a whole number of bytes, 0 or more, not {value!r}.")
+    return int(value)
