@@ -5,7 +5,6 @@ only for arrays of 4 MiB or more. So medium arrays are cut side by side from lar
 """
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from autodiff.checkpoint.entry import Array, Entry
 
 MEDIUM_SIZES = range(2**19, 2**22)
 SLAB_BYTES = 2**24
-"""Also the most memory that keeping one medium array can keep alive."""
+"""This is also the most memory that keeping one medium array can keep alive."""
 ALIGNMENT = 64
 
 
@@ -28,8 +27,7 @@ def allocate(entries: Sequence[Entry]) -> list[Array]:
             if len(slab) < size:
                 slab = np.empty(_slab_size(sizes[index:]), np.uint8)
             memory, slab = slab[:size], slab[_padded(size) :]
-        order: Literal["F", "C"] = "F" if entry.fortran_order else "C"
-        arrays.append(np.ndarray(entry.info.shape, entry.dtype, memory, order=order))
+        arrays.append(np.ndarray(entry.info.shape, entry.dtype, memory, order=entry.order))
     return arrays
 
 

@@ -2,12 +2,13 @@
 
 import errno
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+ON_WINDOWS = os.name == "nt"
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))  # A symbolic link stays, and its target is replaced.
     old_mode = _mode_to_keep(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
+    temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
 
     def create(name: str, flags: int) -> int:
         return os.open(name, flags, 0o666 if old_mode is None else old_mode)
@@ -28,7 +29,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, target)
+        _replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
     # Make the rename itself durable, where the system lets a folder be synced.
@@ -38,6 +39,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _replace(new: Path, target: Path) -> None:
+    """Windows will not rename a file over one that is open, but it lets our readers' files be
+    renamed and deleted. So there the old file first steps aside."""
+    try:
+        return os.replace(new, target)
+    except PermissionError:
+        if not (ON_WINDOWS and target.exists()):
+            raise
+    aside = new.with_suffix(".old")
+    try:
+        os.rename(target, aside)
+        os.rename(new, target)
+    finally:
+        if not target.exists():
+            os.rename(aside, target)
+    with suppress(OSError):
+        aside.unlink()
 
 
 def _mode_to_keep(target: Path) -> int | None:

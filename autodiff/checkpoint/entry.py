@@ -1,12 +1,14 @@
 """What a header says about each tensor, whatever the format."""
 
 import math
+import sys
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autodiff.checkpoint.errors import CheckpointError
 from cache import CachedFile
 
 Array = NDArray[Any]
@@ -30,15 +32,21 @@ class Checksums:
     digests: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ZipMember:
-    """Where the .npy file that holds a tensor lies inside an .npz archive."""
+    """One file inside a zip archive."""
 
-    offset: int
+    raw_name: bytes
+    header_offset: int
     stored_size: int
-    npy_header_size: int
+    size: int
     is_deflated: bool
-    crc: int
+    crc: int | None
+    refusal: CheckpointError | None = None
+    offset: int = 0
+    """Where its bytes begin. This is 0 until `zips.locate` has looked."""
+    checksums: Checksums | None = None
+    """The hashes of its chunks, once a pass over all its bytes has confirmed the CRC."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +56,29 @@ class Entry:
     info: TensorInfo
     file: CachedFile
     offset: int
+    """Where its first element lies: in its member if it has one, and otherwise in the file."""
     dtype: np.dtype[Any]
-    fortran_order: bool = False
+    order: Literal["C", "F"] = "C"
+    strides: tuple[int, ...] | None = None
+    """The steps in bytes along each axis, if the elements do not simply follow one another."""
+    pending: tuple[np.ufunc, ...] = ()
+    """What is still to be done to the stored elements, such as conjugating them."""
     checksums: Checksums | None = None
     member: ZipMember | None = None
-    refusal: str | None = None
+    refusal: CheckpointError | None = None
     """Why this tensor can be listed but not read."""
 
     @property
     def is_deflated(self) -> bool:
         return self.member is not None and self.member.is_deflated
+
+    @property
+    def extent(self) -> int:
+        """The number of bytes from the start of its first element to the end of its last."""
+        if self.strides is None:
+            return self.info.nbytes
+        axes = zip(self.info.shape, self.strides, strict=True)
+        return sum((length - 1) * step for length, step in axes) + self.dtype.itemsize
 
     def __str__(self) -> str:
         return f"{self.info.name!r} in {self.file.label}"
@@ -67,9 +88,9 @@ class Entry:
 class Contents:
     format: str
     entries: dict[str, Entry]
+    template: Any
+    """The saved tree, with a `Slot` in place of each tensor."""
     metadata: dict[str, str] = field(default_factory=dict)
-    structure: Any = None
-    """The saved tree's description, or None for a flat dict of all the tensors."""
     shards: list[CachedFile] = field(default_factory=list)
 
 
@@ -81,7 +102,7 @@ def is_shape(value: object) -> bool:
     """Whether NumPy could hold this shape. Even an empty array has limits on its other axes."""
     if not isinstance(value, list | tuple) or len(value) > MAX_DIMENSIONS:
         return False
-    return all(map(is_count, value)) and math.prod(filter(None, value)) < 2**56
+    return all(map(is_count, value)) and math.prod(filter(None, value)) <= sys.maxsize // 16
 
 
 def bytes_of(array: Array) -> memoryview:

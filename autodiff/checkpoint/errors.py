@@ -48,11 +48,3 @@ def check_length(file: CachedFile, expected: int) -> None:
         raise damaged(file, f"it is truncated, with {file.size:,} of {expected:,} bytes")
     if file.size > expected:
         raise damaged(file, f"it is too long, with {file.size - expected:,} bytes after its data")
-
-
-def pickle_refusal(file: CachedFile) -> UnsupportedFormatError:
-    return UnsupportedFormatError(
-        f"{file.label} is a pickle, such as PyTorch's .pt and .bin files. Loading one can run "
-        "any code, so we never do. Use the model's .safetensors file, or convert a file that you "
-        "trust with safetensors.torch.save_file."
-    )

@@ -1,28 +1,33 @@
 """Opening and loading checkpoints."""
 
-import difflib
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import DTypeLike
 
 from autodiff.checkpoint import summary
+from autodiff.checkpoint.dtypes import is_floating, resolve
 from autodiff.checkpoint.entry import Array, Contents, Entry
-from autodiff.checkpoint.errors import CheckpointError, UnknownTensorError
+from autodiff.checkpoint.errors import CheckpointError, UnknownTensorError, UnsupportedFormatError
+from autodiff.checkpoint.folders import open_file_or_folder
 from autodiff.checkpoint.formats import read_contents
+from autodiff.checkpoint.formats.npy import StoredDtype, name_raw_dtypes
 from autodiff.checkpoint.reading import ReadOptions, read_tensors
 from autodiff.checkpoint.slicing import TensorSlicer
-from autodiff.checkpoint.structure import rebuild
-from cache import CachedFile, CachingFileSystem, default_filesystem
+from autodiff.checkpoint.structure import fill, placeholder
+from cache import CachedFile
+from cache.opener import FileOpener, Location, default_opener
 
-MAX_INFLATED_BYTES = 4 * 2**30
-
-Location = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from cache import CachingFileSystem
 
 
 class Checkpoint(Mapping[str, Array]):
     """One version of a file, as a lazy mapping from names to arrays. `open` makes one.
 
-    Only the header has been read. Every array that comes out is new, writable and yours.
+    Only the header has been read. Every array that comes out is new, writable and yours. It can
+    be pickled for a worker, which then opens the same version.
     """
 
     # Mapping's own comparison would download both files.
@@ -34,6 +39,9 @@ class Checkpoint(Mapping[str, Array]):
         self._contents = contents
         self._options = options
         self.path = file.label
+        self.is_local = file.is_local
+        self.version = tuple(each.signature for each in (file, *contents.shards))
+        """Two opens of an unchanged file give equal versions."""
         self.format = contents.format
         self.metadata = contents.metadata
         self.tensors = {name: entry.info for name, entry in contents.entries.items()}
@@ -51,6 +59,10 @@ class Checkpoint(Mapping[str, Array]):
     def __getitem__(self, name: str) -> Array:
         return read_tensors([self._entry(name)], self._options)[0]
 
+    def get(self, name: str, default: Any = None) -> Any:
+        """Mapping's own would spend a long time finding a suggestion that nobody reads."""
+        return self[name] if name in self._contents.entries else default
+
     def read(self, names: Iterable[str] | None = None) -> dict[str, Array]:
         """These tensors, or all of them, fetched together."""
         if names is None:
@@ -59,15 +71,28 @@ class Checkpoint(Mapping[str, Array]):
         arrays = read_tensors([self._entry(name) for name in wanted], self._options)
         return dict(zip(wanted, arrays, strict=True))
 
-    def slice(self, name: str) -> TensorSlicer:
-        """`checkpoint.slice(name)[rows]` fetches those rows alone."""
-        return TensorSlicer(self._entry(name), self._options)
+    def slice(self, name: str, *, verify: bool = True) -> TensorSlicer:
+        """`checkpoint.slice(name)[rows]` fetches those rows alone.
 
-    def tree(self) -> Any:
-        """Everything, nested as it was saved. Another program's file gives a flat dict."""
-        arrays = self.read()
-        structure = self._contents.structure
-        return arrays if structure is None else rebuild(structure, arrays)
+        The first slice of a tensor in an .npz or PyTorch archive reads all of it to check its
+        CRC, unless `verify` is False.
+        """
+        options = self._options if verify else replace(self._options, verify=False)
+        return TensorSlicer(self._entry(name), options)
+
+    def tree(self, classes: Sequence[type] | None = None) -> Any:
+        """Everything, nested as it was saved. See `load`."""
+        if classes is not None and not all(
+            isinstance(each, type) and is_dataclass(each) for each in classes
+        ):
+            raise TypeError("classes must be a list of dataclasses, as in classes=[Params].")
+        skipped = {
+            name: placeholder(f"array of {entry.info.dtype}")
+            for name, entry in self._contents.entries.items()
+            if self._options.skip_unknown and isinstance(entry.refusal, UnsupportedFormatError)
+        }
+        arrays = self.read(name for name in self if name not in skipped)
+        return fill(self._contents.template, {**arrays, **skipped}, classes)
 
     def close(self) -> None:
         for file in (self._file, *self._contents.shards):
@@ -88,6 +113,8 @@ class Checkpoint(Mapping[str, Array]):
     def _entry(self, name: str) -> Entry:
         if name in self:
             return self._contents.entries[name]
+        import difflib
+
         near = difflib.get_close_matches(str(name), list(self), n=1)
         hint = f"Did you mean {near[0]!r}?" if near else "list(checkpoint) gives the names."
         raise UnknownTensorError(f"{self.path} has no tensor {name!r}. {hint}")
@@ -95,45 +122,64 @@ class Checkpoint(Mapping[str, Array]):
 
 def open(
     path_or_url: Location,
-    fs: CachingFileSystem | None = None,
+    fs: "CachingFileSystem | None" = None,
     *,
+    dtype: DTypeLike | None = None,
+    stored_dtype: StoredDtype = None,
+    skip_unknown: bool = False,
     verify: bool = True,
     progress: bool | None = None,
-    max_inflated_bytes: int = MAX_INFLATED_BYTES,
+    max_inflated_bytes: int = ReadOptions.max_inflated_bytes,
 ) -> Checkpoint:
-    """Read the header of a safetensors, .npy or .npz file, or of a sharded model's index.
+    """Read the header of a safetensors, PyTorch, .npy or .npz file, or of a model's folder.
 
-    `verify=False` skips the checksums, to salvage a damaged file. `progress` forces the progress
-    line on or off; by default a read shows it after a second.
+    `dtype` converts every floating-point tensor, as from bfloat16 to `np.float32`.
+    `stored_dtype` names the type of arrays that `np.save` wrote as raw bytes. `skip_unknown` puts
+    a placeholder where the file has a Python object, in place of refusing it. `verify=False`
+    skips the checksums, to salvage a damaged file. `progress` forces the progress line on or
+    off; by default a read shows it after a second.
     """
-    if fs is None:
-        fs = default_filesystem()
-    if not isinstance(fs, CachingFileSystem):
-        raise TypeError(
-            f"fs must be a cache.CachingFileSystem, not a {type(fs).__name__}. It takes a "
-            "driver's settings as storage_options."
-        )
-    file = fs.open(path_or_url)
+    wanted = None if dtype is None else resolve(dtype)
+    if wanted is not None and not is_floating(wanted):
+        raise TypeError(f"dtype converts floats to other floats, such as np.float32, not {wanted}.")
+    options = ReadOptions(verify, progress, max_inflated_bytes, wanted, skip_unknown)
+    opener = _opener_of(fs)
+    file = open_file_or_folder(path_or_url, opener)
     try:
-        contents = read_contents(file, fs, verify)
+        contents = read_contents(file, opener, options)
+        name_raw_dtypes(contents, stored_dtype)
     except BaseException as error:
         if isinstance(error, CheckpointError):
             file.forget()  # The damage may have happened on the way here.
         file.close()
         raise
-    return Checkpoint(file, contents, ReadOptions(verify, progress, max_inflated_bytes))
+    return Checkpoint(file, contents, options)
 
 
 def load(
     path_or_url: Location,
-    fs: CachingFileSystem | None = None,
+    fs: "CachingFileSystem | None" = None,
     *,
-    verify: bool = True,
-    progress: bool | None = None,
-    max_inflated_bytes: int = MAX_INFLATED_BYTES,
+    classes: Sequence[type] | None = None,
+    **options: Any,
 ) -> Any:
-    """The tree that `save` was given, with NumPy arrays for its tensors. See `open`."""
-    with open(
-        path_or_url, fs, verify=verify, progress=progress, max_inflated_bytes=max_inflated_bytes
-    ) as checkpoint:
-        return checkpoint.tree()
+    """The tree that was saved, with NumPy arrays for its tensors. It takes the options of `open`.
+
+    A dataclass comes back as the class of that name among `classes`, or by default among those
+    that your own code has defined. If there is none, it comes back as a dict of its fields.
+    """
+    with open(path_or_url, fs, **options) as checkpoint:
+        return checkpoint.tree(classes)
+
+
+def _opener_of(fs: "CachingFileSystem | None") -> FileOpener:
+    if fs is None:
+        return default_opener()
+    from cache import CachingFileSystem
+
+    if not isinstance(fs, CachingFileSystem):
+        raise TypeError(
+            f"fs must be a cache.CachingFileSystem, not a {type(fs).__name__}. It takes a "
+            "driver's settings as storage_options."
+        )
+    return fs.opener

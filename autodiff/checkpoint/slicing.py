@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.checkpoint.checksums import SMALLEST_CHUNK
 from autodiff.checkpoint.entry import Array, Entry
-from autodiff.checkpoint.reading import ReadOptions, read_byte_ranges, read_tensors, to_native
+from autodiff.checkpoint.reading import ReadOptions, decode, read_byte_ranges, read_tensors
 
 LARGEST_GAP_READ = 4096
 """Skipping fewer bytes than this between two rows costs more than reading them."""
-
-LARGEST_MEMBER_READ_WHOLE = 4 * 2**20
-"""An .npz member has one CRC for all its bytes, so only a whole read can be checked."""
 
 
 class TensorSlicer:
@@ -32,19 +30,17 @@ class TensorSlicer:
         if selection is None:
             array = read_tensors([self._entry], self._options)[0]
         else:
-            array, among_rows = selection
-            index = (among_rows, *rest)
-        result = to_native(array)[index]
+            stored, among_rows = selection
+            array, index = decode(self._entry, stored, self._options), (among_rows, *rest)
+        result = array[index]
         # A small view would keep all that was fetched alive.
         is_small_view = isinstance(result, np.ndarray) and 2 * result.nbytes < array.nbytes
         return result.copy() if is_small_view else result
 
     def _has_rows(self) -> bool:
-        """Whether each row is one stretch of the file, and worth fetching alone."""
+        """Whether each row lies in one piece in the file, so that it can be fetched alone."""
         entry = self._entry
-        if entry.member and self._options.verify and entry.info.nbytes <= LARGEST_MEMBER_READ_WHOLE:
-            return False
-        is_plain = not (entry.fortran_order or entry.is_deflated or entry.refusal)
+        is_plain = entry.order == "C" and not (entry.strides or entry.is_deflated or entry.refusal)
         return is_plain and bool(self.shape) and entry.info.nbytes > 0
 
     def _select(self, index: Any) -> tuple[Array, Any] | None:
@@ -53,7 +49,7 @@ class TensorSlicer:
         if isinstance(index, slice):
             rows = range(count)[index]
             if len(rows) == count:
-                return None  # A whole read costs no more, and can be checked against a CRC.
+                return None  # A whole read costs no more.
             order = slice(None, None, 1 if rows.step > 0 else -1)
             rows = rows[order]
             if rows.step == 1 and rows:
@@ -81,6 +77,8 @@ class TensorSlicer:
         checksums = self._entry.checksums
         # Rows that are less than a chunk apart have no whole chunk between them to skip.
         largest_gap = checksums.chunk_size - 1 if checksums else LARGEST_GAP_READ
+        if self._entry.member and self._options.verify:
+            largest_gap = SMALLEST_CHUNK - 1
         gaps = (np.diff(rows) - 1) * self._row_bytes
         groups = list(pairwise([0, *(np.flatnonzero(gaps > largest_gap) + 1), len(rows)]))
         runs = [(int(rows[start]), int(rows[stop - 1]) + 1) for start, stop in groups]

@@ -4,11 +4,16 @@ Each node of the description is a pair [kind, content]. Numbers are written in h
 which is exact for floats and has no size limit for integers.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import dataclasses
+import sys
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
+from autodiff.checkpoint import instances
+from autodiff.checkpoint.dtypes import CODES, NARROW_BYTES, resolve
 from autodiff.checkpoint.entry import Array
 from autodiff.checkpoint.errors import LimitError, UnsavableError
 from autodiff.core.tensor import Tensor
@@ -30,13 +35,36 @@ _PLAIN_VALUES: dict[str, Callable[[Any], object]] = {
 }
 
 
-def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any]]:
-    """The tree's arrays by name, and the description from which `rebuild` restores it."""
+@dataclass(frozen=True)
+class Slot:
+    """The place of a tensor in a template, which is a tree whose tensors are still in the file."""
+
+    name: str
+    kind: Literal["array", "scalar", "bytes"] = "array"
+
+
+@dataclass(frozen=True)
+class Instance:
+    """The place of a dataclass's instance in a template."""
+
+    module: str
+    name: str
+    fields: dict[str, Any]
+    attributes: dict[str, Any]
+
+
+def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
+    """The tree's arrays by name, its description, and whether it holds a dataclass."""
     leaves: dict[str, Leaf] = {}
     paths: dict[str, Path] = {}
+    has_dataclass = False
+    torch = sys.modules.get("torch")
 
     def describe(node: object, path: Path) -> list[Any]:
+        nonlocal has_dataclass
         _check_depth(len(path))
+        if torch and isinstance(node, torch.Tensor):
+            node = _from_pytorch(node, path)
         if isinstance(node, np.ma.MaskedArray):
             raise UnsavableError(
                 f"{_spell(path)} is a masked array, whose mask would be lost. "
@@ -60,9 +88,29 @@ def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any]]:
         if isinstance(node, list | tuple):
             children = [describe(child, (*path, index)) for index, child in enumerate(node)]
             return ["list" if isinstance(node, list) else "tuple", children]
+        if dataclasses.is_dataclass(node) and not isinstance(node, type):
+            has_dataclass = True
+            parts = [describe(part, path) for part in instances.take_apart(node)]
+            return ["dataclass", [type(node).__module__, type(node).__qualname__, *parts]]
         return _describe_plain(node, path, len(path))
 
-    return leaves, describe(tree, ())
+    description = describe(tree, ())
+    return leaves, description, has_dataclass
+
+
+def _from_pytorch(tensor: Any, path: Path) -> Any:
+    torch, name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
+    try:
+        tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+        if name in NARROW_BYTES and name in CODES:  # PyTorch gives NumPy only their bits.
+            bits = tensor.view(torch.int16 if NARROW_BYTES[name] == 2 else torch.int8)
+            return bits.numpy().view(resolve(name))
+        return tensor.numpy()
+    except (TypeError, RuntimeError, ValueError) as error:
+        raise UnsavableError(
+            f"The PyTorch tensor at {_spell(path)} is no plain array ({error}). Make it one, as "
+            "with .to_dense() or .dequantize()."
+        ) from None
 
 
 def _describe_plain(value: object, path: Path, depth: int) -> list[Any]:
@@ -86,26 +134,52 @@ def _describe_plain(value: object, path: Path, depth: int) -> list[Any]:
             return ["tuple", [_describe_plain(part, path, depth + 1) for part in parts]]
     raise UnsavableError(
         f"Cannot save the {type(value).__name__} at {_spell(path)}. A checkpoint holds dicts, "
-        "lists and tuples of arrays, tensors, numbers, strings, bytes and None."
+        "lists, tuples and dataclasses of arrays, tensors, numbers, strings, bytes and None."
     )
 
 
-def rebuild(description: Any, arrays: Mapping[str, Any], depth: int = 0) -> Any:
-    """The tree again. A malformed description raises a built-in error."""
+def parse(description: Any, names: Container[str], depth: int = 0) -> Any:
+    """The template of a description. One that is malformed raises a built-in error."""
     _check_depth(depth)
     kind, content = description
-    if kind == "array":
-        return arrays[content]
-    if kind == "scalar":
-        return arrays[content][()]
+    if kind in ("array", "scalar") and content in names:
+        return Slot(content, kind)
     if kind == "dict":
-        return {
-            rebuild(key, {}, depth): rebuild(value, arrays, depth + 1) for key, value in content
-        }
+        return {parse(key, (), depth): parse(value, names, depth + 1) for key, value in content}
     if kind in ("list", "tuple"):
-        children = [rebuild(child, arrays, depth + 1) for child in content]
+        children = [parse(child, names, depth + 1) for child in content]
         return children if kind == "list" else tuple(children)
+    if kind == "dataclass":
+        module, name, (_, fields), (_, attributes) = content
+        parts = [parse(["dict", items], names, depth) for items in (fields, attributes)]
+        return Instance(str(module), str(name), *parts)
     return _PLAIN_VALUES[kind](content)
+
+
+def fill(template: Any, arrays: Mapping[str, Any], classes: Sequence[type] | None) -> Any:
+    """A new tree, with the arrays in their slots."""
+    match template:
+        case Slot(name, "scalar") if isinstance(arrays[name], np.ndarray):
+            return arrays[name][()]
+        case Slot(name, "bytes") if isinstance(arrays[name], np.ndarray):
+            return arrays[name].tobytes()
+        case Slot(name):
+            return arrays[name]
+        case Instance(module, name, fields, attributes):
+            fields, attributes = fill([fields, attributes], arrays, classes)
+            return instances.put_together(module, name, fields, attributes, classes)
+        case dict():
+            return {key: fill(value, arrays, classes) for key, value in template.items()}
+        case list() | tuple() | set():
+            return type(template)(fill(child, arrays, classes) for child in template)
+        case np.ndarray():
+            return template.copy()
+    return template
+
+
+def placeholder(name: str) -> str:
+    """What `skip_unknown` leaves where the file has something that we do not read."""
+    return f"<{name}>"
 
 
 def _check_depth(depth: int) -> None:

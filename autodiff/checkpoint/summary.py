@@ -24,8 +24,8 @@ def totals(tensors: Sequence[TensorInfo]) -> str:
 
 
 def shorten(text: str) -> str:
-    """Short enough for a table, and free of the lone surrogates that JSON can smuggle in."""
-    short = text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "…"
+    """Make text short enough for a table, and drop the lone surrogates that JSON allows."""
+    short = text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "..."
     return short.encode(errors="replace").decode()
 
 
@@ -39,12 +39,12 @@ def as_text(label: str, tensors: Sequence[TensorInfo]) -> str:
     lines = [f"Checkpoint {label}: {totals(tensors)}"]
     lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if len(tensors) > TEXT_ROWS:
-        lines.append(f"  … and {len(tensors) - TEXT_ROWS:,} more")
-    return "\n".join(lines)
+        lines.append(f"  ... and {len(tensors) - TEXT_ROWS:,} more")
+    return "\n".join(lines).replace(" × ", " x ")
 
 
 def as_html(label: str, tensors: Sequence[TensorInfo], metadata: Mapping[str, str]) -> str:
-    """Styled inline and in the page's own colours, so it suits any theme, trusted or not."""
+    """It is styled inline in the page's own colours, so it suits any theme, trusted or not."""
     largest = max((tensor.nbytes for tensor in tensors), default=0) or 1
     rows = [_html_row("th", ("Tensor", "Shape", "Dtype", "Size"), "")]
     for tensor in tensors[:HTML_ROWS]:

@@ -3,32 +3,40 @@
 import json
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from autodiff.checkpoint import header as keys
 from autodiff.checkpoint.atomic import replacing
 from autodiff.checkpoint.checksums import chunk_size_for, digests_length, hash_chunks, hash_header
-from autodiff.checkpoint.dtypes import NAMES, with_byte_order
+from autodiff.checkpoint.dtypes import CODES, with_byte_order
 from autodiff.checkpoint.entry import bytes_of
 from autodiff.checkpoint.errors import LimitError, UnsavableError, WriteError
+from autodiff.checkpoint.formats import safetensors as keys
 from autodiff.checkpoint.structure import Leaf, flatten
 from autodiff.core.tensor import Tensor
 from cache.sources.local import is_mangled_url
+
+MAX_LINKS = 40
+OTHER_FORMATS = (
+    *(".npy", ".npz", ".json", ".pt", ".pth", ".bin", ".ckpt", ".tar"),
+    *(".pkl", ".pickle", ".h5", ".hdf5", ".onnx", ".gguf"),
+)
 
 
 def save(
     path: str | os.PathLike[str], tree: object, metadata: Mapping[str, str] | None = None
 ) -> None:
-    """Write nested dicts, lists and tuples of arrays, tensors and Python scalars to a local file.
+    """Write a tree of arrays, tensors and Python scalars to a local file, as safetensors.
 
+    The tree may nest dicts, lists, tuples and dataclasses, and may hold PyTorch's tensors.
     The save is atomic: whatever goes wrong, a file that was there before stays whole.
     """
     target = _checked_path(path)
-    leaves, structure = flatten(tree)
+    leaves, structure, has_dataclass = flatten(tree)
     # Widest elements first, so that every tensor is aligned for readers that map the file.
     order = sorted(leaves, key=lambda name: -leaves[name].dtype.itemsize)
     sizes = {name: math.prod(leaves[name].shape) * leaves[name].dtype.itemsize for name in order}
@@ -36,7 +44,7 @@ def save(
     chunk_size = chunk_size_for(sum(sizes.values()))
     notes = {
         **_checked_metadata({} if metadata is None else metadata),
-        keys.VERSION: keys.FORMAT_VERSION,
+        keys.VERSION: keys.DATACLASS_VERSION if has_dataclass else keys.PLAIN_VERSION,
         keys.TREE: _compact(structure),
         keys.CHUNK_SIZE: str(chunk_size),
     }
@@ -67,12 +75,30 @@ def _checked_path(path: str | os.PathLike[str]) -> Path:
         raise UnsavableError("Cannot save to a URL. Save to a local path, and upload it.")
     if text.endswith(("/", os.sep)):
         raise UnsavableError(f"{text} names a folder. Add a file name, such as model.safetensors.")
-    if text.lower().endswith((".npy", ".npz", ".json")):
+    if text.lower().endswith(OTHER_FORMATS):
         raise UnsavableError(
             f"Checkpoints are saved as safetensors, so the name {text} would mislead other "
             "programs. End it in .safetensors."
         )
-    return Path(os.path.expanduser(text))
+    target = Path(os.path.expanduser(text))
+    if os.path.lexists(target) and _leads_into_hub_cache(target):
+        raise UnsavableError(
+            f"{text} is in the Hugging Face Hub's cache, or links to it. Other revisions and "
+            "programs share that file, and trust it to be the Hub's. Save under another path."
+        )
+    return target
+
+
+def _leads_into_hub_cache(path: Path) -> bool:
+    """Each link on the way is looked at, because the last may lead on to a store of its own."""
+    for _ in range(MAX_LINKS):
+        path = Path(os.path.realpath(path.parent), path.name)
+        if re.search(r"/(model|dataset|space|kernel)s--[^/]+/(snapshots|blobs)/", path.as_posix()):
+            return True
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return False
 
 
 def _checked_metadata(metadata: Mapping[str, str]) -> Mapping[str, str]:
@@ -99,7 +125,7 @@ def _lay_out(leaves: Mapping[str, Leaf], sizes: Mapping[str, int]) -> dict[str, 
     position = 0
     for name, size in sizes.items():
         dtype = leaves[name].dtype
-        code = None if dtype.kind == "T" else NAMES.get(with_byte_order(dtype, "="))
+        code = CODES.get(dtype.name)
         if code is None:
             remedy = "its .real and .imag" if dtype.kind == "c" else "numbers, or its .tolist()"
             raise UnsavableError(f"safetensors has no dtype {dtype} for {name!r}. Save {remedy}.")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cache.conftest import server  # noqa: F401
+from tests.cache.conftest import disk_folder, server  # noqa: F401
 
 
 @pytest.fixture

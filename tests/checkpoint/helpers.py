@@ -29,3 +29,12 @@ def safetensors_bytes(header, data=b""):
 def open_bytes(data, **options):
     fsspec.filesystem("memory").pipe_file("/checkpoint", bytes(data))
     return checkpoint.open("memory://checkpoint", **options)
+
+
+def mutate(original, rng):
+    data = bytearray(original)
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(data) + 1)
+        piece = rng.choice([rng.randbytes(1), b"\xff" * 4, b"9" * 20, b"-", b"[", b'"', b"0", b""])
+        data[at : at + rng.choice([len(piece), len(piece), 0, 1, 50])] = piece
+    return data

@@ -3,13 +3,14 @@ import pickle
 import random
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
 
 from autodiff import checkpoint
 from autodiff.checkpoint import CheckpointError, ChecksumError, LimitError
-from tests.checkpoint.helpers import assert_same_tree, open_bytes, safetensors_bytes
+from tests.checkpoint.helpers import assert_same_tree, mutate, open_bytes, safetensors_bytes
 
 ARRAYS = {"w": np.arange(6.0).reshape(2, 3), "b": np.arange(3, dtype=np.int8)}
 THEIRS = safetensors.numpy.save(ARRAYS)
@@ -40,7 +41,8 @@ BAD_FILES = {
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 5\n",
     "HTML": b"\n<!DOCTYPE html><html>Sign in</html>",
     "is a pickle": pickle.dumps(ARRAYS),
-    "PyTorch": zipped("archive/data.pkl"),
+    "pickle is malformed": zipped("archive/data.pkl"),
+    "tar archive": bytes(257) + b"ustar",
     "not an .npz": zipped("model.safetensors"),
     "pickled Python objects": written_by(np.save, np.array([{}])),
     "'x'.*pickled": written_by(np.savez, x=np.array([{}])),
@@ -65,7 +67,7 @@ BAD_FILES = {
     "lacks a valid": safetensors_bytes({"a": entry(0, 0, [0, 2**62])}),
     "unknown dtype": safetensors_bytes({"a": entry(dtype="F33")}, bytes(4)),
     "packs several": safetensors_bytes({"a": entry(shape=[8], dtype="F4")}, bytes(4)),
-    "Upgrade": safetensors_bytes({"__metadata__": {"autodiff.version": "2"}}),
+    "Upgrade": safetensors_bytes({"__metadata__": {"autodiff.version": "3"}}),
 }
 
 
@@ -115,15 +117,7 @@ def test_a_file_rewritten_with_our_metadata_can_be_salvaged(path):
     assert_same_tree(open_bytes(data, verify=False).tree(), {"w": ARRAYS["b"]})
 
 
-def mutate(original, rng):
-    data = bytearray(original)
-    for _ in range(rng.randint(1, 3)):
-        at = rng.randrange(len(data) + 1)
-        piece = rng.choice([rng.randbytes(1), b"\xff" * 4, b"9" * 20, b"-", b"[", b'"', b"0", b""])
-        data[at : at + rng.choice([len(piece), len(piece), 0, 1, 50])] = piece
-    return data
-
-
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["ours", "theirs", "npy", "npz", "deflated"])
 def test_mutated_files_raise_only_our_errors(path, kind):
@@ -165,8 +159,47 @@ def test_a_slice_of_an_npz_member_is_checked():
     assert open_bytes(data, verify=False).slice("w")[1].tolist() == [3, 4, 5]
 
 
-def test_a_slice_of_all_rows_of_a_large_npz_member_is_checked():
+@pytest.mark.parametrize("index", [np.s_[:, :5], 2**15, [0, 2**15], np.s_[2**15 - 9 : 2**15 + 9]])
+def test_a_slice_of_a_large_npz_member_is_checked(index):
     data = bytearray(written_by(np.savez, table=np.zeros((2**16, 16))))
     data[len(data) // 2] ^= 0x40
     with pytest.raises(ChecksumError, match="'table'"):
-        open_bytes(data).slice("table")[:, :5]
+        open_bytes(data).slice("table")[index]
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2fnuz"])
+def test_narrow_floats_that_lost_their_type_must_be_named(name):
+    array = np.array([[1.5, -2], [0.25, 3]], getattr(ml_dtypes, name))
+    data = written_by(np.save, array)
+    for options in ({}, {"dtype": np.float32}, {"stored_dtype": np.float64}):
+        with pytest.raises(checkpoint.UnsupportedFormatError, match="stored_dtype="):
+            open_bytes(data, **options).tree()
+    assert_same_tree(open_bytes(data, stored_dtype=name).tree(), array)
+    archive = written_by(np.savez, x=array, y=np.ones(2))
+    opened = open_bytes(archive, stored_dtype={"x": name}, dtype=np.float32)
+    assert_same_tree(opened.slice("x")[1], np.float32([0.25, 3]))
+    assert open_bytes(archive)["y"].tolist() == [1, 1]
+
+
+def test_float8_e5m2_keeps_its_type_in_numpy_files():
+    array = np.array([1.5, -2], ml_dtypes.float8_e5m2)
+    assert_same_tree(open_bytes(written_by(np.save, array)).tree(), array)
+    assert_same_tree(open_bytes(written_by(np.savez_compressed, x=array)).tree(), {"x": array})
+
+
+def test_one_odd_member_spares_the_rest_of_an_npz_file():
+    stream = io.BytesIO(written_by(np.savez, objects=np.array([{}]), **ARRAYS))
+    with zipfile.ZipFile(stream, "a") as archive:
+        archive.writestr("notes/", "")
+        archive.writestr("notes/config.json", "{}")
+        archive.writestr("packed.npy", "x", zipfile.ZIP_BZIP2)
+    tree = open_bytes(stream.getvalue(), skip_unknown=True).tree()
+    assert_same_tree({name: tree[name] for name in ARRAYS}, ARRAYS)
+    assert (tree["notes/config.json"], tree["objects"]) == (b"{}", "<array of object>")
+    with zipfile.ZipFile(stream, "a") as archive:
+        archive.writestr("broken.npy", "not an array")
+    opened = open_bytes(stream.getvalue())
+    assert_same_tree(opened.read(ARRAYS), ARRAYS)
+    for name, message in [("broken", "damaged"), ("packed", "compressed"), ("objects", "pickled")]:
+        with pytest.raises(CheckpointError, match=message):
+            opened[name]

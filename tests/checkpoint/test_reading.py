@@ -1,5 +1,11 @@
 import json
+import multiprocessing
+import operator
+import pickle
+import subprocess
+import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -8,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from autodiff import checkpoint
-from cache import CachingFileSystem, NotFoundError
+from cache import CachingFileSystem, FileChangedError, NotFoundError
 from tests.checkpoint.helpers import assert_same_tree, open_bytes, safetensors_bytes
 
 CUBE = np.random.default_rng(0).normal(size=(40, 30, 25))
@@ -57,7 +63,7 @@ def test_only_what_is_asked_for_is_fetched(path, server):
     table = np.arange(2**21, dtype=np.float32).reshape(-1, 256)
     checkpoint.save(path, {"table": table, "bias": np.ones(3)})
     opened = checkpoint.open(server.put("m", path.read_bytes()), CachingFileSystem())
-    assert "8192 × 256" in repr(opened) and "8.0 MiB" in opened._repr_html_()
+    assert "8192 x 256" in repr(opened) and "8.0 MiB" in opened._repr_html_()
     assert "table" in opened and opened.tensors["table"].shape == table.shape
     assert len(server.requests) == 1
     assert_same_tree(opened.slice("table")[[7000, 900]], table[[7000, 900]])
@@ -67,9 +73,15 @@ def test_only_what_is_asked_for_is_fetched(path, server):
 def test_an_unknown_name_gets_a_suggestion(cubes):
     with pytest.raises(KeyError, match="Did you mean 'array'"):
         cubes[0]["aray"]
-    assert cubes[0].get("aray") is None
 
 
+def test_get_looks_for_no_suggestion(cubes, monkeypatch):
+    monkeypatch.delattr("difflib.get_close_matches")
+    assert (cubes[0].get("aray"), cubes[0].get("aray", 5)) == (None, 5)
+    assert_same_tree(cubes[0].get("array"), CUBE)
+
+
+@pytest.mark.slow
 def test_progress(path, server, capsys):
     checkpoint.save(path, CUBE)
     checkpoint.load(path)
@@ -151,20 +163,138 @@ def test_npy_version_3(tmp_path):
     assert_same_tree(checkpoint.load(tmp_path / "a.npy"), array)
 
 
-def test_a_slice_of_a_large_npz_member_fetches_only_its_rows(tmp_path):
+def test_a_large_npz_member_is_read_whole_only_once(tmp_path):
     table = np.arange(2.0**20).reshape(-1, 16)
     np.savez(tmp_path / "a.npz", table=table)
-    fs = CachingFileSystem()
-    rows = checkpoint.open(tmp_path / "a.npz", fs).slice("table")[[5, 40_000]]
-    assert_same_tree(rows, table[[5, 40_000]])
+    fs = CachingFileSystem(max_bytes=0)
+    opened = checkpoint.open(tmp_path / "a.npz", fs)
+    assert_same_tree(opened.slice("table", verify=False)[[5, 40_000]], table[[5, 40_000]])
     assert fs.stats.bytes_fetched < table.nbytes / 20
+    for row in (7, 30_000, 60_000):
+        assert_same_tree(opened.slice("table")[row], table[row])
+    assert fs.stats.bytes_fetched < table.nbytes * 1.1
 
 
-def test_our_checksums_catch_a_replacement_that_the_server_does_not_announce(path, server):
+def test_a_replacement_that_the_server_does_not_announce_is_not_mixed_in(server):
+    def publish(value):
+        return server.put("model", safetensors.numpy.save({"w": np.full(100_000, value)}))
+
     server.etag = None
-    checkpoint.save(path, {"w": np.zeros(100_000)})
-    opened = checkpoint.open(server.put("model", path.read_bytes()), CachingFileSystem())
-    checkpoint.save(path, {"w": np.ones(100_000)})
-    server.put("model", path.read_bytes())
-    with pytest.raises(checkpoint.ChecksumError, match="'w'"):
-        opened.slice("w")[-1]
+    opened = checkpoint.open(publish(0.0), CachingFileSystem())
+    publish(1.0)
+    with pytest.raises(FileChangedError):
+        opened["w"]
+
+
+def test_a_checkpoint_needs_no_length_from_its_server(server):
+    server.honours_range = server.gives_length = server.head_gives_length = False
+    server.etag = None
+    url = server.put("model", safetensors.numpy.save({"w": CUBE}))
+    assert_same_tree(checkpoint.load(url), {"w": CUBE})
+    server.faults.append("cut")
+    with pytest.raises(checkpoint.DamagedFileError, match="truncated"):
+        checkpoint.load(url)
+
+
+def test_bytes_that_were_damaged_on_the_way_leave_both_tiers(path, server):
+    checkpoint.save(path, CUBE)
+    data = path.read_bytes()
+    url = server.put("model", data)
+    etag = server.files["/model"][1]
+    server.files["/model"] = (data[:-1] + b"?", etag)
+    with pytest.raises(checkpoint.ChecksumError):
+        checkpoint.load(url, CachingFileSystem())
+    server.files["/model"] = (data, etag)
+    assert_same_tree(checkpoint.load(url, CachingFileSystem()), CUBE)
+
+
+def test_a_first_open_is_a_miss(path, server):
+    checkpoint.save(path, CUBE)
+    for where in (path, server.put("model", path.read_bytes())):
+        fs = CachingFileSystem()
+        checkpoint.open(where, fs)
+        assert (fs.stats.hits, fs.stats.misses) == (0, 1)
+
+
+def test_dtype_converts_floats_and_nothing_else(path):
+    every_bfloat16 = np.arange(2**16, dtype=np.uint16).view(ml_dtypes.bfloat16).reshape(-1, 4)
+    floats = {"bf": every_bfloat16, "f8": CUBE.astype(ml_dtypes.float8_e4m3fn), "f64": CUBE}
+    others = {"steps": np.arange(3), "z": np.ones(2, np.complex64), "lr": 0.1}
+    checkpoint.save(path, floats | others)
+    converted = {name: array.astype(np.float32) for name, array in floats.items()}
+    assert_same_tree(checkpoint.load(path, dtype=np.float32), converted | others)
+    assert_same_tree(checkpoint.open(path, dtype="f4").slice("bf")[4000], converted["bf"][4000])
+    assert_same_tree(checkpoint.open(path, dtype="bfloat16")["f64"], CUBE.astype("bfloat16"))
+    with pytest.raises(TypeError, match="other floats"):
+        checkpoint.load(path, dtype=int)
+
+
+@pytest.mark.slow
+def test_a_local_checkpoint_needs_none_of_the_slow_libraries(path):
+    checkpoint.save(path, {"w": np.ones(2, ml_dtypes.bfloat16)})
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["ml_dtypes", "fsspec", "urllib3", "ssl", "asyncio"]))
+import autodiff as ad
+ad.checkpoint.save(sys.argv[1], ad.checkpoint.load(sys.argv[1], dtype="float32"))
+"""
+    subprocess.run([sys.executable, "-c", script, path], check=True)
+    assert_same_tree(checkpoint.load(path), {"w": np.ones(2, np.float32)})
+
+
+def test_a_models_folder_opens(tmp_path, server):
+    with pytest.raises(NotFoundError, match="holds no"):
+        checkpoint.open(tmp_path)
+    write_shards(tmp_path, {"a": "one.safetensors", "b": "two 2.safetensors"})
+    (tmp_path / "training_args.bin").write_bytes(b"not weights")
+    for file in tmp_path.iterdir():
+        server.put(f"dir/{file.name}", file.read_bytes())
+    for where in (tmp_path, f"{server.url}/dir/"):
+        assert_same_tree(checkpoint.load(where), {"a": CUBE, "b": CUBE[0]})
+    with pytest.raises(NotFoundError, match="usual name"):
+        checkpoint.open(f"{server.url}/other/")
+    checkpoint.save(tmp_path / "run" / "1.safetensors", 1)
+    assert checkpoint.load(tmp_path / "run") == 1
+    checkpoint.save(tmp_path / "run" / "2.safetensors", 2)
+    with pytest.raises(checkpoint.CheckpointError, match="2 checkpoints"):
+        checkpoint.load(tmp_path / "run")
+
+
+@pytest.mark.parametrize("folder", ["", "/", "@main", "/unet", "/unet/"])
+def test_a_repository_on_the_hub_opens(server, tmp_path, monkeypatch, folder):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    server.headers["X-Repo-Commit"] = commit = "c" * 40
+    name = "unet/diffusion_pytorch_model" if "unet" in folder else "model"
+    for revision in ("main", commit):
+        data = safetensors.numpy.save({"w": CUBE})
+        server.put(f"me/model/resolve/{revision}/{name}.safetensors", data)
+    fs = CachingFileSystem(storage_options={"hf": {"endpoint": server.url, "token": False}})
+    assert_same_tree(checkpoint.load(f"hf://me/model{folder}", fs), {"w": CUBE})
+
+
+@pytest.mark.parametrize("covers_the_folder", [True, False])
+def test_shards_behind_a_signed_query(tmp_path, server, covers_the_folder):
+    index = write_shards(tmp_path, {"a": "one.safetensors"})
+    urls = {file: server.put(file.name, file.read_bytes()) for file in tmp_path.iterdir()}
+    if not covers_the_folder:
+        server.faults.extend([None, 403])
+    assert_same_tree(checkpoint.load(urls[index] + "?sig=a%2Fb"), {"a": CUBE})
+    query = "?sig=a%2Fb" if covers_the_folder else ""
+    assert server.requests[-1].target == f"/one.safetensors{query}"
+
+
+@pytest.mark.slow
+def test_an_open_checkpoint_goes_to_a_spawned_worker(cubes, tmp_path, path, server):
+    checkpoint.save(path, CUBE)
+    sharded = checkpoint.open(write_shards(tmp_path, {"a": "one.safetensors"}))
+    remote = checkpoint.open(server.put("m", path.read_bytes()), CachingFileSystem())
+    stale = checkpoint.open(path)
+    jobs = [*((each, "array") for each in (*cubes, remote, stale)), (sharded, "a")]
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        for array in pool.starmap_async(operator.getitem, jobs).get(60):
+            assert_same_tree(array, CUBE)
+        checkpoint.save(path, -CUBE)
+        with pytest.raises(FileChangedError):
+            pool.apply_async(operator.getitem, (stale, "array")).get(60)
+    assert len(pickle.dumps(remote)) < 5000

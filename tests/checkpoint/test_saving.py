@@ -18,7 +18,7 @@ from hypothesis.extra import numpy as hnp
 
 import autodiff as ad
 from autodiff import checkpoint
-from cache import CachingFileSystem, FileChangedError
+from cache import CachingFileSystem
 from tests.checkpoint.helpers import assert_same_tree
 
 MATRIX = np.arange(12.0).reshape(3, 4)
@@ -91,7 +91,7 @@ def test_we_read_the_official_library(path):
     [("bfloat16", "BF16"), ("float8_e4m3fn", "F8_E4M3"), ("float8_e5m2", "F8_E5M2")],
 )
 def test_narrow_floats(path, dtype, code):
-    array = MATRIX.astype(dtype).T
+    array = MATRIX.astype(getattr(ml_dtypes, dtype)).T
     checkpoint.save(path, {"x": array})
     assert_same_tree(checkpoint.load(path)["x"], array)
     assert_same_tree(checkpoint.open(path).slice("x")[1:3], array[1:3])
@@ -103,8 +103,7 @@ def test_overwriting_leaves_loaded_arrays_alone_and_gives_new_values(path):
     checkpoint.save(path, {"w": np.zeros(50_000)})
     stale = checkpoint.open(path, fs)
     checkpoint.save(path, {"w": np.ones(50_000)})
-    with pytest.raises(FileChangedError):
-        stale["w"]
+    assert (stale["w"] == 0).all()
     first = checkpoint.load(path, fs)["w"]
     first += 1
     misses = fs.stats.misses
@@ -159,7 +158,7 @@ def test_the_deepest_tree_that_saves_also_loads(path):
 def test_bad_paths(path):
     for where, message in [
         ("memory://a", "local path"),
-        (path.with_suffix(".npz"), "safetensors"),
+        *((path.with_suffix(end), "safetensors") for end in (".npz", ".pt", ".PTH", ".bin")),
         (path.parent, "folder"),
         ({"w": MATRIX}, "path comes first"),
     ]:
@@ -183,6 +182,7 @@ def test_running_out_of_room_leaves_the_old_file(path):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_the_old_file(path):
     checkpoint.save(path, MATRIX)
     script = """
@@ -247,3 +247,59 @@ def test_a_folder_or_a_url_in_a_path_is_no_place_to_save(tmp_path, monkeypatch, 
     with pytest.raises(checkpoint.UnsavableError, match=r"names a folder|to a URL"):
         checkpoint.save(name, 1)
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize("has_shared_store", [False, True])
+def test_the_hubs_cache_is_never_written_to(tmp_path, has_shared_store):
+    repository = tmp_path / "hub" / "models--me--model"
+    blob, link = repository / "blobs" / "abc", repository / "snapshots" / "1" / "model.safetensors"
+    blob.parent.mkdir(parents=True), link.parent.mkdir(parents=True)
+    if has_shared_store:
+        blob.symlink_to(tmp_path / "store")
+    blob.write_bytes(b"shared")
+    link.symlink_to("../../blobs/abc")
+    (tmp_path / "mine").symlink_to(link)
+    (tmp_path / "folder").symlink_to(link.parent)
+    for where in (link, blob, tmp_path / "mine", tmp_path / "folder" / link.name):
+        with pytest.raises(checkpoint.UnsavableError, match="Hub's cache"):
+            checkpoint.save(where, MATRIX)
+    assert link.read_bytes() == b"shared"
+
+
+def test_a_write_through_a_memory_map_is_loaded(tmp_path):
+    mapped = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float64, (10,))
+    mapped[0] = 1
+    assert checkpoint.load(tmp_path / "a.npy")[0] == 1
+    mapped[0] = 2
+    mapped.flush()
+    del mapped
+    assert checkpoint.load(tmp_path / "a.npy")[0] == 2
+
+
+@pytest.mark.parametrize("failing_rename", [None, 1, 2])
+def test_saving_over_an_open_file_under_the_rules_of_windows(path, monkeypatch, failing_rename):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    def rename(old, new):
+        renames.append(new)
+        assert not os.path.exists(new)
+        (refuse if len(renames) == failing_rename else real_rename)(old, new)
+
+    checkpoint.save(path, MATRIX)
+    opened, renames, real_rename = (
+        checkpoint.open(path, CachingFileSystem(max_bytes=0)),
+        [],
+        os.rename,
+    )
+    monkeypatch.setattr("autodiff.checkpoint.atomic.ON_WINDOWS", True)
+    monkeypatch.setattr(os, "replace", refuse)
+    monkeypatch.setattr(os, "rename", rename)
+    if failing_rename:
+        with pytest.raises(checkpoint.WriteError):
+            checkpoint.save(path, -MATRIX)
+    else:
+        checkpoint.save(path, -MATRIX)
+        assert_same_tree(opened.tree(), MATRIX)
+    assert_same_tree(checkpoint.load(path), MATRIX if failing_rename else -MATRIX)
+    assert list(path.parent.iterdir()) == [path]

@@ -15,13 +15,13 @@ import traitlets
 from autodiff import checkpoint
 from autodiff.checkpoint import Checkpoint, CheckpointError
 from autodiff.checkpoint.progress import format_bytes
-from autodiff.checkpoint.reader import Location
 from autodiff.checkpoint.summary import format_shape, shorten, totals
 from autodiff.display.storage import assets, tensor_view
 from autodiff.display.storage.ordering import counting_order
 from autodiff.display.storage.tensor_view import Statistics
 from cache import CachingFileSystem, NotFoundError
 from cache.errors import redact
+from cache.opener import Location
 
 TREND_POINTS = 24
 TREND_VALUES = 2**17

@@ -1,5 +1,6 @@
 import threading
 
+import ml_dtypes
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -65,7 +66,7 @@ def test_awkward_tensors_and_names(page, tmp_path):
         "empty": np.zeros((0, 2)),
         "flags": np.ones((2, 3, 4), bool),
         "complex": np.array([3 + 4j], np.complex64),
-        "narrow": np.ones(300, "bfloat16"),
+        "narrow": np.ones(300, ml_dtypes.bfloat16),
     }
     checkpoint.save(tmp_path / "a", tree, {MARKUP: MARKUP})
     opened = checkpoint.open(tmp_path / "a")

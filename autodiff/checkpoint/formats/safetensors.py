@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.checkpoint.checksums import digests_length, hash_header
-from autodiff.checkpoint.dtypes import DTYPES, PACKED_BITS, with_byte_order
+from autodiff.checkpoint.dtypes import NAMES, PACKED_BITS, stored_as
 from autodiff.checkpoint.entry import Checksums, Contents, Entry, TensorInfo, is_count, is_shape
 from autodiff.checkpoint.errors import (
     CheckpointError,
@@ -18,11 +18,12 @@ from autodiff.checkpoint.errors import (
     check_length,
     damaged,
 )
-from autodiff.checkpoint.structure import rebuild
+from autodiff.checkpoint.structure import Slot, parse
 from cache import CachedFile
 
 MAX_HEADER_BYTES = 100_000_000
-FORMAT_VERSION = "1"
+PLAIN_VERSION, DATACLASS_VERSION = "1", "2"
+"""Only a file that holds a dataclass gets the newer version, so old releases read the others."""
 
 METADATA = "__metadata__"
 VERSION = "autodiff.version"
@@ -32,7 +33,7 @@ CHECKSUMS = "autodiff.checksums"
 HEADER_CHECKSUM = "autodiff.header_checksum"
 OUR_KEYS = (VERSION, TREE, CHUNK_SIZE, CHECKSUMS, HEADER_CHECKSUM)
 
-_STORED = {code: (with_byte_order(dtype, "<"), dtype.name) for code, dtype in DTYPES.items()}
+_STORED = {code: (stored_as(name), name) for code, name in NAMES.items()}
 
 
 def parse_json(file: CachedFile, text: bytes | str) -> Any:
@@ -54,8 +55,9 @@ def parse_json(file: CachedFile, text: bytes | str) -> Any:
         raise damaged(file, f"its header is not valid JSON ({error})") from None
 
 
-def read_safetensors(file: CachedFile, verify: bool) -> Contents:
-    length = int.from_bytes(file.read_ranges([(0, 8)])[0], "little")
+def read_safetensors(file: CachedFile, start: bytes, verify: bool) -> Contents:
+    """`start` is the beginning of the file, which has been read already."""
+    length = int.from_bytes(start[:8], "little")
     if length > MAX_HEADER_BYTES:
         raise LimitError(
             f"{file.label} claims a header of {length:,} bytes, and the limit is "
@@ -64,7 +66,8 @@ def read_safetensors(file: CachedFile, verify: bool) -> Contents:
     data_start = 8 + length
     if data_start > file.size:
         raise damaged(file, "it is truncated inside its header")
-    header = parse_json(file, file.read_ranges([(8, length)])[0])
+    rest = file.read_ranges([(len(start), data_start - len(start))])[0]
+    header = parse_json(file, start[8:data_start] + rest)
     if not isinstance(header, dict):
         raise damaged(file, "its header is not a JSON object")
 
@@ -75,7 +78,7 @@ def read_safetensors(file: CachedFile, verify: bool) -> Contents:
     _check_layout(file, entries, data_start)
 
     theirs = {key: value for key, value in metadata.items() if key not in OUR_KEYS}
-    contents = Contents("safetensors", entries, theirs)
+    contents = Contents("safetensors", entries, {name: Slot(name) for name in entries}, theirs)
     # Any one of our keys marks the file, so that no flipped byte can turn the checks off.
     if len(theirs) < len(metadata):
         _read_our_keys(file, header, metadata, contents, verify)
@@ -90,12 +93,15 @@ def _entry(file: CachedFile, name: str, fields: Any, data_start: int) -> Entry:
             pass
         case _:
             raise damaged(file, f"{name!r} lacks a valid dtype, shape or data_offsets")
-    if code in DTYPES:
+    if code in NAMES:
         dtype, dtype_name = _STORED[code]
         bits, refusal = 8 * dtype.itemsize, None
     elif code in PACKED_BITS:
         dtype, bits, dtype_name = np.dtype(np.uint8), PACKED_BITS[code], code
-        refusal = f"its dtype {code} packs several numbers into a byte. Save it as F8 or wider"
+        refusal = UnsupportedFormatError(
+            f"{name!r} in {file.label} has the dtype {code}, which packs several numbers into a "
+            "byte. Save it as F8 or wider."
+        )
     else:
         raise UnsupportedFormatError(
             f"{name!r} in {file.label} has the unknown dtype {code!r}. The file is damaged, or "
@@ -124,11 +130,11 @@ def _read_our_keys(
     contents: Contents,
     verify: bool,
 ) -> None:
-    version = metadata.get(VERSION, FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    version = metadata.get(VERSION, PLAIN_VERSION)
+    if version not in (PLAIN_VERSION, DATACLASS_VERSION):
         raise UnsupportedFormatError(
-            f"{file.label} has format version {version!r}, and this release reads version "
-            f"{FORMAT_VERSION}. Upgrade autodiff-lab."
+            f"{file.label} has format version {version!r}, and this release reads up to "
+            f"version {DATACLASS_VERSION}. Upgrade autodiff-lab."
         )
     claimed = metadata.pop(HEADER_CHECKSUM, None)
     if claimed != hash_header({METADATA: metadata, **tensors}):
@@ -139,8 +145,7 @@ def _read_our_keys(
             "rewrote the file and kept our metadata. verify=False reads its tensors as they are."
         )
     try:
-        contents.structure = parse_json(file, metadata[TREE])
-        rebuild(contents.structure, dict.fromkeys(contents.entries, np.zeros(())))
+        contents.template = parse(parse_json(file, metadata[TREE]), contents.entries)
         chunk_size, digests = int(metadata[CHUNK_SIZE]), parse_json(file, metadata[CHECKSUMS])
         for name, entry in contents.entries.items():
             expected = digests_length(entry.info.nbytes, chunk_size)
