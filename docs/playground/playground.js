@@ -124,8 +124,12 @@ function start() {
   element("run").onclick = run;
   element("stop").onclick = stop;
   element("share").onclick = copyLink;
-  onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run();
-  onhashchange = () => holdsCode(location.hash) && openLink();
+  addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    run();
+  });
+  addEventListener("hashchange", () => holdsCode(location.hash) && openLink());
   if (holdsCode(location.hash)) openLink();
   else choose(draft ? "draft" : 0);
 }
