@@ -1,1 +1,1 @@
-"""Diagnoses and checks as plain data: why a gradient failed, and where a derivation went wrong."""
+"""The tutor: a folder for each public function, and the experiments that they share."""

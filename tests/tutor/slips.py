@@ -128,5 +128,7 @@ def score(kind, count):
         tally["trials"] += 1
         tally["located"] += report.named("wrong") == [at]
         tally["named"] += report.slip == kind
-        tally["listed"] += kind in [slip.kind for slip in report.verdicts[at].slips]
+        fits = [slip.kind for slip in report.verdicts[at].slips]
+        tally["listed"] += kind in fits
+        tally["false"] += bool(fits) and kind not in fits
     return tally

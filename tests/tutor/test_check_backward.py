@@ -10,12 +10,15 @@ from tests.ops.programs import random_program
 from tests.tutor.slips import KINDS, Learner, score
 
 
+@pytest.mark.slow
 def test_slips_at_random_places_in_random_programs():
     tally = sum((score(kind, 30) for kind in KINDS), Counter())
     assert tally["located"] == tally["trials"] == 30 * len(KINDS)
-    assert tally["named"] >= 0.95 * tally["trials"]
+    # Where the answer is one number, an arbitrary factor is rightly left unnamed.
+    assert tally["named"] >= 0.9 * tally["trials"] and tally["false"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_correct_answers_are_never_flagged(dtype):
     for seed in range(80):
@@ -95,11 +98,15 @@ def test_other_slips():
     assert ad.check_backward(tape, {"a": [[5.0], [0.0]]}).slip == "shape"
 
 
-def test_for_one_number_a_constant_factor_is_the_last_resort():
+def test_one_number_is_no_evidence_of_a_constant_factor():
     tape = ad.record(lambda a, b, c, f: (a * b + c) * f, 2.0, -3.0, 10.0, -2.0)
     assert ad.check_backward(tape, {"a": -3}).slip == "missing_upstream"
     assert ad.check_backward(tape, {"b": 6}).slip == "wrong_operand"
-    assert ad.check_backward(tape, {"a": 12}).slip == "factor"
+    assert ad.check_backward(tape, {"a": 12}).slip is None
+    assert ad.check_backward(ad.record(lambda x: x**2, 5.0), {"x": 5}).slip == "factor"
+    mean = ad.record(lambda x: np.mean(x * np.arange(7.0)), 5.0)
+    assert "The 1/N of the mean" in str(ad.check_backward(mean, {"x": 21}))
+    assert ad.check_backward(mean, {"x": 33}).slip is None
 
 
 def test_it_does_not_guess():

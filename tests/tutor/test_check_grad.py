@@ -227,7 +227,7 @@ def test_bad_questions_get_clear_errors():
 
 def test_a_rule_that_ignores_its_upstream_gradient_fails_even_on_one_number():
     sine = ad.define_op("TutorDeaf", np.sin, lambda g, y, x: np.cos(x))
-    assert "Multiply by the upstream gradient" in str(ad.check_grad(sine, 1.0))
+    assert ad.check_grad(sine, 1.0).slip == "missing_upstream"
     assert ad.check_grad(np.sin, 1.0, backward=lambda g, x: np.cos(x)).slip == "missing_upstream"
 
 

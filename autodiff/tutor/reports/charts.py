@@ -1,20 +1,21 @@
-"""Two small line charts, in colours that show on light and dark pages alike."""
+"""The pictures in reports. The charts have colours that show on light and dark pages alike."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 
 import numpy as np
 
-from autodiff.tutor.memory import MemoryProfile
-from autodiff.tutor.reports.amounts import size_text
+from autodiff.analysis.graph import Graph
+from autodiff.analysis.words import number
+from autodiff.tutor.reports.report import Block, Figure
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BELOW = 720, 68, 16, 34, 30
 _MOST_POINTS = 600
-_GREY, _ORANGE, _BLUE = "#7b7b7b", "#e07b00", "#2f8be6"
+_GREY, ORANGE, BLUE = "#7b7b7b", "#e07b00", "#2f8be6"
 
 
-class _Chart:
+class Chart:
     def __init__(
         self, height: int, count: int, ticks: Sequence[float], label: Callable[[float], str]
     ) -> None:
@@ -36,8 +37,7 @@ class _Chart:
         self.parts.append(f'<path d="{path}" stroke="{_GREY}" {style}/>')
 
     def write(self, x: float, y: float, words: str, anchor: str = "start") -> None:
-        place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
-        self.parts.append(f'<text {place} fill="{_GREY}">{escape(words)}</text>')
+        self.parts.append(_text(x, y, words, anchor))
 
     def caption(self, position: float, words: str, anchor: str) -> None:
         self.write(self.x(position), self.height - 9, words, anchor)
@@ -56,49 +56,88 @@ class _Chart:
         style = f'fill="none" stroke="{colour}" stroke-width="2" stroke-linejoin="round"'
         self.parts.append(f'<polyline points="{points}" {style}/>')
 
-    def key(self, x: float, colour: str, words: str) -> None:
+    def divider(self, position: float) -> None:
+        x = self.x(position)
+        self.rule(x, _TOP, x, self.height - 6, 'stroke-dasharray="4 4"')
+
+    def key(self, position: float, colour: str, words: str) -> None:
+        x = round(self.x(position))
         self.parts.append(f'<rect x="{x}" y="10" width="18" height="4" rx="2" fill="{colour}"/>')
         self.write(x + 25, 16, words)
 
     def svg(self) -> str:
-        return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{self.height}" '
-            f'viewBox="0 0 {_WIDTH} {self.height}" '
-            f'font-family="system-ui, sans-serif" font-size="13">{"".join(self.parts)}</svg>'
+        return _svg(self.height, self.parts)
+
+
+def marked_graph(graph: Graph, marks: Mapping[int, str]) -> list[Block]:
+    """The graph with the places that a report speaks of. It folds to stay readable beside words."""
+    marks = {serial: text for serial, text in marks.items() if serial in graph.values}
+    if not marks or not graph.records:
+        return []
+    from autodiff.display.draw.drawing import draw  # Graphviz is slow to load.
+
+    drawing = draw(graph.tape, "both", mark=marks, max_nodes=24)
+    return [Figure(drawing.svg, drawing.description)]
+
+
+def norm_chart(rows: Sequence[tuple[str, float | None, str]]) -> str:
+    """A bar on a logarithmic scale for each name, norm and symptom."""
+    powers = [math.log10(size) for _, size, _ in rows if size and math.isfinite(size)] or [0]
+    ticks = round_ticks(min(powers) - 0.3, max(powers))
+    left, bottom = 20 + 7.5 * min(max(len(row[0]) for row in rows), 30), 34 + 18 * len(rows)
+
+    def x(power: float) -> float:
+        return left + (_WIDTH - left - 130) * (power - ticks[0]) / (ticks[-1] - ticks[0])
+
+    parts = [_text(left, 16, "norm of each gradient, from the first parameter used to the last")]
+    for tick in ticks:
+        parts.append(f'<path d="M{x(tick):.1f} 28V{bottom}" stroke="{_GREY}" opacity="0.25"/>')
+        parts.append(_text(x(tick), bottom + 16, _ten_to(tick), "middle"))
+    for i, (name, size, symptom) in enumerate(rows):
+        y, end = 32 + 18 * i, x(math.log10(size)) if size and math.isfinite(size) else left
+        colour = BLUE if symptom == "healthy" else ORANGE
+        parts.append(f'<path d="M{left} {y + 7}H{end:.1f}" stroke="{colour}" stroke-width="11"/>')
+        parts.append(_text(left - 8, y + 11, name[-30:], "end"))
+        words = [number(size, 2)] if size and math.isfinite(size) else []
+        words += [] if symptom == "healthy" else ["NaN" if symptom == "nan" else symptom]
+        parts.append(
+            _text(end + 6, y + 11, ", ".join(words), colour=_GREY if colour == BLUE else colour)
         )
-
-
-def memory_chart(profile: MemoryProfile) -> str:
-    plain, recomputed = profile.plain, profile.recomputed
-    chart = _Chart(320, 2 * profile.ops, _ticks(0, max(plain.peak, recomputed.peak)), size_text)
-    turn = chart.x(profile.ops - 0.5)
-    chart.rule(turn, _TOP, turn, chart.height - 6, 'stroke-dasharray="4 4"')
-    chart.line(plain.total, _ORANGE, filled=True)
-    chart.line(recomputed.total, _BLUE, filled=True)
-    chart.key(_LEFT, _ORANGE, f"without recompute: peak {size_text(plain.peak)}")
-    chart.key(turn, _BLUE, f"with recompute: peak {size_text(recomputed.peak)}")
-    chart.caption(profile.ops * 0.5, "forward pass →", "middle")
-    chart.caption(profile.ops * 1.5 - 1, "backward pass →", "middle")
-    return chart.svg()
+    return _svg(bottom + 24, parts)
 
 
 def size_chart(sizes: Sequence[float], target: str, source: str) -> str:
     """`sizes` are powers of ten."""
-    chart = _Chart(
-        200, len(sizes), _ticks(min(sizes), max(sizes)), lambda k: f"1e{k:.0f}" if k else "1"
-    )
-    chart.line(np.array(sizes), _ORANGE)
-    chart.key(_LEFT, _ORANGE, "size of the gradient, op by op along its main route")
+    chart = Chart(200, len(sizes), round_ticks(min(sizes), max(sizes)), _ten_to)
+    chart.line(np.array(sizes), ORANGE)
+    chart.key(0, ORANGE, "size of the gradient, op by op along its main route")
     chart.caption(0, target, "start")
     chart.caption((len(sizes) - 1) / 2, "backward pass →", "middle")
     chart.caption(len(sizes) - 1, source, "end")
     return chart.svg()
 
 
-def _ticks(low: float, high: float) -> list[float]:
+def round_ticks(low: float, high: float) -> list[float]:
     """Round whole numbers that cover a range in at most six steps."""
     rough = max((high - low) / 5, 1)
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     first = math.floor(low / step)
     return [step * i for i in range(first, max(math.ceil(high / step), first + 1) + 1)]
+
+
+def _ten_to(power: float) -> str:
+    return f"1e{power:.0f}" if power else "1"
+
+
+def _text(x: float, y: float, words: str, anchor: str = "start", colour: str = _GREY) -> str:
+    place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
+    return f'<text {place} fill="{colour}">{escape(words)}</text>'
+
+
+def _svg(height: int, parts: list[str]) -> str:
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
+        f'viewBox="0 0 {_WIDTH} {height}" '
+        f'font-family="system-ui, sans-serif" font-size="13">{"".join(parts)}</svg>'
+    )

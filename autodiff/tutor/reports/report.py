@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -12,15 +13,37 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from autodiff.display.files import file_ending
-from autodiff.tutor.finding import Quote
+from autodiff.provenance.names import as_typed
+from autodiff.tutor.findings import Finding, Quote
 
 Tone = Literal["good", "bad", "warn", "quiet", "plain"]
 
 _CODE = re.compile(r"`([^`]+)`")
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 _WIDTH = 96
-_MOST_ROWS = 40
+_MOST_ROWS = 60
 _SIGNS = {"good": "✓ ", "bad": "✗ ", "warn": "! ", "quiet": "", "plain": ""}
+_WORDS = {"good": "OK: ", "bad": "PROBLEM: ", "warn": "WARNING: ", "quiet": "", "plain": ""}
+_MARKS = {"good": "  ", "bad": "x ", "warn": "! ", "quiet": "  ", "plain": ""}
+_SPELLED = {"→": "->", "×": "*", "−": "-", "…": "...", "∇": "grad_", "±": "+-", "′": "'"}
+_TITLES = {
+    "singular": "Singular point",
+    "domain": "Outside the domain",
+    "saturated": "Saturated unit",
+    "flat": "Flat op",
+    "stop_gradient": "Stopped gradient",
+    "left_tape": "Off the tape",
+    "branch": "Special case",
+    "outside_tape": "Outside the tape",
+    "times_zero": "Multiplied by zero",
+    "stationary": "Stationary point",
+    "one_element_axis": "Axis of one element",
+    "masked_row": "Fully masked row",
+    "rule": "Faulty rule",
+    "scale": "One strong factor",
+    "unclear": "No single cause",
+}
+"""Where a cause's own name would not do as a title."""
 
 
 class Block(Protocol):
@@ -32,12 +55,24 @@ def inline(text: str) -> str:
     return _CODE.sub(r"<code>\1</code>", escape(text))
 
 
+def as_ascii(text: str) -> str:
+    """Text that any console or pipe can print. A Greek letter is spelled out."""
+
+    def spell(match: re.Match[str]) -> str:
+        name = unicodedata.name(match[0], "")
+        if name.startswith("GREEK"):
+            return name.split()[-1].title() if "CAPITAL" in name else name.split()[-1].lower()
+        return _SPELLED.get(match[0]) or ascii(unicodedata.normalize("NFKC", match[0]))[1:-1]
+
+    return re.sub(r"[^\x00-\x7f]", spell, as_typed(text))
+
+
 class Heading(NamedTuple):
     words: str
     tone: Tone
 
     def text(self) -> str:
-        return _SIGNS[self.tone] + self.words
+        return _WORDS[self.tone] + as_ascii(self.words)
 
     def html(self) -> str:
         return f'<p class="heading {self.tone}">{_SIGNS[self.tone]}{inline(self.words)}</p>'
@@ -49,7 +84,7 @@ class Paragraph(NamedTuple):
     tone: Tone = "plain"
 
     def text(self) -> str:
-        words = f"{self.label}: {self.words}" if self.label else self.words
+        words = as_ascii(f"{self.label}: {self.words}" if self.label else self.words)
         glued = _CODE.sub(lambda code: code[0].replace(" ", _NO_BREAK), words)
         lines = textwrap.fill(glued, _WIDTH, break_long_words=False, break_on_hyphens=False)
         return lines.replace(_NO_BREAK, " ")
@@ -65,7 +100,8 @@ class Source(NamedTuple):
     def text(self) -> str:
         line, text, start, end = self.quote
         margin = f"  line {line} | "
-        return f"{margin}{text}\n{' ' * (len(margin) + start)}{'^' * (end - start)}"
+        before, marked = margin + as_ascii(text[:start]), as_ascii(text[start:end])
+        return f"{margin}{as_ascii(text)}\n{' ' * len(before)}{'^' * len(marked)}"
 
     def html(self) -> str:
         line, text, start, end = self.quote
@@ -86,15 +122,16 @@ class Table:
 
     def __post_init__(self) -> None:
         if len(self.rows) > _MOST_ROWS:
-            troubled = [i for i, row in enumerate(self.rows) if row.tone == "bad"]
+            troubled = [i for i, row in enumerate(self.rows) if row.tone in ("bad", "warn")]
             kept = sorted({*range(_MOST_ROWS // 2), *troubled[: _MOST_ROWS // 2]})
             more = [f"… {len(self.rows) - len(kept):,} more", *[""] * (len(self.header) - 1)]
             self.rows = [*[self.rows[i] for i in kept], Row(more, "quiet")]
 
     def text(self) -> str:
         lines = [list(self.header)]
-        for cells, tone in self.rows:
-            lines.append([cell.replace("`", "") for cell in (_SIGNS[tone] + cells[0], *cells[1:])])
+        lines += [[_MARKS[tone] + first, *rest] for (first, *rest), tone in self.rows]
+        lines[0][0] = "  " * any(tone != "plain" for _, tone in self.rows) + lines[0][0]
+        lines = [[as_ascii(cell).replace("`", "") for cell in line] for line in lines]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
@@ -120,6 +157,23 @@ class Figure(NamedTuple):
     def html(self) -> str:
         source = f"data:image/svg+xml;base64,{base64.b64encode(self.svg.encode()).decode()}"
         return f'<div class="figure"><img src="{source}" alt="{escape(self.description)}"></div>'
+
+
+def title_of(finding: Finding) -> str:
+    return _TITLES.get(finding.cause, finding.cause.replace("_", " ").capitalize())
+
+
+def finding_blocks(finding: Finding, title: str | None = None) -> list[Block]:
+    blocks: list[Block] = [
+        Paragraph(finding.message, title_of(finding) if title is None else title)
+    ]
+    if finding.quote:
+        blocks.append(Source(finding.quote))
+    if finding.evidence:
+        blocks.append(Paragraph(f"{finding.repair} {finding.evidence}", "Tested repair"))
+    elif finding.repair:
+        blocks.append(Paragraph(finding.repair, "Next step"))
+    return blocks
 
 
 class Report:
