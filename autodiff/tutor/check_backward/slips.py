@@ -135,7 +135,7 @@ class Derivation:
             total = sum(map(dense_contribution, self.into[serial]))
             slopes = sum(local_slope(graph, step) for step in steps)
             yield no_upstream(graph, steps[0].record, arrival(steps[0])[0]), x, total, slopes
-            used = f"{graph.element(x)} has {len(self.into[serial])} uses, so its gradient is a sum"
+            used = f"{graph.element(x)} is used {len(self.into[serial])} times, so its terms add up"
             for step, term in zip(steps, terms, strict=True):
                 through = f"the term through `{graph.name_above(step)}`"
                 message = f"{used}, but only {through} is here. {_ADD_UP}"

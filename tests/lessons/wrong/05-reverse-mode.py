@@ -5,7 +5,7 @@
 # %% copy-and-swap: missing upstream gradient
 gradients = {"f": 4, "d": -2, "c": -2, "e": -2, "b": 2, "a": -3}
 
-# %% copy-and-swap: wrong factor of a product
+# %% copy-and-swap: needs the other factor
 gradients = {"f": 4, "d": -2, "c": -2, "e": -2, "b": 6, "a": ...}
 
 # %% route: only to the larger input

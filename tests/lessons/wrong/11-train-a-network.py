@@ -3,7 +3,7 @@
 # ruff: noqa: F811, F821
 
 
-# %% head: 32 times
+# %% head: The 1/N of the mean
 def head_backward(v):
     d = {}
     d["logits"] = ad.nn.softmax(v.logits) - ad.nn.one_hot(v.Y, 18)
