@@ -35,7 +35,7 @@ from autodiff.transforms.reverse import value_and_grad as value_and_grad
 from autodiff.transforms.reverse import vjp as vjp
 
 # Pictures, widgets and files bring in other libraries, so they load on first use.
-_SUBMODULES = ("checkpoint", "nn", "optim")
+_SUBMODULES = ("checkpoint", "nn", "optim", "scipy")
 _HOMES = {
     "draw": "display.draw.drawing",
     "view": "display.view.stepper",

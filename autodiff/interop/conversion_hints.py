@@ -1,5 +1,6 @@
 """What to write instead, when a line would take a tensor off the tape."""
 
+import importlib
 import re
 import sys
 
@@ -7,8 +8,17 @@ import numpy as np
 
 from autodiff.provenance.sites import Site
 
-_LIBRARIES = re.compile(r"[/\\](scipy|sklearn|pandas|torch)[/\\]")
-_OWN_RULE = "Build it from NumPy or ad.nn, or give it a rule with ad.custom_gradient."
+_LIBRARIES = re.compile(r"-packages[/\\](scipy|sklearn|pandas|torch)[/\\]")
+
+
+def own_op(function: str = "function") -> str:
+    """How to give a derivative to a function that only takes plain arrays."""
+    return (
+        f'Build it from NumPy or ad.nn, or give it a rule: op = ad.define_op("Name", lambda x: '
+        f"{function}(x), lambda g, y, x: ...), where the second lambda turns the gradient g of the "
+        "result y into the gradient of x. Then call op(t)."
+    )
+
 
 # The first pattern that is found in how the value was asked for, or in the source, decides.
 _ADVICE = [
@@ -29,14 +39,18 @@ _ADVICE = [
         "np.array([a, b]), np.mean(np.stack(losses)) for np.mean(losses), and array @ t for "
         "array.dot(t).",
     ),
-    (r"^(?!\.tolist|pickling|data_parallel)", _OWN_RULE),
+    (r"^(?!\.tolist|pickling|data_parallel)", own_op()),
 ]
 
 
 def remedy(how: str) -> str:
     site = Site.of_learner(sys._getframe())
     if library := _LIBRARIES.search(site.call.code.co_filename):
-        return f"Code in {library[1]} cannot be differentiated. {_OWN_RULE}"
+        if library[1] == "scipy":
+            return str(importlib.import_module("autodiff.scipy.hints").hint())
+        return f"Code in {library[1]} cannot be differentiated. {own_op()}"
+    if how.startswith("scipy."):
+        return own_op(how.split()[0])
     source = site.span.text if site.span else ""
     called = re.match(r"math\.(\w+)", source)
     if called and hasattr(np, called[1]):

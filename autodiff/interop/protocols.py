@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -47,10 +49,18 @@ def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
         op = UFUNCS.get(ufunc)
         if op is not None and not kwargs:
             return dispatch.apply(op, inputs, op.defaults)
+        if op is None and _declare_special_functions():
+            return array_ufunc(self, ufunc, method, *inputs, **kwargs)
         return call_function(ufunc, inputs, kwargs)
     if method == "at" and isinstance(inputs[0], dispatch.Tensor):
         raise InputError("A tensor cannot be changed in place. Write `t = t.at[i].add(v)`.")
     return call_function(getattr(ufunc, method), inputs, kwargs)
+
+
+def _declare_special_functions() -> bool:
+    """Declare the ops behind SciPy's ufuncs, once the user has imported them. True if now."""
+    is_due = "scipy.special" in sys.modules and "autodiff.scipy" not in sys.modules
+    return is_due and bool(importlib.import_module("autodiff.scipy"))
 
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -106,4 +116,6 @@ def _numpy_name(function: Any) -> str:
     if isinstance(ufunc, np.ufunc):
         return f"{_numpy_name(ufunc)}.{function.__name__}"
     module = getattr(function, "__module__", None) or ""
+    if getattr(sys.modules.get("scipy.special"), function.__name__, None) is function:
+        module = "scipy.special"
     return f"{module.replace('numpy', 'np')}.{function.__name__}".removeprefix(".")

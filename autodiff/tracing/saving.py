@@ -1,7 +1,9 @@
 """A traced function as data: ops by name in JSON, and constants as arrays. None of it is code."""
 
+import importlib
 import json
 import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -45,15 +47,27 @@ def load(path: str | os.PathLike[str], fs: Any) -> tuple[Graph, Signature, bool]
             )
         arrays = file.read()
     try:
-        return from_data(file.metadata[PROGRAM_KEY], arrays)
+        return _with_scipy_ops(file.metadata[PROGRAM_KEY], arrays)
     except UnknownOpError as error:
         raise UnknownOpError(
-            f"{error} The function in {file.path} uses it: if it is your own, define it first."
+            f"{error} The function in {file.path} uses it. If it is your own, define it first; "
+            "if it is SciPy's, import scipy first."
         ) from None
     except _MALFORMED as error:
         raise checkpoint.DamagedFileError(
             f"{file.path} is not what Function.save writes: {error!r}. Save the function again."
         ) from error
+
+
+def _with_scipy_ops(text: str, arrays: Arrays) -> tuple[Graph, Signature, bool]:
+    """SciPy's ops are declared on first use, and only if the user has imported SciPy."""
+    try:
+        return from_data(text, arrays)
+    except UnknownOpError:
+        if "scipy" not in sys.modules:
+            raise
+    importlib.import_module("autodiff.scipy").declare_ops()
+    return from_data(text, arrays)
 
 
 def to_data(graph: Graph, signature: Signature, optimize: bool) -> tuple[str, Arrays]:

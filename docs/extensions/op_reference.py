@@ -6,10 +6,14 @@ Run as a script, it prints the same Markdown.
 from collections import defaultdict
 
 import numpy as np
+import scipy.special
 
 import autodiff as ad
 from autodiff.core.rules import FLAT
 from autodiff.interop.protocols import FUNCTIONS, UFUNCS
+from autodiff.scipy import declare_ops
+
+declare_ops()
 
 MARKER = "<!-- The op reference is generated here. -->"
 NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.lib.stride_tricks": np.lib.stride_tricks}
@@ -32,7 +36,7 @@ FAMILIES = {
 
 
 def reference():
-    return "\n\n".join([numpy_functions(), op_tables(), kink_table()]) + "\n"
+    return "\n\n".join([numpy_functions(), scipy_ufuncs(), op_tables(), kink_table()]) + "\n"
 
 
 def numpy_functions():
@@ -47,6 +51,12 @@ def numpy_functions():
         by_topic[f"ufuncs with `.{method}`"] = sorted(ufunc.__name__ for ufunc in owners)
     rows = [(topic, _code(names)) for topic, names in sorted(by_topic.items())]
     return "## Supported NumPy functions\n\n" + _table(("Topic", "`np.`"), rows)
+
+
+def scipy_ufuncs():
+    ufuncs = [item for item in vars(scipy.special).items() if isinstance(item[1], np.ufunc)]
+    names = sorted(name for name, ufunc in ufuncs if ufunc in UFUNCS or ufunc in FUNCTIONS)
+    return "## Supported ufuncs of `scipy.special`\n\n" + _code(names)
 
 
 def op_tables():

@@ -141,7 +141,7 @@ def assign(x):
         (assign, r"\.at\["),
         (lambda x: np.sin(x, out=np.zeros(())), "out="),
         (lambda x: np.sin(x, where=np.array(False)), "where="),
-        (lambda x: np.fft.fft(x[None]), r"np\.fft\.fft.*custom_gradient"),
+        (lambda x: np.fft.fft(x[None]), r"np\.unwrap.*define_op"),
         (lambda x: x.tolist(), r"\.numpy\(\)"),
         (pickle.dumps, r"\.numpy\(\)"),
     ],
@@ -238,8 +238,8 @@ def test_sums_in_half_precision_do_not_stall(spread):
         (lambda x: np.r_[x, x], "concatenate"),
         (lambda x: np.full(2, x[0]), r"np\.ones"),
         (lambda x: np.divide(1, x, out=np.zeros(2), where=[True, False]), r"np\.where"),
-        (lambda x: scipy.special.expit(x), r"ad\.nn"),
-        (lambda x: scipy.special.softmax(x), "scipy cannot be differentiated"),
+        (lambda x: scipy.special.spence(x), r"define_op.*scipy\.special\.spence"),
+        (lambda x: scipy.special.softmax(x), r"autodiff\.scipy\.special\.softmax"),
     ],
 )
 def test_the_advice_fits_the_line(leave, remedy):

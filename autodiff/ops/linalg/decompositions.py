@@ -10,7 +10,7 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.linalg.matrices import matrix_op, matrix_shape, per_column
+from autodiff.ops.linalg.matrices import matrix_op, matrix_shape, mirrored, per_column
 
 Parts = Sequence[Array]
 
@@ -38,13 +38,8 @@ def _lower_half(m: Array) -> Array:
     return m * weights
 
 
-def _mirrored(m: Array) -> Array:
-    """The symmetric matrix with this lower triangle, which is all that cholesky and eigh read."""
-    return np.where(np.tri(m.shape[-1], dtype=bool), m, m.mT)
-
-
 def _unmirrored(g: Array) -> Array:
-    """The gradient through `_mirrored`: an element below the diagonal was used twice."""
+    """The gradient through `mirrored`: an element below the diagonal was used twice."""
     return _lower_half(g + g.mT)
 
 
@@ -68,7 +63,7 @@ def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
 
 def _cholesky_tangent(op: OpDef, tangents: Parts, y: Array, a: Array) -> Array:
     inverse = lower_inverse(y)
-    return y @ _lower_half(inverse @ _mirrored(tangents[0]) @ inverse.mT)
+    return y @ _lower_half(inverse @ mirrored(tangents[0]) @ inverse.mT)
 
 
 cholesky_op = matrix_op(
@@ -88,7 +83,7 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
 def _qr_rule(g: Parts, y: Parts, a: Array) -> Array:
     q, r = y
     g_q, g_r = _or_zeros(g[0], q), _or_zeros(g[1], r)
-    return np.linalg.solve(r, (g_q + q @ _mirrored(r @ g_r.mT - g_q.mT @ q)).mT).mT
+    return np.linalg.solve(r, (g_q + q @ mirrored(r @ g_r.mT - g_q.mT @ q)).mT).mT
 
 
 def _or_zeros(g: Array, y: Array) -> Array:
@@ -140,7 +135,7 @@ def _eigh_rule(g: Parts, y: Parts, a: Array, UPLO: str) -> Array:
 
 def _eigh_tangent(op: OpDef, tangents: Parts, y: Parts, a: Array, UPLO: str) -> Parts:
     w, v = y
-    change = v.mT @ _mirrored(tangents[0] if UPLO == "L" else tangents[0].mT) @ v
+    change = v.mT @ mirrored(tangents[0] if UPLO == "L" else tangents[0].mT) @ v
     return _diagonal(change), v @ _over_gaps(change, w)
 
 

@@ -20,6 +20,23 @@ matrix_op = partial(declare, inputs=["a"], batch=_stack_batch)
 """Declares an op of one matrix."""
 
 
+def conjugate(x: Array) -> Array:
+    """The complex conjugate. For real values, no op is recorded."""
+    return np.conjugate(x) if x.dtype.kind == "c" else x
+
+
+def adjoint(m: Array) -> Array:
+    """The conjugate transpose."""
+    return conjugate(m.mT)
+
+
+def mirrored(m: Array) -> Array:
+    """The Hermitian matrix with this lower triangle, which is all that cholesky and eigh read."""
+    full = np.where(np.tri(m.shape[-1], dtype=bool), m, adjoint(m))
+    is_diagonal = np.eye(m.shape[-1], dtype=bool)
+    return np.where(is_diagonal, np.real(m), full) if m.dtype.kind == "c" else full
+
+
 def per_matrix(numbers: Array) -> Array:
     """One number for each matrix, shaped to multiply the stack."""
     return numbers[..., None, None] if numbers.ndim else numbers

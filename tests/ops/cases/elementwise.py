@@ -19,6 +19,8 @@ integers = np.array([[3, 1, 2], [1, 4, 4]])
 mask = np.array([[True, False, True], [False, False, True]])
 with_gaps = np.array([0.5, np.nan, -2.0, np.inf, -np.inf])
 
+NUMPYS = [ufunc for ufunc in UFUNCS if getattr(np, ufunc.__name__, None) is ufunc]
+
 
 def functions(names):
     return [getattr(np, name) for name in names.split()]
@@ -55,7 +57,7 @@ CASES = [
     *[Case(f, normal(2, 1), normal(3)) for f in functions(BINARY)],
     *[Case(f, 3 * positive(2, 1), positive(3)) for f in functions(POSITIVE_BINARY)],
     *[Case(f, integers, integers[0]) for f in BITWISE],
-    *[Case(f.outer, *outer_operands(f)) for f in UFUNCS if f.nin == 2 and not f.signature],
+    *[Case(f.outer, *outer_operands(f)) for f in NUMPYS if f.nin == 2 and not f.signature],
     # 0-d, empty and integer arrays, and Python numbers on either side.
     *[Case(f, positive()) for f in functions("sqrt exp tanh abs floor sinc")],
     *[Case(f, normal(0, 3), normal(3)) for f in functions("multiply maximum logaddexp")],
@@ -101,7 +103,7 @@ CASES = [
     Case(lambda x, n: (x.astype(int), x.astype(bool), n.astype("f4")), 5 * normal(3), integers),
     Case(ad.check_numerics, normal(3)),
     Case(ad.stop_gradient, normal(3), smooth=False),
-    *map(with_keywords, UFUNCS),
+    *map(with_keywords, NUMPYS),
     Case(np.divide, integers, 2, dtype="f4"),
     Case(np.power, 2, -integers, dtype=float, where=True, out=None),
     Case(np.add, 3 * normal(3), 1.5, dtype=int, casting="unsafe"),

@@ -1,0 +1,102 @@
+"""How a module of ours stands for SciPy's, and a function of ours for one of SciPy's."""
+
+import importlib
+import importlib.util
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from autodiff.core.tensor import Tensor
+from autodiff.core.tree import tree_map
+from autodiff.interop.operands import holds_tensor
+from autodiff.interop.protocols import Unsupported, leave
+
+Function = Callable[..., Any]
+
+# These options change how SciPy computes a result, but not the result.
+_HARMLESS = ("overwrite_", "check_finite", "workers", "lapack_driver", "driver", "lwork")
+
+
+def mirror(our_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` with which a module of ours offers all of SciPy's names."""
+    original = importlib.import_module(our_name.removeprefix("autodiff."))
+
+    def look_up(name: str) -> Any:
+        if name == "__path__":
+            return []  # So Python asks `MirrorFinder` for submodules, and not SciPy's folder.
+        value = getattr(original, name)
+        if inspect.ismodule(value) and value.__name__ == f"{original.__name__}.{name}":
+            return importlib.import_module(f"{our_name}.{name}")
+        return value
+
+    return look_up, lambda: dir(original)
+
+
+class MirrorFinder:
+    """Imports the modules in which we replace nothing, such as `autodiff.scipy.constants`."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        is_ours = name.startswith("autodiff.scipy.")
+        if is_ours and importlib.util.find_spec(name.removeprefix("autodiff.")):
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        look_up, names = mirror(module.__name__)
+        vars(module).update(__getattr__=look_up, __dir__=names)
+
+
+def replaces(original: Function) -> Callable[[Function], Function]:
+    """Make the decorated function what `original` does when it is given a tensor.
+
+    The result has SciPy's signature. The decorated function gets its arguments by name, and
+    declares only those that it supports.
+    """
+    signature = inspect.signature(original)
+
+    def decorate(ours: Function) -> Function:
+        supported = inspect.signature(ours).parameters
+
+        def by_name(*args: Any, **kwargs: Any) -> Any:
+            given = signature.bind(*args, **kwargs).arguments
+            for name in given.keys() - supported.keys():
+                is_default = given.pop(name) is signature.parameters[name].default
+                if not is_default and not name.startswith(_HARMLESS):
+                    raise Unsupported(f"{name}=")
+            return ours(**given)
+
+        return with_fallback(by_name, original, original.__name__, ours.__module__)
+
+    return decorate
+
+
+def with_fallback(ours: Function, original: Function, name: str, module: str) -> Function:
+    """Run `ours` on tensors. Run `original` on arrays, or if it can lose no gradient."""
+
+    @wraps(original)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if holds_tensor((*args, *kwargs.values())):
+            try:
+                return ours(*args, **kwargs)
+            except Unsupported as lacking:
+                how = f"{module}.{name} with {lacking}"
+                args, kwargs = tree_map(
+                    lambda x: leave(x, how) if isinstance(x, Tensor) else x, (args, kwargs)
+                )
+        return original(*args, **kwargs)
+
+    return named(function, name, module)
+
+
+def named(function: Function, name: str, module: str) -> Function:
+    """Rename a function's code too, since that is how pictures label the ops of a call."""
+    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = module
+    return function

@@ -1,0 +1,259 @@
+"""How the solution of y' = f(t, y, p) changes with its parameters p and its starting state.
+
+The sensitivity s = dy/dp obeys an equation of its own, s' = (df/dy) s + df/dp, whose right-hand
+side is a JVP of f. SciPy solves for y and s together. For a second derivative, the same is done
+to that larger system.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy.integrate
+import scipy.sparse
+
+from autodiff.core.contexts import AttrValues, Context, Inputs, Values, state, unobserved
+from autodiff.core.dispatch import values_of
+from autodiff.core.errors import AutodiffError, InputError, NoGradientError, NumericsError
+from autodiff.core.op import OpDef
+from autodiff.core.rules import FLAT
+from autodiff.core.tensor import Array, Tensor
+from autodiff.interop.operands import as_tensor
+from autodiff.ops.elementwise.identity import stop
+from autodiff.scipy.solvers import Function, answer, order_wanted
+from autodiff.tracing import trace
+from autodiff.transforms.batching import vmap
+from autodiff.transforms.forward import jvp
+from autodiff.transforms.jacobian import jacobian
+
+MAX_EQUATIONS = 5_000_000
+_EXPLICIT = ("RK23", "RK45", "DOP853")
+
+
+class Sensitivities:
+    """The derivatives of a solution, with respect to whatever is being differentiated.
+
+    That may be `y0`, or any of the tensors that `slope(t, y)` has `used`. They are found at the
+    given `times` or, with `dense_until`, at every time up to that one.
+    """
+
+    def __init__(
+        self,
+        slope: Function,
+        start: float,
+        y0: Array,
+        used: Iterable[Tensor],
+        times: np.ndarray,
+        dense_until: float | None = None,
+        **options: Any,
+    ) -> None:
+        parameters = [x for x in used if _is_followed(x)]
+        moving = [y0, *parameters] if _is_followed(y0) else parameters
+        self.size, self.orders = y0.size, 0
+        if not moving:
+            return
+        flat = np.concatenate([x.reshape(-1) for x in moving])
+        self.orders, self.count = order_wanted(flat), flat.size
+        if self.orders == 0:
+            return
+        self._check_size(flat)
+        self.change = flat - stop(flat)
+        with unobserved():
+            system = _System(slope, parameters, np.array(y0), self.count, self.orders)
+            self.solution = system.solve(start, times, dense_until, **options)
+
+    def _check_size(self, flat: Array) -> None:
+        if flat.dtype.kind == "c":
+            raise InputError(
+                "An ODE solver has no rule for a complex parameter or starting state. Pass real "
+                "tensors, and combine them inside the function."
+            )
+        equations = self.size * (1 + self.count) ** self.orders
+        if equations > MAX_EQUATIONS:
+            raise NoGradientError(
+                f"The derivatives of {self.size:,} states with respect to {self.count:,} numbers "
+                f"take {equations:,} equations, and the limit is {MAX_EQUATIONS:,}. Solve for "
+                "fewer states at a time, or write the steps of a Runge-Kutta method as a loop."
+            )
+
+    def states(self, times: np.ndarray, values: np.ndarray) -> Array:
+        """The `values` that SciPy found, with a row for each time, given their derivatives."""
+        if self.orders == 0:
+            return Tensor.wrap(np.array(values))
+        shape = (len(times), *[1 + self.count] * self.orders, self.size)
+        blocks = self.solution(times).T.reshape(shape)
+        # The Taylor series in the change of the parameters. On each axis, 0 means "no derivative".
+        expansion: Array = 0
+        for order in range(1, self.orders + 1):
+            term = blocks[:, *[0] * (self.orders - order), *[slice(1, None)] * order]
+            for _ in range(order):
+                term = self.change @ term
+            expansion = term if order == 1 else expansion + term / math.factorial(order)
+        return answer(values, expansion, orders=self.orders)
+
+
+def _is_followed(x: Array) -> bool:
+    return isinstance(x, Tensor) and x.dtype.kind in "fc" and state.context.follows(x)
+
+
+class _Substitution(Context):
+    """Gives ops other tensors in place of those that a function closes over."""
+
+    def __init__(self, replacements: dict[int, Tensor]) -> None:
+        self.replacements = replacements
+        self.decisions: list[Tensor] = []  # Comparisons and the like, of what is differentiated.
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+        inputs = tuple(
+            [self.replacements.get(x.serial, x) if isinstance(x, Tensor) else x for x in inputs]
+        )
+        output = self.parent.execute(op, inputs, attrs, values_of(inputs))
+        if op.gradient is FLAT and op is not stop and any(map(_is_followed, inputs)):
+            self.decisions.append(output)
+        return output
+
+    def follows(self, tensor: Tensor) -> bool:
+        return self.parent.follows(self.replacements.get(tensor.serial, tensor))
+
+
+class _System:
+    """An equation together with those of its sensitivities, in `count` directions."""
+
+    def __init__(
+        self, slope: Function, parameters: list[Tensor], y0: np.ndarray, count: int, orders: int
+    ) -> None:
+        self.slope, self.serials = slope, [x.serial for x in parameters]
+        self.values = [np.array(x, float) for x in parameters]
+        self.size, self.count = y0.size, count
+        self.free = count - sum(x.size for x in parameters)  # The directions that move y0.
+        self.decisions: list[Tensor] = []
+        self.previous: Any = None
+
+        self.extended: Function = self._pure
+        self.start = y0.astype(np.result_type(y0, float))
+        for _ in range(orders):
+            self.extended = self._with_sensitivities(self.extended, self.start)
+            moved = np.zeros((count, self.start.size))
+            moved[range(self.free), range(self.free)] = 1
+            self.start = np.concatenate([self.start, moved.ravel()])
+
+    def _pure(self, t: float, y: Array, parameters: list[Array]) -> Array:
+        """The user's function, with the tensors that it closes over as an argument."""
+        replacements = dict(zip(self.serials, map(as_tensor, parameters), strict=True))
+        with _Substitution(replacements) as substitution:
+            result = +as_tensor(self.slope(t, y))
+        self.decisions = substitution.decisions
+        return result
+
+    def _with_sensitivities(self, f: Function, start: np.ndarray) -> Function:
+        size, count, free = start.size, self.count, self.free
+
+        def by_columns(t: float, y: Array, s: Array, parameters: list[Array]) -> Any:
+            def along(dy: Array, dp: list[Array]) -> Any:
+                return jvp(lambda y, p: f(t, y, p), (y, parameters), (dy, dp))
+
+            return vmap(along, out_axes=(None, 0))(s, directions)
+
+        def by_rows(t: float, y: Array, s: Array, parameters: list[Array]) -> Any:
+            by_y, by_p = jacobian(f, (1, 2))(t, y, parameters)
+            forcing = [np.zeros((free, size)), *[block.reshape(size, -1).T for block in by_p]]
+            return f(t, y, parameters), s @ by_y.T + np.concatenate(forcing)
+
+        # Forward mode costs a pass for each direction, and reverse mode one for each state.
+        goes_forward = count <= 4 * size or np.iscomplexobj(start)
+        directions, offset = [], free
+        for x in self.values if goes_forward else []:
+            directions.append(np.eye(count, x.size, -offset).reshape(count, *x.shape))
+            offset += x.size
+
+        def extended(t: float, states: Array, parameters: list[Array]) -> Array:
+            y, s = states[:size], states[size:].reshape(count, size)
+            dy, ds = (by_columns if goes_forward else by_rows)(t, y, s, parameters)
+            return np.concatenate([dy, ds.reshape(-1)])
+
+        return extended
+
+    def solve(
+        self,
+        start: float,
+        times: np.ndarray,
+        dense_until: float | None,
+        method: Any,
+        rtol: Any = 1e-3,
+        atol: Any = 1e-6,
+        **options: Any,
+    ) -> Function:
+        """A function from times to all the states and sensitivities, a column for each time."""
+        stops = np.unique([start, *times, *([] if dense_until is None else [dense_until])])
+        if len(stops) == 1:
+            return lambda times: np.repeat(self.start[:, None], len(times), axis=1)
+        way = 1 if stops[0] == start else -1
+        if method not in _EXPLICIT and not np.iscomplexobj(self.start):
+            is_small = self.start.size <= 300  # LSODA is quick, but its Jacobian is dense.
+            method = "LSODA" if is_small else "BDF"
+            options["jac"] = None if is_small else self._block_jacobian
+        # A sensitivity to a large parameter is small, and needs a tolerance to match.
+        largest = max([np.abs(x).max(initial=1) for x in self.values], default=1)
+        result = scipy.integrate.solve_ivp(
+            self._right_hand_side(start),
+            (start, stops[::way][-1]),
+            self.start,
+            method,
+            t_eval=stops[::way],
+            dense_output=dense_until is not None,
+            rtol=min(np.min(rtol), 1e-6),
+            atol=min(np.min(atol), 1e-8) / largest,
+            **options,
+        )
+        if not result.success:
+            raise NumericsError(f"The derivatives of this ODE could not be found. {result.message}")
+        return result.sol or (lambda times: result.y[:, ::way][:, np.searchsorted(stops, times)])
+
+    def _block_jacobian(self, t: float, states: np.ndarray) -> Any:
+        """Each sensitivity has the Jacobian of y itself. Newton's method needs no more."""
+        block = jacobian(self._pure, 1)(t, states[: self.size], self.values)
+        return scipy.sparse.kron(scipy.sparse.identity(len(states) // self.size), block, "csc")
+
+    def _right_hand_side(self, start: float) -> Function:
+        """Tracing makes it many times quicker, but not every function can be traced."""
+
+        def evaluate(t: float, states: Array) -> Array:
+            return self.extended(t, states, self.values)
+
+        def watchfully(t: float, states: np.ndarray) -> np.ndarray:
+            self._check_for_jump(np.array([t, *states[: self.size]]))
+            return np.asarray(evaluate(t, states))
+
+        self._probe(np.array([start, *self.start[: self.size]]))
+        if self.decisions:
+            return watchfully
+        try:
+            return trace(evaluate, np.float64(start), self.start)
+        except (AutodiffError, TypeError):
+            return watchfully
+
+    def _probe(self, point: np.ndarray) -> tuple[np.ndarray, list[bytes]]:
+        """The slope at a point (t, *y), and the outcomes of the decisions that led to it."""
+        primals = (point[1:], self.values)
+        slope = jvp(lambda y, p: self._pure(point[0].real, y, p), primals, primals)[0]
+        return slope, [np.asarray(outcome).tobytes() for outcome in self.decisions]
+
+    def _check_for_jump(self, point: np.ndarray) -> None:
+        """If the slope jumps at a place that can move, the sensitivities would miss the effect."""
+        there = point, *self._probe(point)
+        here, self.previous = self.previous or there, there
+        if here[2] == there[2]:
+            return
+        scale = np.abs(here[1]) + np.abs(there[1])
+        for _ in range(40):
+            middle = (here[0] + there[0]) / 2
+            probed = middle, *self._probe(middle)
+            here, there = (probed, there) if probed[2] == here[2] else (here, probed)
+        rounding = 1e-12 * (scale.max() + np.abs(point[1:]).max())
+        if np.any(np.abs(here[1] - there[1]) > 1e-5 * scale + rounding):
+            raise NoGradientError(
+                f"The right-hand side of this ODE jumps near t = {here[0][0].real:.6g}, at a place "
+                "that depends on the state or on a parameter. Smooth the jump, or stop there with "
+                "an event or t_span, and start a second solve from that time."
+            )

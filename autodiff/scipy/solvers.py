@@ -1,0 +1,175 @@
+"""What the solvers share. Each is differentiated through its answer, not through its iterations.
+
+SciPy first finds the answer, out of sight of every tape. We then compute, in ordinary ops, an
+expansion that has the same derivatives as the answer, up to the order that the open tapes and
+transforms can ask for. A last op gives SciPy's value, and sends gradients into the expansion.
+
+All calls of the user's function happen before the solver returns. So the function may close over
+anything, and whatever happens to those variables later cannot change a gradient.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.builder.attributes import Attr
+from autodiff.core.contexts import (
+    AttrValues,
+    Context,
+    Inputs,
+    Values,
+    is_eager,
+    open_contexts,
+    state,
+    unobserved,
+)
+from autodiff.core.errors import InputError, NoGradientError, NumericsError
+from autodiff.core.op import OpDef
+from autodiff.core.tensor import Array, Tensor, next_serial
+from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.ops.arguments import as_array
+from autodiff.ops.define import elementwise
+from autodiff.ops.elementwise.identity import stop
+from autodiff.transforms.forward import jvp
+from autodiff.transforms.jacobian import jacobian
+
+Function = Callable[..., Any]
+
+
+class Search(Context):
+    """Hides SciPy's iterations from the contexts around it, and notes the tensors that they use."""
+
+    def __init__(self) -> None:
+        self.first_serial = next_serial()
+        self.used: dict[int, Tensor] = {}  # The tensors from before the search, by serial number.
+        self.saw_tensors = False
+
+    def run(self, solver: Function, *args: Any, **kwargs: Any) -> Any:
+        """SciPy's own result, with each tensor among the arguments replaced by its value."""
+        args, kwargs = self.values((args, kwargs))
+        if is_eager():
+            return solver(*args, **kwargs)
+        with self:
+            return solver(*args, **kwargs)
+
+    def callback(self, function: Any, args: tuple[Any, ...]) -> Any:
+        """The user's function as SciPy needs it: with its extra arguments, and giving arrays."""
+        if not callable(function):
+            return function
+
+        def plain(*leading: Any) -> Any:
+            result = function(*leading, *args)
+            for x in leaves(result):
+                self._note(x)
+            return self.values(result)
+
+        vars(plain).update(getattr(function, "__dict__", {}))  # Such as an event's `terminal`.
+        return plain
+
+    def values(self, tree: Tree) -> Tree:
+        if not any(isinstance(x, Tensor) for x in leaves(tree)):
+            return tree
+        self.saw_tensors = True
+        return tree_map(lambda x: _value(x) if isinstance(x, Tensor) else x, tree)
+
+    def _note(self, x: Any) -> None:
+        if isinstance(x, Tensor) and x.serial < self.first_serial and x.serial not in self.used:
+            self.values(x)
+            self.used[x.serial] = x
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+        for x in inputs:
+            self._note(x)
+        return state.eager.execute(op, inputs, attrs, values)
+
+    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
+        return array
+
+    def step_logs(self) -> list[Any]:
+        return []
+
+    def adopt(self, *records: Any) -> None:
+        """A backward pass inside the user's function is hidden too."""
+
+
+def _value(x: Tensor) -> Any:
+    """Under `vmap` or `trace` a tensor has no one value, so this raises."""
+    return np.array(x._read("the search of a SciPy solver"))[()]
+
+
+def order_wanted(x: Array) -> int:
+    """How many tapes and transforms are differentiating this result, one inside the other."""
+    return sum(context.owns(x) for context in open_contexts()) if isinstance(x, Tensor) else 0
+
+
+def _answer(value: Array, expansion: Array, orders: int) -> Array:
+    """The value that a solver found. Its first `orders` derivatives are those of the expansion."""
+    return value
+
+
+def _answer_rule(g: Array, y: Array, value: Array, expansion: Array, orders: int) -> Array:
+    if orders == 0:
+        raise NoGradientError(
+            "A solver prepares one order of derivative for each tape or transform that is open "
+            "around it, and only the first with respect to a time or through an event. This asks "
+            "for more. Nest a tape for each order, or use ad.hessian."
+        )
+    if not isinstance(expansion, Tensor):
+        return g
+    # This adds 0, but lets the next derivative know that one order has been used up.
+    return g * (1 + 0 * answer(np.zeros(y.shape, y.dtype), expansion, orders=orders - 1))
+
+
+answer: OpDef = elementwise(
+    "Answer", _answer, None, _answer_rule, attrs={"orders": Attr("int", 1)}, label="answer"
+)
+
+
+def implicit(residual: Function, root: Any, separable: bool = False) -> Array:
+    """The `root` of `residual`, with its derivatives by the implicit function theorem.
+
+    If the residual changes by dr, the root moves by -inverse(slope) @ dr. That is one step of
+    Newton's method from the root itself, and each further step gets one more order right.
+    `separable` says that each element of the residual depends on its own element of the root.
+    """
+    root = np.asarray(root)[()]
+
+    def error(x: Array) -> Array:
+        return as_array(residual(x)).reshape(root.shape)
+
+    x, r = root, error(root)
+    orders = order_wanted(r)
+    if orders == 0:
+        return Tensor.wrap(root)
+    if np.iscomplexobj(root) or np.iscomplexobj(r):
+        raise InputError("A complex root has no rule. Solve for its real and imaginary parts.")
+    with unobserved():
+        correction = _newton_correction(error, root, separable or root.size == 1)
+        if np.any(np.abs(correction(_value(r))) > 1e-3 * (1 + np.abs(root))):
+            raise NumericsError(
+                "The solver stopped at a point that is not a root, so it has no derivative. Check "
+                "that the function is continuous there, and try another start or tolerance."
+            )
+    for order in range(orders):
+        r = error(x) if order else r
+        x = x - correction(r - stop(r))
+    return answer(root, x, orders=orders)
+
+
+def _newton_correction(error: Function, root: Any, separable: bool) -> Function:
+    """The function that divides a residual by its slope at the root. With no slope, it is NaN."""
+    if separable:
+        slope = jvp(error, (root,), (np.ones_like(root),))[1]
+        divisor = np.where(slope == 0, np.nan, slope)[()]
+        return lambda r: r / divisor
+    slopes = jacobian(error)(root).reshape(root.size, root.size)
+    try:
+        inverse = np.linalg.inv(slopes)
+    except np.linalg.LinAlgError:
+        inverse = slopes * np.nan
+    return lambda r: (inverse @ r.reshape(-1)).reshape(root.shape)
+
+
+def extra_arguments(args: Any) -> tuple[Any, ...]:
+    return args if isinstance(args, tuple) else (args,)

@@ -1,0 +1,174 @@
+"""`autodiff.scipy` is SciPy, and SciPy's own functions say what to use instead."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.interpolate
+import scipy.linalg
+import scipy.optimize
+import scipy.signal
+import scipy.sparse
+import scipy.spatial.distance
+import scipy.special
+import scipy.stats
+from numpy.testing import assert_allclose
+
+import autodiff as ad
+from autodiff.scipy import integrate, linalg, optimize, signal, sparse, special
+
+X = np.array([0.5, 2.0])
+
+
+def run(script):
+    return subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+
+
+@pytest.mark.slow
+def test_ufuncs_work_with_no_edit_and_scipy_is_not_imported_before():
+    script = """
+import sys, numpy as np, autodiff as ad
+ad.grad(lambda x: np.sinc(x) + np.fabs(x))(1.0)
+assert "scipy" not in sys.modules
+from scipy.special import gammaln
+print(round(float(ad.grad(gammaln)(1.0)), 6))
+"""
+    assert run(script) == "-0.577216"
+
+
+@pytest.mark.slow
+def test_a_saved_function_finds_its_scipy_ops(tmp_path):
+    path = tmp_path / "f.safetensors"
+    ad.trace(lambda a: linalg.expm(scipy.special.erf(a)), np.eye(2)).save(path)
+    script = f"""
+import numpy as np, autodiff as ad
+try:
+    ad.Function.load({str(path)!r})
+except ad.UnknownOpError as error:
+    print("import scipy" in str(error))
+import scipy
+print(ad.Function.load({str(path)!r})(np.zeros((2, 2))).trace())
+"""
+    assert run(script).split() == ["True", "2.0"]
+
+
+def test_every_module_path_and_name_is_there():
+    import autodiff.scipy.constants
+    from autodiff.scipy.spatial.distance import cdist
+    from autodiff.scipy.stats.qmc import Sobol
+
+    from autodiff.scipy.sparse.linalg import cg
+
+    assert autodiff.scipy.constants.pi == np.pi
+    assert (cdist, cg) == (scipy.spatial.distance.cdist, scipy.sparse.linalg.cg)
+    assert Sobol is scipy.stats.qmc.Sobol
+    assert ad.scipy.optimize.minimize is scipy.optimize.minimize
+    with pytest.raises(ModuleNotFoundError):
+        import autodiff.scipy.nothing
+
+
+@pytest.mark.parametrize("name", ["integrate", "linalg", "optimize", "signal", "special", "stats"])
+def test_names_and_signatures_are_scipys(name):
+    ours, theirs = getattr(ad.scipy, name), getattr(scipy, name)
+    for public in vars(ours).keys() & set(theirs.__all__):
+        if inspect.isfunction(function := getattr(ours, public)):
+            assert inspect.signature(function) == inspect.signature(getattr(theirs, public))
+            assert pickle.loads(pickle.dumps(function)) is function
+        elif not inspect.ismodule(function):
+            assert type(function).__module__ == "autodiff.scipy.stats"
+
+
+def test_plain_arrays_get_plain_results():
+    assert type(linalg.expm(np.eye(2))) is np.ndarray
+    assert type(optimize.brentq(lambda x: x - 1, 0, 3)) is float
+    assert type(integrate.odeint(lambda y, t: -y, 1.0, [0, 1])) is np.ndarray
+
+
+@pytest.mark.parametrize(
+    ("call", "equivalent"),
+    [
+        (lambda x: scipy.special.logsumexp(x), "special.logsumexp"),
+        (lambda x: scipy.special.zeta(2, x), "special.zeta"),
+        (lambda x: scipy.stats.norm.logpdf(x), "stats.norm.logpdf"),
+        (lambda x: scipy.stats.gamma(2).cdf(x), "stats.gamma.cdf"),
+        (lambda x: scipy.stats.multivariate_normal.pdf(x), "stats.multivariate_normal.pdf"),
+        (lambda x: scipy.stats.norm(x, 1).pdf(0), "stats.norm"),
+        (lambda x: scipy.linalg.expm(np.diag(x)), "linalg.expm"),
+        (lambda x: scipy.linalg.cho_factor(np.diag(x)), "linalg.cho_factor"),
+        (lambda x: scipy.linalg.solve(np.eye(2), x), "linalg.solve"),
+        (lambda x: scipy.signal.convolve(x, x), "signal.convolve"),
+        (lambda x: scipy.sparse.eye_array(2) @ x, "sparse"),
+        (lambda x: scipy.optimize.brentq(lambda z: z - x[0], 0, 1), "optimize.brentq"),
+        (lambda x: scipy.integrate.odeint(lambda y, t: -x * y, X, [0, 1]), "integrate.odeint"),
+        (lambda x: scipy.integrate.solve_ivp(lambda t, y: y, (0, 1), x), "integrate.solve_ivp"),
+    ],
+)
+def test_scipys_own_function_names_our_equivalent(call, equivalent):
+    with pytest.raises(ad.LeavesTapeError, match=f"autodiff.scipy.{equivalent}"):
+        ad.grad(call)(X)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: scipy.special.spence(x),
+        lambda x: scipy.stats.skew(x),
+        lambda x: ad.scipy.stats.vonmises.cdf(x, 1.0),
+        lambda x: scipy.interpolate.CubicSpline([0, 1], x),
+        lambda x: signal.hilbert2(np.diag(x)),
+        lambda x: linalg.qr(np.diag(x), pivoting=True),
+    ],
+)
+def test_any_other_function_shows_the_op_to_define(call):
+    with pytest.raises(ad.LeavesTapeError, match=r"ad\.define_op\(") as error:
+        ad.grad(call)(X)
+    assert "custom_gradient" not in str(error.value)
+
+
+def test_the_op_that_the_error_shows_works():
+    op = ad.define_op(
+        "Name", lambda x: scipy.special.spence(x), lambda g, y, x: g * np.log(x) / (1 - x)
+    )
+    assert_allclose(ad.grad(op)(2.0), -np.log(2))
+
+
+def test_an_option_that_we_lack_still_runs_on_constants():
+    assert len(linalg.qr(ad.tensor(np.eye(2)), pivoting=True)) == 3
+
+
+def test_a_picture_calls_the_ops_by_the_name_that_the_learner_wrote():
+    (record,) = ad.record(lambda x: special.logsumexp(x), X)
+    assert record.site.library_call.code.co_name == "logsumexp"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: sparse.diags([1.0, -2, 3], [-1, 0, 1], shape=(3, 3)),
+        lambda: (sparse.eye(3) - 0.5 * sparse.random(3, 3, 0.5, random_state=0)).tocsc().T,
+        lambda: sparse.kron(sparse.eye_array(3), [[2.0]], format="lil"),
+        lambda: sparse.csr_array(scipy.sparse.coo_array(np.tri(4, 3)))[1:] @ sparse.eye_array(3),
+        lambda: pickle.loads(pickle.dumps(-sparse.coo_matrix(([1, 2], ([0, 0], [2, 2])), (3, 3)))),
+    ],
+)
+def test_however_a_sparse_matrix_is_made_it_multiplies_a_tensor(make):
+    matrix = make()
+    assert scipy.sparse.issparse(matrix)
+    assert_allclose(ad.jacobian(lambda x: matrix @ x)(np.ones(3)), matrix.toarray())
+
+
+def test_a_sparse_matrix_may_change_after_it_was_used():
+    matrix = sparse.csr_matrix(np.eye(2))
+
+    def f(x):
+        y = matrix * x
+        matrix.data[:] = 5
+        return y.sum()
+
+    assert ad.grad(f)(X).tolist() == [1, 1]
+    with pytest.raises(ad.InputError, match="A @ t"):
+        ad.grad(lambda x: matrix * x)(2.0)
