@@ -13,7 +13,7 @@ from autodiff.kernels import add_at, set_at
 from autodiff.ops.arrays.indexing import add_at_op
 from autodiff.tracing import terms
 from autodiff.tracing.graph import Constant, Graph, Signature, Variable
-from autodiff.tracing.helpers import Helpers
+from autodiff.tracing.helpers import Helpers, library_name
 from autodiff.tracing.scope import Scope
 from autodiff.tracing.statements import Statement, is_large
 from autodiff.tracing.terms import Term, comment, identifier, term
@@ -90,7 +90,7 @@ class Writer:
         is_arithmetic = symbol in ("+", "-", "*", "/") and len(operands) == 2
         if is_same_name and is_arithmetic and operands[0].variable is x:
             return [f"{targets[0]} {symbol}= {operands[1].text(self.scope.spell)}"]
-        text = terms.call(f"np.{ufunc.__name__}", *value.operands, out=x).text(self.scope.spell)
+        text = terms.call(library_name(ufunc), *value.operands, out=x).text(self.scope.spell)
         return [text if is_same_name else f"{targets[0]} = {text}"]
 
     def _update(self, statement: Statement) -> list[str]:

@@ -141,7 +141,7 @@ def assign(x):
         (assign, r"\.at\["),
         (lambda x: np.sin(x, out=np.zeros(())), "out="),
         (lambda x: np.sin(x, where=np.array(False)), "where="),
-        (lambda x: np.fft.fft(x[None]), r"np\.unwrap.*define_op"),
+        (lambda x: np.unwrap(x[None]), r"np\.unwrap.*define_op"),
         (lambda x: x.tolist(), r"\.numpy\(\)"),
         (pickle.dumps, r"\.numpy\(\)"),
     ],
