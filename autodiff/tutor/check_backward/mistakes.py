@@ -26,11 +26,12 @@ from autodiff.tutor.inquiry import Inquiry
 SLIPS = {
     "sign": "wrong sign",
     "transpose": "transposed",
+    "diagonal": "cross terms left out",
     "missing_sum": "missing sum",
     "wrong_axis": "wrong axis",
     "shape": "wrong shape",
-    "overwrite": "terms not added up",
     "missing_inner": "missing inner derivative",
+    "overwrite": "terms not added up",
     "factor": "constant factor",
     "missing_upstream": "missing upstream gradient",
     "wrong_operand": "wrong operand",
@@ -39,7 +40,6 @@ SLIPS = {
     "input_for_output": "input and output mixed up",
     "power": "wrong power",
     "wrong_mask": "wrong mask",
-    "diagonal": "cross terms left out",
     "product_rule": "product rule",
 }
 """Each slip and its title. Where several give the same numbers, the first listed is named."""
