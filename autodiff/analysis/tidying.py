@@ -14,19 +14,13 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.provenance.names import key_of
-from autodiff.tracing.program import Program
 
 _TRANSFORMS = os.path.dirname(transforms.__file__)
 
 
 def tape_of(subject: Any) -> Any:
     """A traced function or an explorer stands for its tape."""
-    tape = getattr(subject, "tape", subject)
-    if isinstance(subject, Program):  # Only its parameters are inputs. The rest is constant.
-        results = [y for record in tape for y in record.outputs if y.dtype.kind == "f"]
-        tape.watch_all = False
-        tape.watch(tape.sources, results)
-    return tape
+    return getattr(subject, "tape", subject)
 
 
 def default_target(tape: Tape) -> Tree:

@@ -74,6 +74,8 @@ class Program:
         ]
         tape.target = rebuild(self._signature.result, results)
         tape.sources = [x for x in sources if x.dtype.kind == "f"]
+        tape.watch_all = False  # Only the parameters are inputs. The rest is constant.
+        tape.watch(tape.sources, [y for r in tape for y in r.outputs if y.dtype.kind == "f"])
         return tape
 
     def __str__(self) -> str:
