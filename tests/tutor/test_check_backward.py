@@ -78,10 +78,11 @@ def test_slips_at_tensors_that_have_no_name():
         ("factor", g - g.sum(axis=1, keepdims=True)),
         ("missing_sum", g - g / 3),
         ("wrong_axis", g - g.sum(axis=0, keepdims=True) / 3),
-        ("overwrite", g),
+        ("missing_inner", g),
     ]:
         report = ad.check_backward(tape, {"x": answer})
         assert (report.ok, report.slip) == (slip is None, slip)
+    assert "overwrite" in [slip.kind for slip in report.verdicts["x"].slips]
 
 
 def test_other_slips():
