@@ -240,7 +240,7 @@ def label_positions(labels: Array, classes: int) -> Array:
         raise IndexError(
             f"With {classes} classes, labels must be from 0 to {classes - 1}, but one is "
             f"{labels[(labels < 0) | (labels >= classes)][0]}. Count the classes from 0, and "
-            "leave out any padding."
+            "give cross_entropy the label of any padding as ignore_index."
         ) from None
 
 

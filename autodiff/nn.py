@@ -4,6 +4,7 @@ They hold no state, take plain arrays as well as tensors, and keep float32 as fl
 Images are (batch, channels, height, width), or one image without the batch axis.
 """
 
+import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -24,8 +25,10 @@ from autodiff.ops.networks.window_arguments import (
     Padding,
     Pair,
     as_images,
+    as_rows,
     pooling_windows,
     sliding_windows,
+    transposed_windows,
 )
 from autodiff.ops.reductions import softmax as softmax_ops
 
@@ -34,7 +37,10 @@ __all__ = [
     "batch_norm",
     "batch_statistics",
     "bias_add",
+    "conv1d",
     "conv2d",
+    "conv_transpose1d",
+    "conv_transpose2d",
     "cross_entropy",
     "dropout",
     "gelu",
@@ -45,7 +51,9 @@ __all__ = [
     "max_pool2d",
     "one_hot",
     "relu",
+    "rms_norm",
     "sigmoid",
+    "silu",
     "softmax",
     "softplus",
 ]
@@ -64,6 +72,12 @@ def leaky_relu(x: Array, slope: float = 0.01) -> Array:
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x))."""
     return activations.sigmoid(as_operand(x))
+
+
+def silu(x: Array) -> Array:
+    """x * sigmoid(x), also called swish."""
+    x = as_operand(x)
+    return x * activations.sigmoid(x)
 
 
 def softplus(x: Array) -> Array:
@@ -105,11 +119,16 @@ def one_hot(labels: Array, classes: int, dtype: Any = np.float64) -> Array:
 
 
 def cross_entropy(
-    logits: Array, labels: Array, reduction: Literal["mean", "sum", "none"] = "mean"
+    logits: Array,
+    labels: Array,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    *,
+    ignore_index: int | None = None,
 ) -> Array:
     """The softmax loss of raw scores, whose last axis runs over the classes.
 
     `labels` holds one integer per example or, in the shape of `logits`, a probability per class.
+    An example whose label is `ignore_index`, such as padding, has no loss and does not count.
     """
     check_choice("reduction", reduction, ("mean", "sum", "none"))
     logits, labels = as_array(logits), as_array(labels)
@@ -118,6 +137,8 @@ def cross_entropy(
             f"Logits of shape {logits.shape} need integer labels of shape {logits.shape[:-1]} or "
             f"probabilities of shape {logits.shape}, not {labels.shape}. The classes go last."
         )
+    if ignore_index is not None:
+        return _cross_entropy_ignoring(logits, labels, reduction, ignore_index)
     if labels.ndim < logits.ndim:
         return _summing(softmax_ops.cross_entropy, logits, labels, reduction=reduction)
     if logits.shape[-1] == 1 or _are_yes_or_no(labels):
@@ -145,6 +166,16 @@ def layer_norm(
     features = tuple(sorted(axes_of(axis, x.ndim)))
     y = _summing(layers.standardize, x, axis=features, eps=_eps(eps))
     return _scale_and_shift(y, scale, shift, features)
+
+
+def rms_norm(x: Array, scale: Array = None, *, axis: Axis = -1, eps: float = 1e-6) -> Array:
+    """Give each example a mean square of 1 along `axis`, then scale each feature."""
+    x = as_array(x)
+    features = tuple(sorted(axes_of(axis, x.ndim)))
+    x = as_dtype(x, np.result_type(x, 1.0))
+    wide = widened(x)
+    y = wide / np.sqrt(np.square(wide).mean(axis=features, keepdims=True) + _eps(eps))
+    return _scale_and_shift(as_dtype(y, x.dtype), scale, None, features)
 
 
 def batch_norm(
@@ -217,31 +248,93 @@ def conv2d(
     stride: Pair = 1,
     padding: Padding = 0,
     dilation: Pair = 1,
+    groups: int = 1,
 ) -> Array:
     """Slide `filters`, of shape (out channels, in channels, height, width), over the images.
 
-    As in every deep-learning library, the filters are not flipped.
+    As in every deep-learning library, the filters are not flipped. With `groups`, the channels
+    are cut into that many blocks, and each filter sees the in channels of its own block only.
     """
     x, filters = as_images(x), as_array(filters)
     if x.ndim == 3:
-        return conv2d(x[None], filters, bias, stride, padding, dilation)[0]
-    if filters.ndim != 4 or filters.shape[1] != x.shape[1]:
-        raise ShapeError(
-            f"Images of shape {x.shape} have {x.shape[1]} channels, so the filters must have shape "
-            f"(out channels, {x.shape[1]}, height, width), not {filters.shape}."
-        )
+        return conv2d(x[None], filters, bias, stride, padding, dilation, groups)[0]
+    _check_filters(x, filters, groups, transposed=False)
     windows = sliding_windows(x, filters.shape[2:], stride, padding, dilation)
     if isinstance(filters, Tensor):
         # A tape copies plain operands. Let that be the images, and not their far larger columns.
         columns = apply(convolution.im2col, (x,), windows)
     else:
         columns = convolution.im2col(x, **windows)
-    channels, pixels, down, across, batch = columns.shape
-    columns = columns.reshape(channels * pixels, down * across * batch)
-    y = filters.reshape(len(filters), channels * pixels) @ columns
+    _, pixels, down, across, batch = columns.shape
+    blocks, inputs = (groups,) * (groups > 1), filters.shape[1] * pixels
+    columns = columns.reshape(*blocks, inputs, down * across * batch)
+    y = filters.reshape(*blocks, len(filters) // groups, inputs) @ columns
     if bias is not None:
+        y = y.reshape(len(filters), y.shape[-1]) if blocks else y
         y = y + _per_feature(bias, y, (0,), "bias")
     return y.reshape(len(filters), down, across, batch).transpose(3, 0, 1, 2)
+
+
+def conv_transpose2d(
+    x: Array,
+    filters: Array,
+    bias: Array = None,
+    stride: Pair = 1,
+    padding: Pair = 0,
+    output_padding: Pair = 0,
+    dilation: Pair = 1,
+    groups: int = 1,
+) -> Array:
+    """The transpose of `conv2d`: each pixel adds a scaled copy of the filters to a larger image.
+
+    The filters have shape (in channels, out channels, height, width). With a stride, images of
+    several sizes shrink to that of `x`; `output_padding` says how much to add to the smallest.
+    """
+    x, filters = as_images(x), as_array(filters)
+    if x.ndim == 3:
+        options = stride, padding, output_padding, dilation, groups
+        return conv_transpose2d(x[None], filters, bias, *options)[0]
+    _check_filters(x, filters, groups, transposed=True)
+    windows = transposed_windows(x, filters.shape[2:], stride, padding, output_padding, dilation)
+    batch, channels, down, across = x.shape
+    rows = x.transpose(1, 2, 3, 0).reshape(groups, channels // groups, down * across * batch)
+    outputs, pixels = filters.shape[1], filters.shape[2] * filters.shape[3]
+    columns = filters.reshape(groups, channels // groups, outputs * pixels).mT @ rows
+    y = convolution.col2im(
+        columns.reshape(groups * outputs, pixels, down, across, batch), **windows
+    )
+    return y if bias is None else y + _per_feature(bias, y, (1,), "bias")
+
+
+def conv1d(
+    x: Array,
+    filters: Array,
+    bias: Array = None,
+    stride: int = 1,
+    padding: int | Literal["valid", "same"] = 0,
+    dilation: int = 1,
+    groups: int = 1,
+) -> Array:
+    """`conv2d` for sequences (batch, channels, length), with filters (out, in, size)."""
+    sides = padding if isinstance(padding, str) else (0, padding)
+    y = conv2d(*as_rows(x, filters), bias, (1, stride), sides, (1, dilation), groups)
+    return y[..., 0, :]
+
+
+def conv_transpose1d(
+    x: Array,
+    filters: Array,
+    bias: Array = None,
+    stride: int = 1,
+    padding: int = 0,
+    output_padding: int = 0,
+    dilation: int = 1,
+    groups: int = 1,
+) -> Array:
+    """`conv_transpose2d` for sequences (batch, channels, length), with filters (in, out, size)."""
+    x, filters = as_rows(x, filters)
+    options = (1, stride), (0, padding), (0, output_padding), (1, dilation), groups
+    return conv_transpose2d(x, filters, bias, *options)[..., 0, :]
 
 
 def max_pool2d(x: Array, size: Pair = 2, stride: Pair | None = None, padding: Padding = 0) -> Array:
@@ -266,6 +359,34 @@ def _summing(op: OpDef, x: Array, *others: Array, **attrs: Any) -> Array:
     wide = widened(x)
     y = op(wide, *others, **attrs)
     return y if wide is x else y.astype(x.dtype)
+
+
+def _cross_entropy_ignoring(logits: Array, labels: Array, reduction: str, ignored: int) -> Array:
+    if labels.ndim == logits.ndim:
+        raise InputError("ignore_index needs an integer label per example, not probabilities.")
+    counts = labels != operator.index(ignored)
+    # The logits of padding may be anything, even NaN.
+    safe = np.where(counts[..., None], widened(logits), 0)
+    losses = softmax_ops.cross_entropy(safe, np.where(counts, labels, 0), reduction="none")
+    loss: Array = np.where(counts, losses, 0)
+    if reduction != "none":
+        loss = loss.sum() / counts.sum().astype(loss.dtype) if reduction == "mean" else loss.sum()
+    return as_dtype(loss, np.result_type(logits, 1.0))
+
+
+def _check_filters(x: Array, filters: Array, groups: int, transposed: bool) -> None:
+    channels = x.shape[1]
+    if not isinstance(groups, (int, np.integer)) or groups < 1 or channels % groups:
+        raise AttrValueError(f"groups must divide the {channels} channels, but is {groups!r}.")
+    axis, size = (0, channels) if transposed else (1, channels // groups)
+    if filters.ndim != 4 or filters.shape[axis] != size:
+        leading = f"{size}, out channels" if transposed else f"out channels, {size}"
+        raise ShapeError(
+            f"The examples have {channels} channels{f' in {groups} groups' * (groups > 1)}, so the "
+            f"filters must have shape ({leading}, height, width), not {filters.shape}."
+        )
+    if len(filters) % groups:
+        raise ShapeError(f"{len(filters)} filters cannot be shared equally by {groups} groups.")
 
 
 def _are_yes_or_no(labels: Array) -> bool:

@@ -42,6 +42,23 @@ def conv2d(x, filters, stride=(1, 1), padding=((0, 0), (0, 0)), dilation=(1, 1))
     return sliding(weighted_sum, x, filters.shape[2:], stride, padding, dilation)
 
 
+def grouped(convolve, x, filters, groups, **options):
+    pairs = zip(np.split(x, groups, axis=1), np.split(filters, groups), strict=True)
+    return np.concatenate([convolve(*pair, **options) for pair in pairs], axis=1)
+
+
+def conv_transpose2d(x, filters, stride=1, padding=0, extra=0, dilation=1):
+    reach = [(size - 1) * dilation + 1 for size in filters.shape[2:]]
+    height, width = [(x.shape[2 + i] - 1) * stride + reach[i] + extra for i in (0, 1)]
+    y = np.zeros((len(x), filters.shape[1], height, width), x.dtype)
+    for i, j in np.ndindex(x.shape[2:]):
+        patch = y[..., i * stride :, j * stride :][
+            ..., : reach[0] : dilation, : reach[1] : dilation
+        ]
+        patch += np.einsum("nc,cohw->nohw", x[..., i, j], filters)
+    return y[..., padding : height - padding, padding : width - padding]
+
+
 def max_pool2d(x, size, stride, padding=((0, 0), (0, 0))):
     return sliding(lambda window: window.max((2, 3)), x, size, stride, padding, fill=-np.inf)
 

@@ -200,3 +200,33 @@ def test_logsumexp_passes_over_states_that_cannot_be_reached(mode):
     found = slopes(scores, nn.logsumexp)
     assert_allclose(found.sum(axis=1), 1)  # At each step, the path is in some state.
     assert_allclose(found, slopes(scores, np.logaddexp.reduce))
+
+
+def test_ignored_examples_have_no_loss_or_gradient_whatever_their_logits():
+    logits, labels = np.array([[0.0, 0.0], [np.nan, -np.inf]]), np.array([1, -100])
+    assert nn.cross_entropy(logits, labels, "none", ignore_index=-100).tolist() == [np.log(2), 0]
+    gradient = ad.grad(nn.cross_entropy)(logits, labels, ignore_index=-100)
+    assert gradient.tolist() == [[0.5, -0.5], [0, 0]]
+    with pytest.raises(IndexError, match="ignore_index"):
+        nn.cross_entropy(logits, labels)
+
+
+def test_rms_norm_squares_float16_without_overflow():
+    y = nn.rms_norm(np.full(2, 300, np.float16))
+    assert (y.dtype, y.tolist()) == (np.float16, [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: nn.conv2d(x, np.ones((3, 1, 2, 2)), groups=3), "divide the 4 channels"),
+        (lambda x: nn.conv2d(x, np.ones((2, 4, 2, 2)), groups=2), r"\(out channels, 2,"),
+        (lambda x: nn.conv2d(x, np.ones((3, 2, 2, 2)), groups=2), "3 filters"),
+        (lambda x: nn.conv_transpose2d(x, np.ones((2, 4, 2, 2))), r"\(4, out channels"),
+        (lambda x: nn.conv_transpose2d(x, np.ones((4, 1, 2, 2)), output_padding=1), "below stride"),
+        (lambda x: nn.conv1d(x, np.ones((1, 4, 2))), "batch, channels, length"),
+    ],
+)
+def test_a_convolution_that_does_not_fit_says_why(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(np.ones((1, 4, 3, 3)))

@@ -23,6 +23,17 @@ def as_images(x: Array) -> Array:
     return x
 
 
+def as_rows(x: Array, filters: Array) -> tuple[Array, Array]:
+    """Sequences and their filters, as images that are one pixel high."""
+    x, filters = as_array(x), as_array(filters)
+    if x.ndim not in (2, 3) or filters.ndim != 3:
+        raise ShapeError(
+            "Sequences must have shape (batch, channels, length) or (channels, length), and their "
+            f"filters three axes, not {x.shape} and {filters.shape}."
+        )
+    return x[..., None, :], filters[..., None, :]
+
+
 def sliding_windows(
     x: Array, size: Any, stride: Pair, padding: Padding, dilation: Pair
 ) -> dict[str, Any]:
@@ -40,6 +51,24 @@ def sliding_windows(
         down, across = _pair(0 if padding == "valid" else padding, "padding", least=0)
         sides = [down, down, across, across]
     return {"window": window, "stride": steps, "padding": tuple(sides), "dilation": gaps}
+
+
+def transposed_windows(
+    x: Array, size: Any, stride: Pair, padding: Pair, output_padding: Pair, dilation: Pair
+) -> dict[str, Any]:
+    """The windows of the convolution that shrinks an image to the size of `x`, and that image."""
+    sides, extra = _pair(padding, "padding", 0), _pair(output_padding, "output_padding", 0)
+    windows = sliding_windows(x, size, stride, padding, dilation)
+    steps, gaps = windows["stride"], windows["dilation"]
+    if extra[0] >= steps[0] or extra[1] >= steps[1]:
+        raise AttrValueError(f"output_padding={output_padding} must be below stride={stride}.")
+    image = tuple(
+        (x.shape[i - 2] - 1) * steps[i] + (size[i] - 1) * gaps[i] + 1 + extra[i] - 2 * sides[i]
+        for i in (0, 1)
+    )
+    if min(image) < 1:
+        raise ShapeError(f"padding={padding} cuts away the whole of the result.")
+    return {"image": image, **windows}
 
 
 def pooling_windows(x: Array, size: Pair, stride: Pair | None, padding: Padding) -> dict[str, Any]:

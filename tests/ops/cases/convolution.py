@@ -27,6 +27,38 @@ def pool(name, shape, options, *spelled_out):
 ONE = ((1, 1), (1, 1))
 
 CASES = [
+    Case(
+        lambda x, filters, bias: nn.conv2d(x, filters, bias, groups=2),
+        *[normal(2, 4, 3, 3), normal(6, 2, 2, 2), normal(6)],
+        reference=lambda x, filters, bias: (
+            reference.grouped(reference.conv2d, x, filters, 2) + bias[:, None, None]
+        ),
+        name="conv2d_in_groups",
+    ),
+    Case(
+        lambda x, filters: nn.conv1d(x, filters, stride=2, padding=1, dilation=2),
+        *[normal(2, 2, 7), normal(3, 2, 2)],
+        reference=lambda x, filters: reference.conv2d(
+            x[:, :, None], filters[:, :, None], (1, 2), ((0, 0), (1, 1)), (1, 2)
+        )[:, :, 0],
+        name="conv1d",
+    ),
+    Case(
+        lambda x, filters, bias: nn.conv_transpose2d(x, filters, bias, 2, 1, 1, 2, groups=2),
+        *[normal(2, 4, 2, 3), normal(4, 1, 2, 3), normal(2)],
+        reference=lambda x, filters, bias: (
+            bias[:, None, None]
+            + reference.grouped(
+                reference.conv_transpose2d, x, filters, 2, stride=2, padding=1, extra=1, dilation=2
+            )
+        ),
+        name="conv_transpose2d",
+    ),
+    Case(
+        nn.conv_transpose1d,
+        *[normal(1, 4), normal(1, 1, 3)],
+        reference=lambda x, filters: np.convolve(x[0], filters[0, 0])[None],
+    ),
     conv((2, 2, 4, 5), (3, 2, 2, 3), {}),
     conv((2, 3, 2, 2), (2, 3, 1, 1), {"padding": "valid"}),
     conv((2, 1, 5, 6), (2, 1, 3, 3), {"stride": 2, "padding": 1}, stride=(2, 2), padding=ONE),

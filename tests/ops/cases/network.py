@@ -14,6 +14,23 @@ MASK = np.array([[True, False, True], [False, True, True]])
 loss = partial(Case, nn.cross_entropy, reference=reference.cross_entropy)
 
 CASES = [
+    Case(nn.silu, np.array([-3.0, 0.0, 0.7]), reference=lambda x: x * special.expit(x)),
+    Case(
+        nn.rms_norm,
+        *[np.array([[1.0, -2, 2], [0.3, 0, 0.4]]), np.array([1.0, 2, 3])],
+        reference=lambda x, scale: scale * x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6),
+    ),
+    *[
+        Case(
+            lambda logits, labels, how: nn.cross_entropy(logits, labels, how, ignore_index=-100),
+            *[np.arange(12.0).reshape(4, 3) ** 0.5, np.array([2, -100, 0, 1]), how],
+            reference=lambda logits, labels, how: reference.cross_entropy(
+                logits[labels >= 0], labels[labels >= 0], how
+            ),
+            name="ignore_index",
+        )
+        for how in ("mean", "sum")
+    ],
     Case(nn.relu, normal(2, 3), reference=lambda x: x * (x > 0)),
     Case(nn.leaky_relu, normal(2, 3), reference=lambda x: np.maximum(x, x / 100)),
     Case(nn.leaky_relu, normal(), -0.5, reference=lambda x, slope: max(x, slope * x)),
