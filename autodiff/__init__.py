@@ -1,41 +1,50 @@
 """Write ordinary NumPy; see it recorded, differentiated and explained step by step."""
 
-import importlib
-from typing import Any
+import importlib as _importlib
+import typing as _typing
 
-from autodiff import ops as ops
-from autodiff.builder.attributes import Attr as Attr
-from autodiff.builder.attrs import Attrs as Attrs
-from autodiff.builder.operation import Operation as Operation
-from autodiff.core import errors as errors
-from autodiff.core.errors import *  # noqa: F403
-from autodiff.core.op import OpDef as OpDef
-from autodiff.core.op import op_def as op_def
-from autodiff.core.op import op_defs as op_defs
-from autodiff.core.tape import Tape as Tape
-from autodiff.core.tensor import Tensor as Tensor
-from autodiff.core.tree import tree_map as tree_map
-from autodiff.guards.registry import GradientRegistry as GradientRegistry
-from autodiff.interop.operands import tensor as tensor
-from autodiff.ops.define import define_op as define_op
-from autodiff.ops.elementwise.identity import check_numerics as check_numerics
-from autodiff.ops.elementwise.identity import stop_gradient as stop_gradient
+from autodiff import ops
+from autodiff.builder.attributes import Attr, Attrs
+from autodiff.builder.operation import Operation
+from autodiff.core import errors
+from autodiff.core.errors import (
+    AttrKindError,
+    AttrValueError,
+    AutodiffError,
+    ContextError,
+    DeviceError,
+    FrozenValueError,
+    InputError,
+    LeavesTapeError,
+    NoGradientError,
+    NumericsError,
+    OpDefinitionError,
+    RuleError,
+    ShapeError,
+    UnconnectedError,
+    UnknownAttrError,
+    UnknownOpError,
+    UnseenWorkError,
+)
+from autodiff.core.op import OpDef, op_def, op_defs
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Tensor, tensor
+from autodiff.core.tree import tree_map
+from autodiff.guards.registry import GradientRegistry
+from autodiff.interop.conversion_hints import hint_for_name as _hint_for_name
+from autodiff.ops.define import define_op
+from autodiff.ops.elementwise.identity import check_numerics, stop_gradient
 from autodiff.transforms import call as _call  # noqa: F401  (It declares the op Call.)
-from autodiff.transforms.batching import vmap as vmap
-from autodiff.transforms.custom import custom_gradient as custom_gradient
-from autodiff.transforms.forward import jvp as jvp
-from autodiff.transforms.jacobian import hessian as hessian
-from autodiff.transforms.jacobian import jacobian as jacobian
-from autodiff.transforms.parallel import ParallelDevice as ParallelDevice
-from autodiff.transforms.parallel import all_reduce as all_reduce
-from autodiff.transforms.recompute import recompute as recompute
-from autodiff.transforms.reverse import grad as grad
-from autodiff.transforms.reverse import record as record
-from autodiff.transforms.reverse import value_and_grad as value_and_grad
-from autodiff.transforms.reverse import vjp as vjp
+from autodiff.transforms.batching import vmap
+from autodiff.transforms.custom import custom_gradient
+from autodiff.transforms.forward import jvp
+from autodiff.transforms.jacobian import hessian, jacobian
+from autodiff.transforms.parallel import ParallelDevice, all_reduce
+from autodiff.transforms.recompute import recompute
+from autodiff.transforms.reverse import grad, record, value_and_grad, vjp
 
 # Pictures, widgets and files bring in other libraries, so they load on first use.
-_SUBMODULES = ("checkpoint", "nn", "optim", "scipy")
+_SUBMODULES = ("checkpoint", "nn", "numpy", "optim", "scipy")
 _HOMES = {
     "draw": "display.draw.drawing",
     "view": "display.view.stepper",
@@ -55,20 +64,99 @@ _HOMES = {
     "Function": "tracing",
 }
 
+if _typing.TYPE_CHECKING:  # So that editors know their types.
+    from autodiff import checkpoint, nn, optim
+    from autodiff.display.draw.drawing import draw
+    from autodiff.display.explore.explorer import explore
+    from autodiff.display.quiz.quiz import quiz
+    from autodiff.display.storage import browse, watch_cache
+    from autodiff.display.table.table import table
+    from autodiff.display.view.stepper import view
+    from autodiff.display.worksheet.worksheet import worksheet
+    from autodiff.tracing import Function, trace
+    from autodiff.transforms.data_parallel import data_parallel
+    from autodiff.tutor.check_backward import check_backward
+    from autodiff.tutor.check_grad import check_grad
+    from autodiff.tutor.explain import explain
+    from autodiff.tutor.memory_plot import memory_plot
+    from autodiff.tutor.wrong_sweep import wrong_sweep
+else:
 
-def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return importlib.import_module(f"autodiff.{name}")
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"autodiff.{_HOMES[name]}"), name)
-    raise AttributeError(
-        f"autodiff has no {name!r}.{errors.suggest(name, __dir__())} "
-        "For mathematical functions use NumPy's own, as in np.sin(t), or ad.nn."
-    )
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"autodiff.{name}")
+        if name in _HOMES:
+            return getattr(_importlib.import_module(f"autodiff.{_HOMES[name]}"), name)
+        raise AttributeError(f"autodiff has no {name!r}.{_hint_for_name(name, __all__)}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *_SUBMODULES, *_HOMES])
+    return __all__
 
 
-Tape.display = lambda tape: __getattr__("view")(tape)
+__all__ = [
+    "Attr",
+    "AttrKindError",
+    "AttrValueError",
+    "Attrs",
+    "AutodiffError",
+    "ContextError",
+    "DeviceError",
+    "FrozenValueError",
+    "Function",
+    "GradientRegistry",
+    "InputError",
+    "LeavesTapeError",
+    "NoGradientError",
+    "NumericsError",
+    "OpDef",
+    "OpDefinitionError",
+    "Operation",
+    "ParallelDevice",
+    "RuleError",
+    "ShapeError",
+    "Tape",
+    "Tensor",
+    "UnconnectedError",
+    "UnknownAttrError",
+    "UnknownOpError",
+    "UnseenWorkError",
+    "all_reduce",
+    "browse",
+    "check_backward",
+    "check_grad",
+    "check_numerics",
+    "checkpoint",
+    "custom_gradient",
+    "data_parallel",
+    "define_op",
+    "draw",
+    "errors",
+    "explain",
+    "explore",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "memory_plot",
+    "nn",
+    "op_def",
+    "op_defs",
+    "ops",
+    "optim",
+    "quiz",
+    "recompute",
+    "record",
+    "stop_gradient",
+    "table",
+    "tensor",
+    "trace",
+    "tree_map",
+    "value_and_grad",
+    "view",
+    "vjp",
+    "vmap",
+    "watch_cache",
+    "worksheet",
+    "wrong_sweep",
+]

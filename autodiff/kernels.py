@@ -89,6 +89,15 @@ def set_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
     buffer[index] = np.asarray(values, buffer.dtype, order="C")
 
 
+def last_of_repeats(shape: Sizes, index: tuple[Any, ...]) -> Array:
+    """For each element that the index names, whether no later one names the same place."""
+    tickets = np.empty(shape, np.intp)
+    named = tickets[index].shape
+    in_order = np.arange(math.prod(named)).reshape(named)
+    set_at(tickets, index, in_order)
+    return tickets[index] == in_order
+
+
 def interior(shape: Sizes, before: Sizes) -> tuple[slice, ...]:
     return tuple([slice(start, start + size) for start, size in zip(before, shape, strict=True)])
 

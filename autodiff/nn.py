@@ -5,16 +5,16 @@ Images are (batch, channels, height, width), or one image without the batch axis
 """
 
 import operator
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from autodiff.core.contexts import open_contexts
-from autodiff.core.dispatch import apply
 from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Placeholder
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, apply, version_of
+from autodiff.interop.conversion_hints import hint_for_name
 from autodiff.interop.operands import as_operand
 from autodiff.ops.arguments import as_array, as_dtype, check_choice, widened
 from autodiff.ops.elementwise import activations
@@ -440,7 +440,7 @@ def _draw_mask(x: Array, rate: float, rng: np.random.Generator | None) -> Array:
             "step. Make one rng = np.random.default_rng(seed) before the loop, and pass it."
         )
     freezers = [context.freezes for context in open_contexts() if context.freezes]
-    if freezers or isinstance(x, Placeholder):
+    if freezers or isinstance(version_of(x), Placeholder):
         raise FrozenValueError(
             f"Under {freezers[0] if freezers else 'a parallel device'} one run stands for many, so "
             "they would all share one dropout mask. Draw `mask = rng.random(shape) >= rate` "
@@ -460,3 +460,9 @@ def _given_mask(x: Array, mask: Array, rng: np.random.Generator | None) -> Array
     if mask.ndim > x.ndim or any(size not in (1, full) for size, full in sizes):
         raise ShapeError(f"A mask of shape {mask.shape} does not fit x, of shape {x.shape}.")
     return mask
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise AttributeError(f"ad.nn has no {name!r}.{hint_for_name(name, __all__)}")

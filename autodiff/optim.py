@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import AttrValueError, InputError, ShapeError
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
-from autodiff.interop.operands import tensor
 from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.elementwise.arithmetic import root
 

@@ -15,6 +15,7 @@ def backward_ops(graph: Graph) -> Graph:
     seed = forward.seed if graph.target is forward.target else None
     sources = [value.data for value in graph.sources]
     with unobserved(), np.errstate(all="ignore"), Tape() as both:
+        both.entries += forward.entries  # As if it had been open around the forward pass too.
         gradients = forward.gradient(graph.target, sources, seed, unconnected="zeros")
     both.opened_at = graph.tape.opened_at
     both.sources = graph.tape.sources

@@ -6,12 +6,11 @@ import numpy as np
 
 from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph, Value
-from autodiff.analysis.records import sweep_records
-from autodiff.core.contexts import AttrValues, Context, Inputs, Values, unobserved
+from autodiff.core.backward import sweep
+from autodiff.core.contexts import Context, unobserved
 from autodiff.core.op import OpDef
-from autodiff.core.paths import descendants
-from autodiff.core.rules import saved_for_backward
-from autodiff.interop.operands import as_tensor
+from autodiff.core.record import descendants
+from autodiff.core.tensor import AttrValues, Inputs, as_tensor
 
 
 class Cost(NamedTuple):
@@ -24,9 +23,9 @@ class Cost(NamedTuple):
 class OpCounter(Context):
     count = 0
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         self.count += 1
-        return self.parent.execute(op, inputs, attrs, values)
+        return self.parent.execute(op, inputs, attrs)
 
 
 def reverse_cost(graph: Graph) -> Cost | None:
@@ -36,7 +35,7 @@ def reverse_cost(graph: Graph) -> Cost | None:
     seeds = {key: as_tensor(g) for key, g in graph.seeds.items()}
     try:
         with unobserved(), np.errstate(all="ignore"), OpCounter() as counter:
-            sweep_records(reversed(graph.records), seeds, needed, (), overrides)
+            sweep(reversed(graph.records), seeds, needed, (), overrides)
     except Exception:
         return None
     passes = sum(value.data.size for value in graph.targets)
@@ -52,7 +51,11 @@ def saved_by(graph: Graph, part: Part) -> list[Value]:
             crossed = {step.position for step in steps}
             needed = [i in crossed for i in range(len(operands))]
             gradient = graph.tape.registry.gradient_of(graph.records[position].op)
-            reads_output, *reads = saved_for_backward(gradient, needed)
+            op = graph.records[position].op
+            is_own = gradient is op.gradient
+            reads_output, *reads = (
+                op.saved_for_backward(tuple(needed)) if is_own else [True] * (1 + len(needed))
+            )
             saved += [x for x, is_read in zip(operands, reads, strict=True) if x and is_read]
             if reads_output:
                 saved += graph.results[position]

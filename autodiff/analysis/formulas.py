@@ -10,12 +10,13 @@ import numpy as np
 
 from autodiff.analysis.arrays import is_number, replicas
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.records import input_of, sweep_records
+from autodiff.analysis.records import input_of
+from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
 from autodiff.core.op import OpDef
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, as_node
 from autodiff.ops.arrays.shapes import broadcast, reshape_op
 from autodiff.ops.elementwise.arithmetic import mul, neg
 from autodiff.ops.elementwise.identity import cast, identity
@@ -127,14 +128,16 @@ class Formulas:
                 symbols[gradients[y.serial].serial] = Symbol("upstream", i)
         x = record.inputs[step.position]
         with Tape() as scratch:
-            sweep_records([record], gradients, {x.serial}, (), self.graph.tape.registry.overrides)
+            sweep([record], gradients, {x.serial}, (), self.graph.tape.registry.overrides)
         return self._read(scratch, symbols, gradients[x.serial])
 
     def _tangent(self, record: Record, moving: tuple[bool, ...]) -> Formula | None:
         if self.graph.op_in_force(record).tangent is None or not any(moving):
             return None
         record, symbols = _symbolic(record)
-        tangents = [+x if moves else None for x, moves in zip(record.inputs, moving, strict=True)]
+        tangents = [
+            as_node(+x) if moves else None for x, moves in zip(record.inputs, moving, strict=True)
+        ]
         symbols |= {t.serial: Symbol("tangent", i) for i, t in enumerate(tangents) if t is not None}
         with Tape() as scratch:
             pushed = push(record.op, tangents, record.output, record.inputs, record.attr_values)
@@ -152,7 +155,7 @@ class Formulas:
             value = self.graph.find(x.serial)
             return Symbol("value", value.key) if value else Constant(replicas(x)[0])
 
-        for record in scratch:
+        for record in scratch.entries:
             operands = tuple(map(formula_of, record.inputs))
             is_idle = record.op in (broadcast, reshape_op) and (
                 record.output.shape == np.shape(record.inputs[0])
@@ -179,7 +182,7 @@ def _is_opaque(value: Any) -> bool:
 
 
 def _own_tensor(x: Array) -> Tensor:
-    return +x if isinstance(x, Tensor) else Tensor.wrap(np.asarray(x)[()])
+    return as_node(+x) if isinstance(x, Tensor) else Tensor.wrap(np.asarray(x)[()])
 
 
 def _symbolic(record: Record) -> tuple[Record, dict[int, Formula]]:

@@ -11,18 +11,18 @@ from typing import Any, Literal
 import numpy as np
 
 from autodiff.analysis.arrays import is_number
-from autodiff.analysis.records import input_of, sweep_records
+from autodiff.analysis.records import input_of
 from autodiff.analysis.tidying import default_target, restored_records, tape_of, without_noise
+from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.op import OpDef
-from autodiff.core.paths import descendants
-from autodiff.core.record import Record, Step, as_tuple, first_serial
+from autodiff.core.record import Record, Step, as_tuple, descendants, first_serial
 from autodiff.core.rules import Scattered
-from autodiff.core.seeds import seeds
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
+from autodiff.guards.questions import seeds
 from autodiff.kernels import add_at
 from autodiff.provenance.names import Names, key_of
 
@@ -101,7 +101,7 @@ class Graph:
             needed = descendants(self.records, watched, self.overrides)
             start = seeds(self.target, self.tape.seed if self.target is self.tape.target else None)
             gradients = dict(start)
-            sweep_records(reversed(self.records), gradients, needed, needed, self.overrides, keep)
+            sweep(reversed(self.records), gradients, needed, needed, self.overrides, keep)
         self._index_steps(start, gradients, steps)
 
     @property
@@ -208,7 +208,7 @@ class Graph:
     def _value_of(self, x: Array) -> Value:
         key = key_of(x)
         if key not in self.values:
-            is_given = hasattr(x, "_birth") or key > self.tape.opened_at
+            is_given = bool(getattr(x, "_birth", None)) or key > self.tape.opened_at
             kind: Kind = "input" if is_given else "outside"
             is_followed = isinstance(x, Tensor) and self.tape.is_watching(x)
             self.values[key] = Value(key, x, kind if is_followed else "constant")

@@ -8,12 +8,12 @@ import numpy as np
 
 from autodiff.analysis.arrays import is_number, is_parallel, replicas, value_of
 from autodiff.analysis.graph import Graph, Value
-from autodiff.analysis.records import sweep_records, with_input
+from autodiff.analysis.records import with_input
 from autodiff.analysis.scene import Edge
+from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
-from autodiff.core.paths import descendants
 from autodiff.core.placeholders import in_form_of
-from autodiff.core.record import Record
+from autodiff.core.record import Record, descendants
 from autodiff.core.tensor import Array, Tensor
 
 _MOST_ELEMENTS = 64
@@ -134,7 +134,7 @@ class Crossing:
         gradients = {self.y.serial: upstream}
         with unobserved(), np.errstate(all="ignore"):
             needed = descendants(self.records, [self.x.serial], overrides)
-            sweep_records(reversed(self.records), gradients, needed, (), overrides)
+            sweep(reversed(self.records), gradients, needed, (), overrides)
         return gradients.get(self.x.serial, np.zeros(self.x.shape))
 
     def _with_x(self, x: Tensor) -> Self:

@@ -1,21 +1,12 @@
 """What both pictures and reports ask of one record or step."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
 
 from autodiff.analysis.arrays import is_number, is_parallel, replicas
-from autodiff.core.backward import sweep
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array, Tensor
 from autodiff.kernels import add_at
-
-
-def sweep_records(newest_first: Iterable[Record], *arguments: Any) -> None:
-    """The real `sweep`, over records that may have been changed since they were made."""
-    sweep(((*record, None) for record in newest_first), *arguments)
 
 
 def op_label(record: Record) -> str:

@@ -9,7 +9,7 @@ from autodiff.analysis.arrays import twin
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.placeholders import Recomputable, Restorer
-from autodiff.core.record import Entry, Record, as_record, as_tuple, first_serial
+from autodiff.core.record import Record, first_serial
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
@@ -36,13 +36,13 @@ def default_target(tape: Tape) -> Tree:
         raise InputError(
             "The tape is empty. Compute with ad.tensor values inside its `with` block."
         )
-    return as_record(tape.entries[-1]).outputs[0]
+    return tape.entries[-1].outputs[0]
 
 
 def restored_records(tape: Tape) -> list[Record]:
     """The tape's records, with the values that `recompute` dropped computed again."""
-    if not any(type(as_tuple(entry[3])[0]) is Recomputable for entry in tape.entries):
-        return tape.records
+    if not any(type(record.outputs[0]) is Recomputable for record in tape.entries):
+        return list(tape.entries)
     restorer = Restorer()
 
     def restore(x: Any) -> Any:
@@ -54,7 +54,7 @@ def restored_records(tape: Tape) -> list[Record]:
     with unobserved():
         return [
             r._replace(inputs=tree_map(restore, r.inputs), output=tree_map(restore, r.output))
-            for r in tape
+            for r in tape.entries
         ]
 
 
@@ -66,15 +66,15 @@ def without_noise(tape: Tape, targets: list[Tensor]) -> tuple[Tape, dict[int, Te
     """
     kept = {x.serial for x in [*targets, *leaves(tape.sources)]}
     aliases: dict[int, Tensor] = {}
-    entries: list[Entry] = []
-    for op, inputs, attrs, output, call, offset, _ in tape.entries:
+    entries: list[Record] = []
+    for op, inputs, attrs, output, call, offset in tape.entries:
         if aliases:
             inputs = tuple([aliases.get(key_of(x), x) for x in inputs])
         by_transform = op.name == "Identity" and call and _TRANSFORMS in call.code.co_filename
-        if by_transform and output.serial not in kept and not hasattr(output, "_birth"):
+        if by_transform and output.serial not in kept and not output._birth:
             aliases[output.serial] = inputs[0]
         else:
-            entries.append((op, inputs, attrs, output, call, offset, None))
+            entries.append(Record(op, inputs, attrs, output, call, offset))
 
     backward = {serial for step in tape.recorded_steps for serial in step.serials}
     newest = max(kept)

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from autodiff.builder.attrs import INFERRED, Attrs, declaration, infer
-from autodiff.core.dispatch import apply
+from autodiff.builder.attributes import INFERRED, Attrs, BoundOp, declaration, infer
 from autodiff.core.errors import AttrKindError, AttrValueError, InputError
-from autodiff.core.op import OpDef, op_def
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.op import op_def
+from autodiff.core.tensor import Array, Tensor, apply, as_tensor, version_of
 from autodiff.interop.indices import Slot, split_index
-from autodiff.interop.operands import as_operand, as_tensor, holds_tensor
+from autodiff.interop.operands import as_operand, holds_tensor
 
 
 def _setter(kind: str) -> Callable[[Operation, str, Any], Operation]:
@@ -64,7 +62,8 @@ class Operation:
         if len(self._inputs) >= len(self.op.inputs):
             self.op.check_input_count(len(self._inputs) + 1)
         operand = as_operand(tensor)
-        self._inputs.append(operand.copy() if isinstance(operand, np.ndarray) else operand)
+        operand = operand.copy() if isinstance(operand, np.ndarray) else version_of(operand)
+        self._inputs.append(operand)
         return self
 
     def add_input_list(self, tensors: Iterable[Array]) -> Self:
@@ -128,34 +127,9 @@ class Operation:
         result = apply(op, inputs, op.complete(attrs))
         return result if isinstance(result, tuple) else (result,)
 
+    def as_function(self) -> BoundOp:
+        """The op with the attributes set so far, as a function attribute holds it."""
+        return BoundOp(Attrs(self.op, self._attrs))
+
     def __repr__(self) -> str:
         return f"<Operation {self.attrs!r} with {len(self._inputs)} inputs>"
-
-
-@dataclass(frozen=True)
-class BoundOp:
-    """The value of a function attribute: an op together with its attributes."""
-
-    attrs: Attrs
-
-    @classmethod
-    def of(cls, value: Any) -> BoundOp:
-        """From an op's name or definition, an `Operation`, or a traced `Function`."""
-        if isinstance(value, BoundOp):
-            return value
-        if isinstance(value, Operation):
-            return cls(Attrs(value.op, value._attrs))
-        if isinstance(value, Attrs):
-            return cls(value)
-        op = op_def(value) if isinstance(value, str) else getattr(value, "op", value)
-        if not isinstance(op, OpDef):
-            raise TypeError
-        return cls(Attrs(op, {}))
-
-    @property
-    def name(self) -> str:
-        return self.attrs.op.name
-
-    def __call__(self, *inputs: Array) -> Any:
-        op = self.attrs.op
-        return op(*inputs, **{name: self.attrs[name] for name in op.attrs if name in self.attrs})

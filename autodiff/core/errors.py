@@ -1,7 +1,10 @@
 """The errors we raise. Each is also the built-in exception that NumPy users would catch."""
 
-import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
 
 
 class AutodiffError(Exception):
@@ -53,7 +56,7 @@ class UnconnectedError(AutodiffError, ValueError):
 
 
 class LeavesTapeError(AutodiffError, TypeError):
-    """A followed tensor was about to become a plain value, which would lose its gradient."""
+    """A tensor was about to become a plain value, which would lose its gradient."""
 
 
 class FrozenValueError(AutodiffError, TypeError):
@@ -64,12 +67,41 @@ class ContextError(AutodiffError, RuntimeError):
     """A tensor or a tape was used outside the context or the thread that it belongs to."""
 
 
+class UnseenWorkError(UnconnectedError, ContextError):
+    """A value was computed from a source where the tape could not see it."""
+
+
 class DeviceError(AutodiffError, ValueError):
     """Values do not fit the replicas of a parallel device."""
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
+    import difflib  # Only errors need it.
+
     spellings = {candidate.lower(): candidate for candidate in known}
-    near = difflib.get_close_matches(str(name).lower(), spellings, n=1)
+    near = difflib.get_close_matches(str(name).lower(), spellings, n=1, cutoff=0.7)
     return f" Did you mean {spellings[near[0]]!r}?" if near else ""
+
+
+def no_gradient(op_name: str) -> NoGradientError:
+    return NoGradientError(
+        f"A gradient has to pass through {op_name}, which has no derivative rule. Give it one in "
+        "ad.define_op or GradientRegistry.register; if its derivative is zero, use "
+        "register_not_differentiable, or ad.stop_gradient on its result."
+    )
+
+
+def explained(error: ValueError, op: Any, values: Sequence[Any]) -> ValueError:
+    """A kernel's error, with the op's name and, if they are at fault, the shapes."""
+    is_about_shapes = any(word in str(error) for word in ("shape", "dimension", "size", "axes"))
+    if op.builtin and type(error) is ValueError and is_about_shapes:
+        shapes = " and ".join(str(np.shape(value)) for value in values[:8])
+        reason = (
+            "the inner sizes differ"
+            if re.search("mismatch in its core|not aligned", str(error))
+            else str(error).rstrip(". ")
+        )
+        return ShapeError(f"{op.name} cannot take shapes {shapes}: {reason}.")
+    error.add_note(f"This happened in the op {op.name}.")
+    return error

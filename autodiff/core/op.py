@@ -1,15 +1,19 @@
-"""What an op is: a name, inputs, typed attributes, a NumPy kernel and derivative rules."""
+"""What an op is: a name, inputs, typed attributes, a NumPy kernel and derivative rules.
+
+    tanh = elementwise("Tanh", np.tanh, lambda g, y, x: g * (1 - y * y), reads="y")
+
+That one line is all that the engine, the pictures and the tutor are told about tanh.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from autodiff.builder.attributes import REQUIRED, Attr
-from autodiff.core.dispatch import OPS, apply
 from autodiff.core.errors import (
     AttrValueError,
     InputError,
@@ -19,10 +23,14 @@ from autodiff.core.errors import (
     suggest,
 )
 from autodiff.core.rules import Edges, Gradient, edges_of
-from autodiff.core.tensor import Array
-from autodiff.interop.operands import NUMBERS, holds_tensor
+from autodiff.core.tensor import OPS, Array, Tensor, apply, as_node
+from autodiff.interop.operands import PLAIN, holds_tensor
 
-_PLAIN = NUMBERS | {np.ndarray}
+if TYPE_CHECKING:
+    from autodiff.builder.attributes import Attr
+
+Selection = Literal["", "elementwise", "reduction", "axis", "moves", "selects", "rule"]
+"""How unselected elements pass back through an op. `guards/unselected.py` explains each."""
 
 
 class Kink(NamedTuple):
@@ -54,6 +62,9 @@ class OpDef:
     outputs: int | None = 1  # None: as many as the kernel returns.
     family: str = "general"
     broadcasts: bool = False  # Its rules may leave it to the sweep to undo a broadcast.
+    reads: tuple[str, ...] | None = None  # For each rule, the values that it reads. None: all.
+    selection: Selection = ""
+    writes: bool = False  # Its result is its first input with some elements changed.
     label: str = ""  # What a learner writes for it: "sin".
     symbol: str | None = None  # Its Python operator, if it has one: "*".
     notation: Callable[..., Any] | None = None  # How formulas write it: lambda x: x**2.
@@ -66,27 +77,47 @@ class OpDef:
     defaults: dict[str, Any] = field(init=False)
     edges: Edges | None = field(init=False)
     takes_list: bool = field(init=False)
+    wrap: Callable[[Any], Any] = field(init=False)  # Turns the kernel's result into tensors.
+    runs_user_code: bool = field(init=False)
+    _saved: dict[tuple[bool, ...], tuple[bool, ...]] = field(init=False)
 
     def __post_init__(self) -> None:
         self.edges = edges_of(self.gradient)
+        if self.writes and self.edges:  # The first input takes over the gradient, so it goes last.
+            self.edges = self.edges[::-1]
+        self.wrap = Tensor.wrap if self.outputs == 1 else _wrap_each
+        kinds = {attr.kind for attr in self.attrs.values()}
+        self.runs_user_code = not self.builtin or not kinds.isdisjoint({"function", "callback"})
+        self._saved = {}
         self.takes_list = bool(self.inputs) and self.inputs[-1].startswith("*")
         self.defaults = {
             name: attr.check(attr.default, self.name, name)
             for name, attr in self.attrs.items()
-            if attr.default is not REQUIRED
+            if attr.default is not ...
         }
 
     def __call__(self, *inputs: Array, **attrs: Any) -> Any:
         if len(inputs) != len(self.inputs):
             self.check_input_count(len(inputs))
         for x in inputs:
-            if type(x) not in _PLAIN and holds_tensor(x):
+            if type(x) not in PLAIN and holds_tensor(x):
                 return apply(self, inputs, self.complete(attrs) if self.attrs or attrs else attrs)
         if not self.builtin:  # Our rules pass attributes that have been checked before.
             attrs = self.complete(attrs)
         elif len(attrs) < len(self.attrs):
             attrs = self.defaults | attrs
         return self.kernel(*inputs, **attrs) if attrs else self.kernel(*inputs)
+
+    def saved_for_backward(self, needed: tuple[bool, ...]) -> tuple[bool, ...]:
+        """For the output and then each input, whether the rule of a needed input reads it."""
+        if self.reads is None:
+            return (True,) * (1 + len(needed))
+        if needed not in self._saved:
+            per_rule = self.reads * len(needed) if len(self.reads) == 1 else self.reads
+            read = " ".join(compress(per_rule, needed)).split()
+            names = ["y", *self.inputs, *self.inputs[-1:] * len(needed)][: 1 + len(needed)]
+            self._saved[needed] = tuple([name.lstrip("*") in read for name in names])
+        return self._saved[needed]
 
     def attr(self, name: str) -> Attr:
         if name not in self.attrs:
@@ -124,6 +155,10 @@ class OpDef:
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Another process has the built-in ops already; a user's op has to travel whole."""
         return (op_def, (self.name,)) if self.builtin else object.__reduce_ex__(self, protocol)
+
+
+def _wrap_each(results: Any) -> tuple[Tensor, ...]:
+    return tuple(map(as_node, results))
 
 
 def register_op(op: OpDef) -> OpDef:

@@ -1,16 +1,19 @@
-"""Tensors that have a shape and a dtype but no single value of their own."""
+"""Placeholders: tensors that have a shape and a dtype but no single value of their own.
+
+Under `vmap`, a placeholder of shape (3,) stands for a whole batch of such vectors. On a tape, it
+keeps the place of a value that was dropped to save memory.
+"""
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from autodiff.core.errors import ContextError
-from autodiff.core.tensor import Tensor, as_node
-
-if TYPE_CHECKING:
-    from autodiff.core.op import OpDef
+from autodiff.core.op import OpDef
+from autodiff.core.tensor import AttrValues, Inputs, Tensor, as_node
 
 
 class Outline:
@@ -19,10 +22,8 @@ class Outline:
     __slots__ = ("dtype", "ndim", "shape", "size")
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.shape = shape
-        self.dtype = dtype
-        self.ndim = len(shape)
-        self.size = math.prod(shape)
+        self.shape, self.dtype = shape, dtype
+        self.ndim, self.size = len(shape), math.prod(shape)
 
     @property
     def nbytes(self) -> int:
@@ -33,38 +34,37 @@ outline_of = lru_cache(maxsize=1024)(Outline)
 
 
 class Placeholder(Tensor):
-    """The base of batched, parallel and dropped tensors. Its `_value` is an `Outline`."""
+    """Its `_value` is an `Outline`, or at most an example."""
 
     __slots__ = ()
 
-    def _prepare(self, op: "OpDef", inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        """A chance to change an op's inputs before any context sees them."""
-        return inputs
+    @classmethod
+    def like(cls, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+        return Tensor.wrap(outline_of(shape, dtype), cls)
 
     def _lift(self, x: Tensor) -> Tensor:
         """An ordinary tensor in the form that a gradient or tangent of this one has."""
         return x
 
-    def _execute(self, op: "OpDef", inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         """Called in place of the kernel when no context has taken this input apart."""
         return self._read(op.name)
 
     def _read(self, how: str) -> Any:
         raise NotImplementedError
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__.lower()} tensor of shape {self.shape}, {self.dtype}>"
+    def _is_array(self) -> bool:
+        return bool(self._value.ndim)
 
-    def __format__(self, spec: str) -> str:
-        return repr(self)
+    def _text(self, spec: str | None) -> str:
+        return f"<{type(self).__name__.lower()} tensor of shape {self.shape}, {self.dtype}>"
 
 
 def in_form_of(like: Tensor, value: Any) -> Tensor:
     """A gradient or tangent for `like`, as a tensor. None stands for zeros."""
-    if value is None:
-        value = np.zeros(like.shape, like.dtype)[()]
-    tensor = as_node(value)
-    return like._lift(tensor) if isinstance(like, Placeholder) else tensor
+    tensor = as_node(np.zeros(like.shape, like.dtype)[()] if value is None else value)
+    like = as_node(like)
+    return as_node(like._lift(tensor)) if isinstance(like, Placeholder) else tensor
 
 
 class Dropped(Placeholder):
@@ -74,7 +74,10 @@ class Dropped(Placeholder):
 
     def __init__(self, original: Any) -> None:
         self._value = outline_of(original.shape, original.dtype)
-        self.serial = original.serial if isinstance(original, Tensor) else -1
+        self.serial, self.is_constant = -1, False
+        self.overwrites = self._birth = self._variable = None
+        if isinstance(original, Tensor):
+            self.serial, self.overwrites = original.serial, original.overwrites
 
     def _read(self, how: str) -> Any:
         raise ContextError(f"{how} needs a value that the tape did not keep.")
@@ -93,16 +96,28 @@ class Recomputable(Dropped):
 class Restorer:
     """Brings recomputable tensors back, holding the values of one segment at a time."""
 
+    _segment = None
+    _tensors: Any = None
+
     def __init__(self, everything: bool = True) -> None:
         self._everything = everything  # Otherwise only what the ops' own rules read.
-        self._segment = None
-        self._tensors: dict[int, Tensor] = {}
 
     def __call__(self, x: Any) -> Any:
         if type(x) is not Recomputable:
             return x
         if x.segment is not self._segment:
-            self._tensors.clear()
+            self._tensors = None
             self._tensors = x.segment.replay(self._everything)
             self._segment = x.segment
         return self._tensors.get(x.serial, x)
+
+    def operand(self, x: Any, record: Any, raw: bool) -> Any:
+        """An output or input as the record's rule takes it."""
+        if type(x) is tuple:
+            return tuple([self.operand(part, record, raw) for part in x])
+        if record.op.reads is not None and record.op.outputs == 1 and not self._everything:
+            saved = record.op.saved_for_backward((True,) * len(record.inputs))
+            if id(x) not in map(id, compress((record.output, *record.inputs), saved)):
+                return x  # Its shape is enough, and its value may be costly to bring back.
+        x = self(x)
+        return x._value if raw and isinstance(x, Tensor) and not isinstance(x, Placeholder) else x

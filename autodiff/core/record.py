@@ -1,17 +1,19 @@
-"""What a tape holds: a record of each op going forward, and a step for each edge going back."""
+"""What a tape holds: a record of each op going forward, and a step for each edge going back.
 
+    y = np.sin(x) * 2
+
+leaves two records, Sin(x) = v and Mul(v, 2) = y. They form a graph, since the output of one is
+an input of the next. The backward pass crosses its edges in two steps: y to v, and v to x.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from autodiff.builder.attrs import Attrs, infer
-from autodiff.core.contexts import Context, Values
+from autodiff.builder.attributes import Attrs, infer
 from autodiff.core.op import OpDef
+from autodiff.core.rules import FLAT, Gradient
 from autodiff.core.tensor import Array, Tensor
 from autodiff.provenance.sites import Call, Site
-
-Entry = tuple[OpDef, tuple[Any, ...], dict[str, Any], Any, Call | None, int, Values]
-"""A `Record` as a bare tuple, which is quicker to make, and then its inputs' values if at hand."""
 
 
 class Record(NamedTuple):
@@ -21,8 +23,8 @@ class Record(NamedTuple):
     inputs: tuple[Array, ...]  # Tensors, Python numbers, and copies of plain arrays.
     attr_values: dict[str, Any]  # What the kernel and the rules are given.
     output: Any  # A tensor, or a tuple of them.
-    call: Call | None
-    offset: int
+    call: Call | None = None  # With `offset`, the place in the source.
+    offset: int = 0
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
@@ -38,7 +40,7 @@ class Record(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One edge of the backward sweep: from a record's output to its input at `position`."""
+    """One edge of the backward pass: from a record's output to its input at `position`."""
 
     record: Record
     position: int
@@ -46,42 +48,43 @@ class Step(NamedTuple):
     contribution: Any  # What this edge adds: in the input's shape, or `Scattered`.
     total: Array  # The input's gradient so far.
     serials: range  # Those of the tensors that this step made, if it was recorded.
-
-
-class Recorder(Context):
-    """A context that keeps entries for a backward sweep."""
-
-    def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self.recomputing = 0  # During `recompute`: the serial number at which its call began.
-        self._copies: dict[Any, tuple[bytes, np.ndarray]] = {}
-
-    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
-        """A copy that its owner cannot change, shared between uses while the array is the same."""
-        owner: Any = array if array.base is None else array.base
-        if type(owner) is bytes:  # Nobody can write to it, which a read-only flag does not promise.
-            return array
-        data = array.tobytes("A")
-        key = (id(owner), array.shape, array.strides, array.dtype, data[:64])
-        earlier = self._copies.get(key)
-        if earlier is not None and earlier[0] == data:
-            return earlier[1]
-        copy = np.ndarray(array.shape, array.dtype, data, order="F" if array.flags.fnc else "C")
-        self._copies[key] = (data, copy)
-        return copy
-
-    def __exit__(self, *exception: object) -> None:
-        super().__exit__(*exception)
-        self._copies.clear()
-
-
-def as_record(entry: Entry) -> Record:
-    return Record._make(entry[:-1])
+    selected: Array = None  # If elements were skipped, a mask that is true of the others.
 
 
 def as_tuple(output: Any) -> tuple[Any, ...]:
     return output if type(output) is tuple else (output,)
 
 
-def first_serial(entry: Entry | Record) -> int:
-    return int(as_tuple(entry[3])[0].serial)
+def first_serial(record: Record) -> int:
+    return record.outputs[0].serial
+
+
+def descendants(
+    records: Iterable[Record], sources: Iterable[int], overrides: Mapping[str, Gradient]
+) -> set[int]:
+    """The serial numbers of the sources and of all that depends on them, except by a flat op."""
+    found = set(sources)
+    for record in records:
+        for x in record.inputs:
+            if getattr(x, "serial", None) in found:
+                op, output = record.op, record.output
+                if (overrides.get(op.name, op.gradient) if overrides else op.gradient) is FLAT:
+                    pass
+                elif type(output) is tuple:
+                    found.update([y.serial for y in output])
+                else:
+                    found.add(output.serial)
+                break
+    return found
+
+
+def ancestors(
+    records: Sequence[Record], targets: Iterable[Tensor], through_flat: bool = True
+) -> set[int]:
+    """The serial numbers of the targets and of all that they were computed from."""
+    found = {y.serial for y in targets}
+    for record in reversed(records):
+        is_open = through_flat or record.op.gradient is not FLAT
+        if is_open and any(y.serial in found for y in record.outputs):
+            found.update(x.serial for x in record.inputs if isinstance(x, Tensor))
+    return found

@@ -1,16 +1,18 @@
 """The forms that a derivative rule takes.
 
+    mul = elementwise("Mul", np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
+
 A rule is plain NumPy code, `rule(g, y, *inputs, **attrs)`: given the gradient `g` of the output
-`y`, it returns the gradient of one input. An op has one rule per input, or one `Joint` rule.
-With several outputs, `y` and `g` are tuples, and `g` holds None where no gradient arrived.
+`y`, it returns the gradient of one input, which is a vector-Jacobian product (VJP). An op has one
+rule per input, or one `Joint` rule. With several outputs, `y` and `g` are tuples, and `g` holds
+None where no gradient arrived.
+
+Rules take no complex conjugates: a holomorphic f has the rule `g * f'(x)`. The seeds and the final
+gradients are conjugated instead, so that `z - lr * gradient` descends.
 """
 
-import dis
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 from autodiff.core.tensor import Array
@@ -36,6 +38,14 @@ class Scattered:
     values: Array
 
 
+@dataclass(slots=True)
+class Cleared:
+    """The output's `gradient` with zeros at `index`, if any. It is copied only if still in use."""
+
+    gradient: Array
+    index: tuple[Any, ...] | None
+
+
 Gradient = tuple[Rule | None, ...] | Joint
 """An input whose rule is None, or that comes after the last rule, gets no gradient."""
 
@@ -51,41 +61,3 @@ def edges_of(gradient: Gradient | None) -> Edges | None:
     if not isinstance(gradient, tuple):
         return None
     return tuple([(position, rule) for position, rule in enumerate(gradient) if rule is not None])
-
-
-def saved_for_backward(gradient: Gradient | None, needed: Sequence[bool]) -> Sequence[bool]:
-    """For the output and then each input, whether a needed rule reads its elements."""
-    if gradient is None or isinstance(gradient, Joint):
-        return [True] * (1 + len(needed))
-    return _read_by(gradient, tuple(needed))
-
-
-@lru_cache(maxsize=1024)
-def _read_by(gradient: tuple[Rule | None, ...], needed: tuple[bool, ...]) -> tuple[bool, ...]:
-    saved = [False] * (1 + len(needed))
-    for rule, is_needed in zip(gradient, needed, strict=False):
-        if rule is not None and is_needed:
-            unread = _unread_parameters(rule)
-            saved = [was or position not in unread for position, was in enumerate(saved, start=1)]
-    return tuple(saved)
-
-
-def _unread_parameters(rule: Rule) -> frozenset[int]:
-    """The positions of the parameters that the rule's code uses at most for shape and dtype."""
-    if not inspect.isfunction(rule):
-        return frozenset()
-    code = rule.__code__
-    instructions = list(dis.get_instructions(code))
-    read = set(code.co_cellvars)
-    for instruction, following in pairwise(instructions):
-        if "FAST" in instruction.opname:
-            names = instruction.argval
-            names = list(names) if isinstance(names, tuple) else [names]
-            if following.opname == "LOAD_ATTR" and following.argval in _OUTLINE:
-                names.pop()
-            read.update(names)
-    parameters = code.co_varnames[: code.co_argcount]
-    return frozenset(position for position, name in enumerate(parameters) if name not in read)
-
-
-_OUTLINE = ("shape", "dtype", "ndim", "size")

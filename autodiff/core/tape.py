@@ -1,75 +1,168 @@
-"""The tape: a list of the ops that ran, from which gradients are read off backwards."""
+"""The tape: a list of the ops that ran, from which gradients are read off backwards.
+
+    with ad.Tape() as tape:
+        y = np.sin(x) * 2      # `execute` appends two records.
+    tape.gradient(y, x)        # `backward` sweeps over them, newest first.
+
+`ad.grad` uses the same tape. Since nobody will look at that one, it keeps less: see `_retained`.
+"""
 
 from __future__ import annotations
 
+import importlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from itertools import repeat
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from autodiff.core.backward import sweep
-from autodiff.core.contexts import AttrValues, Inputs, Values, is_eager, state
-from autodiff.core.errors import ContextError, InputError, UnconnectedError
+from autodiff.core.contexts import Context, is_eager, open_contexts
+from autodiff.core.errors import InputError
 from autodiff.core.op import OpDef
-from autodiff.core.paths import ancestors, descendants
-from autodiff.core.placeholders import in_form_of
-from autodiff.core.record import Entry, Record, Recorder, Step, as_record, as_tuple, first_serial
+from autodiff.core.placeholders import Dropped, in_form_of
+from autodiff.core.record import Record, Step, descendants
 from autodiff.core.rules import FLAT
-from autodiff.core.seeds import checked_seed, seeds
-from autodiff.core.tensor import Tensor, next_serial
-from autodiff.core.tree import Tree, leaves, rebuild
+from autodiff.core.tensor import (
+    Array,
+    AttrValues,
+    Inputs,
+    Tensor,
+    computed_from,
+    for_user,
+    version_of,
+)
+from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.guards import connections, questions, unseen, unselected
 from autodiff.guards.registry import GradientRegistry
-from autodiff.guards.unconnected import why_unconnected
+from autodiff.guards.snapshots import Snapshots
+from autodiff.interop.operands import NUMBERS
 from autodiff.provenance.sites import CallTracker, Site
 
-_get_frame = sys._getframe
+LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
+
+_make, _ndarray = tuple.__new__, np.ndarray
 
 
-class Tape(Recorder):
+class Tape(Context):
     """Records the ops that run inside its `with` block.
 
-    It follows every float tensor or, with `watch_all=False`, those given to `watch`.
+    It watches every float tensor or, with `watch_all=False`, those given to `watch`.
     `registry` swaps in other derivative rules for this tape alone.
     """
 
-    display: Callable[[Tape], Any]  # What a notebook shows; the package's face provides it.
-
-    def __init__(self, *, watch_all: bool = True, registry: GradientRegistry | None = None) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        *,
+        watch_all: bool = True,
+        registry: GradientRegistry | None = None,
+        keep: Literal["all", "needed"] = "all",
+    ) -> None:
         self.watch_all = watch_all
         self.registry = registry or GradientRegistry()
-        # The last question asked of the tape, which is what pictures show by default.
-        self.target: Tree = None
-        self.sources: Tree = None
-        self.seed: Tree = None
-        self.exits: list[tuple[Tensor, str, Site]] = []  # Uses of .item() and .numpy().
-        self.recorded_steps: list[Step] = []  # Of the backward sweeps that ran on this tape.
-        self.opened_at = 0  # A tensor with a lower serial number is older than the recording.
-        self._calls = CallTracker()
-        # The sets hold serial numbers.
-        self._watched: set[int] = set()  # With all that was computed from them.
-        self._passed_over: set[int] = set()  # Inputs of the ops that were not recorded.
-        self._partly_seen: set[int] = set()  # Those of the tapes whose records were adopted.
-        self._carries_gradient: dict[int, bool] = {}  # For each result; filled on demand.
-        self._entries_indexed = 0
-        # The inputs and outputs of the ops that other threads ran meanwhile.
-        self._elsewhere: list[tuple[list[int], list[int]]] = []
+        self.keeps_all = keep == "all"  # Otherwise only what a single backward pass will read.
+        self.entries: list[Record] = []  # Oldest first. They hold versions, never variables.
+        self.watched: set[int] = set()  # Serial numbers, with those of all recorded results.
+        self.inputs: dict[int, unseen.Use] = {}  # The tensors that came from outside.
+        self.has_large = False
+        self._snapshots = Snapshots(always_share=self.keeps_all)
+        self._calls = CallTracker() if self.keeps_all else None
+        if self.keeps_all:
+            self.exits: list[tuple[Tensor, str, Site]] = []  # Uses of .item() and .numpy().
+            self.recorded_steps: list[Step] = []  # Of the backward passes that ran on this tape.
+            self._flat: set[int] = set()  # The results that no gradient can flow through.
+            self._flat_known = 0  # For so many records.
 
-    def watch(self, *tensors: Tree) -> None:
-        """Follow these tensors, or nested dicts, lists and tuples of them, from now on."""
-        for tensor in _float_tensors(tensors, "watch"):
-            self._watched.add(tensor.serial)
-            if tensor.serial in self._results():
-                self._carries_gradient[tensor.serial] = True
+    recomputing = 0  # During `recompute`: the serial number at which its call began.
+    target: Tree = None  # With `sources` and `seed`, the last question. Pictures show it.
+    sources: Tree = None
+    seed: Tree = None
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
-        output = self.parent.execute(op, inputs, attrs, values)
-        if self.watch_all or self._extend_watch(inputs, output):
-            frame = _get_frame(2)  # Past this method and the operator that called it.
-            calls = self._calls
-            if frame is not calls.frame:
-                frame = calls.move_to(frame)
-            self.entries.append((op, inputs, attrs, output, calls.call, frame.f_lasti, values))
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        output = self.parent.execute(op, inputs, attrs)
+        is_watched = has_outsider = False
+        for x in inputs:
+            if type(x) not in NUMBERS:
+                if type(x) is not _ndarray and x.serial in self.watched:
+                    is_watched = True
+                else:
+                    has_outsider = True
+        if not is_watched and not (self.watch_all and any(map(self.is_watching, inputs))):
+            return output
+        if self.thread is None or (op.gradient is FLAT and not self.keeps_all):
+            return output
+        call, offset = self._calls.here() if self._calls else (None, 0)
+        record = _make(Record, (op, inputs, attrs, output, call, offset))
+        if type(output) is tuple:
+            self.watched.update([y.serial for y in output])
+        else:
+            self.watched.add(output.serial)
+            if type(output) is not Tensor or output._value.size > LARGE:
+                self.has_large |= output.size > LARGE
+        self.entries.append(self._retained(record) if has_outsider or self.has_large else record)
         return output
+
+    def _retained(self, record: Record) -> Record:
+        """The record with copies of plain arrays. For `grad`, it drops large unread values."""
+        op, inputs, attrs, output, call, offset = record
+        operands, saved = [output, *inputs], None
+        for position, x in enumerate(operands):
+            if type(x) in NUMBERS or type(x) is tuple:
+                continue
+            if type(x) is not _ndarray and x.serial not in self.watched:
+                self._note_input(x, record.site)
+            if not self.keeps_all and x.size > LARGE:
+                self.has_large = True
+                saved = saved or self._saved(record)
+                if not saved[position]:
+                    operands[position] = Dropped(x)
+                    continue
+            if type(x) is _ndarray:
+                operands[position] = self._snapshots.take(x)
+        return _make(Record, (op, tuple(operands[1:]), attrs, operands[0], call, offset))
+
+    def _saved(self, record: Record) -> tuple[bool, ...]:
+        needed = tuple([getattr(x, "serial", None) in self.watched for x in record.inputs])
+        if not self.recomputing:
+            return record.op.saved_for_backward(needed)
+        # A replay starts from what came from outside its segment, and remakes the rest.
+        pairs = zip(record.inputs, needed, strict=True)
+        outside = [not is_needed or x.serial < self.recomputing for x, is_needed in pairs]
+        return (not record.op.builtin, *outside)
+
+    def _note_input(self, x: Tensor, site: Site | None) -> None:
+        if x.dtype.kind in "fc" and not x.is_constant and x.serial not in self.inputs:
+            self.private = ()
+            self.inputs[x.serial] = unseen.Use(x, site.learner if site else Site.here())
+            if self.watch_all:
+                self.watched.add(x.serial)
+
+    def backward(
+        self,
+        seeds: Mapping[int, Array],
+        needed: Collection[int],
+        kept: Collection[int] = (),
+        masks: Mapping[int, Array] | None = None,
+    ) -> dict[int, Array]:
+        """One backward pass. Gives the gradients of the sources and of `kept`, by serial number."""
+        records, overrides = self.entries, self.registry.overrides
+        logs = step_logs()
+        on_step = partial(_append_to_each, logs) if logs else None
+        if masks is None and not unselected.may_skip(records):
+            masks = {}
+        elif masks is None and is_eager() and not overrides and unselected.may_repeat(records):
+            # Skipping an element changes nothing unless it holds NaN or infinity, so try without.
+            with np.errstate(all="ignore"):
+                sweep(reversed(records), totals := dict(seeds), needed, kept, masks={})
+                if unselected.all_finite(totals.values()):
+                    return totals
+        newest_first: Any = records[::-1]  # A copy: if this tape is open, the sweep adds records.
+        if not self.keeps_all and masks == {}:  # Free each record as the sweep passes it.
+            newest_first = map(list.pop, repeat(records, len(records)))
+        sweep(newest_first, totals := dict(seeds), needed, kept, overrides, on_step, masks)
+        return totals
 
     def gradient(
         self,
@@ -78,47 +171,93 @@ class Tape(Recorder):
         seed: Tree = None,
         unconnected: Literal["error", "zeros"] = "error",
     ) -> Tree:
-        """The gradient of `target` by each source, as tensors in the structure of `sources`.
+        """The gradient of `target` with respect to each source, in the structure of `sources`.
 
-        `seed` is the target's own gradient. It defaults to ones, so that an array, or several
-        targets, act as their sum.
+        A source is a tensor, or the name of its variable. `seed` is the target's own gradient.
+        It defaults to ones, so that an array, or several targets, act as their sum.
         """
         if unconnected not in ("error", "zeros"):
             raise InputError(f'unconnected must be "error" or "zeros", not {unconnected!r}.')
-        wanted = _float_tensors(sources, "differentiate by")
-        seed = checked_seed(target, seed)
-        gradients = seeds(target, seed)
-        entries = self.entries.copy()  # If this tape is open, the sweep will add to them.
-        serials = {x.serial for x in wanted if self.is_watching(x)}
-        needed = descendants(entries, serials, self.registry.overrides)
-        if not self._partly_seen.isdisjoint(needed):
-            raise UnconnectedError(
-                "This tape saw a backward pass whose forward pass ran before it opened, on a tape "
-                "that did not watch this source. Open this tape around the forward pass too."
-            )
-        if self._elsewhere:
-            self._refuse_detour(serials, ancestors(entries, leaves(target)))
-        if not is_eager():
-            state.context.adopt(entries, self._passed_over | self._partly_seen)
+        target = questions.checked_target(self, target)
+        sources = questions.checked_sources(self, sources, target)
+        seed = questions.checked_seed(target, seed)
         self.target, self.sources, self.seed = target, sources, seed
-        sweep(reversed(entries), gradients, needed, serials, self.registry.overrides)
+        wanted = {x.serial for x in leaves(sources) if self.is_watching(x)}
+        needed = descendants(self.entries, wanted, self.registry.overrides)
+        connections.refuse_unseen_work(self, target, needed)
+        totals = self.backward(questions.seeds(target, seed), needed, kept=wanted)
 
-        missing = [x for x in wanted if x.serial not in gradients or x.serial not in serials]
-        if missing and unconnected == "error":
-            connected = ancestors(entries, leaves(target))
-            for x in missing:
-                if x.serial not in connected or x.serial not in serials:
-                    raise UnconnectedError(why_unconnected(self, target, x))
-        found = {serial: gradients.get(serial) for serial in serials}
-        return rebuild(sources, [in_form_of(x, found.get(x.serial)) for x in wanted])
+        def gradient_of(x: Tensor) -> Tensor:
+            total = totals.get(x.serial) if x.serial in wanted else None
+            if total is None and unconnected == "error":
+                connections.refuse_if_unconnected(self, target, x)
+            return gradient_for_user(total, x, leaves((target, seed)))
 
-    def is_watching(self, tensor: Tensor) -> bool:
-        return self.watch_all or tensor.serial in self._watched
+        return tree_map(gradient_of, sources)
+
+    def watch(self, *tensors: Tree) -> None:
+        """Watch these tensors, or trees of them, from now on."""
+        for given in leaves([questions.as_tree(tree) for tree in tensors]):
+            x = version_of(questions.float_tensor(given, "watch"))
+            x.is_constant = False
+            if x.serial not in self.watched:
+                self.inputs[x.serial] = unseen.Use(x, None)
+                self.watched.add(x.serial)
+            self._flat_results().discard(x.serial)
+
+    def watch_new(self, sources: list[Tensor], is_private: bool = False) -> None:
+        """Watch a transform's own copies of its arguments."""
+        for x in sources:
+            self.watched.add(x.serial)
+            if type(x) is not Tensor or x._value.size > LARGE:
+                self.has_large |= x.size > LARGE
+        if is_private:
+            self.private = self.watched
+
+    def is_watching(self, x: Array) -> bool:
+        if not isinstance(x, Tensor):
+            return False
+        return x.serial in self.watched or (self.watch_all and not x.is_constant)
+
+    def owns(self, tensor: Tensor) -> bool:
+        is_watched = self.thread is not None and self.is_watching(tensor)
+        return is_watched and not (self.keeps_all and tensor.serial in self._flat_results())
+
+    def _flat_results(self) -> set[int]:
+        fresh = self.entries[self._flat_known :]
+        self._flat_known += len(fresh)
+        for record in fresh:
+            if self.registry.gradient_of(record.op) == FLAT or not any(
+                self.is_watching(x) and x.dtype.kind in "fc" and x.serial not in self._flat
+                for x in record.inputs
+            ):
+                self._flat.update(y.serial for y in record.outputs)
+        return self._flat
+
+    def on_read(self, tensor: Tensor, how: str) -> None:
+        self.parent.on_read(tensor, how)
+        if self.keeps_all and how in (".item()", ".numpy()") and self.is_watching(tensor):
+            self.exits.append((tensor, how, Site.here()))
 
     @property
     def records(self) -> list[Record]:
-        """The ops that ran, oldest first."""
-        return list(map(as_record, self.entries))
+        """The ops that ran, oldest first. An unchanged array is the very one that you hold."""
+        return [
+            r._replace(inputs=tuple(map(_as_held, r.inputs)), output=tree_map(_as_held, r.output))
+            for r in self.entries
+        ]
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        if self._calls:
+            self._calls.start(sys._getframe(1))
+        return self
+
+    def close(self) -> None:
+        super().close()
+        self._snapshots.clear()
+        if self._calls:
+            self._calls.stop()
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -133,99 +272,31 @@ class Tape(Recorder):
         return f"<Tape of {len(self)} op{'' if len(self) == 1 else 's'}>"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        return Tape.display(self)._repr_mimebundle_(**options) if self.entries else {}
-
-    # The rest is how a tape takes part in the chain of contexts.
-
-    def __enter__(self) -> Self:
-        super().__enter__()
-        self.opened_at = self.opened_at or next_serial()
-        self._calls.start(_get_frame(1))
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        super().__exit__(*exception)
-        self._calls.stop()
-
-    def follows(self, tensor: Tensor) -> bool:
-        carries = self._results().get(tensor.serial, self.is_watching(tensor))
-        return carries or self.parent.follows(tensor)
-
-    def owns(self, tensor: Tensor) -> bool:
-        return self._results().get(tensor.serial, False)
-
-    def on_read(self, tensor: Tensor, how: str) -> None:
-        self.parent.on_read(tensor, how)
-        if how in (".item()", ".numpy()") and self.is_watching(tensor):
-            self.exits.append((tensor, how, Site.of_learner(_get_frame())))
-
-    def on_op_elsewhere(self, inputs: Inputs, output: Any) -> None:
-        used = [x.serial for x in inputs if isinstance(x, Tensor) and x.dtype.kind == "f"]
-        self._elsewhere.append((used, [y.serial for y in as_tuple(output)]))
-
-    def step_logs(self) -> list[list[Step]]:
-        return [self.recorded_steps, *self.parent.step_logs()]
-
-    def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
-        """A backward pass uses forward values, so its derivative needs their records too."""
-        self.parent.adopt(entries, unrecorded)
-        known = self._results()
-        missed = [entry for entry in entries if first_serial(entry) not in known]
-        if not self.watch_all:
-            missed = [entry for entry in missed if self._extend_watch(entry[1], entry[3])]
-        if missed:
-            self._partly_seen |= unrecorded
-            self.entries = sorted(self.entries + missed, key=first_serial)
-            self._entries_indexed = 0
-
-    def _refuse_detour(self, sources: set[int], used_by_target: set[int]) -> None:
-        reached = set(sources)
-        for inputs, outputs in self._elsewhere.copy():
-            if not reached.isdisjoint(inputs):
-                reached.update(outputs)
-        if not used_by_target.isdisjoint(reached - sources):
-            raise ContextError(
-                "The target uses a value that another thread computed from a source, and a tape "
-                "records only its own thread. Compute it in this one or, if it is meant as a "
-                "constant, from source.numpy()."
-            )
-
-    def _extend_watch(self, inputs: Inputs, output: Any) -> bool:
-        serials = [x.serial for x in inputs if isinstance(x, Tensor)]
-        if self._watched.isdisjoint(serials):
-            self._passed_over.update(serials)
-            return False
-        self._watched.update([y.serial for y in as_tuple(output)])
-        return True
-
-    def _results(self) -> dict[int, bool]:
-        """For each result, whether a gradient can flow through it. Recording does not need this."""
-        carries = self._carries_gradient
-        fresh = self.entries[self._entries_indexed :]
-        indexed = self._entries_indexed + len(fresh)
-        for op, inputs, _, output, *_ in fresh:
-            flows = self.registry.gradient_of(op) != FLAT and any(
-                carries.get(x.serial, x.dtype.kind == "f" and self.is_watching(x))
-                for x in inputs
-                if isinstance(x, Tensor)
-            )
-            for y in as_tuple(output):
-                carries[y.serial] = y.dtype.kind == "f" and (flows or carries.get(y.serial, False))
-        self._entries_indexed = indexed
-        return carries
+        view = importlib.import_module("autodiff").view  # Pictures load on first use.
+        return view(self)._repr_mimebundle_(**options) if self.entries else {}
 
 
-def _float_tensors(tree: Tree, verb: str) -> list[Tensor]:
-    tensors = leaves(tree)
-    for x in tensors:
-        if not isinstance(x, Tensor):
-            raise InputError(
-                f"A tape can only {verb} tensors, not a plain {type(x).__name__}. "
-                "Wrap it in ad.tensor before computing with it."
-            )
-        if x.dtype.kind != "f":
-            raise InputError(
-                f"A tape cannot {verb} a tensor of dtype {x.dtype}: integers and bools have no "
-                "gradient. Make it a float, as in ad.tensor(2.0) or ad.tensor(data, dtype=float)."
-            )
-    return tensors
+def gradient_for_user(total: Array, source: Tensor, used: list[Tensor]) -> Tensor:
+    gradient = in_form_of(source, questions.conjugate(total))
+    return for_user(computed_from(gradient, used, source) if is_eager() else gradient)
+
+
+def step_logs() -> list[list[Step]]:
+    """The open tapes that can be looked at note each step of a backward pass."""
+    logs = []
+    for context in open_contexts():
+        if isinstance(context, Tape) and context.keeps_all:
+            logs.append(context.recorded_steps)
+            if context.freezes:  # A trace hides its ops from the contexts around it.
+                break
+    return logs
+
+
+def _append_to_each(logs: list[list[Step]], step: Step) -> None:
+    for log in logs:
+        log.append(step)
+
+
+def _as_held(x: Array) -> Array:
+    held = x._variable() if isinstance(x, Tensor) and x._variable else None
+    return held if held is not None and held.stands_for(x) else x

@@ -1,102 +1,111 @@
-"""The tensor: an immutable array whose every operation goes through the dispatch."""
+"""Tensors, and the dispatch that every op on them goes through.
+
+    x = ad.tensor(3.0)
+    y = x * 2          # Tensor.__mul__ calls apply(Mul, (x, 2), {}).
+
+`apply` hands the op to the innermost context. With no tape open that is `Eager`, which runs the
+op's NumPy kernel and wraps the result in a new tensor.
+
+A `Tensor` never changes. An array that users can write to is a `Variable`: it points to a
+tensor, its current version, and `u[0] = 1` points it to a new one. Contexts see only versions,
+so a later write cannot spoil an earlier gradient.
+"""
 
 from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+import sys
+import weakref
+from collections.abc import Callable, Container
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core import contexts, dispatch
-from autodiff.core.errors import InputError
-from autodiff.core.tree import LEAF_TYPES
-from autodiff.interop import protocols as interop
+from autodiff.core.errors import InputError, explained
+from autodiff.guards import unseen
+from autodiff.guards.snapshots import unshare
+from autodiff.interop.conversion_hints import refuse_keywords
+from autodiff.interop.operands import NUMBERS, as_operand, holds_tensor, numeric_array
+from autodiff.interop.protocols import UFUNCS, ArrayLike, WritableArrayLike, call_ufunc
+from autodiff.provenance.sites import Site
 
 if TYPE_CHECKING:
-    from autodiff.provenance.sites import Site
+    from autodiff.core.op import OpDef
 
 Array = Any
 """A NumPy array, a number or a tensor. Derivative rules are written to take all three."""
 
+Inputs = tuple[Any, ...]
+AttrValues = dict[str, Any]
+
+OPS: dict[str, OpDef] = {}
+"""Every op, by name."""
+
 # Unlike an address, a serial number is never reused, and it tells which tensor came first.
 next_serial = itertools.count().__next__
-new_object = object.__new__
+_new, _ndarray = object.__new__, np.ndarray
 
 
-def _unary(op_name: str) -> Callable[[Tensor], Tensor]:
-    return lambda self: dispatch.apply(dispatch.OPS[op_name], (self,), {})
+def _unary(name: str) -> Callable[[Tensor], Any]:
+    return lambda x: apply(OPS[name], (x,), {})
 
 
-def _binary(op_name: str, reflected: bool = False) -> Callable[[Tensor, Array], Tensor]:
-    def binary(self: Tensor, other: Array) -> Any:
-        op = dispatch.OPS[op_name]
-        inputs = (other, self) if reflected else (self, other)
-        if type(self) is Tensor:  # Then two values are quicker to fetch here than in `apply`.
-            if type(other) is Tensor:
-                other = other._value
-            elif type(other) not in dispatch.NUMBERS:
-                return dispatch.apply(op, inputs, op.defaults)
-            values = (other, self._value) if reflected else (self._value, other)
-            return contexts.state.context.execute(op, inputs, op.defaults, values)
-        return dispatch.apply(op, inputs, op.defaults)
-
-    return binary
+def _binary(name: str) -> Callable[[Tensor, Array], Any]:
+    return lambda a, b: apply(op := OPS[name], (a, b), op.defaults)
 
 
-def _reflected(op_name: str) -> Callable[[Tensor, Array], Tensor]:
-    return _binary(op_name, reflected=True)
+def _reflected(name: str) -> Callable[[Tensor, Array], Any]:
+    return lambda b, a: apply(op := OPS[name], (a, b), op.defaults)
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        return interop.call_function(function, (self, *args), kwargs)
-
-    method.__doc__ = f"The same as `np.{function.__name__}(self, ...)`."
-    return method
+def _comparison(name: str) -> Callable[[Tensor, object], Any]:
+    return lambda a, b: (
+        NotImplemented if isinstance(b, str | None) else apply(OPS[name], (a, b), {})
+    )
 
 
-def _hint(advice: str) -> Any:
-    def missing(self: Tensor) -> None:
-        raise AttributeError(advice)
+class Overwrite(NamedTuple):
+    """Marks a version that a write made: u(2) has `number` 2, and replaced u(1)."""
 
-    return property(missing)
+    previous: int  # The serial number of the version that it replaced.
+    first: int  # That of the variable's first version.
+    number: int
 
 
-class Tensor:
-    """An immutable array that tapes can follow. Make one with `ad.tensor`."""
+class Tensor(ArrayLike):
+    """An array that tapes can differentiate. Make one with `ad.tensor`."""
 
-    __slots__ = ("__weakref__", "_birth", "_value", "serial")
+    __slots__ = (
+        "__weakref__",
+        "_birth",
+        "_value",
+        "_variable",
+        "is_constant",
+        "overwrites",
+        "serial",
+    )
 
     _value: Any
     serial: int
-    _birth: tuple[str | None, Site | None]  # Given name and place; unset on an op's result.
+    overwrites: Overwrite | None
+    is_constant: bool  # True of what `autodiff.numpy` makes. Tapes take it for a plain array.
+    _birth: tuple[str | None, Site | None] | None  # The name and line given by `ad.tensor`.
+    _variable: weakref.ref[Variable] | None  # What the user was handed for this version.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise InputError("Make a tensor with ad.tensor(data), in lower case.")
 
     @staticmethod
-    def wrap(value: Any) -> Tensor:
-        """Without a copy or a check: for an array or NumPy scalar that nobody will write to."""
-        tensor = new_object(Tensor)
-        tensor._value = value
-        tensor.serial = next_serial()
-        return tensor
-
-    shape: Any = property(operator.attrgetter("_value.shape"))
-    dtype: Any = property(operator.attrgetter("_value.dtype"))
-    ndim: Any = property(operator.attrgetter("_value.ndim"))
-    size: Any = property(operator.attrgetter("_value.size"))
-    nbytes: Any = property(operator.attrgetter("_value.nbytes"))
-    itemsize: Any = property(operator.attrgetter("_value.dtype.itemsize"))
-
-    @property
-    def name(self) -> str | None:
-        """The name given to `ad.tensor`, if any."""
-        return self._birth[0] if hasattr(self, "_birth") else None
-
-    # Operators. With no __iadd__, `t += v` rebinds the name.
+    def wrap(value: Any, kind: type[Tensor] | None = None) -> Tensor:
+        """A new version around a value that nobody will write to. Nothing is copied or checked."""
+        version = _new(kind or Tensor)
+        version._value = value
+        version.serial = next_serial()
+        version.overwrites = version._birth = version._variable = None
+        version.is_constant = False
+        return version
 
     __add__, __radd__ = _binary("Add"), _reflected("Add")
     __sub__, __rsub__ = _binary("Sub"), _reflected("Sub")
@@ -105,185 +114,193 @@ class Tensor:
     __floordiv__, __rfloordiv__ = _binary("FloorDiv"), _reflected("FloorDiv")
     __mod__, __rmod__ = _binary("Remainder"), _reflected("Remainder")
     __pow__, __rpow__ = _binary("Pow"), _reflected("Pow")
-    __matmul__, __rmatmul__ = _binary("MatMul"), _reflected("MatMul")
+    __rmatmul__ = _reflected("MatMul")
     __and__, __rand__ = _binary("And"), _reflected("And")
     __or__, __ror__ = _binary("Or"), _reflected("Or")
     __xor__, __rxor__ = _binary("Xor"), _reflected("Xor")
     __lt__, __le__ = _binary("Less"), _binary("LessEqual")
     __gt__, __ge__ = _binary("Greater"), _binary("GreaterEqual")
+    __eq__, __ne__ = _comparison("Equal"), _comparison("NotEqual")
     __neg__, __pos__ = _unary("Neg"), _unary("Identity")
     __abs__, __invert__ = _unary("Abs"), _unary("Invert")
-    __hash__ = object.__hash__
+    __hash__ = ArrayLike.__hash__
 
-    def __eq__(self, other: object) -> Any:
-        if other is None or isinstance(other, str):
+    def __matmul__(self, other: Array) -> Any:
+        if getattr(other, "__array_ufunc__", True) is None:  # It asks to do the product itself.
             return NotImplemented
-        return dispatch.apply(dispatch.OPS["Equal"], (self, other), {})
+        return apply(op := OPS["MatMul"], (self, other), op.defaults)
 
-    def __ne__(self, other: object) -> Any:
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        return dispatch.apply(dispatch.OPS["NotEqual"], (self, other), {})
-
-    def __divmod__(self, other: Array) -> tuple[Tensor, Tensor]:
-        return self // other, self % other
-
-    def __round__(self, decimals: int = 0) -> Tensor:
-        return self.round(decimals)
-
-    # Indexing.
-
-    def __getitem__(self, index: Any) -> Any:
-        template, arrays = dispatch.split_index(index)
-        inputs = (self, *arrays) if arrays else (self,)
-        return dispatch.apply(dispatch.OPS["GetItem"], inputs, {"index": template})
-
-    def __setitem__(self, index: Any, value: Array) -> None:
-        raise InputError(
-            "A tensor cannot be changed in place. Write `t = t.at[i].set(v)` for `t[i] = v`, "
-            "and `t = t.at[i].add(v)` for `t[i] += v`."
-        )
-
-    @property
-    def at(self) -> At:
-        """`t.at[index].set(v)` and `t.at[index].add(v)` give an updated copy."""
-        return At(self, ...)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise InputError("A 0-d tensor has no length and cannot be iterated over.")
-        return int(self.shape[0])
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
-
-    # NumPy's methods and protocols.
-
-    sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
-    max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
-    cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
-    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
-    all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
-    ravel, flatten, squeeze = _method(np.ravel), _method(np.ravel), _method(np.squeeze)
-    swapaxes, repeat, take = _method(np.swapaxes), _method(np.repeat), _method(np.take)
-    dot, diagonal, trace = _method(np.dot), _method(np.diagonal), _method(np.trace)
-    clip, round, copy = _method(np.clip), _method(np.round), _method(np.copy)
-    conj, real = _method(np.real), property(_method(np.real))
-    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
-
-    flat = property(_method(np.ravel))
-
-    def reshape(self, *shape: Any, **options: Any) -> Any:
-        sizes = shape[0] if len(shape) == 1 else shape
-        return interop.call_function(np.reshape, (self, sizes), options)
-
-    def transpose(self, *axes: Any) -> Any:
-        order = axes[0] if len(axes) == 1 else axes or None
-        return interop.call_function(np.transpose, (self, order), {})
-
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
-        return interop.call_function(np.astype, (self, dtype), {})
-
-    grad = backward = _hint(
-        "Tensors store no gradient. Write tape.gradient(y, x) or ad.grad(f)(x)."
-    )
-    detach = _hint("Write ad.stop_gradient(t) for t.detach().")
-    sort = _hint("A tensor cannot be sorted in place. Write t = np.sort(t).")
-
-    __array_ufunc__ = interop.array_ufunc
-    __pandas_priority__ = 5000  # In `series * t`, pandas leaves the product to us.
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return interop.call_function(function, args, kwargs)
-
-    # Ways out. `_read` is for those that are explicit or whose result is flat anyway;
-    # `interop.leave` is for those that would lose a gradient unnoticed.
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy calls this for `np.sin(t)` and `array * t`."""
+        op = UFUNCS.get(ufunc)
+        if op is None or options or method != "__call__":
+            return call_ufunc(ufunc, method, inputs, options)
+        return apply(op, inputs, op.defaults)
 
     def _read(self, how: str) -> Any:
-        contexts.state.context.on_read(self, how)
+        """The value, for Python to look at. A context may note that, or refuse it."""
+        current.get().on_read(self, how)
         return self._value
 
-    def numpy(self) -> np.ndarray:
-        """A writable copy of the value. No gradient flows through it."""
-        return np.array(self._read(".numpy()"))
+    def _plain_value(self) -> Any:
+        """The value, unless this is a placeholder."""
+        return self._value if type(self) is Tensor else None
 
-    def item(self, *index: Any) -> Any:
-        """One element as a Python number. No gradient flows through it."""
-        return self._read(".item()").item(*index)
+    def _layout(self) -> Any:
+        """An array with this tensor's strides, if there is one. Its elements must not be read."""
+        return self._value
 
-    def __bool__(self) -> bool:
-        return bool(self._read("bool()"))
+    def _is_array(self) -> bool:
+        return type(self._value) is _ndarray
 
-    def __int__(self) -> int:
-        return int(self._read("int()"))
+    def _is_differentiated(self) -> bool:
+        return bool(current.get().differentiates(version_of(self)))
 
-    def __index__(self) -> int:
-        if self.dtype.kind == "f":
-            raise InputError("A float tensor cannot be an index or a count. Write int(t).")
-        return operator.index(self._read("use as an index"))
-
-    def __float__(self) -> float:
-        return float(interop.leave(self, "float()"))
-
-    def tolist(self) -> Any:
-        return interop.leave(self, ".tolist()").tolist()
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(interop.leave(self, "conversion to an array"), dtype=dtype, copy=copy)
+    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
+        """A placeholder's chance to change an op's inputs before any context sees them."""
+        return inputs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor.wrap, (np.array(interop.leave(self, "pickling"))[()],)
-
-    def __copy__(self) -> Tensor:
-        return self
-
-    def __deepcopy__(self, memo: Any) -> Tensor:
-        return self
-
-    def __repr__(self) -> str:
-        text = np.array2string(np.asarray(self._value), separator=", ", prefix="tensor(")
-        dtype = "" if self.dtype in (float, int, bool) else f", dtype={self.dtype}"
-        name = f", name={self.name!r}" if self.name else ""
-        return f"tensor({text}{dtype}{name}){_caveat(self)}"
-
-    def __format__(self, spec: str) -> str:
-        if not spec:
-            return str(self)
-        formatter: Any = {"all": lambda element: format(element, spec)}
-        return np.array2string(np.asarray(self._value), formatter=formatter) + _caveat(self)
+        value = self._leave("pickling")
+        return (tensor, (value,)) if isinstance(self, Variable) else (as_tensor, (value[()],))
 
 
-LEAF_TYPES.add(Tensor)
+def _of_version(name: str) -> Any:
+    return property(operator.attrgetter(f"version.{name}"))
+
+
+class Variable(WritableArrayLike, Tensor):
+    """A tensor that can be written to. It stands for its current version."""
+
+    __slots__ = ("version",)
+
+    version: Tensor
+    _value, serial, overwrites = map(_of_version, ["_value", "serial", "overwrites"])
+    is_constant, _birth, _read = map(_of_version, ["is_constant", "_birth", "_read"])
+    shape, dtype, ndim, size = map(_of_version, ["shape", "dtype", "ndim", "size"])
+
+    def stands_for(self, version: Tensor) -> bool:
+        return self.version is version
+
+
+def variable(version: Tensor) -> Variable:
+    made = _new(Variable)
+    made.version = version
+    return made
+
+
+def version_of(x: Array) -> Any:
+    return x.version if isinstance(x, Variable) else x
+
+
+def for_user(version: Tensor) -> Tensor:
+    """As in NumPy, an array can be written to and a scalar cannot."""
+    return variable(version) if version._is_array() else version
+
+
+def tensor(data: Any, dtype: Any = None, name: str | None = None, **habits: Any) -> Tensor:
+    """Make a tensor from a number, an array or nested lists. As with `np.array`, it is a copy.
+
+    Given a tensor, or a list that holds tensors, the gradient flows back to them.
+    """
+    refuse_keywords("ad.tensor", habits)
+    if name is not None and not isinstance(name, str):
+        raise InputError(f"A tensor's name must be a string, not {name!r}.")
+    if holds_tensor(data):
+        copy = +data if isinstance(data, Tensor) else as_operand(data)
+        version = version_of(copy if dtype is None or copy.dtype == dtype else copy.astype(dtype))
+    else:
+        version = Tensor.wrap(numeric_array(data, dtype, copy=True)[()])
+    made = variable(version)
+    version._birth = (name, Site.of_frame(sys._getframe(1)))
+    version._variable, version.is_constant = weakref.ref(made), False
+    return made
+
+
+def as_tensor(x: Any) -> Tensor:
+    """The current version of a tensor, or a tensor around a copy of anything else."""
+    x = version_of(as_operand(x))
+    return x if isinstance(x, Tensor) else Tensor.wrap(np.array(x)[()])
 
 
 def as_node(x: Array) -> Tensor:
-    """`x` if it is a tensor, else one around it. As with `Tensor.wrap`, nothing is copied."""
+    """Like `as_tensor` for a value of our own, which needs no copy."""
+    x = version_of(x)
     return x if isinstance(x, Tensor) else Tensor.wrap(x)
 
 
-def _caveat(tensor: Tensor) -> str:
-    """Keeps a traced value from being parsed out of its text, and so frozen."""
-    return " (example)" if contexts.is_example(tensor) else ""
+def computed_from(result: Tensor, tensors: list[Tensor], gradient_of: Any = None) -> Tensor:
+    """A result that no op made, such as a gradient, with a note of where it came from."""
+    result = Tensor.wrap(result._value) if type(result) is Tensor else result
+    unseen.remember(result, tensors, gradient_of)
+    return result
 
 
-class At:
-    """The place in a tensor that `t.at[index]` names."""
+def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
+    """The dispatch: run an op in the innermost context. Gives a tensor, or a tuple of several."""
+    if op.as_of_now:
+        op = op.as_of_now()
+    inputs: Any = []
+    has_array = has_placeholder = False
+    for x in given:
+        if type(x) is Variable:
+            x = x.version
+        if type(x) is not Tensor and type(x) not in NUMBERS:
+            if type(x) is not _ndarray or x.dtype.kind not in "fiubc":
+                x = version_of(x if isinstance(x, Tensor) else as_operand(x))
+            if type(x) is _ndarray:
+                has_array = True
+            elif type(x) is not Tensor:
+                has_placeholder = True
+        inputs.append(x)
+    inputs = tuple(inputs)
+    if has_placeholder:
+        for x in inputs:
+            if isinstance(x, Tensor):
+                inputs = x._prepare(op, inputs)
 
-    def __init__(self, tensor: Array, index: Any) -> None:
-        self._tensor = tensor
-        self._index = index
+    context = current.get()
+    output = context.execute(op, inputs, attrs)
 
-    def __getitem__(self, index: Any) -> At:
-        return At(self._tensor, index)
+    if has_array:
+        unshare(output, inputs)
+    if type(output) is tuple:
+        return tuple([unseen.remember_op(op, y, inputs, for_user(y)) for y in output])
+    if type(output) is Tensor:
+        result = variable(output) if type(output._value) is _ndarray else output
+    else:
+        result = for_user(output)
+    if output.serial not in context.private:
+        unseen.remember_op(op, output, inputs, result)
+    return result
 
-    def set(self, values: Array) -> Array:
-        """A copy with `values` written there. Of repeated indices, the last one wins."""
-        return self._update("SetAt", values)
 
-    def add(self, values: Array) -> Array:
-        """A copy with `values` added there. Repeated indices all add."""
-        return self._update("AddAt", values)
+class Eager:
+    """The outermost context, which is always there. It runs an op's kernel on the values."""
 
-    def _update(self, op_name: str, values: Array) -> Array:
-        template, arrays = dispatch.split_index(self._index)
-        return dispatch.OPS[op_name](self._tensor, values, *arrays, index=template)
+    private: Container[int] = ()
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        values = []
+        for x in inputs:
+            if type(x) is Tensor:
+                x = x._value
+            elif type(x) is not _ndarray and type(x) not in NUMBERS:
+                return x._execute(op, inputs, attrs)
+            values.append(x)
+        try:
+            return op.wrap(op.kernel(*values, **attrs) if attrs else op.kernel(*values))
+        except ValueError as error:
+            raise explained(error, op, values) from error.__cause__
+
+    def differentiates(self, tensor: Tensor) -> bool:
+        return False
+
+    def on_read(self, tensor: Tensor, how: str) -> None:
+        pass
+
+
+EAGER = Eager()
+
+current: ContextVar[Any] = ContextVar("context", default=EAGER)
+"""The innermost context. Each thread and each asyncio task has its own."""

@@ -1,6 +1,17 @@
-"""Nested dicts, lists and tuples ("trees"). None is an empty tree; anything else is a leaf."""
+"""Trees: nested dicts, lists, tuples and dataclasses. None is an empty tree; all else is a leaf.
 
+    params = {"W": W, "layers": [a, b]}
+    leaves(params)                 # [W, a, b]
+    tree_map(np.shape, params)     # {"W": (2, 3), "layers": [(3,), (3,)]}
+
+A model's parameters form a tree, and its gradient is a tree of the same structure.
+"""
+
+import copy
+import dataclasses
+import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,46 +22,88 @@ Tree = Any
 Path = tuple[Any, ...]
 
 
-_BRANCHES = (dict, list, tuple, type(None))
-LEAF_TYPES: set[type] = {np.ndarray, np.float64, float, int}
-"""The commonest leaves. Looking a type up here is far quicker than a failing `isinstance`."""
+def _has_children(kind: type) -> bool:
+    is_users_dataclass = dataclasses.is_dataclass(kind) and not (
+        kind.__module__.startswith("autodiff.")
+        and not kind.__module__.startswith("autodiff.course")
+    )
+    return is_users_dataclass or issubclass(kind, (dict, list, tuple, type(None)))
+
+
+_is_branch: Callable[[type], bool] = cache(_has_children)
+
+
+def is_leaf(tree: Tree) -> bool:
+    return not _is_branch(type(tree))
+
+
+def children(tree: Tree) -> dict[Any, Tree]:
+    """A branch's children, by key, position or attribute name."""
+    if isinstance(tree, dict):
+        return tree
+    if tree is None or isinstance(tree, (list, tuple)):
+        return dict(enumerate(tree or ()))
+    declared = {field.name: field.type for field in dataclasses.fields(tree)}
+    values = {name: getattr(tree, name, None) for name in declared} | getattr(tree, "__dict__", {})
+    return {name: x for name, x in values.items() if not _is_setting(x, declared.get(name, "int"))}
+
+
+def _is_setting(value: Any, annotation: Any) -> bool:
+    """A dataclass also holds settings, such as a name, an activation or a number of layers."""
+    if isinstance(value, (list, tuple)):
+        return bool(value) and all(_is_setting(item, annotation) for item in value)
+    if isinstance(value, (int, np.integer)):
+        return isinstance(value, bool) or bool(re.search(r"\bint\b", str(annotation)))
+    kinds = (str, np.dtype, np.random.Generator, np.random.RandomState)
+    return is_leaf(value) and (callable(value) or isinstance(value, kinds))
+
+
+def with_children(tree: Tree, new: list[Tree]) -> Tree:
+    """A branch of the same kind as `tree`, with other children."""
+    if type(tree) is dict:
+        return dict(zip(tree, new, strict=True))
+    if isinstance(tree, (list, tuple)):
+        return getattr(tree, "_make", type(tree))(new)  # A named tuple has `_make`.
+    if tree is None:
+        return None
+    twin = copy.copy(tree)
+    if getattr(tree, "__dict__", None) is tree:  # A dict whose items are also its attributes.
+        twin.__dict__ = twin
+    assign: Any = type(twin).__setitem__ if isinstance(tree, dict) else object.__setattr__
+    for key, child in zip(children(tree), new, strict=True):
+        assign(twin, key, child)
+    return twin
 
 
 def leaves(tree: Tree) -> list[Any]:
-    if not isinstance(tree, _BRANCHES):
+    if not _is_branch(type(tree)):
         return [tree]
     found = []
-    for child in tree.values() if isinstance(tree, dict) else tree or ():
-        if type(child) in LEAF_TYPES:
-            found.append(child)
-        else:
+    for child in tree if isinstance(tree, (list, tuple)) else children(tree).values():
+        if _is_branch(type(child)):
             found += leaves(child)
+        else:
+            found.append(child)
     return found
 
 
 def leaves_with_paths(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Each leaf, with the keys and positions that lead to it."""
-    if isinstance(tree, (dict, list, tuple)):
-        for key, child in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from leaves_with_paths(child, (*path, key))
-    elif tree is not None:
+    if is_leaf(tree):
         yield path, tree
+    else:
+        for key, child in children(tree).items():
+            yield from leaves_with_paths(child, (*path, key))
 
 
 def tree_map(f: Callable[[Any], Any], tree: Tree) -> Tree:
     """A tree of the same structure, with `f` applied to each leaf."""
-    if not isinstance(tree, _BRANCHES):
+    if not _is_branch(type(tree)):
         return f(tree)
-    if tree is None:
-        return None
-    children = []
-    for child in tree.values() if isinstance(tree, dict) else tree:
-        children.append(f(child) if type(child) in LEAF_TYPES else tree_map(f, child))
-    if type(tree) is list:
-        return children
-    if isinstance(tree, dict):
-        return dict(zip(tree, children, strict=True))
-    return getattr(tree, "_make", type(tree))(children)  # A named tuple has `_make`.
+    mapped = []
+    for child in tree if isinstance(tree, (list, tuple)) else children(tree).values():
+        mapped.append(tree_map(f, child) if _is_branch(type(child)) else f(child))
+    return mapped if type(tree) is list else with_children(tree, mapped)
 
 
 def rebuild(template: Tree, new_leaves: Iterable[Any]) -> Tree:
@@ -61,22 +114,23 @@ def rebuild(template: Tree, new_leaves: Iterable[Any]) -> Tree:
 
 def matching(template: Tree, tree: Tree, what: str) -> list[Any]:
     """What `tree` holds at each leaf of `template`. Dicts are matched by key, not by order."""
-    if template is None:
-        return []
-    if not isinstance(template, _BRANCHES):
+    if is_leaf(template):
         return [tree]
-    pairs = paired_children(template, tree, what)
+    pairs = () if template is None else paired_children(template, tree, what)
     return [leaf for expected, given in pairs for leaf in matching(expected, given, what)]
 
 
 def paired_children(template: Tree, tree: Tree, what: str) -> Iterable[tuple[Tree, Tree]]:
-    if isinstance(template, dict):
-        if not isinstance(tree, dict) or tree.keys() != template.keys():
-            raise ShapeError(f"{what} must be a dict with keys {list(template)}, {_not(tree)}.")
-        return [(template[key], tree[key]) for key in template]
-    if not isinstance(tree, (list, tuple)) or len(tree) != len(template):
-        raise ShapeError(f"{what} must be a list or tuple of {len(template)}, {_not(tree)}.")
-    return zip(template, tree, strict=True)
+    if isinstance(template, (list, tuple)):
+        if not isinstance(tree, (list, tuple)) or len(tree) != len(template):
+            raise ShapeError(f"{what} must be a list or tuple of {len(template)}, {_not(tree)}.")
+        return zip(template, tree, strict=True)
+    expected = children(template)
+    if is_leaf(tree) or children(tree).keys() != expected.keys():
+        kind = "dict" if isinstance(template, dict) else type(template).__name__
+        raise ShapeError(f"{what} must be a {kind} with keys {list(expected)}, {_not(tree)}.")
+    given = children(tree)
+    return [(child, given[key]) for key, child in expected.items()]
 
 
 def path_name(root: str, path: Path) -> str:
@@ -88,8 +142,8 @@ def path_name(root: str, path: Path) -> str:
 
 
 def _not(tree: Tree) -> str:
-    if isinstance(tree, dict):
-        return f"not one with keys {list(tree)}"
     if isinstance(tree, (list, tuple)):
         return f"not a {type(tree).__name__} of {len(tree)}"
-    return f"not a single {type(tree).__name__}"
+    if is_leaf(tree) or tree is None:
+        return f"not a single {type(tree).__name__}"
+    return f"not one with keys {list(children(tree))}"

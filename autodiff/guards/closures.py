@@ -13,7 +13,7 @@ import numpy as np
 from autodiff.core.errors import RuleError
 from autodiff.guards.mentions import mentions
 from autodiff.guards.reach import VALUES, outer_variables, reachable
-from autodiff.interop.protocols import read_only
+from autodiff.guards.snapshots import read_only
 
 
 class Snapshot:

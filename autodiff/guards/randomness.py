@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from autodiff.provenance.sites import Call, Site
+from autodiff.provenance.sites import Call, Site, learner_frame
 
 Result = TypeVar("Result")
 
@@ -59,7 +59,7 @@ class DrawWatch:
             ):
                 while frame.f_back and frame.f_globals.get("__name__") in _RANDOM_MODULES:
                     frame = frame.f_back
-                self.drew, self.where = True, Site.of_learner(frame).where
+                self.drew, self.where = True, Site.of_frame(learner_frame(frame)).where
 
         previous: Any = sys.getprofile()
         try:

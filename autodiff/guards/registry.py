@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import NoGradientError, OpDefinitionError, RuleError
+from autodiff.core.errors import OpDefinitionError, RuleError, no_gradient
 from autodiff.core.op import OpDef, op_def
 from autodiff.core.rules import FLAT, Gradient, Joint, Rule
 from autodiff.core.tree import tree_map
-from autodiff.interop.protocols import read_only
+from autodiff.guards.snapshots import read_only
 
 
 class GradientRegistry:
@@ -35,7 +35,7 @@ class GradientRegistry:
         op = op_def(name)
         gradient = self.gradient_of(op)
         if gradient is None:
-            raise no_gradient(op)
+            raise no_gradient(op.name)
         return gradient
 
     def gradient_of(self, op: OpDef) -> Gradient | None:
@@ -47,14 +47,6 @@ class GradientRegistry:
                 f"This registry already has a rule for {name}. Pass replace=True to change it."
             )
         self.overrides[name] = gradient
-
-
-def no_gradient(op: OpDef) -> NoGradientError:
-    return NoGradientError(
-        f"A gradient has to pass through {op.name}, which has no derivative rule. Give it one in "
-        "ad.define_op or GradientRegistry.register; if its derivative is zero, use "
-        "register_not_differentiable, or ad.stop_gradient on its result."
-    )
 
 
 def user_gradient(name: str, inputs: Sequence[str], rules: Sequence[Rule | None]) -> Gradient:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import OPS, Array, Tensor, version_of
 from autodiff.interop.operands import as_operand
 
 
@@ -52,13 +52,26 @@ def join_index(template: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any,
 
 
 def _index_array(part: Any) -> Array:
-    array = as_operand(part)
+    array = version_of(as_operand(part))
     if not isinstance(array, Tensor):
         array = np.asarray(array)
         if array.size == 0 and not isinstance(part, np.ndarray):
             return array.astype(np.intp)
     elif array.dtype.kind == "b":
         array._read("use as a mask, which decides the result's shape,")
-    if array.dtype.kind == "f":
+    if array.dtype.kind in "fc":
         raise IndexError("An index must hold integers or bools, not floats. Write .astype(int).")
     return array
+
+
+def added_at(x: Array, index: Any, values: Array) -> Array:
+    template, arrays = split_index(index)
+    return OPS["AddAt"](x, values, *arrays, index=template)
+
+
+def cleared_at(x: Array, index: Any) -> Array:
+    """`x` with zeros at the index, if there is one. A plain array is always copied."""
+    if index is None:
+        return x.copy() if type(x) is np.ndarray else x
+    template, arrays = split_index(index)
+    return OPS["SetAt"](x, False, *arrays, index=template)

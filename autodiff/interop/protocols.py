@@ -1,31 +1,45 @@
-"""How NumPy's functions reach our ops, and the guard on values that leave for plain NumPy."""
+"""How a tensor passes for an array: NumPy's functions and methods, and the ways out to Python."""
 
 from __future__ import annotations
 
 import importlib
 import inspect
+import operator
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
-from autodiff.core import contexts, dispatch
 from autodiff.core.errors import InputError, LeavesTapeError
 from autodiff.core.tree import tree_map
-from autodiff.interop.conversion_hints import remedy
-
-if TYPE_CHECKING:
-    from autodiff.core.op import OpDef
-    from autodiff.core.tensor import Tensor
+from autodiff.guards import unseen
+from autodiff.guards.snapshots import read_only
+from autodiff.interop.conversion_hints import HABITS, conversion_hint, is_asked_a_question
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-UFUNCS: dict[np.ufunc, OpDef] = {}
+UFUNCS: dict[np.ufunc, Any] = {}
 """The ufuncs that are one op each."""
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 """Our version of each other NumPy function, and of ufunc methods such as `np.add.reduce`."""
+
+METHODS: dict[str, Callable[..., Any]] = {}
+"""What an array does that NumPy has no function for, such as "setitem". The ops provide these."""
+
+# fmt: off
+_MAY_SHARE = {getattr(np, name) for name in [
+    "reshape", "ravel", "squeeze", "expand_dims", "atleast_1d", "atleast_2d", "atleast_3d",
+    "broadcast_to", "broadcast_arrays", "transpose", "moveaxis", "rollaxis", "swapaxes",
+    "matrix_transpose", "flip", "flipud", "fliplr", "rot90", "split", "array_split", "hsplit",
+    "vsplit", "dsplit", "unstack", "diagonal", "diag", "real", "imag", "astype", "einsum",
+    "trim_zeros", "nan_to_num",
+] if hasattr(np, name)} | {
+    np.linalg.matrix_transpose, np.linalg.diagonal, np.lib.stride_tricks.sliding_window_view,
+}
+"""The functions whose result NumPy lets share its elements with an argument."""
+# fmt: on
 
 _WAYS_OUT = "To give up the gradient on purpose, write t.item(), t.numpy() or ad.stop_gradient(t)."
 
@@ -44,17 +58,27 @@ def implements(*numpy_functions: Any) -> Callable[[F], F]:
     return register
 
 
-def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    if method == "__call__":
-        op = UFUNCS.get(ufunc)
-        if op is not None and not kwargs:
-            return dispatch.apply(op, inputs, op.defaults)
-        if op is None and _declare_special_functions():
-            return array_ufunc(self, ufunc, method, *inputs, **kwargs)
-        return call_function(ufunc, inputs, kwargs)
-    if method == "at" and isinstance(inputs[0], dispatch.Tensor):
-        raise InputError("A tensor cannot be changed in place. Write `t = t.at[i].add(v)`.")
-    return call_function(getattr(ufunc, method), inputs, kwargs)
+def implements_method(name: str) -> Callable[[F], F]:
+    return lambda function: METHODS.setdefault(name, function)  # type: ignore[return-value]
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+    """A ufunc that is not a single op, or that has options, or a method such as `reduce`."""
+    if ufunc not in UFUNCS and _declare_special_functions():
+        return getattr(ufunc, method)(*inputs, **options)
+    if method == "at" and ufunc.at not in FUNCTIONS and isinstance(inputs[0], ArrayLike):
+        return METHODS["ufunc.at"](inputs[0], ufunc, *inputs[1:])
+    if method != "__call__":
+        return call_function(getattr(ufunc, method), inputs, options)
+    if any(isinstance(target, ArrayLike) for target in options.get("out", ())):
+        targets, where = options.pop("out"), options.pop("where", True)
+        with np.errstate(all=None if where is True else "ignore"):
+            results = ufunc(*inputs, **options)
+        for target, y in zip(targets, results if ufunc.nout > 1 else (results,), strict=True):
+            y = y if where is True else np.where(where, y, target)
+            METHODS["store"](target, y, options.get("casting", "same_kind"))
+        return targets if ufunc.nout > 1 else targets[0]
+    return call_function(ufunc, inputs, options)
 
 
 def _declare_special_functions() -> bool:
@@ -65,57 +89,290 @@ def _declare_special_functions() -> bool:
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run our version of a NumPy function or, if no gradient is at stake, NumPy's own."""
+    if kwargs and kwargs.get("out") is not None:
+        (out, *_) = kwargs["out"] if type(kwargs["out"]) is tuple else (kwargs["out"],)
+        if isinstance(out, ArrayLike):
+            result = call_function(function, args, {k: v for k, v in kwargs.items() if k != "out"})
+            return METHODS["store"](out, result)
     ours = FUNCTIONS.get(function)
-    options = ""
-    if ours is not None:
-        try:
-            return ours(*args, **kwargs)
-        except Unsupported as lacking:
-            options = str(lacking)
-        except TypeError:
-            if _accepts(ours, args, kwargs):
-                raise
-    if not options and (ours is not None or function in UFUNCS):
+    if ours is None:
+        return _on_plain_values(function, args, kwargs, "")
+    try:
+        result = ours(*args, **kwargs)
+    except Unsupported as lacking:
+        return _on_plain_values(function, args, kwargs, str(lacking))
+    except TypeError:
+        if _accepts(ours, args, kwargs):
+            raise
         options = ", ".join(f"{keyword}=" for keyword in kwargs) or "these arguments"
-    how = _numpy_name(function) + (f" with {options}" if options else "")
+        return _on_plain_values(function, args, kwargs, options)
+    if function in _MAY_SHARE:
+        return result
+    if type(result) is tuple:
+        return tuple([_unshared(y, args) for y in result])
+    return _unshared(result, args)
+
+
+def _unshared(result: Any, args: tuple[Any, ...]) -> Any:
+    """Our version may end in a view, or in its own argument, where NumPy makes a new array."""
+    if isinstance(result, WritableArrayLike) and (
+        result.base is not None or id(result) in map(id, args)
+    ):
+        return METHODS["unshare"](result)
+    return result
+
+
+def _on_plain_values(function: Any, args: Any, kwargs: dict[str, Any], options: str) -> Any:
+    how = numpy_name(function) + (f" with {options}" if options else "")
     args, kwargs = tree_map(
-        lambda x: leave(x, how) if isinstance(x, dispatch.Tensor) else x, (args, kwargs)
+        lambda x: x._leave(how) if isinstance(x, ArrayLike) else x, (args, kwargs)
     )
     return function(*args, **kwargs)
-
-
-def leave(tensor: Tensor, how: str) -> np.ndarray:
-    """A read-only view of the value, unless handing it out would lose a gradient."""
-    value = tensor._read(how)
-    if tensor.dtype.kind == "f":
-        if contexts.state.context.follows(tensor):
-            raise LeavesTapeError(
-                f"This tensor is being differentiated, and {how} would lose its gradient. "
-                f"{remedy(how)} {_WAYS_OUT}"
-            )
-        contexts.check_thread((tensor,))
-    return read_only(np.asarray(value))
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    view = array.view()
-    view.setflags(write=False)
-    return view
 
 
 def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     try:
         inspect.signature(function).bind(*args, **kwargs)
-    except TypeError:
+    except TypeError as error:
+        if hint := next((HABITS[f"{key}="] for key in kwargs if f"{key}=" in HABITS), None):
+            raise InputError(hint) from error
         return False
     return True
 
 
-def _numpy_name(function: Any) -> str:
+def numpy_name(function: Any) -> str:
     ufunc = getattr(function, "__self__", None)
     if isinstance(ufunc, np.ufunc):
-        return f"{_numpy_name(ufunc)}.{function.__name__}"
+        return f"{numpy_name(ufunc)}.{function.__name__}"
     module = getattr(function, "__module__", None) or ""
-    if getattr(sys.modules.get("scipy.special"), function.__name__, None) is function:
+    if isinstance(function, np.ufunc) and getattr(np, function.__name__, None) is function:
+        module = "numpy"
+    elif getattr(sys.modules.get("scipy.special"), function.__name__, None) is function:
         module = "scipy.special"
     return f"{module.replace('numpy', 'np')}.{function.__name__}".removeprefix(".")
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    def method(self: ArrayLike, *args: Any, **kwargs: Any) -> Any:
+        return call_function(function, (self, *args), kwargs)
+
+    method.__doc__ = f"The same as `np.{function.__name__}(self, ...)`."
+    return method
+
+
+def _ours(name: str) -> Callable[..., Any]:
+    """A method for which NumPy has no function."""
+    return lambda *args, **kwargs: METHODS[name](*args, **kwargs)
+
+
+class ArrayLike:
+    """The methods of an array. `Tensor` adds the value and the operators."""
+
+    __slots__ = ()
+
+    _value: Any
+    _birth: Any
+    _read: Any
+    _is_differentiated: Any
+
+    shape: Any = property(operator.attrgetter("_value.shape"))
+    dtype: Any = property(operator.attrgetter("_value.dtype"))
+    ndim: Any = property(operator.attrgetter("_value.ndim"))
+    size: Any = property(operator.attrgetter("_value.size"))
+    itemsize: Any = property(operator.attrgetter("dtype.itemsize"))
+    nbytes: Any = property(lambda self: self.size * self.itemsize)
+    base: Any = None  # For a view, the tensor whose elements it shares.
+
+    @property
+    def name(self) -> str | None:
+        """The name given to `ad.tensor`, if any."""
+        return self._birth and self._birth[0]  # type: ignore[no-any-return]
+
+    def __getitem__(self, index: Any) -> Any:
+        return METHODS["getitem"](self, index)
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        METHODS["setitem"](self, index, values)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise InputError("A 0-d tensor has no length and cannot be iterated over.")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def __divmod__(self, other: Any) -> Any:
+        return np.divmod(self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return np.divmod(other, self)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_function(function, args, kwargs)
+
+    __pandas_priority__ = 5000  # In `series * t`, pandas leaves the product to us.
+
+    sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
+    max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
+    cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
+    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
+    ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
+    repeat, take, choose = _method(np.repeat), _method(np.take), _method(np.choose)
+    dot, diagonal, trace = _method(np.dot), _method(np.diagonal), _method(np.trace)
+    clip, round, searchsorted = _method(np.clip), _method(np.round), _method(np.searchsorted)
+    argpartition, put = _method(np.argpartition), _method(np.put)
+    real, imag = property(_method(np.real)), property(_method(np.imag))
+    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+    fill, sort, partition = _ours("fill"), _ours("sort"), _ours("partition")
+    flat = property(_ours("flat"), lambda self, values: self.flat.__setitem__(..., values))
+    strides = property(lambda self: METHODS["strides"](self))
+    at = property(_ours("at"), doc="`t.at[index].set(v)` and `.add(v)` give an updated copy.")
+
+    def conj(self) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return call_function(np.reshape, (self, shape[0] if len(shape) == 1 else shape), options)
+
+    def transpose(self, *axes: Any) -> Any:
+        return call_function(np.transpose, (self, axes[0] if len(axes) == 1 else axes or None), {})
+
+    def flatten(self, order: Any = "C") -> Any:
+        return _unshared(self.ravel(order), (self,))
+
+    def compress(self, condition: Any, axis: int | None = None) -> Any:
+        return np.compress(condition, self, axis)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
+        return call_function(np.astype, (self, dtype), {"copy": copy})
+
+    def copy(self, order: str = "C") -> Any:
+        return call_function(np.copy, (self, order), {})
+
+    def __copy__(self) -> Any:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return METHODS["deepcopy"](self)
+
+    # Ways out. `_read` is for those that are explicit, or whose result has no derivative anyway.
+    # `_leave` is for those that would lose a gradient unnoticed.
+
+    def _leave(self, how: str) -> np.ndarray:
+        """A read-only view of the value, unless handing it out would lose a gradient."""
+        value = self._read(how)
+        if self.dtype.kind in "fc":
+            if self._is_differentiated():
+                raise LeavesTapeError(
+                    f"This tensor is being differentiated, and {how} would lose its gradient. "
+                    f"{conversion_hint(how)} {_WAYS_OUT}"
+                )
+            unseen.note_escape(getattr(self, "version", self), how)
+        return read_only(np.asarray(value))
+
+    def numpy(self) -> np.ndarray:
+        """A writable copy of the value. No gradient flows through it."""
+        return np.array(self._read(".numpy()"))
+
+    def item(self, *index: Any) -> Any:
+        """One element as a Python number. No gradient flows through it."""
+        return self._read(".item()").item(*index)
+
+    def __bool__(self) -> bool:
+        return bool(self._read("bool()"))
+
+    def __int__(self) -> int:
+        return int(self._read("int()"))
+
+    def __index__(self) -> int:
+        if self.dtype.kind in "fc":
+            raise InputError("A float tensor cannot be an index or a count. Write int(t).")
+        return operator.index(self._read("use as an index"))
+
+    def __floor__(self) -> int:
+        return int(np.floor(self._read("math.floor()")))
+
+    def __ceil__(self) -> int:
+        return int(np.ceil(self._read("math.ceil()")))
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __round__(self, decimals: int | None = None) -> Any:
+        return self.round().astype(int) if decimals is None else self.round(decimals)
+
+    def __hash__(self) -> int:
+        """An integer is found in a set by its value. Any other tensor is a key by identity."""
+        if self.ndim or self.dtype.kind in "fc":
+            return object.__hash__(self)
+        return hash(self._read("a look-up in a set or dict").item())
+
+    def __float__(self) -> float:
+        if self._is_differentiated() and is_asked_a_question():
+            return float(self._read("float()"))
+        return float(self._leave("float()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._leave("complex()"))
+
+    def tolist(self) -> Any:
+        if self.dtype.kind in "fc" and self._is_differentiated():
+            return [part.tolist() for part in self] if self.ndim else self[()]
+        return self._leave(".tolist()").tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._leave("conversion to an array"), dtype=dtype, copy=copy)
+
+    def _text(self, spec: str | None) -> str:
+        if spec:
+            formatter: Any = {"all": lambda element: format(element, spec)}
+            return np.array2string(np.asarray(self._value), formatter=formatter)
+        text = np.array2string(np.asarray(self._value), separator=", ", prefix="tensor(")
+        dtype = "" if self.dtype in (float, int, bool, complex) else f", dtype={self.dtype}"
+        return f"tensor({text}{dtype}{f', name={self.name!r}' if self.name else ''})"
+
+    def __repr__(self) -> str:
+        return self._text(None)
+
+    def __format__(self, spec: str) -> str:
+        return self._text(spec)
+
+
+def _habit(advice: str) -> property:
+    def missing(self: ArrayLike, *value: Any) -> None:
+        raise AttributeError(advice)
+
+    return property(missing, missing)
+
+
+for _name, _advice in HABITS.items():
+    if _name.isidentifier():
+        setattr(ArrayLike, _name, _habit(_advice))
+
+
+class WritableArrayLike(ArrayLike):
+    """On an array, `+=` writes. On a scalar, which lacks these methods, it rebinds the name."""
+
+    __slots__ = ()
+
+    version: Any
+
+    def _in_place(name: str) -> Any:  # type: ignore[misc]
+        operation = getattr(operator, name)
+        return lambda self, other: METHODS["store"](self, operation(self, other))
+
+    __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("sub"), _in_place("mul")
+    __itruediv__, __ifloordiv__ = _in_place("truediv"), _in_place("floordiv")
+    __imod__, __ipow__, __imatmul__ = _in_place("mod"), _in_place("pow"), _in_place("matmul")
+    __iand__, __ior__, __ixor__ = _in_place("and_"), _in_place("or_"), _in_place("xor")
+    del _in_place
+
+    def _text(self, spec: str | None) -> str:
+        return self.version._text(spec)  # type: ignore[no-any-return]

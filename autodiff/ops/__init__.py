@@ -1,7 +1,6 @@
 """The ops, a file per topic. Importing a file declares its ops and their NumPy names."""
 
 # ruff: noqa: F401
-from autodiff.ops import refused
 from autodiff.ops.arrays import (
     creation,
     diagonals,
@@ -12,6 +11,7 @@ from autodiff.ops.arrays import (
     shapes,
     sorting,
     taking,
+    writing,
 )
 from autodiff.ops.elementwise import (
     activations,

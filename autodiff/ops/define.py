@@ -11,11 +11,11 @@ import numpy as np
 
 from autodiff.builder.attributes import Attr
 from autodiff.core.errors import InputError, OpDefinitionError, suggest
-from autodiff.core.op import Kink, OpDef, Singularity, register_op
+from autodiff.core.op import Kink, OpDef, Selection, Singularity, register_op
 from autodiff.core.rules import FLAT, Gradient, Joint, Rule
 from autodiff.guards.closures import Snapshot
 from autodiff.guards.registry import isolated, user_gradient
-from autodiff.interop.operands import real_array
+from autodiff.interop.operands import numeric_array
 from autodiff.interop.protocols import UFUNCS
 from autodiff.ops.families import FAMILIES
 
@@ -30,6 +30,9 @@ def define_op(
     family: str = "general",
     differentiable: bool = True,
     broadcasts: bool = False,
+    reads: str | Sequence[str] | None = None,
+    selection: Selection | None = None,
+    writes: bool = False,
     tangent: Callable[..., Any] | None = None,
     batch: Callable[..., Any] | None = None,
     label: str | None = None,
@@ -49,6 +52,9 @@ def define_op(
 
     `family` ("elementwise", "reduction", "linear" or "bilinear") supplies forward mode and
     batching. Without one, forward mode transposes the rules and `vmap` loops.
+
+    `reads` names the values whose elements the rules read, as in "y" or, rule by rule, ("b", "a").
+    By default they may read all. `grad` lets go of the large values that no rule reads.
 
     `notation(*inputs, **attrs)` says how formulas write the op, as in `lambda x: x**3`.
     """
@@ -75,6 +81,9 @@ def define_op(
         outputs=outputs,
         family=family,
         broadcasts=broadcasts or family == "elementwise",
+        reads=(reads,) if isinstance(reads, str) else reads and tuple(reads),  # type: ignore[arg-type]
+        selection=FAMILIES[family].selection if selection is None else selection,
+        writes=writes,
         label=label or (name.lower() if builtin else name),
         symbol=symbol,
         notation=notation,
@@ -193,7 +202,7 @@ def _user_kernel(name: str, kernel: Callable[..., Any], outputs: int | None) -> 
                 f"The kernel of {name} returned {0 if result is None else len(parts)} values, "
                 f"but the op is declared with outputs={outputs}."
             )
-        arrays = tuple(real_array(part)[()] for part in parts)
+        arrays = tuple(numeric_array(part)[()] for part in parts)
         return arrays[0] if outputs == 1 else arrays
 
     checked.__wrapped__ = kernel  # type: ignore[attr-defined]

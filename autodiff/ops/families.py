@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autodiff.core.op import OpDef
+from autodiff.core.op import OpDef, Selection
 from autodiff.core.rules import Edges, Joint
 from autodiff.core.tensor import Array
 
@@ -22,6 +22,7 @@ Axis = int | tuple[int, ...] | None
 class Family(NamedTuple):
     tangent: Callable[..., Any] | None = None
     batch: Callable[..., Any] | None = None
+    selection: Selection = ""
 
 
 def elementwise_tangent(
@@ -84,8 +85,8 @@ def reduction_batch(
 
 FAMILIES = {
     "general": Family(),
-    "elementwise": Family(elementwise_tangent, elementwise_batch),
-    "reduction": Family(reduction_tangent, reduction_batch),
+    "elementwise": Family(elementwise_tangent, elementwise_batch, "elementwise"),
+    "reduction": Family(reduction_tangent, reduction_batch, "reduction"),
     "linear": Family(linear_tangent),
     "bilinear": Family(bilinear_tangent),
 }

@@ -41,7 +41,7 @@ def key_of(x: Any) -> int:
 
 def variable_names(tape: Tape, also: Iterable[Tensor] = ()) -> dict[int, str]:
     """Return the learner's names for the values of a tape, by `key_of`. A loop repeats a name."""
-    records = tape.records
+    records = tape.entries
     names = names_in_source(records)  # Each kind of evidence overwrites the weaker ones before it.
     for path, source in leaves_with_paths(tape.sources):
         if path and isinstance(path[0], str):
@@ -85,7 +85,7 @@ def _expression_run(record: Record) -> tuple[Site | None, object]:
 
 def given_name(x: Any) -> str | None:
     """Return the `name` that a tensor was made with, or else the variable that it was made for."""
-    given, born = getattr(x, "_birth", (None, None))
+    given, born = getattr(x, "_birth", None) or (None, None)
     return given or (born and assigned_name(born, (), by_key=True))
 
 

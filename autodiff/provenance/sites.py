@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import sys
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -14,6 +15,7 @@ _NUMPY = os.path.dirname(np.__file__) + os.sep
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _COURSE = _PACKAGE + "course" + os.sep  # The graders use the library as a learner does.
+_LIBRARIES = (_PACKAGE, _NUMPY)
 _CORE = tuple(_PACKAGE + folder + os.sep for folder in ("core", "interop", "builder"))
 
 
@@ -60,11 +62,13 @@ class Site(NamedTuple):
         return cls(Call(frame.f_code), frame.f_lasti)
 
     @classmethod
-    def of_learner(cls, frame: FrameType) -> Site:
-        """The innermost place on the stack that is not in this package or in NumPy."""
-        while frame.f_back is not None and frame.f_code.co_filename.startswith((_PACKAGE, _NUMPY)):
-            frame = frame.f_back
-        return cls.of_frame(frame)
+    def of_instruction(cls, code: CodeType, offset: int) -> Site:
+        return cls(Call(code), offset)
+
+    @classmethod
+    def here(cls) -> Site:
+        """The place in the learner's code that is running now."""
+        return cls.of_frame(learner_frame(sys._getframe()))
 
     @property
     def learner(self) -> Site:
@@ -110,6 +114,13 @@ class Site(NamedTuple):
         return f" at line {line}" + (f", `{text}`" if text else "")
 
 
+def learner_frame(frame: FrameType) -> FrameType:
+    """The innermost frame on the stack that is not in this package or in NumPy."""
+    while frame.f_code.co_filename.startswith(_LIBRARIES) and (caller := frame.f_back):
+        frame = caller
+    return frame
+
+
 @lru_cache(maxsize=512)
 def _positions(code: CodeType, filename: str) -> list[tuple[int | None, ...]]:
     return list(code.co_positions())
@@ -131,6 +142,15 @@ class CallTracker:
     def stop(self) -> None:
         self.frame = None
         self._stack.clear()
+
+    def here(self) -> tuple[Call | None, int]:
+        """The call and the instruction that are running an op, for a context's `execute`."""
+        frame = sys._getframe(3)  # Past this method, that one, and the dispatch.
+        if frame.f_code.co_filename.startswith(_CORE):
+            frame = frame.f_back or frame
+        if frame is not self.frame:
+            frame = self.move_to(frame)
+        return self.call, frame.f_lasti
 
     def move_to(self, frame: FrameType) -> FrameType:
         """Make `call` that of the innermost frame outside the core, and return that frame."""

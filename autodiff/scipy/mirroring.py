@@ -12,7 +12,7 @@ from typing import Any
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import tree_map
 from autodiff.interop.operands import holds_tensor
-from autodiff.interop.protocols import Unsupported, leave
+from autodiff.interop.protocols import Unsupported
 
 Function = Callable[..., Any]
 
@@ -87,7 +87,7 @@ def with_fallback(ours: Function, original: Function, name: str, module: str) ->
             except Unsupported as lacking:
                 how = f"{module}.{name} with {lacking}"
                 args, kwargs = tree_map(
-                    lambda x: leave(x, how) if isinstance(x, Tensor) else x, (args, kwargs)
+                    lambda x: x._leave(how) if isinstance(x, Tensor) else x, (args, kwargs)
                 )
         return original(*args, **kwargs)
 

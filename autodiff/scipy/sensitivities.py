@@ -13,13 +13,11 @@ import numpy as np
 import scipy.integrate
 import scipy.sparse
 
-from autodiff.core.contexts import AttrValues, Context, Inputs, Values, state, unobserved
-from autodiff.core.dispatch import values_of
+from autodiff.core.contexts import Context, unobserved
 from autodiff.core.errors import AutodiffError, InputError, NoGradientError, NumericsError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import FLAT
-from autodiff.core.tensor import Array, Tensor
-from autodiff.interop.operands import as_tensor
+from autodiff.core.tensor import Array, AttrValues, Inputs, Tensor, as_tensor
 from autodiff.ops.elementwise.identity import stop
 from autodiff.scipy.solvers import Function, answer, order_wanted
 from autodiff.tracing import trace
@@ -94,7 +92,7 @@ class Sensitivities:
 
 
 def _is_followed(x: Array) -> bool:
-    return isinstance(x, Tensor) and x.dtype.kind in "fc" and state.context.follows(x)
+    return isinstance(x, Tensor) and x.dtype.kind in "fc" and x._is_differentiated()
 
 
 class _Substitution(Context):
@@ -104,17 +102,22 @@ class _Substitution(Context):
         self.replacements = replacements
         self.decisions: list[Tensor] = []  # Comparisons and the like, of what is differentiated.
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         inputs = tuple(
-            [self.replacements.get(x.serial, x) if isinstance(x, Tensor) else x for x in inputs]
+            [
+                as_tensor(self.replacements.get(x.serial, x)) if isinstance(x, Tensor) else x
+                for x in inputs
+            ]
         )
-        output = self.parent.execute(op, inputs, attrs, values_of(inputs))
+        output = self.parent.execute(op, inputs, attrs)
         if op.gradient is FLAT and op is not stop and any(map(_is_followed, inputs)):
             self.decisions.append(output)
         return output
 
-    def follows(self, tensor: Tensor) -> bool:
-        return self.parent.follows(self.replacements.get(tensor.serial, tensor))
+    def differentiates(self, tensor: Tensor) -> bool:
+        return bool(
+            self.parent.differentiates(as_tensor(self.replacements.get(tensor.serial, tensor)))
+        )
 
 
 class _System:

@@ -14,19 +14,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.builder.attributes import Attr
-from autodiff.core.contexts import (
-    AttrValues,
-    Context,
-    Inputs,
-    Values,
-    is_eager,
-    open_contexts,
-    state,
-    unobserved,
-)
+from autodiff.core.contexts import Context, is_eager, open_contexts, unobserved
 from autodiff.core.errors import InputError, NoGradientError, NumericsError
 from autodiff.core.op import OpDef
-from autodiff.core.tensor import Array, Tensor, next_serial
+from autodiff.core.tensor import EAGER, Array, AttrValues, Inputs, Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.ops.arguments import as_array
 from autodiff.ops.define import elementwise
@@ -78,19 +69,10 @@ class Search(Context):
             self.values(x)
             self.used[x.serial] = x
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         for x in inputs:
             self._note(x)
-        return state.eager.execute(op, inputs, attrs, values)
-
-    def secure(self, array: np.ndarray, op: OpDef) -> np.ndarray:
-        return array
-
-    def step_logs(self) -> list[Any]:
-        return []
-
-    def adopt(self, *records: Any) -> None:
-        """A backward pass inside the user's function is hidden too."""
+        return EAGER.execute(op, inputs, attrs)
 
 
 def _value(x: Tensor) -> Any:

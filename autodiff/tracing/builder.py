@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import InputError
-from autodiff.core.record import Entry, Record, as_record, as_tuple
-from autodiff.core.tensor import Tensor
+from autodiff.core.record import Record, as_tuple
+from autodiff.core.tensor import Tensor, version_of
 from autodiff.provenance.names import key_of
 from autodiff.provenance.sites import Site
 from autodiff.tracing.graph import (
@@ -18,7 +18,7 @@ from autodiff.tracing.graph import (
     Variable,
     is_python_number,
 )
-from autodiff.tracing.tracer import Tracer
+from autodiff.tracing.tracer import Traced, Tracer
 from autodiff.transforms.custom import custom_op
 
 MAX_CUSTOM_DEPTH = 4
@@ -35,12 +35,12 @@ class GraphBuilder:
         self.closed_over: list[Tensor] = []  # Those of `outer` that become further parameters.
 
     def graph(
-        self, parameters: Sequence[Tensor], entries: list[Entry], results: Sequence[Tensor]
+        self, parameters: Sequence[Tensor], entries: list[Record], results: Sequence[Tensor]
     ) -> Graph:
         declared = list(map(self._define, parameters))
         nodes = list(map(self._node, entries))
         for y in results:
-            self.tracer.admit(y)
+            self.tracer.admit(version_of(y))
         returned = list(map(self._operand, results))
         further = [self.variables[x.serial] for x in self.closed_over]
         return Graph(declared + further, nodes, returned, {})
@@ -50,7 +50,8 @@ class GraphBuilder:
         return variable
 
     def _operand(self, x: Any) -> Any:
-        if type(x) is Tensor and x.serial in self.variables:
+        x = version_of(x)
+        if isinstance(x, Tensor) and x.serial in self.variables:
             return self.variables[x.serial]
         if is_python_number(x):
             return x
@@ -59,15 +60,15 @@ class GraphBuilder:
             if key >= 0 and any(key in variables for variables in self.outer):
                 self.closed_over.append(x)
                 return self._define(x)
-            if key >= 0 and self.tracer.owns(x):
+            if isinstance(x, Traced):
                 raise InputError("It uses a tensor that is computed after its call.")
             self.variables[key] = Constant(x, is_closed_over=0 <= key < self.tracer.first_serial)
         return self.variables[key]
 
-    def _node(self, entry: Entry) -> Node:
-        op, inputs, attrs, output, call, offset, _ = entry
+    def _node(self, record: Record) -> Node:
+        op, inputs, attrs, output, call, offset = record
         if op is custom_op:
-            backward, closed_over = self._backward(as_record(entry))
+            backward, closed_over = self._backward(record)
             inputs, attrs = (*inputs, *closed_over), attrs | {"backward": backward}
         operands = tuple(map(self._operand, inputs))
         outputs = tuple(map(self._define, as_tuple(output)))

@@ -7,10 +7,10 @@ from typing import Any
 
 from autodiff.core.errors import FrozenValueError, InputError
 from autodiff.core.placeholders import Placeholder
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import Tensor, as_tensor, for_user, version_of
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
 from autodiff.guards.randomness import DrawWatch
-from autodiff.interop.operands import as_tensor, real_array
+from autodiff.interop.operands import numeric_array
 from autodiff.tracing.builder import GraphBuilder
 from autodiff.tracing.graph import (
     Graph,
@@ -18,15 +18,17 @@ from autodiff.tracing.graph import (
     is_python_number,
 )
 from autodiff.tracing.naming import labelled
-from autodiff.tracing.tracer import Tracer
+from autodiff.tracing.tracer import Traced, Tracer
 from autodiff.transforms.call import agree
 
 
 def example_value(x: Any) -> Any:
     if isinstance(x, Tensor):
-        return x._read("use as an example") if isinstance(x, Placeholder) else x._value
+        x = version_of(x)
+        has_value = (type(x) is Traced and x.tracer) or not isinstance(x, Placeholder)
+        return x._value if has_value else x._read("use as an example")
     try:
-        return real_array(x, copy=True)[()]
+        return numeric_array(x, copy=True)[()]
     except InputError as error:
         error.add_note("To give a traced function a setting, close over it or use partial.")
         raise
@@ -69,7 +71,7 @@ class _Run:
             for x, example in zip(leaves(args), examples, strict=True):
                 is_number = is_python_number(x)
                 placeholders.append(self.tracer.placeholder(example, is_number))
-                passed.append(x if keeps_numbers and is_number else placeholders[-1])
+                passed.append(x if keeps_numbers and is_number else for_user(placeholders[-1]))
             result = tree_map(as_tensor, f(*rebuild(args, passed)))
             self.structure = tree_map(lambda _: 0, result)
             builder = GraphBuilder(self.tracer, outer=[])

@@ -9,14 +9,23 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from autodiff.core.contexts import check_thread, is_eager, state
+from autodiff.core.contexts import innermost, is_eager
 from autodiff.core.errors import InputError, LeavesTapeError
 from autodiff.core.op import OpDef, register_op
 from autodiff.core.placeholders import Placeholder
 from autodiff.core.rules import FLAT
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import (
+    EAGER,
+    Array,
+    Tensor,
+    as_node,
+    as_tensor,
+    computed_from,
+    current,
+    for_user,
+    version_of,
+)
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
-from autodiff.interop.operands import as_tensor
 from autodiff.tracing import saving
 from autodiff.tracing.arguments import checked, quick_check
 from autodiff.tracing.capture import capture, example_value
@@ -67,17 +76,17 @@ class Function(Program):
         self.__name__ = signature.name
 
     def __call__(self, *args: Tree) -> Tree:
-        if state.context is state.eager and self._are_ready(args):
+        if current.get() is EAGER and self._are_ready(args):
             return self._run(*args)
-        values = checked(self._signature, self._captured.parameters, args)
+        values = list(map(version_of, checked(self._signature, self._captured.parameters, args)))
         if not is_eager() or any(isinstance(x, Placeholder) for x in values):
             results = replay(self._captured, list(map(as_tensor, values)))
-            return rebuild(self._signature.result, results)
-        check_thread(tuple(values))
+            return rebuild(self._signature.result, [for_user(as_node(y)) for y in results])
         arrays = [x._value if isinstance(x, Tensor) else x for x in values]
         result = self._run(*rebuild(self._signature.arguments, arrays))
-        if any(isinstance(x, Tensor) for x in values):
-            return tree_map(lambda y: Tensor.wrap(y[()]), result)
+        if tensors := [x for x in values if isinstance(x, Tensor)]:
+            tensors += _closed_over(self._captured)
+            return tree_map(lambda y: for_user(computed_from(Tensor.wrap(y[()]), tensors)), result)
         return result
 
     @cached_property
@@ -128,7 +137,7 @@ class Function(Program):
             return results[0] if count == 1 else tuple(results)
 
         def kernel(*inputs: Array) -> Any:
-            if any(map(state.context.follows, closed_over)):
+            if any(map(innermost().differentiates, closed_over)):
                 raise LeavesTapeError(
                     f"{name} closes over a tensor that is being differentiated, and as an op it "
                     "has gradients for its inputs alone. Call it directly, make that tensor an "

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.builder.operation import BoundOp
+from autodiff.builder.attributes import BoundOp
 from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Outline

@@ -44,9 +44,9 @@ def labelled(
         if node.op is identity:
             originals[node.outputs[0]] = originals.get(node.inputs[0], node.inputs[0])
 
-    records = zip(tape.records, nodes, strict=True)
+    records = zip(tape.entries, nodes, strict=True)
     found = names_in_source([record for record, node in records if _was_written(node)])
-    for record in tape.records:
+    for record in tape.entries:
         found |= {
             x.serial: name for x in (*record.inputs, *record.outputs) if (name := given_name(x))
         }

@@ -69,13 +69,14 @@ class Program:
                 tensor._birth = (graph.names.get(x) or None, None)
         sites = [None if node.is_backward else node.site for node in graph.nodes]
         tape.entries = [
-            (*entry[:4], site and site.call, site.offset if site else 0, None)
-            for entry, site in zip(tape.entries, sites, strict=True)
+            record._replace(call=site and site.call, offset=site.offset if site else 0)
+            for record, site in zip(tape.entries, sites, strict=True)
         ]
         tape.target = rebuild(self._signature.result, results)
         tape.sources = [x for x in sources if x.dtype.kind == "f"]
         tape.watch_all = False  # Only the parameters are inputs. The rest is constant.
-        tape.watch(tape.sources, [y for r in tape for y in r.outputs if y.dtype.kind == "f"])
+        tape.watched -= tape.inputs.keys()
+        tape.watch(tape.sources)
         return tape
 
     def __str__(self) -> str:

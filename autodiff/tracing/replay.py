@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from autodiff.core.dispatch import apply
 from autodiff.core.errors import NoGradientError
 from autodiff.core.record import as_tuple
-from autodiff.core.tensor import Array, Tensor
-from autodiff.interop.operands import as_tensor
+from autodiff.core.tensor import Array, Tensor, apply, as_node, as_tensor
 from autodiff.tracing.graph import Constant, Graph, Node, Operand, Variable
 from autodiff.transforms.custom import custom_op
 
@@ -31,7 +29,7 @@ def replay(graph: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
         if not node.op.builtin:
             node.check(outputs)
         for variable, y in zip(node.outputs, outputs, strict=True):
-            tensors[variable] = y
+            tensors[variable] = y = as_node(y)
             if graph.names.get(variable) and variable not in results:
                 y._birth = (graph.names[variable], None)
     return [value(y) for y in graph.results]

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.builder.attributes import Attr
-from autodiff.builder.attrs import Attrs
+from autodiff.builder.attributes import Attr, Attrs
 from autodiff.core.errors import InputError, UnknownOpError
 from autodiff.core.tree import Tree, leaves
 from autodiff.tracing.graph import Backward, Constant, Graph, Node, Signature, Variable

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.contexts import AttrValues, Inputs, Values, check_thread, state
-from autodiff.core.dispatch import values_of
+from autodiff.core.contexts import open_contexts
 from autodiff.core.errors import ContextError, FrozenValueError
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import Outline, Placeholder
-from autodiff.core.record import Entry, Step, as_tuple
+from autodiff.core.placeholders import Placeholder, outline_of
+from autodiff.core.record import Record, as_tuple
 from autodiff.core.rules import FLAT
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Tensor, next_serial
+from autodiff.core.tensor import EAGER, AttrValues, Inputs, Tensor, as_node, current, next_serial
+from autodiff.guards.snapshots import Snapshots
 from autodiff.ops.elementwise.identity import cast
-from autodiff.provenance.sites import Call, Site
+from autodiff.provenance.sites import Call, CallTracker, Site
 from autodiff.tracing.graph import is_python_number
 from autodiff.transforms.call import Composite
 from autodiff.transforms.parallel import Parallel
@@ -28,19 +28,52 @@ _NO_DEVICES = (
 )
 
 
-class Escaped(Placeholder):
-    """What a traced tensor becomes when its trace is over."""
+class Traced(Placeholder):
+    """A result that its tracer has to see every use of. Meanwhile its value is an example."""
 
-    __slots__ = ()
+    __slots__ = ("tracer",)
 
-    def _prepare(self, op: OpDef, inputs: Inputs) -> Any:
-        return self._read(op.name)
+    tracer: "Tracer | None"  # None once the trace is over.
+
+    def _check_in_trace(self) -> None:
+        if self.tracer is None:
+            raise ContextError(
+                "This tensor belongs to a trace that is over, and held only an example value. "
+                "Return it from the traced function instead of storing it."
+            )
+        if self.tracer not in open_contexts():
+            raise ContextError(
+                "This tensor is being traced in another thread, which cannot see what happens in "
+                "this one. Compute with it in that thread."
+            )
+
+    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
+        if self.tracer is None:
+            self._check_in_trace()
+        return inputs
 
     def _read(self, how: str) -> Any:
-        raise ContextError(
-            "This tensor belongs to a trace that is over, and held only an example value. "
-            "Return it from the traced function instead of storing it."
-        )
+        self._check_in_trace()
+        return Tensor._read(self, how)
+
+    def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        self._check_in_trace()
+        raise FrozenValueError(f"{op.name} cannot run on this traced tensor outside its trace.")
+
+    def _is_array(self) -> bool:
+        return type(self._value) is np.ndarray
+
+    def _text(self, spec: str | None) -> str:
+        """The caveat keeps the value from being parsed out of its text, and so frozen."""
+        if self.tracer is None:
+            return super()._text(spec)
+        caveat = " (example)" if self.serial in self.tracer._varying else ""
+        return Tensor._text(self, spec) + caveat
+
+
+def _on_examples(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    examples = [Tensor.wrap(x._value) if type(x) is Traced else x for x in inputs]
+    return EAGER.execute(op, tuple(examples), attrs)
 
 
 class Tracer(Tape):
@@ -51,6 +84,7 @@ class Tracer(Tape):
     def __init__(self, products: dict[Hashable, Any], keeps_sites: bool) -> None:
         super().__init__()
         self._keeps_sites = keeps_sites
+        self._copies = Snapshots(always_share=True)
         self._products = products  # The results of costly ops, shared between runs.
         self.first_serial = next_serial()
         # The sets hold serial numbers.
@@ -62,18 +96,26 @@ class Tracer(Tape):
         self.frames: set[FrameType] = set()  # Those that ran an op.
 
     def placeholder(self, example: Any, is_number: bool = False) -> Tensor:
-        tensor = Tensor.wrap(example)
-        self.tensors[tensor.serial] = tensor
-        self._varying.add(tensor.serial)
-        if tensor.dtype.kind == "f":
-            self._followed.add(tensor.serial)
+        tensor = self._traced(example, varies=True, is_followed=True)
         if is_number:
             self._numbers.add(tensor.serial)
         return tensor
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+    def _traced(self, value: Any, varies: bool, is_followed: bool) -> Tensor:
+        is_followed = is_followed and value.dtype.kind in "fc"
+        tensor = Tensor.wrap(value, Traced if varies or is_followed else Tensor)
+        if type(tensor) is Traced:
+            tensor.tracer = self
+        self.tensors[tensor.serial] = tensor
+        if varies:
+            self._varying.add(tensor.serial)
+        if is_followed:
+            self._followed.add(tensor.serial)
+        return tensor
+
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if np.ndarray in map(type, inputs):
-            inputs = tuple([self.secure(x, op) if type(x) is np.ndarray else x for x in inputs])
+            inputs = tuple([self._copies.take(x) if type(x) is np.ndarray else x for x in inputs])
         if self._numbers and op.family == "elementwise" and len(inputs) > 1:
             inputs = self._promote_numbers(op, inputs)
         varies, is_followed = not op.builtin, False
@@ -85,93 +127,82 @@ class Tracer(Tape):
                 is_followed |= x.serial in self._followed
             else:
                 self.admit(x)
-                is_followed |= self.follows(x)
+                is_followed |= self.differentiates(x)
         if varies and op.name == "MatMul":
             output = self._product(op, inputs, attrs)
         else:
-            output = state.eager.execute(op, inputs, attrs, values_of(inputs))
+            output = _on_examples(op, inputs, attrs)
         if isinstance(op, Composite):
             return self._expand(op, inputs, attrs)
 
         for y in as_tuple(output):
-            if type(y) is not Tensor or y.serial < self.first_serial:
-                self.admit(y)
-            self.tensors[y.serial] = y
-            if varies:
-                self._varying.add(y.serial)
-            if is_followed and op.gradient != FLAT and y._value.dtype.kind == "f":
-                self._followed.add(y.serial)
+            self.admit(y)
+        is_followed = is_followed and op.gradient != FLAT
+        outputs = tuple([self._traced(y._value, varies, is_followed) for y in as_tuple(output)])
+        output = outputs[0] if op.outputs == 1 else outputs
         if op.symbol and self._numbers and all(map(self._is_number, inputs)):
-            self._numbers.add(output.serial)
+            self._numbers.add(outputs[0].serial)
 
         call, offset = self._site(sys._getframe(1)) if self._keeps_sites else (None, 0)
-        self.entries.append((op, inputs, attrs, output, call, offset, None))
+        self.entries.append(Record(op, inputs, attrs, output, call, offset))
         return output
 
     def admit(self, tensor: Tensor) -> None:
         """Refuse a tensor that has no one value to copy in, such as one of an enclosing vmap."""
         if isinstance(tensor, Parallel):
             raise FrozenValueError(_NO_DEVICES)
-        if isinstance(tensor, Placeholder) or tensor.serial < self.first_serial:
+        is_foreign = isinstance(tensor, Placeholder) and tensor.serial not in self.tensors
+        if is_foreign or tensor.serial < self.first_serial:
             tensor._read("copying it into a trace as a constant")
-            check_thread((tensor,))
-
-    def follows(self, tensor: Tensor) -> bool:
-        if tensor.serial < self.first_serial:
-            return self.parent.follows(tensor)
-        return tensor.serial in self._followed
 
     def owns(self, tensor: Tensor) -> bool:
         return tensor.serial in self._varying or tensor.serial in self._followed
 
-    def is_example(self, tensor: Tensor) -> bool:
-        return tensor.serial in self._varying
+    def differentiates(self, tensor: Tensor) -> bool:
+        if tensor.serial < self.first_serial:
+            return bool(self.parent.differentiates(tensor))
+        return tensor.serial in self._followed
 
     def on_read(self, tensor: Tensor, how: str) -> None:
         if tensor.serial in self._varying:
             raise FrozenValueError(
                 f"Under trace this tensor stands for the values of every later call, so {how} has "
-                f"no one answer{Site.of_learner(sys._getframe()).where}. Write np.where for an "
+                f"no one answer{Site.here().where}. Write np.where for an "
                 "`if` or a mask, and ad.tensor(table)[i] to index a plain array. Close over a "
                 "setting, such as a flag or a size, instead of passing it as an argument."
             )
         self.parent.on_read(tensor, how)
 
-    def step_logs(self) -> list[list[Step]]:
-        return [self.recorded_steps]
-
-    def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
-        """Values from before the trace are constants, however they were computed."""
-
-    def __exit__(self, *exception: object) -> None:
-        super().__exit__(*exception)
-        for serial in self._varying | self._followed:
-            tensor = self.tensors[serial]
-            tensor._value = Outline(tensor._value.shape, tensor._value.dtype)
-            tensor.__class__ = Escaped
+    def close(self) -> None:
+        super().close()
+        for tensor in self.tensors.values():
+            if type(tensor) is Traced:
+                tensor._value, tensor.tracer = outline_of(tensor.shape, tensor.dtype), None
 
     def _site(self, frame: Any) -> tuple[Call | None, int]:
         while frame.f_code.co_name == "execute":  # The contexts inside this one.
             frame = frame.f_back
-        frame = self._calls.move_to(frame)
+        calls: CallTracker = self._calls  # type: ignore[assignment]
+        frame = calls.move_to(frame)
         self.frames.add(frame)
-        return self._calls.call, frame.f_lasti
+        return calls.call, frame.f_lasti
 
-    def _product(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Tensor:
+    def _product(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         """Python cannot read a varying value, so a later run need not compute it again."""
         place = len(self.tensors), *attrs.values(), *[getattr(x, "shape", ()) for x in inputs]
         if place not in self._products:
-            self._products[place] = state.eager.execute(op, inputs, attrs, values_of(inputs))._value
+            self._products[place] = _on_examples(op, inputs, attrs)._value
         return Tensor.wrap(self._products[place])
 
     def _expand(self, op: Composite, inputs: Inputs, attrs: AttrValues) -> Any:
         """Record the ops inside a composite one, so that the source needs nothing but NumPy."""
         tensors = [x if isinstance(x, Tensor) else Tensor.wrap(np.asarray(x)[()]) for x in inputs]
-        innermost, state.context = state.context, self
+        innermost = current.get()
         try:
-            outputs = tuple([+y for y in as_tuple(op.expand(*tensors, **attrs))])
+            current.set(self)
+            outputs = tuple([as_node(+y) for y in as_tuple(op.expand(*tensors, **attrs))])
         finally:
-            state.context = innermost
+            current.set(innermost)
         return outputs[0] if op.outputs == 1 else outputs
 
     def _is_number(self, x: Any) -> bool:
@@ -192,7 +223,7 @@ class Tracer(Tape):
         converted = list(inputs)
         for position, x in enumerate(inputs):
             if isinstance(x, Tensor) and self._is_number(x) and x.dtype != dtype:
-                converted[position] = self.execute(cast, (x,), {"dtype": dtype}, values_of((x,)))
+                converted[position] = self.execute(cast, (x,), {"dtype": dtype})
                 if not dtypes:
                     self._numbers.add(converted[position].serial)
         return tuple(converted)

@@ -1,61 +1,108 @@
 """What all transforms do at their edges: arguments become new tensors, results become arrays."""
 
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.contexts import AttrValues, Context, Inputs, Values, is_eager, state
+from autodiff.core.contexts import Context, innermost, is_eager
 from autodiff.core.errors import InputError, LeavesTapeError
 from autodiff.core.op import OpDef
-from autodiff.core.tensor import Tensor, next_serial
+from autodiff.core.placeholders import Placeholder
+from autodiff.core.tensor import (
+    AttrValues,
+    Inputs,
+    Tensor,
+    Variable,
+    as_node,
+    for_user,
+    next_serial,
+    variable,
+)
 from autodiff.core.tree import Tree, leaves, tree_map
-from autodiff.interop.operands import real_array
+from autodiff.interop.operands import numeric_array
 
 Argnums = int | Sequence[int]
 Transformed = Callable[..., Any]
 
 
-class NoFollowedOutsiders(Context):
-    """Refuses a tensor from before its block that the caller's contexts follow."""
+class NoOutsiders(Context):
+    """Refuses a tensor from before its block that the caller's contexts differentiate."""
 
     def __init__(self, message: str) -> None:
         self.message = message
-        self.caller = state.context
+        self.caller = innermost()
         self.first_serial = next_serial()
 
     def check(self, x: Any) -> None:
         is_older = isinstance(x, Tensor) and x.serial < self.first_serial
-        if is_older and x.dtype.kind == "f" and self.caller.follows(x):
+        if is_older and x.dtype.kind in "fc" and self.caller.differentiates(as_node(x)):
             raise LeavesTapeError(self.message)
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         for x in inputs:
             self.check(x)
-        return self.parent.execute(op, inputs, attrs, values)
+        return self.parent.execute(op, inputs, attrs)
 
 
 def new_input(x: Any) -> Tensor:
-    """A float tensor of its own for an argument, so that f(x, x) has two separate inputs."""
+    """A float tensor of its own for an argument, so that f(x, x) has two separate inputs.
+
+    The function may write to an array without changing the caller's. A number stays a scalar.
+    """
     if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f":
-        return Tensor.wrap(x.copy("K"))
+        return variable(Tensor.wrap(x.copy("K")))
     if type(x) in (float, np.float64):
         return Tensor.wrap(np.float64(x))
     if isinstance(x, Tensor):
-        return +x if x.dtype.kind == "f" else x.astype(float)
-    value = real_array(x, copy=True)
-    return Tensor.wrap((value if value.dtype.kind == "f" else value.astype(float))[()])
+        version = as_node(+x if x.dtype.kind in "fc" else x.astype(float))
+        version.is_constant = False
+        return variable(version) if isinstance(x, Variable) or x.ndim else version
+    value = numeric_array(x, copy=True)
+    version = Tensor.wrap((value if value.dtype.kind in "fc" else value.astype(float))[()])
+    return version if np.isscalar(x) else variable(version)
+
+
+def own_arguments(f: Transformed, arguments: Tree, plain: bool) -> Tree:
+    """The arguments that are not differentiated, such that `f` cannot change the caller's tensors.
+
+    A function written with `autodiff.numpy` may write tensors into its arrays or their copies.
+    """
+    if "autodiff.numpy" in sys.modules and _uses_our_numpy(f):
+        return tree_map(partial(_own_argument, converts=True), arguments)
+    return arguments if plain else tree_map(_own_argument, arguments)
+
+
+def _own_argument(x: Any, converts: bool = False) -> Any:
+    if isinstance(x, Variable):
+        return variable(x.version)
+    if converts and type(x) is np.ndarray and x.dtype.kind in "fc":
+        version = Tensor.wrap(x.copy("K"))
+        version.is_constant = True
+        return variable(version)
+    return x
+
+
+def _uses_our_numpy(f: Any) -> bool:
+    while hasattr(f, "__wrapped__") or isinstance(f, partial):
+        f = f.func if isinstance(f, partial) else f.__wrapped__
+    scope = getattr(f, "__globals__", None) or getattr(type(f).__call__, "__globals__", {})
+    return any(scope.get(name) is sys.modules["autodiff.numpy"] for name in ("np", "numpy", "anp"))
 
 
 def select(args: Sequence[Any], argnums: Argnums) -> Tree:
     """The argument that `argnums` names, or a tuple of them."""
+    if type(argnums) is int and 0 <= argnums < len(args):
+        return args[argnums]
     positions = (argnums,) if isinstance(argnums, int) else argnums
     for position in positions:
         if not -len(args) <= position < len(args):
             raise InputError(
                 f"argnums={argnums} names a missing argument: the call has {len(args)} by "
-                "position. Arguments to differentiate by cannot be given by keyword."
+                "position. An argument that is differentiated cannot be given by keyword."
             )
     if isinstance(argnums, int):
         return args[argnums]
@@ -75,12 +122,22 @@ def substitute(args: Sequence[Any], argnums: Argnums, chosen: Tree) -> list[Any]
     return result
 
 
+def call_with(
+    f: Transformed, args: Sequence[Any], kwargs: Any, argnums: Argnums, chosen: Tree, plain: bool
+) -> Callable[[], Any]:
+    """The call `f(*args, **kwargs)`, with `chosen` in place of the arguments in `argnums`."""
+    if len(args) > 1 or kwargs:
+        blanks = None if isinstance(argnums, int) else [None] * len(argnums)
+        args, kwargs = own_arguments(f, (substitute(args, argnums, blanks), kwargs), plain)
+    return partial(f, *substitute(args, argnums, chosen), **kwargs)
+
+
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
     if not has_aux:
         return result, None
     if not isinstance(result, (tuple, list)) or len(result) != 2:
         raise InputError("With has_aux=True the function must return a pair: (result, extras).")
-    return result[0], result[1]
+    return result[0], tree_map(lambda x: as_node(x) if isinstance(x, Tensor) else x, result[1])
 
 
 def is_plain(arguments: Tree) -> bool:
@@ -89,9 +146,15 @@ def is_plain(arguments: Tree) -> bool:
 
 
 def finish(tree: Tree, plain: bool) -> Tree:
-    """For a plain caller, each tensor as a writable array that shares memory with nothing."""
-    return tree_map(_own_array, tree) if plain else tree
+    """Each tensor as one that the caller can write to. A plain caller gets arrays of its own."""
+    return tree_map(_own_array if plain else _own_tensor, tree)
+
+
+def _own_tensor(x: Any) -> Any:
+    return for_user(as_node(x)) if isinstance(x, Tensor) else x
 
 
 def _own_array(x: Any) -> Any:
-    return np.array(x._value) if type(x) is Tensor else x
+    if not isinstance(x, Tensor):
+        return x
+    return _own_tensor(x) if isinstance(as_node(x), Placeholder) else np.array(x._value)

@@ -6,25 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.contexts import (
-    AttrValues,
-    Context,
-    Eager,
-    Inputs,
-    Values,
-    check_thread,
-    explained,
-    open_contexts,
-    state,
-)
-from autodiff.core.errors import ContextError, FrozenValueError, InputError, ShapeError
+from autodiff.core.contexts import Context, is_eager, open_contexts
+from autodiff.core.errors import ContextError, FrozenValueError, InputError, ShapeError, explained
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Placeholder, outline_of
-from autodiff.core.record import Entry, as_tuple
-from autodiff.core.tensor import Array, Tensor, as_node, next_serial
-from autodiff.core.tree import Tree, leaves, paired_children, rebuild
-from autodiff.interop.operands import READY, as_tensor
-from autodiff.transforms.arguments import Transformed, finish, is_plain
+from autodiff.core.record import as_tuple
+from autodiff.core.tensor import (
+    EAGER,
+    Array,
+    AttrValues,
+    Inputs,
+    Tensor,
+    as_node,
+    as_tensor,
+    computed_from,
+    current,
+    for_user,
+    next_serial,
+    version_of,
+)
+from autodiff.core.tree import Tree, is_leaf, leaves, paired_children, rebuild, tree_map
+from autodiff.guards import unseen
+from autodiff.transforms.arguments import Transformed, finish, is_plain, own_arguments
 
 _ESCAPED = (
     "This tensor belongs to a call of vmap that is over, or that runs in another thread. "
@@ -38,12 +41,24 @@ class Batched(Placeholder):
     __slots__ = ("level", "stacked")
 
     def __init__(self, stacked: Array, level: "Level") -> None:
-        self.stacked = stacked  # A tensor or, where no context could see it, a bare array.
-        if type(stacked) is not np.ndarray and type(stacked) not in READY:
-            self.__class__ = BatchedPlaceholder
+        self.stacked = version_of(stacked)  # A tensor or, if no context can see it, a bare array.
         self._value = outline_of(stacked.shape[1:], stacked.dtype)
-        self.serial = next_serial()
-        self.level = level
+        self.serial, self.level, self.is_constant = next_serial(), level, False
+        self.overwrites = self._birth = self._variable = None
+
+    def _layout(self) -> Any:
+        stacked = self.stacked._layout() if isinstance(self.stacked, Tensor) else self.stacked
+        is_known = type(stacked) is np.ndarray and stacked.ndim > 2 and len(stacked)
+        return np.empty_like(stacked[0], np.uint8) if is_known else None
+
+    # A batch of parallel tensors has a say in an op's inputs, and in the form of its gradient.
+
+    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
+        inner = self.stacked
+        return inner._prepare(op, inputs) if isinstance(inner, Placeholder) else inputs
+
+    def _lift(self, x: Tensor) -> Tensor:
+        return self.stacked._lift(x) if isinstance(self.stacked, Placeholder) else x
 
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         raise ContextError(_ESCAPED)
@@ -57,21 +72,6 @@ class Batched(Placeholder):
         )
 
 
-class BatchedPlaceholder(Batched):
-    """A batch of parallel tensors, which have a say in an op's inputs and in their gradients."""
-
-    __slots__ = ()
-
-    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
-        return self.stacked._prepare(op, inputs)  # type: ignore[no-any-return]
-
-    def _lift(self, x: Tensor) -> Tensor:
-        return self.stacked._lift(x)  # type: ignore[no-any-return]
-
-
-READY.add(Batched)
-
-
 class Level:
     """One call of `vmap`. Its tensors are told from those of a nested call by this object."""
 
@@ -79,12 +79,15 @@ class Level:
         self.size = size
 
     def holds(self, x: Any) -> bool:
+        x = version_of(x)
         return isinstance(x, Batched) and x.level is self
 
     def stack_of(self, x: Array) -> Array:
         """The values for all examples, even if they are all the same."""
         return (
-            as_node(x.stacked) if self.holds(x) else np.broadcast_to(x, (self.size, *np.shape(x)))
+            as_node(version_of(x).stacked)
+            if self.holds(x)
+            else np.broadcast_to(x, (self.size, *np.shape(x)))
         )
 
 
@@ -102,40 +105,34 @@ class Batching(Context):
     def __init__(self, level: Level) -> None:
         self.level = level
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
-        if values is not None:
-            return self.parent.execute(op, inputs, attrs, values)
-        raw = type(self.parent) is Eager  # If nobody is watching, the rule can have raw arrays.
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        raw = self.parent is EAGER  # If nobody is watching, the rule can have raw arrays.
         level, mapped, stacks = self.level, Mapped(), []
         for x in inputs:
-            is_mapped = isinstance(x, Batched) and x.level is level
+            is_mapped = type(x) is Batched and x.level is level
             stack = x.stacked if is_mapped else x
             mapped.append(is_mapped)
-            stacks.append(stack._value if type(stack) is Tensor and raw else stack)
+            stacks.append(stack._value if raw and type(stack) is Tensor else stack)
         if True not in mapped:
-            return self.parent.execute(op, inputs, attrs, values)
+            return self.parent.execute(op, inputs, attrs)
         mapped.level = level
-        check_thread(inputs)
-        innermost, state.context = state.context, self.parent
+        innermost = current.get()
         try:
+            current.set(self.parent)
             result = op.batch(op, mapped, *stacks, **attrs) if op.batch else NotImplemented
             if result is NotImplemented:
                 result = self._loop(op, mapped, stacks, attrs)
         except ValueError as error:
             raise explained(error, op, inputs) from error.__cause__
         finally:
-            state.context = innermost
+            current.set(innermost)
         if op.outputs == 1:
             return Batched(result if raw else as_node(result), level)
         return tuple([Batched(as_node(y), level) for y in result])
 
-    def follows(self, tensor: Any) -> bool:
-        return self.parent.follows(as_node(tensor.stacked) if self.level.holds(tensor) else tensor)
-
-    def adopt(self, entries: list[Entry], unrecorded: set[int]) -> None:
-        """The contexts around this one saw the batched ops already, as ops on stacks."""
-        unbatched = [entry for entry in entries if not self.level.holds(as_tuple(entry[3])[0])]
-        self.parent.adopt(unbatched, unrecorded)
+    def differentiates(self, tensor: Any) -> bool:
+        inner = as_node(tensor.stacked) if self.level.holds(tensor) else tensor
+        return bool(self.parent.differentiates(inner))
 
     def _loop(self, op: OpDef, mapped: Sequence[bool], stacks: list[Any], attrs: AttrValues) -> Any:
         """The batch rule of last resort."""
@@ -168,7 +165,6 @@ def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
             x if axis is None else _axis_first(x, axis)
             for x, axis in zip(leaves(arguments), axes, strict=True)
         ]
-        check_thread(inputs)
         sizes = {len(x) for x, axis in zip(inputs, axes, strict=True) if axis is not None}
         if len(sizes) != 1:
             raise ShapeError(
@@ -176,12 +172,16 @@ def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
                 "Use in_axes=None for the arguments that all examples share."
             )
         level = Level(sizes.pop())
+        shared = own_arguments(
+            f, [x if a is None else None for x, a in zip(inputs, axes, strict=True)], plain
+        )
+        passed = [
+            own if axis is None else _example_of(x, level, plain)
+            for x, own, axis in zip(inputs, shared, axes, strict=True)
+        ]
+        args, kwargs = rebuild(arguments, passed)
         with Batching(level):
-            args, kwargs = rebuild(
-                arguments,
-                [x if a is None else Batched(x, level) for x, a in zip(inputs, axes, strict=True)],
-            )
-            result = f(*args, **kwargs)
+            result = tree_map(version_of, f(*args, **kwargs))
         axes = _axis_per_leaf(out_axes, result, "out_axes")
         outputs = [_unbatch(y, axis, level) for y, axis in zip(leaves(result), axes, strict=True)]
         return finish(rebuild(result, outputs), plain)
@@ -189,11 +189,18 @@ def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
     return mapped
 
 
+def _example_of(stacked: Array, level: Level, plain: bool) -> Tensor:
+    example = Batched(stacked, level)
+    if not plain:
+        unseen.remember(example, [as_node(stacked)])
+    return for_user(example)
+
+
 def _axis_per_leaf(axes: Tree, tree: Tree, what: str) -> list[int | None]:
     """`axes` may stop short of the leaves: an axis then applies to all that is beneath it."""
     if axes is None or isinstance(axes, (int, np.integer)):
         return [axes if axes is None else int(axes)] * len(leaves(tree))
-    if not isinstance(axes, (tuple, list, dict)) or not isinstance(tree, (tuple, list, dict)):
+    if is_leaf(axes) or is_leaf(tree) or tree is None:
         raise InputError(f"{what} must be an integer or None here, not {axes!r}.")
     pairs = paired_children(tree, axes, what)
     return [axis for child, child_axes in pairs for axis in _axis_per_leaf(child_axes, child, what)]
@@ -215,4 +222,6 @@ def _unbatch(y: Any, axis: int | None, level: Level) -> Array:
             raise InputError("out_axes is None for a result that differs between examples.")
         return y
     stacked = level.stack_of(as_tensor(y))
+    if is_eager() and level.holds(y):
+        stacked = computed_from(stacked, [y])
     return stacked if axis == 0 else np.moveaxis(stacked, 0, axis)

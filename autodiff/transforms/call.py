@@ -13,8 +13,7 @@ from autodiff.core.op import OpDef, register_op
 from autodiff.core.placeholders import Placeholder, in_form_of
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
-from autodiff.core.tensor import Array
-from autodiff.interop.operands import as_tensor
+from autodiff.core.tensor import Array, as_tensor, version_of
 from autodiff.transforms.arguments import substitute
 from autodiff.transforms.batching import Batched, vmap
 from autodiff.transforms.reverse import vjp
@@ -64,6 +63,7 @@ def _pull_back(
 
 def agree(first: Array, second: Array) -> bool:
     """Whether two runs gave the same result, as far as rounding lets us tell."""
+    first, second = version_of(first), version_of(second)
     while isinstance(first, Batched) and isinstance(second, Batched):
         first, second = first.stacked, second.stacked
     if isinstance(first, Placeholder) or isinstance(second, Placeholder):

@@ -12,19 +12,25 @@ from typing import Any
 import numpy as np
 
 from autodiff.builder.attributes import Attr
-from autodiff.core.contexts import AttrValues, Inputs, Values
 from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import in_form_of
 from autodiff.core.rules import Joint
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import (
+    Array,
+    AttrValues,
+    Inputs,
+    Tensor,
+    as_node,
+    as_tensor,
+)
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
 from autodiff.guards.closures import Snapshot
 from autodiff.guards.registry import one_each
-from autodiff.interop.operands import as_tensor
 from autodiff.ops.define import declare
+from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.families import map_all
-from autodiff.transforms.arguments import NoFollowedOutsiders, Transformed
+from autodiff.transforms.arguments import NoOutsiders, Transformed
 from autodiff.transforms.batching import Batched, Batching, Level, Mapped
 
 
@@ -44,8 +50,9 @@ def custom_gradient(f: Transformed) -> Transformed:
             "first."
         )
         args = tree_map(_own, args)  # Made after the guard, so they do not count as outsiders.
+        passed, args = args, tree_map(lambda x: as_node(x) if isinstance(x, Tensor) else x, args)
         with guard:
-            value, backward = _value_and_backward(name, f(*args, **options))
+            value, backward = _value_and_backward(name, f(*passed, **options))
             for y in leaves(value):
                 guard.check(y)
         sources = [x for x in leaves(args) if isinstance(x, Tensor)]
@@ -57,20 +64,20 @@ def custom_gradient(f: Transformed) -> Transformed:
             *sources,
             name=name,
             results=len(values),
-            backward=_Backward(name, backward, args, value),
+            backward=_Backward(name, backward, passed, value),
         )
         return rebuild(value, outputs)
 
     return with_custom_gradient
 
 
-class _ArgumentsOnly(NoFollowedOutsiders):
+class _ArgumentsOnly(NoOutsiders):
     """`backward` gives gradients for the arguments alone. Others may come in through a stop."""
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
-        if op.name == "StopGradient":
-            return self.parent.execute(op, inputs, attrs, values)
-        return super().execute(op, inputs, attrs, values)
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        if op is stop:
+            return self.parent.execute(op, inputs, attrs)
+        return super().execute(op, inputs, attrs)
 
 
 class _Backward:

@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.contexts import Context, is_eager, unobserved
-from autodiff.core.dispatch import OPS
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef, register_op
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import OPS, Tensor, for_user
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
-from autodiff.interop.protocols import leave
-from autodiff.transforms.arguments import NoFollowedOutsiders, Transformed, is_plain
+from autodiff.transforms.arguments import NoOutsiders, Transformed, is_plain
 from autodiff.transforms.reverse import value_and_grad
 
 
@@ -75,7 +73,7 @@ class data_parallel:
         job = _Job(self.loss, tree_map(_copy, params), _users_ops() if self._on_dask else [])
         if not is_eager():  # A trial run here shows what the loss closes over.
             part = shards.parts[0]
-            guard = NoFollowedOutsiders(
+            guard = NoOutsiders(
                 "The loss closes over a tensor that is being differentiated, and no gradient "
                 "comes back from data_parallel's workers. Close over t.numpy() instead."
             )
@@ -142,11 +140,15 @@ class _Step:
                 raise
             terms = [x * (rows / sum(self.shards.rows)) for x in leaves(result)]
             totals = [a + b for a, b in zip(totals, terms, strict=True)] if totals else terms
-        return rebuild(result, map(np.asarray if self.plain else Tensor.wrap, totals))  # type: ignore[no-any-return]
+        return rebuild(result, map(np.asarray if self.plain else _tensor, totals))  # type: ignore[no-any-return]
+
+
+def _tensor(total: Any) -> Tensor:
+    return for_user(Tensor.wrap(total))
 
 
 def _copy(x: Any) -> np.ndarray:
-    return np.array(leave(x, "data_parallel") if isinstance(x, Tensor) else x)
+    return np.array(x._leave("data_parallel") if isinstance(x, Tensor) else x)
 
 
 def _cut(batch: Sequence[Tree], count: int) -> Shards:

@@ -10,18 +10,29 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.backward import sweep
-from autodiff.core.contexts import AttrValues, Context, Inputs, Values, is_eager, state
-from autodiff.core.errors import InputError, NoGradientError, RuleError
+from autodiff.core.contexts import Context, is_eager
+from autodiff.core.errors import InputError, NoGradientError, RuleError, no_gradient
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import in_form_of
-from autodiff.core.record import as_tuple
+from autodiff.core.record import Record, as_tuple
 from autodiff.core.rules import FLAT
-from autodiff.core.seeds import fitted
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import (
+    Array,
+    AttrValues,
+    Inputs,
+    Tensor,
+    as_node,
+    as_tensor,
+    computed_from,
+    current,
+    version_of,
+)
 from autodiff.core.tree import Tree, leaves, tree_map
-from autodiff.guards.registry import no_gradient
-from autodiff.interop.operands import as_tensor
+from autodiff.guards import unseen
+from autodiff.guards.questions import conjugate, fitted
+from autodiff.interop.operands import PLAIN
+from autodiff.provenance.sites import Site
 from autodiff.transforms.arguments import Transformed, finish, is_plain, new_input, split_aux
 
 
@@ -30,79 +41,76 @@ class Forward(Context):
 
     def __init__(self) -> None:
         # By serial number. An op with no rule leaves its error here, in case it is never needed.
-        self.tangents: dict[int, Array | NoGradientError] = {}
-        self._lifetimes: dict[weakref.ref[Tensor], int] = {}
+        self.tangents: dict[int, tuple[Array | NoGradientError, weakref.ref[Tensor]]] = {}
+        self.sources: list[Tensor] = []
 
     def attach(self, tensor: Tensor, tangent: Array) -> None:
         """Give a tensor a tangent, which is freed when the tensor is."""
-        if tensor.serial not in self.tangents:
-            self._lifetimes[weakref.ref(tensor, self._forget)] = tensor.serial
-        self.tangents[tensor.serial] = tangent
-
-    def _forget(self, dead: weakref.ref[Tensor]) -> None:
-        del self.tangents[self._lifetimes.pop(dead)]
+        # The callback is no Python function, so it cannot swallow a Ctrl-C.
+        forget = partial(self.tangents.pop, tensor.serial)
+        self.tangents[tensor.serial] = tangent, weakref.ref(tensor, forget)
 
     def tangent_of(self, tensor: Tensor) -> Tensor:
-        tangent = self.tangents.get(tensor.serial)
+        if tensor.serial not in self.tangents:
+            self._check_seen(tensor)
+        tangent, _ = self.tangents.get(tensor.serial, (None, None))
         if isinstance(tangent, NoGradientError):
             raise tangent
         return in_form_of(tensor, tangent)
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues, values: Values) -> Any:
-        output = self.parent.execute(op, inputs, attrs, values)
-        tangents, is_moving = [], False
-        for x in inputs:
-            tangent = self.tangents.get(getattr(x, "serial", -1))
-            tangents.append(tangent)
-            if tangent is not None:
-                is_moving = True
-        if not is_moving:
+    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+        output = self.parent.execute(op, inputs, attrs)
+        if op.gradient is FLAT:
             return output
-        innermost, state.context = state.context, self.parent
+        tangents, has_tangent = [], False
+        for x in inputs:
+            tangent = None
+            if type(x) not in PLAIN:
+                if x.serial in self.tangents:
+                    tangent, has_tangent = self.tangents[x.serial][0], True
+                elif x.serial > self.opened_at and not x.is_constant:
+                    self._check_seen(x)
+            tangents.append(tangent)
+        if not has_tangent:
+            return output
+        innermost = current.get()
         try:
-            pushed = push(op, tangents, output, inputs, attrs, values)
+            current.set(self.parent)
+            pushed = push(op, tangents, output, inputs, attrs)
         finally:
-            state.context = innermost
+            current.set(innermost)
         for position, tangent in enumerate(pushed):
             if tangent is not None:
                 self.attach(output[position] if type(output) is tuple else output, tangent)
         return output
 
-    def follows(self, tensor: Tensor) -> bool:
-        return self.owns(tensor) or self.parent.follows(tensor)
+    def _check_seen(self, x: Tensor) -> None:
+        """A tensor that has no tangent must not come from a source by way of another thread."""
+        if x.dtype.kind in "fc" and unseen.came_from_another_thread(x, self.sources):
+            raise unseen.refuse_input(unseen.Use(x, Site.here()), self.opened_at)
 
     def owns(self, tensor: Tensor) -> bool:
         return tensor.serial in self.tangents
 
-    def __exit__(self, *exception: object) -> None:
-        super().__exit__(*exception)
-        self._lifetimes.clear()
-
 
 def push(
-    op: OpDef,
-    tangents: Sequence[Any],
-    output: Any,
-    inputs: Inputs,
-    attrs: AttrValues,
-    values: Values = None,
+    op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
 ) -> list[Any]:
     """One step of forward mode: a tangent, or None, for each output of an op."""
     if op.gradient is FLAT or op.gradient is None:
-        return [None if op.gradient is FLAT else no_gradient(op)] * len(as_tuple(output))
+        return [None if op.gradient is FLAT else no_gradient(op.name)] * len(as_tuple(output))
     if op.tangent is None:
         pushed = _by_transposing(op, tangents, output, inputs, attrs)
         return list(map(partial(_fit, op), pushed, as_tuple(output)))
-    raw = is_eager()  # If nobody is watching, the rule can have raw arrays.
-    given = []
     for tangent in tangents:
         if type(tangent) is NoGradientError:
             return [tangent] * len(as_tuple(output))
-        given.append(tangent._value if type(tangent) is Tensor and raw else tangent)
-    y = output
-    if raw:
-        y, inputs = _raw(output), values or _raw(inputs)
-    pushed = op.tangent(op, given, y, *inputs, **attrs)
+    operands: Sequence[Any] = (output, *inputs)
+    if is_eager() and not op.writes:  # If nobody is watching, the rule can have raw arrays.
+        tangents, operands = _raw(tangents), _raw(operands)
+    elif op.writes:  # As a tensor, the tangent too is written at the cost of what is written.
+        tangents = [t if t is None else as_node(t) for t in tangents]
+    pushed = op.tangent(op, tangents, *operands, **attrs)
     if type(output) is tuple:
         return list(map(partial(_fit, op), pushed, output))
     return [_fit(op, pushed, output)]
@@ -116,64 +124,80 @@ def jvp(
         raise InputError("jvp takes tuples of arguments and tangents: ad.jvp(f, (x,), (dx,)).")
     plain = is_plain((primals, tangents))
     inputs = tree_map(new_input, primals)
+    forward = Forward()
+    forward.sources = list(map(as_node, leaves(inputs)))
     given = fitted(inputs, tangents, "tangent", "argument")
-    directions = [in_form_of(x, dx) for x, dx in zip(leaves(inputs), given, strict=True)]
-    with Forward() as forward:
-        for x, dx in zip(leaves(inputs), directions, strict=True):
-            forward.attach(x, dx)
-        result, aux = split_aux(f(*inputs), has_aux)
-        result = tree_map(as_tensor, result)
-    derivative = tree_map(forward.tangent_of, result)
+    for x, dx in zip(forward.sources, given, strict=True):
+        forward.attach(x, in_form_of(x, dx))
+    try:
+        with forward:
+            result, aux = split_aux(f(*inputs), has_aux)
+            result = tree_map(as_tensor, result)
+        unseen.check_escapes(forward, {x.serial for x in forward.sources} | forward.tangents.keys())
+        derivative = tree_map(forward.tangent_of, result)
+    finally:
+        forward.tangents.clear()
+    if is_eager() and not plain:
+        sources = [*given, *forward.sources]
+        derivative = tree_map(lambda dy: computed_from(dy, [*leaves(result), *sources]), derivative)
     return tuple(finish((result, derivative, aux)[: 2 + has_aux], plain))
 
 
 def _by_transposing(
     op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
 ) -> Sequence[Any]:
-    """A reverse rule is the linear map g -> g J. Its own reverse rule, by g, is t -> J t."""
-    outputs = [y for y in as_tuple(output) if y.dtype.kind == "f"]
+    """A reverse rule is the linear map g -> g J. Its own reverse rule is the map t -> J t."""
+    outputs = [y for y in as_tuple(output) if y.dtype.kind in "fc"]
     moving = {x.serial: t for x, t in zip(inputs, tangents, strict=True) if t is not None}
     probes = {y.serial: in_form_of(y, None) for y in outputs}
     pulled: dict[int, Array] = dict(probes)
     with Tape(watch_all=False) as tape:
         tape.watch(probes)
-        entry = op, inputs, attrs, output, None, 0, None
-        sweep([entry], pulled, moving, (), on_step=lambda step: None)  # It is no tape's step.
+        sweep([Record(op, inputs, attrs, output)], pulled, moving, masks={})
     if tape.exits:
         raise RuleError(
             f"Forward mode needs the rule of {op.label} to keep its gradient a tensor, but it "
             f"calls {tape.exits[0][1]}{tape.exits[0][2].where}. Write it with NumPy functions."
         )
     pulled = {serial: g for serial, g in pulled.items() if isinstance(g, Tensor)}
-    seeds = {serial: moving[serial] for serial in pulled}
-    failures = [seed for seed in seeds.values() if type(seed) is NoGradientError]
+    failures = [moving[serial] for serial in pulled if type(moving[serial]) is NoGradientError]
     if failures or not pulled:
         return [failures[0] if failures else None] * len(as_tuple(output))
+    seeds = {serial: conjugate(moving[serial]) for serial in pulled}
     pushed = tape.gradient(pulled, probes, seed=seeds, unconnected="zeros")
-    return [pushed.get(y.serial) for y in as_tuple(output)]
+    return [conjugate(pushed.get(y.serial)) for y in as_tuple(output)]
 
 
-def _raw(x: Any) -> Any:
-    if type(x) is Tensor:
-        return x._value
-    return tuple(map(_raw, x)) if type(x) is tuple else x
+def _raw(operands: Sequence[Any]) -> list[Any]:
+    values = []
+    for x in operands:
+        if type(x) is Tensor:
+            x = x._value
+        elif type(x) is tuple:
+            x = tuple(_raw(x))
+        values.append(x)
+    return values
 
 
 def _fit(op: OpDef, tangent: Any, y: Tensor) -> Any:
     """A tangent has the shape and dtype of its tensor."""
-    value = y._value
-    if tangent is None or value.dtype.kind != "f":
+    like = y._value if type(y) is Tensor else y
+    if type(tangent) is type(like) and tangent.shape == like.shape and tangent.dtype is like.dtype:
+        return tangent
+    if tangent is None or like.dtype.kind not in "fc":
         return None
     if type(tangent) is NoGradientError:
         return tangent
-    if not hasattr(tangent, "dtype"):
+    if not isinstance(tangent, Tensor):
         tangent = np.asarray(tangent)
-    if tangent.shape != value.shape:
+    if tangent.shape != like.shape:
         try:
-            tangent = np.broadcast_to(tangent, value.shape)
+            tangent = np.broadcast_to(tangent, like.shape)
         except ValueError:
             raise RuleError(
                 f"The rule of {op.name} gave a tangent of shape {tangent.shape} for an output of "
-                f"shape {value.shape}. Is the op really of the family {op.family!r}?"
+                f"shape {like.shape}. Is the op really of the family {op.family!r}?"
             ) from None
-    return tangent if tangent.dtype == value.dtype else tangent.astype(value.dtype)
+    if tangent.dtype != like.dtype:
+        tangent = (tangent if like.dtype.kind == "c" else np.real(tangent)).astype(like.dtype)
+    return version_of(tangent)

@@ -1,28 +1,32 @@
 """Whole Jacobians and Hessians: one derivative for each unit vector, all in one batch."""
 
-from functools import wraps
+from functools import partial, wraps
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
 
+from autodiff.core.backward import sweep
+from autodiff.core.contexts import is_eager
 from autodiff.core.errors import InputError
 from autodiff.core.placeholders import in_form_of
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Array, Tensor, as_node, as_tensor, computed_from
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
-from autodiff.interop.operands import as_tensor
+from autodiff.guards import unselected
+from autodiff.guards.connections import refuse_unseen_work
+from autodiff.guards.questions import seeds
 from autodiff.transforms.arguments import (
     Argnums,
     Transformed,
+    call_with,
     finish,
     is_plain,
     new_input,
     select,
-    substitute,
 )
 from autodiff.transforms.batching import vmap
 from autodiff.transforms.forward import jvp
-from autodiff.transforms.oneshot import OneShotTape
 
 
 def jacobian(
@@ -42,10 +46,17 @@ def jacobian(
         x = tree_map(new_input, select(args, argnums))
 
         def of_chosen(chosen: Tree) -> Tree:
-            return f(*substitute(args, argnums, chosen), **kwargs)
+            y = tree_map(as_tensor, call_with(f, args, kwargs, argnums, chosen, plain)())
+            if any(leaf.dtype.kind == "c" for leaf in leaves((y, x))):
+                raise InputError(
+                    "A Jacobian of complex values has more than one meaning. Take and return the "
+                    "real and imaginary parts as real arrays, or use ad.jvp or ad.vjp."
+                )
+            return y
 
-        by_mode = _by_rows if mode == "reverse" else _by_columns
-        return finish(by_mode(of_chosen, x), plain)
+        return finish(
+            _by_rows(of_chosen, x, plain) if mode == "reverse" else _by_columns(of_chosen, x), plain
+        )
 
     return all_partials
 
@@ -55,22 +66,46 @@ def hessian(f: Transformed, argnums: Argnums = 0) -> Transformed:
     return jacobian(jacobian(f, argnums), argnums)
 
 
-def _by_rows(f: Transformed, x: Tree) -> Tree:
-    with OneShotTape(x) as tape:
-        y = tree_map(as_tensor, f(x))
+def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
+    x = tree_map(as_node, inputs)
+    with Tape(watch_all=False, keep="needed") as tape:
+        tape.watch_new(leaves(x), is_private=plain)
+        y = f(inputs)
+    refuse_unseen_work(tape, y, tape.watched)
 
-    def pullback(seed: Tree) -> Tree:
-        found = tape.sweep_from(y, seed)
-        return tree_map(lambda source: in_form_of(source, found.get(source.serial)), x)
+    def in_form_of_x(totals: dict[int, Array]) -> Tree:
+        return tree_map(lambda source: in_form_of(source, totals.get(source.serial)), x)
+
+    def row(unit: Tree, skips: bool) -> Tree:
+        """A row selects one element of the result, so the others must not make it NaN."""
+        totals = seeds(y, tree_map(as_node, unit))
+        masks = {}
+        if skips:
+            selected = {serial: seed != 0 for serial, seed in totals.items()}
+            masks = unselected.masks_for(tape.entries[::-1], selected, tape.watched)
+        sweep(reversed(tape.entries), totals, tape.watched, masks=masks)
+        return in_form_of_x(totals)
 
     if isinstance(y, Tensor) and not y.shape:
-        return pullback(None)
-    rows = vmap(pullback)(_unit_vectors(y))
+        return _remembered(in_form_of_x(tape.backward(seeds(y, None), tape.watched)), y, plain)
+    units, rows = _unit_vectors(y), None
+    if is_eager() and unselected.may_repeat(tape.entries):  # As in `Tape.backward`.
+        with np.errstate(all="ignore"):
+            rows = vmap(partial(row, skips=False))(units)
+    if rows is None or not unselected.all_finite(leaves(rows)):
+        rows = vmap(partial(row, skips=True))(units)
+    rows = _remembered(rows, y, plain)
     blocks = [
         tree_map(lambda row: row[part].reshape(output.shape + row.shape[1:]), rows)  # noqa: B023
         for output, part in _parts(y)
     ]
     return rebuild(y, blocks)
+
+
+def _remembered(partials: Tree, y: Tree, plain: bool) -> Tree:
+    if is_eager() and not plain:
+        return tree_map(lambda p: computed_from(as_node(p), leaves(y)), partials)
+    return partials
 
 
 def _by_columns(f: Transformed, x: Tree) -> Tree:

@@ -11,15 +11,22 @@ from typing import Any
 import numpy as np
 
 from autodiff.builder.attributes import Attr
-from autodiff.core.contexts import AttrValues, Inputs, state
-from autodiff.core.dispatch import values_of
 from autodiff.core.errors import DeviceError, FrozenValueError
 from autodiff.core.op import OpDef, op_def
 from autodiff.core.placeholders import Placeholder, in_form_of, outline_of
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
-from autodiff.core.tensor import Array, Tensor, as_node, next_serial
-from autodiff.interop.operands import as_tensor
+from autodiff.core.tensor import (
+    EAGER,
+    Array,
+    AttrValues,
+    Inputs,
+    Tensor,
+    as_node,
+    as_tensor,
+    next_serial,
+    version_of,
+)
 from autodiff.ops.define import declare, linear
 from autodiff.ops.families import map_all
 from autodiff.transforms.batching import Batched
@@ -87,7 +94,8 @@ class Parallel(Placeholder):
                     f"{', '.join(map(str, found))}. {remedy}"
                 )
         self._value = outline_of(self.components[0].shape, self.components[0].dtype)
-        self.serial = next_serial()
+        self.serial, self.is_constant = next_serial(), False
+        self.overwrites = self._birth = self._variable = None
 
     def _lift(self, x: Tensor) -> Tensor:
         x = _place(x, self.device, len(self.components))
@@ -104,7 +112,9 @@ class Parallel(Placeholder):
             return inputs
         # Constants and integers have no gradient to sum, so they need no Replicate on the tape.
         return tuple(
-            self._lift(x) if isinstance(x, Tensor) and x is not self and _is_liftable(x) else x
+            as_node(self._lift(x))
+            if isinstance(x, Tensor) and x is not self and _is_liftable(x)
+            else x
             for x in inputs
         )
 
@@ -115,9 +125,7 @@ class Parallel(Placeholder):
         for replica in range(len(self.components)):
             local = tuple([x.components[replica] if isinstance(x, Parallel) else x for x in inputs])
             try:
-                per_replica.append(
-                    as_tuple(state.eager.execute(op, local, attrs, values_of(local)))
-                )
+                per_replica.append(as_tuple(EAGER.execute(op, local, attrs)))
             except Exception as error:
                 error.add_note(f"This happened on replica {replica} of {self.device}.")
                 raise
@@ -130,11 +138,8 @@ class Parallel(Placeholder):
             "answer. Take it apart with device.unpack(t)."
         )
 
-    def __repr__(self) -> str:
-        return f"{self.device}({', '.join(map(repr, self.components))})"
-
-    def __format__(self, spec: str) -> str:
-        return f"{self.device}({', '.join(format(part, spec) for part in self.components)})"
+    def _text(self, spec: str | None) -> str:
+        return f"{self.device}({', '.join(part._text(spec) for part in self.components)})"
 
 
 _MUST_AGREE = {
@@ -150,13 +155,14 @@ def all_reduce(tensor: Tensor, op: str = "sum") -> Tensor:
 
 
 def _parallel_part(x: Any) -> Parallel | None:
+    x = version_of(x)
     while isinstance(x, Batched):
         x = x.stacked
     return x if isinstance(x, Parallel) else None
 
 
 def _is_liftable(x: Tensor) -> bool:
-    return x.dtype.kind == "f" or _parallel_part(x) is not None
+    return x.dtype.kind in "fc" or _parallel_part(x) is not None
 
 
 def _place(x: Tensor, device: str, replicas: int) -> Tensor:

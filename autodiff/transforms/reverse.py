@@ -8,26 +8,25 @@ import numpy as np
 
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import in_form_of
-from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tape import Tape, gradient_for_user
+from autodiff.core.tensor import Array, Tensor, as_node, as_tensor, version_of
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
-from autodiff.interop.operands import as_tensor
+from autodiff.guards.connections import refuse_unseen_work
+from autodiff.guards.questions import seeds
 from autodiff.transforms.arguments import (
     Argnums,
     Transformed,
+    call_with,
     finish,
     is_plain,
     new_input,
     select,
     split_aux,
-    substitute,
 )
-from autodiff.transforms.oneshot import OneShotTape
 
 
 def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) -> Transformed:
-    """A function that gives `f`'s scalar value and its gradient by the arguments in `argnums`.
+    """A function that gives `f`'s scalar value and its gradient with respect to `argnums`.
 
     With `has_aux`, `f` returns `(value, extras)` and the result is `((value, extras), gradient)`.
     """
@@ -41,7 +40,7 @@ def value_and_grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) 
 
 
 def grad(f: Transformed, argnums: Argnums = 0, has_aux: bool = False) -> Transformed:
-    """A function that gives the gradient of the scalar function `f` by the arguments in `argnums`.
+    """A function that gives the gradient of the scalar function `f` with respect to `argnums`.
 
     With `has_aux`, `f` returns `(value, extras)` and the result is `(gradient, extras)`.
     """
@@ -60,33 +59,41 @@ def _differentiate(
     """The value, the extras, the gradients, and whether the caller works in plain NumPy."""
     plain = is_plain((args, kwargs) if kwargs else args)
     chosen = tree_map(new_input, select(args, argnums))
-    with OneShotTape(chosen) as tape:
-        value, aux = split_aux(f(*substitute(args, argnums, chosen), **kwargs), has_aux)
-    value = _scalar(value)
-    found = tape.sweep_from(value)
+    sources = list(map(version_of, leaves(chosen)))
+    structure = (
+        None if len(sources) == 1 and isinstance(chosen, Tensor) else rebuild(chosen, sources)
+    )
+    with Tape(watch_all=False, keep="needed") as tape:
+        tape.watch_new(sources, is_private=plain)
+        value, aux = split_aux(call_with(f, args, kwargs, argnums, chosen, plain)(), has_aux)
+        value = _scalar(value)
+    if tape.inputs or tape.escapes or value.serial not in tape.watched:
+        refuse_unseen_work(tape, value, tape.watched)
+    totals = tape.backward(seeds(value, None), tape.watched)
     handed_out: set[int] = set()
 
     def gradient_of(x: Tensor) -> Array:
-        g = found.get(x.serial)
+        g = totals.get(x.serial)
         if not plain:
-            return in_form_of(x, g)
+            return gradient_for_user(g, x, [value])
         # An array that a rule has just made is nobody else's. Views and repeats are copied.
         if type(g) is not np.ndarray or g.base is not None or id(g) in handed_out:
-            return np.zeros(x.shape, x.dtype) if g is None else np.array(g)
+            g = np.zeros(x.shape, x.dtype) if g is None else np.array(g)
         handed_out.add(id(g))
-        return g
+        return g if g.dtype.kind != "c" else np.asarray(g.conj())
 
-    return value, aux, tree_map(gradient_of, chosen), plain
+    gradients = gradient_of(sources[0]) if structure is None else tree_map(gradient_of, structure)
+    return value, aux, gradients, plain
 
 
 def vjp(f: Transformed, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
     """`f(*primals)`, and a pullback from a gradient of that result to a tuple of theirs."""
     plain = is_plain(primals)
+    inputs = tree_map(new_input, primals)
+    sources = tree_map(as_node, inputs)
     with Tape(watch_all=False) as tape:
-        tape.watch([x for x in leaves(primals) if isinstance(x, Tensor) and x.dtype.kind == "f"])
-        sources = tree_map(new_input, primals)
-        tape.watch(sources)
-        result, aux = split_aux(f(*sources), has_aux)
+        tape.watch_new(leaves(sources))
+        result, aux = split_aux(f(*inputs), has_aux)
         result = tree_map(as_tensor, result)
 
     def pullback(cotangent: Tree) -> Tree:
@@ -105,20 +112,25 @@ def record(f: Transformed, *args: Tree, argnums: Argnums | None = None) -> Tape:
     positions = range(len(args)) if argnums is None else np.atleast_1d(argnums).tolist()
     select(args, positions)
     names = argument_names(f, len(args))
-    passed, sources = list(args), []
+    chosen, sources = [], []
     for position in positions:
         inputs = []
         for path, x in leaves_with_paths(args[position]):
             if argnums is not None or _is_continuous(x):
                 x = new_input(x)
                 by_key = bool(path) and isinstance(path[0], str)
-                x._birth = (path_name("" if by_key else names[position], path), None)
-                sources.append(x)
+                sources.append(as_node(x))
+                sources[-1]._birth = (path_name("" if by_key else names[position], path), None)
             inputs.append(x)
-        passed[position] = rebuild(args[position], inputs)
+        chosen.append(rebuild(args[position], inputs))
+    if args and not sources:
+        raise InputError(
+            "None of the arguments is a number or a float array, so there is nothing to record. "
+            "Keep parameters in dicts, lists, tuples or dataclasses, or name them with argnums."
+        )
     with Tape() as tape:
-        result = f(*passed)
-    tape.target, tape.sources = tree_map(as_tensor, result), sources
+        result = tree_map(as_tensor, call_with(f, args, {}, positions, chosen, plain=False)())
+    tape.target, tape.sources = result, sources
     return tape
 
 
@@ -135,11 +147,15 @@ def argument_names(f: Transformed, count: int) -> list[str]:
 
 
 def _is_continuous(x: Any) -> bool:
-    return type(x) in (int, float) or (hasattr(x, "dtype") and x.dtype.kind in "fc")
+    if type(x) in (int, float, complex):
+        return True
+    return (
+        hasattr(x, "dtype") and (x if isinstance(x, Tensor) else np.asarray(x)).dtype.kind in "fc"
+    )
 
 
 def _scalar(value: Any) -> Tensor:
-    if type(value) is Tensor and not value._value.shape:
+    if type(value) is Tensor and type(value._value) in (np.float64, np.float32):
         return value
     if value is None or isinstance(value, (tuple, list, dict)):
         raise InputError(
@@ -151,5 +167,10 @@ def _scalar(value: Any) -> Tensor:
         raise ShapeError(
             f"grad needs a function that returns one number, not an array of shape {result.shape}. "
             "Sum it, or use ad.jacobian or ad.vjp."
+        )
+    if result.dtype.kind == "c":
+        raise InputError(
+            "grad needs a function that returns a real number, but this one is complex. "
+            "Return np.real or np.abs of it, or use ad.vjp."
         )
     return result

@@ -8,12 +8,12 @@ import numpy as np
 
 from autodiff.analysis.arrays import is_number, twin, value_of
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.records import input_of, sweep_records
+from autodiff.analysis.records import input_of
+from autodiff.core.backward import sweep
 from autodiff.core.errors import RuleError
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor
-from autodiff.interop.operands import as_tensor
+from autodiff.core.tensor import Array, Tensor, as_tensor
 from autodiff.provenance.names import key_of
 from autodiff.transforms.custom import custom_op
 from autodiff.tutor.elements import Index, halve, is_inexact, operand_index
@@ -97,7 +97,7 @@ def pull(graph: Graph, step: Step, upstream: Any) -> np.ndarray:
     alone = tuple(x if i == step.position else plain(a) for i, a in enumerate(record.inputs))
     arriving = zip(record.outputs, as_tuple(upstream), strict=True)
     gradients = {y.serial: g for y, g in arriving if g is not None}
-    sweep_records([record._replace(inputs=alone)], gradients, {x.serial}, (), graph.overrides)
+    sweep([record._replace(inputs=alone)], gradients, {x.serial}, (), graph.overrides)
     return np.asarray(gradients.get(x.serial, np.zeros(x.shape)))
 
 
@@ -155,7 +155,7 @@ def sweep_again(
             yield record
 
     needed = graph.gradients.keys()
-    sweep_records(newest_first(), gradients, needed, needed, graph.overrides, on_step)
+    sweep(newest_first(), gradients, needed, needed, graph.overrides, on_step)
     return gradients
 
 

@@ -20,10 +20,11 @@ NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.lib.stride_tricks": np.lib.s
 UFUNC_METHODS = ("reduce", "accumulate", "outer")
 TOPICS = {  # For the files whose names would tell a reader little.
     **dict.fromkeys(("flat", "identity", "piecewise", "transcendental"), "elementwise"),
-    **dict.fromkeys(("decompositions", "determinants", "linalg", "norms"), "linear algebra"),
+    **dict.fromkeys(("decompositions", "determinants", "solves", "norms"), "linear algebra"),
     **dict.fromkeys(("einsum", "op"), "products"),
-    "refused": "refused, with what to write instead",
-    "missing": "skipping NaN",
+    "writing": "writing in place",
+    "basic": "reductions",
+    "nan_reductions": "skipping NaN",
     "numerical": "sampled data",
 }
 FAMILIES = {

@@ -113,6 +113,9 @@ def test_a_result_is_never_a_view_of_a_plain_operand():
     assert (operation.execute()[0].sum(), same.sum()) == (2, 4)
 
 
+THE_IMPORT = r"would lose its gradient\. Write `import autodiff\.numpy as np`"
+
+
 def add_in_place(x):
     plain = np.zeros(())
     plain += x
@@ -132,17 +135,16 @@ def assign(x):
         (lambda x: math.exp(x * 2), r"np\.exp"),
         (float, r"\.item\(\)"),
         (lambda x: "%f" % x, "f-string"),  # noqa: UP031
-        (np.asarray, r"np\.stack"),
+        (np.asarray, THE_IMPORT),
         (np.float32, r"\.item\(\)"),
-        (lambda x: np.array([x, x]), r"ad\.tensor\(\[a, b\]\)"),
-        (lambda x: np.mean([x, x]), r"np\.stack\(losses\)"),
+        (lambda x: np.array([x, x]), THE_IMPORT),
+        (lambda x: np.mean([x, x]), THE_IMPORT),
         (lambda x: np.ones(1).dot(x[None]), "@"),
-        (add_in_place, r"a = a \+ t"),
-        (assign, r"\.at\["),
+        (add_in_place, THE_IMPORT),
+        (assign, THE_IMPORT),
         (lambda x: np.sin(x, out=np.zeros(())), "out="),
         (lambda x: np.sin(x, where=np.array(False)), "where="),
         (lambda x: np.unwrap(x[None]), r"np\.unwrap.*define_op"),
-        (lambda x: x.tolist(), r"\.numpy\(\)"),
         (pickle.dumps, r"\.numpy\(\)"),
     ],
 )
@@ -174,9 +176,18 @@ def test_explicit_and_flat_ways_out_work(derive, leave):
 @in_every_way
 def test_computing_in_another_thread_is_refused(derive):
     with ThreadPoolExecutor(1) as pool:
-        for work in np.sin, float, ad.vmap(np.sin), lambda t: ad.vmap(lambda s: s * t)(np.ones(1)):
-            with pytest.raises((ad.ContextError, ad.LeavesTapeError), match="another thread"):
-                derive(lambda x: x * pool.submit(work, x * np.ones(1)).result(), 1.0)  # noqa: B023
+        closing_over = lambda t: ad.vmap(lambda s: s * t)(np.ones(1))  # noqa: E731
+        traced = ad.trace(np.sin, np.ones(1))
+        for work in (
+            np.sin,
+            np.asarray,
+            lambda t: float(t[0]),
+            ad.vmap(np.sin),
+            closing_over,
+            traced,
+        ):
+            with pytest.raises(ad.UnseenWorkError, match="another thread"):
+                derive(lambda x: np.sum(x + pool.submit(work, x * np.ones(1)).result()), 1.0)  # noqa: B023
 
 
 def test_threads_share_inputs_but_not_tapes():
@@ -235,9 +246,9 @@ def test_sums_in_half_precision_do_not_stall(spread):
 @pytest.mark.parametrize(
     ("leave", "remedy"),
     [
-        (lambda x: np.r_[x, x], "concatenate"),
-        (lambda x: np.full(2, x[0]), r"np\.ones"),
-        (lambda x: np.divide(1, x, out=np.zeros(2), where=[True, False]), r"np\.where"),
+        (lambda x: np.r_[x, x], THE_IMPORT),
+        (lambda x: np.full(2, x[0]), THE_IMPORT),
+        (lambda x: np.divide(1, x, out=np.zeros(2), where=[True, False]), THE_IMPORT),
         (lambda x: scipy.special.spence(x), r"define_op.*scipy\.special\.spence"),
         (lambda x: scipy.special.softmax(x), r"autodiff\.scipy\.special\.softmax"),
     ],

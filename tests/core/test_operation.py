@@ -89,7 +89,7 @@ def test_other_json_is_refused(text):
         ("string", 1, ad.AttrKindError),
         ("string_list", "abc", ad.AttrKindError),
         ("type", "no such type", ad.AttrKindError),
-        ("type", complex, ad.AttrValueError),
+        ("type", str, ad.AttrValueError),
         ("shape", (1,) * 255, ad.AttrValueError),
         ("shape_list", [(-2,)], ad.AttrValueError),
         ("function", print, ad.AttrKindError),

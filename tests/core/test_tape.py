@@ -96,24 +96,25 @@ def test_a_gradient_is_recorded_by_outer_tapes_and_by_its_own():
 
 
 @pytest.mark.parametrize("watch_all", [True, False])
-def test_a_tape_that_missed_the_forward_pass_adopts_it(watch_all):
+def test_a_tape_that_missed_the_forward_pass_says_so(watch_all):
     x = ad.tensor(0.5)
     with ad.Tape() as first:
         y = x * np.exp(x)
     with ad.Tape(watch_all=watch_all) as second:
         second.watch(x)
         slope = first.gradient(y, x)
-    assert_allclose(second.gradient(slope, x), 2.5 * np.exp(0.5))
+    with pytest.raises(ad.UnseenWorkError, match=r"y = x \* np.exp\(x\).*before the tape opened"):
+        second.gradient(slope, x)
 
 
-def test_records_that_nobody_made_cannot_be_adopted():
+def test_work_that_no_tape_recorded_is_noticed_too():
     x, w = ad.tensor(0.5), ad.tensor(2.0)
     with ad.Tape(watch_all=False) as first:
         first.watch(x)
         y = x * w * np.sin(w)
     with ad.Tape() as second:
         slope = first.gradient(y, x)
-    with pytest.raises(ad.UnconnectedError, match="forward pass"):
+    with pytest.raises(ad.UnconnectedError, match="before the tape opened"):
         second.gradient(slope, w)
 
 
@@ -177,3 +178,24 @@ def test_scattered_and_dense_contributions_add_without_touching_the_seed():
 def test_every_kind_of_contribution_to_a_scalar_adds_in_any_order(order):
     uses = [lambda x: x[None][0], lambda x: x[...], lambda x: x * 1, lambda x: np.where(True, x, 0)]
     assert ad.grad(lambda x: sum(uses[i](x) for i in order * 2))(1.0) == 8
+
+
+def test_sources_may_be_names_or_any_iterable():
+    w, b = ad.tensor(2.0), ad.tensor(3.0)
+    with ad.Tape() as tape:
+        h = w * w
+        y = h * b
+    assert tape.gradient(y, ["w", "h"]) == [12, 3]
+    assert (
+        tape.gradient(y, (p for p in (w, b))) == tape.gradient(y, {0: w, 1: b}.values()) == [12, 4]
+    )
+    with pytest.raises(ad.InputError, match="No tensor on this tape is called 'k'"):
+        tape.gradient(y, "k")
+
+
+def test_records_hold_the_arrays_that_the_user_holds():
+    x = ad.tensor([1.0, 2.0])
+    with ad.Tape() as tape:
+        y = x[1:] * x
+    sliced, product = tape.records
+    assert sliced.inputs[0] is x and product.inputs[0] is sliced.output and product.output is y

@@ -1,4 +1,6 @@
+import collections
 import copy
+import math
 import pickle
 
 import numpy as np
@@ -16,28 +18,6 @@ def test_a_tensor_shares_no_memory_that_can_be_written():
     with pytest.raises(ValueError, match="read-only"):
         np.asarray(t)[0] = 9
     assert t.tolist() == [1, 2]
-
-
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda t: t.__setitem__(0, 9.0),
-        lambda t: np.add.at(t, [0], 9.0),
-        lambda t: np.add(t, 1, out=t),
-        lambda t: np.copyto(t, 9.0),
-    ],
-)
-def test_a_tensor_cannot_be_written(write):
-    t = ad.tensor([1.0, 2.0])
-    with pytest.raises((TypeError, ValueError), match=r"changed in place|read-only"):
-        write(t)
-    assert t.tolist() == [1, 2]
-
-
-def test_augmented_assignment_rebinds():
-    original = t = ad.tensor([1.0])
-    t += 1
-    assert (original.item(), t.item()) == (1, 2)
 
 
 def test_equality_is_elementwise_and_hashing_is_by_identity():
@@ -73,11 +53,9 @@ def test_tensor_of_a_tensor_is_a_differentiable_identity():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ad.tensor(1j), "Complex"),
         (lambda: ad.tensor(np.array([1j]), dtype=float), "Complex"),
-        (lambda: ad.tensor(1.0) * 1j, "Complex"),
-        (lambda: ad.grad(np.sin)(1j), "Complex"),
-        (lambda: ad.tensor("one"), "floats, integers or bools"),
+        (lambda: ad.grad(np.sin)(1j), "real number"),
+        (lambda: ad.tensor("one"), "numbers or bools"),
         (lambda: ad.Tensor(np.ones(2)), "lower case"),
         (lambda: ad.tensor(None), "NoneType"),
         (lambda: ad.tensor([1.0]) * np.ma.array([1.0], mask=[True]), "MaskedArray"),
@@ -133,3 +111,69 @@ def test_tensors_go_into_matplotlib():
     axes.plot([x[0], x[1]])
     axes.figure.draw_without_rendering()
     assert_array_equal(line.get_xydata()[:, 1], np.sin(x.numpy()))
+
+
+def test_a_deep_copy_is_a_new_input_unless_it_is_being_differentiated():
+    w = ad.tensor(3.0)
+    target = copy.deepcopy(w)
+    with ad.Tape() as tape:
+        loss = (w - (1 + 0.9 * target)) ** 2
+        with pytest.raises(ad.InputError, match="stop_gradient"):
+            copy.deepcopy(w)
+    assert tape.gradient(loss, w).item() == pytest.approx(-1.4)
+
+
+def test_an_integer_is_found_in_a_set_by_its_value():
+    def f(x):
+        return x[0] * {0: 2, 1: 5}[np.argmax(x)] * (np.argmax(x) in {1, 2})
+
+    assert ad.grad(f)(np.array([1.0, 2.0])).tolist() == [5, 0]
+    with pytest.raises(ad.FrozenValueError, match="set or dict"):
+        ad.vmap(f)(np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("f", "slope"),
+    [
+        (lambda t: 0 if math.isnan(t) or not math.isfinite(t) else t * t, 3),
+        (lambda t: t * math.floor(t) * math.ceil(t), 2),
+        (lambda t: t * [7, 8, 9][round(t)], 9),
+        (lambda t: divmod(5.0, t)[1], -3),
+        (lambda t: sum(np.stack([t, t * t]).tolist()), 4),
+    ],
+)
+def test_python_may_ask_what_loses_no_gradient(f, slope):
+    assert ad.grad(f)(1.5) == slope
+
+
+class Attributes(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+@pytest.mark.parametrize("kind", [collections.OrderedDict, Attributes])
+def test_a_dict_subclass_keeps_its_type(kind):
+    gradient = ad.grad(lambda p: p["w"] * getattr(p, "w", p["w"]))(kind(w=3.0))
+    assert (type(gradient), gradient) == (kind, {"w": 6})
+
+
+@pytest.mark.parametrize(
+    ("habit", "hint"),
+    [
+        (lambda t: ad.tensor(1.0, requires_grad=True), "every float tensor"),
+        (lambda t: t.data, r"\.item\(\)"),
+        (lambda t: t.tanh(), r"np\.tanh\(t\)"),
+        (lambda t: t.view(-1), "reshape"),
+        (lambda t: t.unsqueeze(0), "expand_dims"),
+        (lambda t: t.sum(dim=0), "axis="),
+        (lambda t: t.size(0), r"t\.shape\[0\]"),
+        (lambda t: t.zero_grad(), "nothing to zero"),
+        (lambda t: ad.no_grad(), "stop_gradient"),
+        (lambda t: ad.nn.Linear(2, 2), r"x @ W \+ b"),
+        (lambda t: ad.sin(t), r"'sin'\. Write np\.sin"),
+    ],
+)
+def test_a_habit_from_another_library_gets_its_hint(habit, hint):
+    with pytest.raises((AttributeError, TypeError), match=hint):
+        ad.grad(habit)(np.ones(2))

@@ -13,7 +13,7 @@ from autodiff.analysis.local import Crossing
 from autodiff.analysis.records import dense_contribution
 from autodiff.analysis.scene import scene_of
 from autodiff.core.record import as_tuple
-from autodiff.interop.operands import as_tensor
+from autodiff.core.tensor import as_tensor
 from tests.ops.case import all_cases
 from tests.ops.programs import random_program
 

@@ -138,11 +138,11 @@ def test_an_integer_argument_is_taken_as_a_float():
 
 
 @np.errstate(all="ignore")
-def test_a_masked_nan_shows_in_reverse_mode_only():
+def test_a_masked_nan_shows_in_neither_mode():
     def f(x):
         return np.where(x > 0, np.sqrt(x), x)
 
-    assert np.isnan(ad.grad(f)(-1.0))
+    assert ad.grad(f)(-1.0) == 1
     assert ad.jvp(f, (-1.0,), (1.0,))[1] == 1
 
 

@@ -137,5 +137,7 @@ def test_baydin_tables():
 
     steps = Graph(tape).steps
     for x, partial_sums in ((v[0], (5, 5.5)), (v[1], (-0.284, 1.716))):
-        totals = [step.total for step in steps if step.record.inputs[step.position] is x]
+        totals = [
+            step.total for step in steps if step.record.inputs[step.position].serial == x.serial
+        ]
         assert_array_equal(np.round(totals, 3), partial_sums)

@@ -1,13 +1,13 @@
 """Our functions take NumPy's arguments, refuse what they lack, and go by NumPy's names."""
 
 import inspect
-import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import autodiff as ad
+import autodiff.numpy
 from autodiff.interop.protocols import FUNCTIONS
 
 MATRIX = np.arange(6.0).reshape(2, 3)
@@ -82,42 +82,28 @@ def test_a_ufunc_refuses_a_cast_that_numpy_refuses():
         np.add(ad.tensor(MATRIX), 1, dtype=int)
 
 
-def test_a_tensor_as_out_points_to_where():
-    x = ad.tensor(MATRIX)
-    with pytest.raises(ad.InputError, match=r"np\.where\(mask"):
-        np.divide(1, x, out=np.zeros_like(x), where=x != 0)
-
-
 ROWS = np.array([[2], [0]])
 WRITES = [
-    (lambda a, v: np.put(a, [1, 4], v), {"i": [1, 4]}),
-    (lambda a, v: np.put_along_axis(a, ROWS, v, 1), {"i": ROWS}),
-    (lambda a, v: np.place(a, MATRIX > 3, v), {"mask": MATRIX > 3}),
-    (lambda a, v: np.putmask(a, MATRIX > 3, v), {"mask": MATRIX > 3}),
-    (lambda a, v: np.copyto(a, v), {}),
-    (lambda a, v: np.add.at(a, [0, 0], v), {"i": [0, 0]}),
-    (lambda a, v: np.subtract.at(a, [0, 0], v), {"i": [0, 0]}),
+    lambda a, v: np.put(a, [1, 4], v),
+    lambda a, v: np.put_along_axis(a, ROWS, v, 1),
+    lambda a, v: np.place(a, MATRIX > 3, v),
+    lambda a, v: np.putmask(a, MATRIX > 3, v),
+    lambda a, v: np.copyto(a, v),
+    lambda a, v: np.add.at(a, [0, 0], v),
+    lambda a, v: np.subtract.at(a, [0, 0], v),
 ]
 
 
-@pytest.mark.parametrize(("write", "names"), WRITES)
-def test_writing_a_tensor_into_an_array_gives_advice_that_works(write, names):
+@pytest.mark.parametrize("write", WRITES)
+def test_writing_a_tensor_into_an_array_gives_advice_that_works(write):
     expected, v = MATRIX.copy(), ad.tensor(9.0)
     write(expected, v)
     assert (expected != MATRIX).any()
-    with ad.Tape(), pytest.raises(ad.LeavesTapeError) as refusal:
-        write(MATRIX.copy(), v)
-    scope = {"np": np, "ad": ad, "a": MATRIX, "v": v, **names}
-    for line in re.findall("`(a = .*?)`", str(refusal.value)):
-        exec(line, scope)
-    assert_array_equal(scope["a"], expected)
-    with pytest.raises(ad.InputError, match="in place"):
-        write(ad.tensor(MATRIX), 9.0)
-
-
-def test_fill_diagonal_points_to_at():
-    with pytest.raises(ad.InputError, match=r"a\.at\[np\.diag_indices_from\(a\)\]"):
-        ad.record(np.fill_diagonal, np.ones((2, 2)), 0)
+    with ad.Tape():
+        with pytest.raises(ad.LeavesTapeError, match=r"import autodiff\.numpy as np"):
+            write(MATRIX.copy(), v)
+        write(advised := autodiff.numpy.array(MATRIX), v)
+    assert_array_equal(advised, expected)
 
 
 MISTAKES = [

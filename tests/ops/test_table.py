@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import autodiff as ad
+from autodiff.core import tape as tapes
+from autodiff.core import tensor as dispatch
 from autodiff.core.tree import leaves
 from autodiff.interop import protocols as interop
-from autodiff.ops.refused import INSTEAD
-from autodiff.transforms import oneshot
 from tests.ops.case import Case, all_cases
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -93,7 +93,7 @@ def test_value(case):
 @each_case(is_differentiable)
 def test_reverse_mode(case, rng, monkeypatch):
     # `grad` drops the large values that no rule reads. Let it take every value for large.
-    monkeypatch.setattr(oneshot, "_LARGE", 0)
+    monkeypatch.setattr(tapes, "LARGE", 0)
     f, point = of_floats(case)
     seeds = random_like(f(*point), rng)
     gradients = gradient_of(lambda *xs: inner(seeds, f(*xs)), point)(*point)
@@ -213,6 +213,18 @@ def test_float32(case, rng):
         assert_close(gradient(*single), gradient(*point), 1e-3)
 
 
+@each_case(lambda case: case.reference is case.function and case.floats)
+def test_a_result_shares_elements_with_an_argument_only_as_in_numpy(case):
+    def after_writes(arguments):
+        results = leaves(case(*arguments))
+        for position in case.floats:
+            arguments[position][...] = 7
+        return [np.array(y) for y in results]
+
+    expected = after_writes([np.array(x) for x in case.arrays])
+    assert_close(after_writes(tensors(case.arrays)), expected, 1e-12)
+
+
 class Noting(dict):
     """A table that notes which keys are looked up."""
 
@@ -224,19 +236,22 @@ class Noting(dict):
         self.unused.discard(key)
         return super().get(key)
 
+    def __getitem__(self, key):
+        self.unused.discard(key)
+        return super().__getitem__(key)
+
 
 def test_every_op_and_numpy_function_has_a_case(monkeypatch):
     functions, ufuncs = Noting(interop.FUNCTIONS), Noting(interop.UFUNCS)
     monkeypatch.setattr(interop, "FUNCTIONS", functions)
-    monkeypatch.setattr(interop, "UFUNCS", ufuncs)
+    monkeypatch.setattr(dispatch, "UFUNCS", ufuncs)
     unused_ops = {op.name for op in ad.op_defs() if op.builtin}
     for case in all_cases():
         inputs = tensors(case.arrays)
         with ad.Tape() as tape:  # A function that falls back on NumPy's own raises here.
             case(*inputs)
         unused_ops -= {record.op.name for record in tape}
-    unused = (functions.unused | ufuncs.unused) - set(INSTEAD)
-    unused_functions = map(interop._numpy_name, unused)
+    unused_functions = map(interop.numpy_name, filter(callable, functions.unused | ufuncs.unused))
     missing = sorted([*unused_ops, *unused_functions])
     assert not missing, f"Add a case in tests/ops/cases/ for: {', '.join(missing)}"
 

@@ -46,7 +46,7 @@ def test_a_trace_is_a_snapshot():
 def test_tensors_give_tensors_and_arrays_give_arrays():
     fn = ad.trace(lambda x: (x * 2, x.sum()), ad.tensor(X))
     assert all(type(y) is np.ndarray for y in fn(X))
-    assert all(type(y) is ad.Tensor for y in fn(ad.tensor(X)))
+    assert all(isinstance(y, ad.Tensor) for y in fn(ad.tensor(X)))
     assert_same(fn(ad.tensor(X)), fn(X))
 
 

@@ -148,11 +148,15 @@ def test_scipy_minimises_with_our_derivatives():
     assert_allclose(ad.hessian(rosenbrock)(X), scipy.optimize.rosen_hess(X))
 
 
-def test_a_pullback_called_on_a_later_tape_is_fully_differentiable():
+def test_a_pullback_called_on_a_later_tape_needs_that_tape_to_have_seen_the_forward_pass():
     x = ad.tensor(0.5)
     _, pullback = ad.vjp(lambda x: x * np.exp(x), x)
     with ad.Tape() as tape:
         (slope,) = pullback(1.0)
+    with pytest.raises(ad.UnseenWorkError, match="before the tape opened"):
+        tape.gradient(slope, x)
+    with ad.Tape() as tape:
+        (slope,) = ad.vjp(lambda x: x * np.exp(x), x)[1](1.0)
     assert_allclose(tape.gradient(slope, x), 2.5 * np.exp(0.5))
 
 

@@ -107,7 +107,7 @@ class SceneWriter:
         }
         part = node.part
         if part is None:
-            birth = getattr(node.values[0].data, "_birth", (None, None))[1]
+            birth = (getattr(node.values[0].data, "_birth", None) or (None, None))[1]
             return _present(written | {"span": self._listings.refer(birth, with_context=False)})
         saved = saved_by(self.graph, part)
         written |= {

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.tensor import Array, At
+from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
+from autodiff.interop.views import view
 from autodiff.ops.arguments import outline, refuse
+from autodiff.ops.arrays.indexing import At
 
 
 def _positions(length: int, offset: int) -> tuple[np.ndarray, np.ndarray]:
@@ -17,6 +19,10 @@ def _positions(length: int, offset: int) -> tuple[np.ndarray, np.ndarray]:
 
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return view(_diagonal, a, is_writable=False, offset=offset, axis1=axis1, axis2=axis2)
+
+
+def _diagonal(a: Array, offset: int, axis1: int, axis2: int) -> Array:
     length = outline(a.shape).diagonal(offset, axis1, axis2).shape[-1]
     if (axis1 % a.ndim, axis2 % a.ndim) != (a.ndim - 2, a.ndim - 1):
         a = np.moveaxis(a, (axis1, axis2), (-2, -1))

@@ -1,19 +1,20 @@
-"""Reading elements by index, and the updated copies that stand in for writing them."""
+"""Reading elements by index, and making a copy with some elements replaced or added to."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
-from autodiff.core.rules import Scattered
-from autodiff.core.tensor import Array
+from autodiff.core.rules import Cleared, Scattered
+from autodiff.core.tensor import Array, Tensor, Variable, apply
+from autodiff.interop import buffers
 from autodiff.interop.indices import join_index, split_index
-from autodiff.kernels import add_at, set_at
-from autodiff.notation import Expression, call
+from autodiff.interop.protocols import implements_method
+from autodiff.interop.views import View, as_view, positions
+from autodiff.kernels import add_at, last_of_repeats, set_at
 from autodiff.ops.batch_rules import Index, read_batch, update_batch
-from autodiff.ops.define import linear
+from autodiff.ops.define import declare, linear
 
 _INDEX = {"index": Attr("index")}
 
@@ -29,9 +30,9 @@ def _get_item(x: Array, *arrays: Array, index: Index) -> Array:
 
 
 def _copy_to_hold(x: Array, values: Array) -> Array:
-    """Floats keep their precision. Integers widen, since rounding would lose the gradient."""
-    dtype = x.dtype if x.dtype.kind == "f" else np.result_type(x, values)
-    return np.array(x, dtype=dtype, order="C")
+    """Floats keep their precision. Otherwise the copy widens, so that nothing is cut off."""
+    keeps = x.dtype.kind == "c" or (x.dtype.kind == "f" and not np.iscomplexobj(values))
+    return np.array(x, dtype=x.dtype if keeps else np.result_type(x, values))
 
 
 def _add_at(x: Array, values: Array, *arrays: Array, index: Index) -> Array:
@@ -48,22 +49,20 @@ def _set_at(x: Array, values: Array, *arrays: Array, index: Index) -> Array:
     return result
 
 
-def _set_at_by_values(
+def _picked(g: Array, y: Array, x: Array, values: Array, *arrays: Array, index: Index) -> Array:
+    picked = get_item(g, *arrays, index=index)
+    if values.ndim > picked.ndim:  # Assignment drops leading axes of size 1.
+        picked = picked[(None,) * (values.ndim - picked.ndim)]
+    return picked.copy() if type(picked) is np.ndarray else picked  # The rest of g may be reused.
+
+
+def _picked_unless_overwritten(
     g: Array, y: Array, x: Array, values: Array, *arrays: Array, index: Index
 ) -> Array:
-    picked = get_item(g, *arrays, index=index)
-    if any(np.result_type(array).kind != "b" for array in arrays):
-        # Write a ticket in place of each value: one that is not read back was overwritten.
-        tickets = np.arange(picked.size).reshape(picked.shape)
-        written = set_at_op(np.zeros(g.shape, int), tickets, *arrays, index=index)
-        picked = np.where(get_item(written, *arrays, index=index) == tickets, picked, 0)
-    if values.ndim > picked.ndim:  # Assignment drops leading axes of size 1.
-        return picked[(None,) * (values.ndim - picked.ndim)]
-    return picked
-
-
-def _update_notation(method: str, x: Any, values: Any, *arrays: Any, index: Index) -> Expression:
-    return call(x.attribute("at")[join_index(index, arrays)].attribute(method), values)
+    picked = _picked(g, y, x, values, *arrays, index=index)
+    if all(np.result_type(array).kind == "b" or not np.ndim(array) for array in arrays):
+        return picked
+    return np.where(is_last(*arrays, index=index, shape=g.shape), picked, False)
 
 
 get_item = linear(
@@ -71,37 +70,116 @@ get_item = linear(
     _get_item,
     lambda g, y, x, *arrays, index: Scattered(join_index(index, arrays), g),
     attrs=_INDEX,
+    reads="arrays",
+    selection="selects",
     batch=read_batch,
     label="index",
-    notation=lambda x, *arrays, index: x[join_index(index, arrays)],
 )
 
+_WRITE: dict[str, Any] = {
+    "attrs": _INDEX,
+    "reads": "arrays",
+    "writes": True,
+    "broadcasts": True,
+    "batch": update_batch,
+}
 add_at_op = linear(
     "AddAt",
     _add_at,
-    lambda g, y, x, values, *arrays, index: g,
-    lambda g, y, x, values, *arrays, index: get_item(g, *arrays, index=index),
-    attrs=_INDEX,
-    broadcasts=True,
-    batch=update_batch,
+    lambda g, y, x, values, *arrays, index: Cleared(g, None),
+    _picked,
+    selection="moves",
     label="at.add",
-    notation=partial(_update_notation, "add"),
+    **_WRITE,
 )
-
 set_at_op: OpDef = linear(
     "SetAt",
     _set_at,
-    lambda g, y, x, values, *arrays, index: set_at_op(g, 0, *arrays, index=index),
-    _set_at_by_values,
-    attrs=_INDEX,
-    broadcasts=True,
-    batch=update_batch,
+    lambda g, y, x, values, *arrays, index: Cleared(g, join_index(index, arrays)),
+    _picked_unless_overwritten,
+    selection="selects",
     label="at.set",
-    notation=partial(_update_notation, "set"),
+    **_WRITE,
 )
+add_at_op.wrap = set_at_op.wrap = buffers.wrap_written
+
+
+def _is_last(*arrays: Array, index: Index, shape: tuple[int, ...]) -> Array:
+    """For each element that an index names, whether no later one names the same place."""
+    return last_of_repeats(shape, join_index(index, arrays))
+
+
+is_last = declare("IsLast", _is_last, attrs=_INDEX | {"shape": Attr("shape")}, differentiable=False)
 
 
 def pick(x: Array, index: Any) -> Array:
     """`x[index]`, even where `x` is a plain array and the index holds tensors."""
     template, arrays = split_index(index)
     return get_item(x, *arrays, index=template)
+
+
+@implements_method("getitem")
+def read(x: Tensor, index: Any) -> Array:
+    template, arrays = split_index(index)
+    attrs = {"index": template}
+    if type(x) is View and x.is_stale and x.is_writable and x.size > buffers.SMALL:
+        result = _from_base(x, index)  # Reading the whole view again would cost its size.
+    else:
+        result = apply(get_item, (x, *arrays), attrs)
+    if type(result) is not Variable:
+        return result
+    if not arrays:
+        return as_view(result, x, get_item, attrs)
+    if all(isinstance(i, Tensor) for i in arrays) and all(
+        map(_is_integer, index if type(index) is tuple else (index,))
+    ):
+        # An integer that is a tensor, as from argmax, gives a view as any integer does.
+        known = [i if i._plain_value() is None else i._value for i in arrays]
+        return as_view(result, x, pick, {"index": join_index(template, known)})
+    return result
+
+
+def _is_integer(part: Any) -> bool:
+    if isinstance(part, Tensor):
+        return part.dtype.kind in "iu" and not part.ndim and not isinstance(part, Variable)
+    return part is None or part is ... or isinstance(part, (int, np.integer, slice))
+
+
+def index_in_base(x: View, index: Any) -> tuple[Array, ...]:
+    """The index into a view's base that names the elements of `x[index]`."""
+    flat = pick(positions(x), index)
+    places = []
+    for size in x.base.shape[:0:-1]:
+        flat, place = divmod(flat, size)
+        places.append(place)
+    return (flat, *places[::-1])
+
+
+def _from_base(x: View, index: Any) -> Array:
+    return pick(x.base, index_in_base(x, index))
+
+
+class At:
+    """The place in a tensor that `t.at[index]` names."""
+
+    def __init__(self, tensor: Array, index: Any = ...) -> None:
+        self._tensor = tensor
+        self._index = index
+
+    def __getitem__(self, index: Any) -> "At":
+        return At(self._tensor, index)
+
+    def set(self, values: Array) -> Array:
+        """A copy with `values` written there. Of repeated indices, the last one wins."""
+        return self._update(set_at_op, values)
+
+    def add(self, values: Array) -> Array:
+        """A copy with `values` added there. Repeated indices all add."""
+        return self._update(add_at_op, values)
+
+    def _update(self, op: OpDef, values: Array) -> Array:
+        template, arrays = split_index(self._index)
+        return op(self._tensor, values, *arrays, index=template)
+
+
+implements_method("at")(At)

@@ -45,10 +45,10 @@ def _stack_batch(op: OpDef, mapped: Sequence[bool], *values: Array, axis: int) -
     return op(*stacks, axis=normalize_axis_index(axis, stacks[0].ndim) + 1)
 
 
-_AXIS = {"axis": Attr("int", 0)}
-stack_op = linear("Stack", _stack, Joint(_unstack), attrs=_AXIS, batch=_stack_batch)
+_JOIN: dict[str, Any] = {"attrs": {"axis": Attr("int", 0)}, "reads": "", "selection": "moves"}
+stack_op = linear("Stack", _stack, Joint(_unstack), batch=_stack_batch, **_JOIN)
 concat_op = linear(
-    "Concat", _concatenate, Joint(_split), attrs=_AXIS, batch=along_axis_batch, label="concatenate"
+    "Concat", _concatenate, Joint(_split), batch=along_axis_batch, label="concatenate", **_JOIN
 )
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import tree_map
-from autodiff.interop.protocols import implements, read_only
+from autodiff.guards.snapshots import read_only
+from autodiff.interop.protocols import implements
 
 ABOUT_THE_OUTLINE: list[Any] = [
     np.size,

@@ -11,6 +11,7 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported, implements
+from autodiff.interop.views import view
 from autodiff.ops.arguments import Shape, along, as_array, as_dtype, as_shape, one_axis
 from autodiff.ops.define import linear
 
@@ -67,6 +68,10 @@ def sliding_window_view(
         raise Unsupported("writeable=")
     # NumPy checks the arguments, on an array that takes no memory.
     np.lib.stride_tricks.sliding_window_view(np.broadcast_to(0, x.shape), window_shape, axis)
+    return view(_windows, x, is_writable=False, window_shape=window_shape, axis=axis)
+
+
+def _windows(x: Array, window_shape: Any, axis: Any) -> Array:
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
     for width, i in zip(as_shape(window_shape), axes, strict=True):
         starts = np.arange(x.shape[i] - width + 1)
@@ -83,6 +88,8 @@ pad_op = linear(
     kernels.pad,
     lambda g, y, x, before, after: g[kernels.interior(x.shape, before)],
     attrs={"before": Attr("int_list"), "after": Attr("int_list")},
+    reads="",
+    selection="moves",
     batch=_pad_batch,
 )
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
-from autodiff.core.tensor import Array
+from autodiff.core.tensor import Array, Tensor, Variable, apply
 from autodiff.interop.protocols import Unsupported, implements
+from autodiff.interop.views import as_view, layout, view
 from autodiff.ops.arguments import Shape, as_array, as_shape, outline
 from autodiff.ops.define import linear
 from autodiff.ops.families import Axis, align, axes_of
@@ -28,6 +29,8 @@ reshape_op = linear(
     _reshape,
     lambda g, y, x, shape: g.reshape(x.shape),
     attrs={"shape": Attr("shape")},
+    reads="",
+    selection="moves",
     batch=_reshape_batch,
 )
 
@@ -46,6 +49,8 @@ transpose_op = linear(
     _transpose,
     lambda g, y, x, axes: g.transpose(_inverse(axes)),
     attrs={"axes": Attr("int_list")},
+    reads="",
+    selection="moves",
     notation=lambda x, axes: x.T if axes == (1, 0) else None,
     batch=lambda op, mapped, x, axes: op(x, axes=(0, *[i + 1 for i in axes_of(axes, x.ndim - 1)])),
 )
@@ -56,6 +61,8 @@ broadcast = linear(
     lambda g, y, x, shape: g,
     inputs=["x"],
     attrs={"shape": Attr("shape")},
+    reads="",
+    selection="moves",
     broadcasts=True,
     batch=lambda op, mapped, x, shape: op(*align([x], mapped, len(shape)), shape=(len(x), *shape)),
     label="broadcast_to",
@@ -67,26 +74,40 @@ broadcast = linear(
 
 @implements(np.reshape)
 def reshape(a: Array, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Array:
-    if order in ("C", "c", None):
-        return reshape_op(a, shape=as_shape(shape))
     if order in ("F", "f"):
-        return reshape_op(a.T, shape=as_shape(shape)[::-1]).T
-    raise Unsupported(f"order={order!r}")  # "A" and "K" depend on the layout in memory.
+        return reshape(a.T, as_shape(shape)[::-1], copy=copy).T
+    if order not in ("C", "c", None):
+        raise Unsupported(f"order={order!r}")  # "A" and "K" depend on the layout in memory.
+    attrs = reshape_op.complete({"shape": as_shape(shape)})
+    result = apply(reshape_op, (a,), attrs) if isinstance(a, Tensor) else reshape_op(a, **attrs)
+    if copy or not isinstance(a, Variable):
+        return result
+    in_memory = layout(a)
+    if in_memory.flags.c_contiguous or np.may_share_memory(
+        in_memory, in_memory.reshape(result.shape)
+    ):
+        return as_view(result, a, reshape_op, attrs)
+    if copy is False:
+        raise ValueError("This reshape cannot be done without a copy. Leave out copy=False.")
+    return result
 
 
 @implements(np.ravel)
 def ravel(a: Array, order: str | None = "C") -> Array:
-    return reshape(a, (-1,), order)
+    if order in ("F", "f"):
+        return ravel(a.T)
+    is_scattered = isinstance(a, Variable) and not layout(a).flags.c_contiguous
+    return reshape(a, (-1,), order, copy=is_scattered or None)
 
 
 @implements(np.squeeze)
 def squeeze(a: Array, axis: Axis = None) -> Array:
-    return reshape_op(a, shape=outline(a.shape).squeeze(axis).shape)
+    return view(reshape_op, a, shape=outline(a.shape).squeeze(axis).shape)
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Array, axis: Any) -> Array:
-    return reshape_op(a, shape=np.expand_dims(outline(a.shape), axis).shape)
+    return view(reshape_op, a, shape=np.expand_dims(outline(a.shape), axis).shape)
 
 
 @implements(np.atleast_1d)
@@ -114,14 +135,14 @@ def _reshape_each(as_numpy_does: Any, arrays: Sequence[Array]) -> Any:
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
-    return broadcast(array, shape=as_shape(shape))
+    return view(broadcast, array, is_writable=False, shape=as_shape(shape))
 
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Array, subok: bool = False) -> tuple[Array, ...]:
     arrays = [as_array(x) for x in args]
     shape = np.broadcast_shapes(*[x.shape for x in arrays])
-    return tuple(x if x.shape == shape else broadcast(x, shape=shape) for x in arrays)
+    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in arrays)
 
 
 # New orders of the axes.
@@ -134,27 +155,27 @@ def _numbered_axes(a: Array) -> np.ndarray:
 
 @implements(np.transpose)
 def transpose(a: Array, axes: Any = None) -> Array:
-    return transpose_op(a, axes=range(a.ndim)[::-1] if axes is None else as_shape(axes))
+    return view(transpose_op, a, axes=range(a.ndim)[::-1] if axes is None else as_shape(axes))
 
 
 @implements(np.moveaxis)
 def moveaxis(a: Array, source: Any, destination: Any) -> Array:
-    return transpose_op(a, axes=np.moveaxis(_numbered_axes(a), source, destination).shape)
+    return view(transpose_op, a, axes=np.moveaxis(_numbered_axes(a), source, destination).shape)
 
 
 @implements(np.rollaxis)
 def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
-    return transpose_op(a, axes=np.rollaxis(_numbered_axes(a), axis, start).shape)
+    return view(transpose_op, a, axes=np.rollaxis(_numbered_axes(a), axis, start).shape)
 
 
 @implements(np.swapaxes)
 def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
-    return transpose_op(a, axes=_numbered_axes(a).swapaxes(axis1, axis2).shape)
+    return view(transpose_op, a, axes=_numbered_axes(a).swapaxes(axis1, axis2).shape)
 
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Array, /) -> Array:
-    return transpose_op(x, axes=(1, 0) if x.ndim == 2 else _numbered_axes(x).mT.shape)
+    return view(transpose_op, x, axes=(1, 0) if x.ndim == 2 else _numbered_axes(x).mT.shape)
 
 
 # New orders of the elements along an axis.

@@ -8,10 +8,10 @@ import numpy as np
 from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import Kink, OpDef
-from autodiff.core.tensor import Array, At
+from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
 from autodiff.ops.arguments import one_axis, refuse
-from autodiff.ops.arrays.indexing import pick
+from autodiff.ops.arrays.indexing import At, pick
 from autodiff.ops.arrays.taking import index_along_axis, take
 from autodiff.ops.batch_rules import along_axis_batch
 from autodiff.ops.define import declare

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autodiff.core.tensor import Array, At
+from autodiff.core.tensor import Array
 from autodiff.interop.operands import as_operand
 from autodiff.interop.protocols import implements
 from autodiff.ops.arguments import Shape, along, as_array, as_dtype, one_axis, refuse
-from autodiff.ops.arrays.indexing import pick
+from autodiff.ops.arrays.indexing import At, pick
 
 
 def index_along_axis(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:

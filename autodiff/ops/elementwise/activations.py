@@ -45,25 +45,32 @@ relu = elementwise(
     "Relu",
     _relu,
     lambda g, y, x: g * (y > 0),
+    reads="y",
     kink=Kink(lambda y, x: x == 0, "at 0 the slope is taken to be 0"),
 )
 leaky_relu = elementwise(
     "LeakyRelu",
     _leaky_relu,
     lambda g, y, x, slope: np.where(x > 0, g, slope * g),
+    reads="x",
     attrs={"slope": Attr("float", 0.01)},
     kink=Kink(lambda y, x, slope: x == 0, "at 0 the slope is taken to be that on the left"),
     label="leaky_relu",
 )
 sigmoid: OpDef = elementwise(
-    "Sigmoid", kernels.sigmoid, lambda g, y, x: g * (y * (1 - y)), saturates=True
+    "Sigmoid", kernels.sigmoid, lambda g, y, x: g * (y * (1 - y)), reads="y", saturates=True
 )
-softplus = elementwise("Softplus", _softplus, lambda g, y, x: g * sigmoid(x), saturates=True)
+softplus = elementwise(
+    "Softplus", _softplus, lambda g, y, x: g * sigmoid(x), reads="x", saturates=True
+)
 normal_cdf = elementwise(
     "NormalCdf",
     kernels.normal_cdf,
     lambda g, y, x: g * (np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)),
+    reads="x",
     label="normal_cdf",
     saturates=True,
 )
-gelu_tanh = elementwise("GeluTanh", _gelu_tanh, _gelu_tanh_rule, label="gelu", saturates=True)
+gelu_tanh = elementwise(
+    "GeluTanh", _gelu_tanh, _gelu_tanh_rule, reads="x", label="gelu", saturates=True
+)

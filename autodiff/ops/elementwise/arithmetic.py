@@ -12,24 +12,35 @@ from autodiff.ops.define import elementwise
 
 AT_ZERO = Singularity((0,), domain=(0, np.inf))
 
-add = elementwise("Add", np.add, lambda g, y, a, b: g, lambda g, y, a, b: g)
-sub = elementwise("Sub", np.subtract, lambda g, y, a, b: g, lambda g, y, a, b: -g)
-mul = elementwise("Mul", np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
+add = elementwise("Add", np.add, lambda g, y, a, b: g, lambda g, y, a, b: g, reads="")
+sub = elementwise("Sub", np.subtract, lambda g, y, a, b: g, lambda g, y, a, b: -g, reads="")
+mul = elementwise(
+    "Mul", np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a, reads=("b", "a")
+)
 div = elementwise(
     "Div",
     np.divide,
     lambda g, y, a, b: g / b,
     lambda g, y, a, b: -g * y / b,
+    reads=("b", "y b"),
     singularity=Singularity((0,), position=1),
 )
-neg = elementwise("Neg", np.negative, lambda g, y, x: -g)
+neg = elementwise("Neg", np.negative, lambda g, y, x: -g, reads="")
 reciprocal = elementwise(
-    "Reciprocal", np.reciprocal, lambda g, y, x: -g * y * y, singularity=Singularity((0,))
+    "Reciprocal",
+    np.reciprocal,
+    lambda g, y, x: -g * y * y,
+    reads="y",
+    singularity=Singularity((0,)),
 )
-square = elementwise("Square", np.square, lambda g, y, x: g * (2 * x), notation=lambda x: x**2)
-sqrt = elementwise("Sqrt", np.sqrt, lambda g, y, x: g / (2 * y), singularity=AT_ZERO)
-cbrt = elementwise("Cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), singularity=Singularity((0,)))
-ldexp = elementwise("Ldexp", np.ldexp, lambda g, y, a, b: np.ldexp(g, b))
+square = elementwise(
+    "Square", np.square, lambda g, y, x: g * (2 * x), reads="x", notation=lambda x: x**2
+)
+sqrt = elementwise("Sqrt", np.sqrt, lambda g, y, x: g / (2 * y), reads="y", singularity=AT_ZERO)
+cbrt = elementwise(
+    "Cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), reads="y", singularity=Singularity((0,))
+)
+ldexp = elementwise("Ldexp", np.ldexp, lambda g, y, a, b: np.ldexp(g, b), reads=("b", ""))
 
 
 def _power_by_base(g: Array, y: Array, a: Array, b: Array) -> Array:
@@ -48,7 +59,9 @@ def _power_by_exponent(g: Array, y: Array, a: Array, b: Array) -> Array:
     return g * (y * np.log(np.where(a == 0, 1.0, a)))
 
 
-power = elementwise("Pow", np.power, _power_by_base, _power_by_exponent, singularity=AT_ZERO)
+power = elementwise(
+    "Pow", np.power, _power_by_base, _power_by_exponent, reads=("a b", "y a"), singularity=AT_ZERO
+)
 
 
 def _unless_zero(y: Array) -> Array:
@@ -63,6 +76,7 @@ hypot = elementwise(
     np.hypot,
     lambda g, y, a, b: g * (a / _unless_zero(y)),
     lambda g, y, a, b: g * (b / _unless_zero(y)),
+    reads=("y a", "y b"),
     kink=_TIP_OF_A_CONE,
 )
 
@@ -73,7 +87,12 @@ def _root(x: Array) -> Array:
 
 
 root = elementwise(
-    "Root", _root, lambda g, y, x: g / (2 * _unless_zero(y)), label="sqrt", kink=_TIP_OF_A_CONE
+    "Root",
+    _root,
+    lambda g, y, x: g / (2 * _unless_zero(y)),
+    reads="y",
+    label="sqrt",
+    kink=_TIP_OF_A_CONE,
 )
 
 _JUMP = "the result jumps at a multiple of b; the slope is that of the piece which starts there"
@@ -83,6 +102,7 @@ remainder = elementwise(
     np.remainder,
     lambda g, y, a, b: g,
     lambda g, y, a, b: -g * (a // b),
+    reads=("", "a b"),
     kink=Kink(lambda y, a, b: y == 0, _JUMP),
 )
 fmod = elementwise(
@@ -90,6 +110,7 @@ fmod = elementwise(
     np.fmod,
     lambda g, y, a, b: g,
     lambda g, y, a, b: -g * np.rint((a - y) / b),
+    reads=("", "y a b"),
     kink=Kink(lambda y, a, b: (y == 0) & (a != 0), _JUMP),
 )
 

@@ -10,9 +10,10 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import NumericsError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
-from autodiff.core.tensor import Array
+from autodiff.core.tensor import Array, as_node, variable
 from autodiff.core.tree import Tree, tree_map
 from autodiff.interop.protocols import UFUNCS, implements
+from autodiff.interop.views import layout
 from autodiff.ops.arguments import refuse
 from autodiff.ops.define import declare, elementwise, flat
 
@@ -29,8 +30,15 @@ def _cast(x: Array, dtype: np.dtype) -> Array:
     return x.astype(dtype)
 
 
-identity = elementwise("Identity", _same, lambda g, y, x: g)
+def _copy(x: Array, order: Any) -> Array:
+    return np.array(x, order=order)
+
+
+identity = elementwise("Identity", _same, lambda g, y, x: g, reads="")
 UFUNCS[np.positive] = UFUNCS[np.conjugate] = identity
+copy_op = elementwise(
+    "Copy", _copy, lambda g, y, x, order: g, attrs={"order": Attr("string", "C")}, reads=""
+)
 stop = flat("StopGradient", _same, label="stop_gradient")
 
 identity_n = declare(
@@ -43,13 +51,14 @@ identity_n = declare(
 
 # The sweep casts every gradient back to the dtype of its tensor.
 cast = elementwise(
-    "Cast", _cast, lambda g, y, x, dtype: g, attrs={"dtype": Attr("type")}, label="astype"
+    "Cast", _cast, lambda g, y, x, dtype: g, reads="", attrs={"dtype": Attr("type")}, label="astype"
 )
 
 check: OpDef = elementwise(
     "CheckNumerics",
     partial(kernels.check_numerics, error=NumericsError),
     lambda g, y, x, message: check(g, message=f"gradient of {message}"),
+    reads="",
     attrs={"message": Attr("string", "check_numerics")},
     label="check_numerics",
     doc=kernels.check_numerics.__doc__,
@@ -69,12 +78,20 @@ def check_numerics(x: Array, message: str = "check_numerics") -> Array:
 @implements(np.astype)
 def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
     refuse(device=device)
-    return cast(x, dtype=dtype)
+    return x if not copy and x.dtype == dtype else cast(x, dtype=dtype)
 
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
-    return identity(a)
+    in_memory = layout(a).flags
+    if order in ("C", "c") or (order in ("A", "a") and not in_memory.f_contiguous):
+        is_ready, order = in_memory.c_contiguous, "C"
+    elif order in ("K", "k"):
+        is_ready, order = in_memory.c_contiguous or in_memory.f_contiguous, "K"
+    else:
+        is_ready, order = in_memory.f_contiguous, "F"
+    # Versions never change, so a copy can share the value unless it must lie otherwise in memory.
+    return variable(as_node(identity(a) if is_ready else copy_op(a, order=order)))
 
 
 @implements(np.real)

@@ -8,7 +8,7 @@ import numpy as np
 from autodiff import kernels
 from autodiff.core.op import Kink
 from autodiff.core.tensor import Array
-from autodiff.interop.protocols import Unsupported, implements
+from autodiff.interop.protocols import implements
 from autodiff.ops.arguments import as_dtype, refuse
 from autodiff.ops.define import elementwise, flat
 
@@ -22,6 +22,7 @@ maximum = elementwise(
     np.maximum,
     lambda g, y, a, b: g * step(a, b),
     lambda g, y, a, b: g * step(b, a),
+    reads="a b",
     kink=_TIE,
 )
 minimum = elementwise(
@@ -29,6 +30,7 @@ minimum = elementwise(
     np.minimum,
     lambda g, y, a, b: g * step(b, a),
     lambda g, y, a, b: g * step(a, b),
+    reads="a b",
     kink=_TIE,
 )
 clip_op = elementwise(
@@ -37,22 +39,31 @@ clip_op = elementwise(
     lambda g, y, x, low, high: g * (step(x, low) * step(high, x) * (low < high)),
     lambda g, y, x, low, high: g * (step(low, x) * step(high, low)),
     lambda g, y, x, low, high: g * step(np.maximum(x, low), high),
+    reads="x low high",
     inputs=("x", "low", "high"),
     kink=Kink(
         lambda y, x, low, high: (x == low) | (x == high) | (low == high),
         "on a bound, x and that bound each get half of the gradient",
     ),
 )
-absolute = elementwise("Abs", np.abs, lambda g, y, x: g * np.sign(x), label="abs", kink=_CORNER)
+absolute = elementwise(
+    "Abs", np.abs, lambda g, y, x: g * np.sign(x), reads="x", label="abs", kink=_CORNER
+)
 copysign = elementwise(
     "CopySign",
     np.copysign,
     lambda g, y, a, b: g * (np.sign(a) * np.sign(y)),
     None,
+    reads=("y a", ""),
     kink=Kink(lambda y, a, b: (a == 0) | (b == 0), "at 0 the slope is taken to be 0"),
 )
 heaviside = elementwise(
-    "Heaviside", np.heaviside, None, lambda g, y, a, b: np.where(a == 0, g, 0), kink=_CORNER
+    "Heaviside",
+    np.heaviside,
+    None,
+    lambda g, y, a, b: np.where(a == 0, g, 0),
+    reads=("", "a"),
+    kink=_CORNER,
 )
 
 where_op = elementwise(
@@ -62,6 +73,8 @@ where_op = elementwise(
     lambda g, y, condition, a, b: np.where(condition, g, 0),
     lambda g, y, condition, a, b: np.where(condition, 0, g),
     inputs=("condition", "a", "b"),
+    reads="condition",
+    selection="selects",
 )
 
 
@@ -121,12 +134,13 @@ def fmin(a: Array, b: Array, /) -> Array:
 def nan_to_num(
     x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
 ) -> Array:
-    if not copy:
-        raise Unsupported("copy=False")
     if x.dtype.kind != "f":
-        return x
+        return x.copy() if copy else x
     limits = np.finfo(x.dtype)
     result: Array = np.where(np.isnan(x), nan, x)
     result = np.where(x == np.inf, limits.max if posinf is None else posinf, result)
     result = np.where(x == -np.inf, limits.min if neginf is None else neginf, result)
-    return as_dtype(result, x.dtype)
+    if copy or not x.ndim:
+        return as_dtype(result, x.dtype)
+    x[...] = result
+    return x

@@ -14,47 +14,55 @@ from autodiff.ops.elementwise.arithmetic import AT_ZERO
 LOG_2, LOG_10 = math.log(2), math.log(10)
 _AT_THE_ENDS = Singularity((-1, 1), domain=(-1, 1))
 
-exp = elementwise("Exp", np.exp, lambda g, y, x: g * y, saturates=True)
-exp2 = elementwise("Exp2", np.exp2, lambda g, y, x: g * (y * LOG_2), saturates=True)
-expm1 = elementwise("Expm1", np.expm1, lambda g, y, x: g * np.exp(x), saturates=True)
-log = elementwise("Log", np.log, lambda g, y, x: g / x, singularity=AT_ZERO)
-log2 = elementwise("Log2", np.log2, lambda g, y, x: g / (x * LOG_2), singularity=AT_ZERO)
-log10 = elementwise("Log10", np.log10, lambda g, y, x: g / (x * LOG_10), singularity=AT_ZERO)
+exp = elementwise("Exp", np.exp, lambda g, y, x: g * y, reads="y", saturates=True)
+exp2 = elementwise("Exp2", np.exp2, lambda g, y, x: g * (y * LOG_2), reads="y", saturates=True)
+expm1 = elementwise("Expm1", np.expm1, lambda g, y, x: g * np.exp(x), reads="x", saturates=True)
+log = elementwise("Log", np.log, lambda g, y, x: g / x, reads="x", singularity=AT_ZERO)
+log2 = elementwise("Log2", np.log2, lambda g, y, x: g / (x * LOG_2), reads="x", singularity=AT_ZERO)
+log10 = elementwise(
+    "Log10", np.log10, lambda g, y, x: g / (x * LOG_10), reads="x", singularity=AT_ZERO
+)
 log1p = elementwise(
     "Log1p",
     np.log1p,
     lambda g, y, x: g / (1 + x),
+    reads="x",
     singularity=Singularity((-1,), domain=(-1, np.inf)),
 )
 
-sin = elementwise("Sin", np.sin, lambda g, y, x: g * np.cos(x))
-cos = elementwise("Cos", np.cos, lambda g, y, x: g * -np.sin(x))
-tan = elementwise("Tan", np.tan, lambda g, y, x: g * (1 + y * y))
+sin = elementwise("Sin", np.sin, lambda g, y, x: g * np.cos(x), reads="x")
+cos = elementwise("Cos", np.cos, lambda g, y, x: g * -np.sin(x), reads="x")
+tan = elementwise("Tan", np.tan, lambda g, y, x: g * (1 + y * y), reads="y")
 arcsin = elementwise(
-    "Arcsin", np.arcsin, lambda g, y, x: g / np.sqrt(1 - x * x), singularity=_AT_THE_ENDS
+    "Arcsin", np.arcsin, lambda g, y, x: g / np.sqrt(1 - x * x), reads="x", singularity=_AT_THE_ENDS
 )
 arccos = elementwise(
-    "Arccos", np.arccos, lambda g, y, x: -g / np.sqrt(1 - x * x), singularity=_AT_THE_ENDS
+    "Arccos",
+    np.arccos,
+    lambda g, y, x: -g / np.sqrt(1 - x * x),
+    reads="x",
+    singularity=_AT_THE_ENDS,
 )
-arctan = elementwise("Arctan", np.arctan, lambda g, y, x: g / (1 + x * x))
+arctan = elementwise("Arctan", np.arctan, lambda g, y, x: g / (1 + x * x), reads="x")
 
-sinh = elementwise("Sinh", np.sinh, lambda g, y, x: g * np.cosh(x))
-cosh = elementwise("Cosh", np.cosh, lambda g, y, x: g * np.sinh(x))
-tanh = elementwise("Tanh", np.tanh, lambda g, y, x: g * (1 - y * y), saturates=True)
+sinh = elementwise("Sinh", np.sinh, lambda g, y, x: g * np.cosh(x), reads="x")
+cosh = elementwise("Cosh", np.cosh, lambda g, y, x: g * np.sinh(x), reads="x")
+tanh = elementwise("Tanh", np.tanh, lambda g, y, x: g * (1 - y * y), reads="y", saturates=True)
 arctanh = elementwise(
-    "Arctanh", np.arctanh, lambda g, y, x: g / (1 - x * x), singularity=_AT_THE_ENDS
+    "Arctanh", np.arctanh, lambda g, y, x: g / (1 - x * x), reads="x", singularity=_AT_THE_ENDS
 )
 # These two avoid x * x, which overflows long before their slopes vanish.
-arcsinh = elementwise("Arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(x, 1))
+arcsinh = elementwise("Arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(x, 1), reads="x")
 arccosh = elementwise(
     "Arccosh",
     np.arccosh,
     lambda g, y, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)),
+    reads="x",
     singularity=Singularity((1,), domain=(1, np.inf)),
 )
 
-UFUNCS[np.radians] = elementwise("Deg2Rad", np.deg2rad, lambda g, y, x: np.deg2rad(g))
-UFUNCS[np.degrees] = elementwise("Rad2Deg", np.rad2deg, lambda g, y, x: np.rad2deg(g))
+UFUNCS[np.radians] = elementwise("Deg2Rad", np.deg2rad, lambda g, y, x: np.deg2rad(g), reads="")
+UFUNCS[np.degrees] = elementwise("Rad2Deg", np.rad2deg, lambda g, y, x: np.rad2deg(g), reads="")
 
 
 def _over_squared_radius(x: Array, a: Array, b: Array) -> Array:
@@ -67,6 +75,7 @@ arctan2 = elementwise(
     np.arctan2,
     lambda g, y, a, b: g * _over_squared_radius(b, a, b),
     lambda g, y, a, b: -g * _over_squared_radius(a, a, b),
+    reads="a b",
     kink=Kink(
         lambda y, a, b: (a == 0) & (b <= 0),
         "the jump from π to −π is left out; at the origin the gradient is NaN",
@@ -85,6 +94,7 @@ logaddexp = elementwise(
     np.logaddexp,
     lambda g, y, a, b: g * share(a, b),
     lambda g, y, a, b: g * share(b, a),
+    reads="a b",
     saturates=True,
 )
 logaddexp2 = elementwise(
@@ -92,6 +102,7 @@ logaddexp2 = elementwise(
     np.logaddexp2,
     lambda g, y, a, b: g * share(a * LOG_2, b * LOG_2),
     lambda g, y, a, b: g * share(b * LOG_2, a * LOG_2),
+    reads="a b",
     saturates=True,
 )
 

@@ -15,6 +15,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint, Scattered
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
+from autodiff.interop.views import view
 from autodiff.ops.arguments import as_array
 from autodiff.ops.define import bilinear
 
@@ -106,6 +107,8 @@ def einsum(*arguments: Any, optimize: Any = False) -> Array:
     subscripts, *operands = arguments if isinstance(arguments[0], str) else _as_text(arguments)
     operands = [as_array(x) for x in operands]
     terms, output = _parse(subscripts, tuple([x.ndim for x in operands]))
+    if len(terms) == 1 and set(terms[0]) == set(output):  # With nothing to sum, NumPy gives a view.
+        return view(einsum_op, operands[0], subscripts=_join(terms, output))
     return einsum_op(*operands, subscripts=_join(terms, output))
 
 

@@ -87,6 +87,7 @@ matmul = UFUNCS[np.matmul] = bilinear(
     _matmul,
     _matmul_by_a,
     _matmul_by_b,
+    reads=("b", "a"),
     attrs={"transpose_a": Attr("bool", False), "transpose_b": Attr("bool", False)},
     broadcasts=True,
     batch=_matmul_batch,

@@ -33,6 +33,7 @@ im2col: OpDef = linear(
     "Im2Col",
     kernels.im2col,
     lambda g, y, x, **windows: col2im(g, image=x.shape[-2:], **windows),
+    reads="",
     attrs=WINDOWS,
     batch=stacked_batch,
 )
@@ -40,6 +41,7 @@ col2im: OpDef = linear(
     "Col2Im",
     kernels.col2im,
     lambda g, y, columns, image, **windows: im2col(g, **windows),
+    reads="",
     attrs={"image": Attr("int_list"), **WINDOWS},
     batch=stacked_batch,
 )

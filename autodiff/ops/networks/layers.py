@@ -44,6 +44,7 @@ bias_add = linear(
     _bias_add,
     lambda g, y, x, bias, data_format: g,
     _sum_per_channel,
+    reads="",
     attrs={"data_format": Attr("string", "NHWC", allowed=("NHWC", "NCHW"))},
     batch=_bias_add_batch,
     label="bias_add",

@@ -33,6 +33,7 @@ unpool = linear(
     "Unpool",
     kernels.unpool,
     lambda g, y, values, winners, image, **windows: _sum_over_winners(g, winners, windows),
+    reads=("winners", ""),
     attrs={"image": Attr("int_list"), **WINDOWS},
     batch=stacked_batch,
 )

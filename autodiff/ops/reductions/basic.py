@@ -96,10 +96,14 @@ _TIE = Kink(
 )
 
 sum_op = reduction(
-    "Sum", _sum, lambda g, y, x, axis, keepdims: spread(g, x.shape, axis), tangent=linear_tangent
+    "Sum",
+    _sum,
+    lambda g, y, x, axis, keepdims: spread(g, x.shape, axis),
+    reads="",
+    tangent=linear_tangent,
 )
-mean_op = reduction("Mean", _mean, _in_equal_shares, tangent=linear_tangent)
-prod_op = reduction("Prod", _prod, _times_the_others)
+mean_op = reduction("Mean", _mean, _in_equal_shares, reads="", tangent=linear_tangent)
+prod_op = reduction("Prod", _prod, _times_the_others, reads="x")
 max_op = reduction("Max", _max, _to_the_winners, kink=_TIE)
 min_op = reduction("Min", _min, _to_the_winners, kink=_TIE)
 any_op = reduction("Any", _any, differentiable=False)

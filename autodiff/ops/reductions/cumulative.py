@@ -43,6 +43,7 @@ cumsum_op = linear(
     "CumSum",
     _cumsum,
     lambda g, y, x, axis: reverse(reverse(g, axis).cumsum(axis), axis),
+    reads="",
     **_ALONG_AXIS,
 )
 

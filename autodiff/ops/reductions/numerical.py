@@ -54,6 +54,7 @@ convolve_op = bilinear(
     np.convolve,
     lambda g, y, a, v, mode: _convolve_back(g, a, v, mode),
     lambda g, y, a, v, mode: _convolve_back(g, v, a, mode),
+    reads="a v",
     inputs=["a", "v"],
     attrs={"mode": Attr("string", "full", allowed=("full", "valid"))},
 )

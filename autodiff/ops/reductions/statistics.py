@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.tensor import Array, At
+from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported, implements
 from autodiff.ops.arguments import as_array, as_dtype, refuse, widened
+from autodiff.ops.arrays.indexing import At
 from autodiff.ops.arrays.taking import take
 from autodiff.ops.elementwise.arithmetic import root
 from autodiff.ops.elementwise.identity import stop

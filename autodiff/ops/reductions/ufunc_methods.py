@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import InputError
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array
 from autodiff.interop.operands import as_operand
 from autodiff.interop.protocols import UFUNCS, Unsupported, implements
 from autodiff.ops.arguments import along, as_array, as_dtype, one_axis, refuse
@@ -32,11 +31,6 @@ def _define_keywords(ufunc: np.ufunc) -> None:
         order: str = "K",
         subok: bool = True,
     ) -> Array:
-        if out is not None and isinstance(out[0], Tensor):
-            raise InputError(
-                "A tensor cannot be changed in place by out=. Use the result, and for where= "
-                "choose with np.where, as in np.where(mask, a / np.where(mask, b, 1), 0)."
-            )
         if where is not True:
             raise Unsupported("where=" if out is None else "where= and out=")
         refuse(out=out)

@@ -12,8 +12,7 @@ from autodiff.analysis.words import number
 from autodiff.core.record import Record, Step
 from autodiff.core.rules import Scattered
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor
-from autodiff.interop.operands import as_tensor
+from autodiff.core.tensor import Array, Tensor, as_tensor
 from autodiff.ops.arrays.shapes import broadcast
 from autodiff.ops.elementwise.arithmetic import add, div, mul, power, reciprocal, sqrt, square, sub
 from autodiff.ops.linalg.products import matmul

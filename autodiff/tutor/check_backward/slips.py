@@ -11,7 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from autodiff.analysis.records import arrival, dense_contribution, input_of, sweep_records
+from autodiff.analysis.records import arrival, dense_contribution, input_of
+from autodiff.core.backward import sweep
 from autodiff.core.errors import RuleError
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tensor import Array, Tensor
@@ -83,9 +84,7 @@ class Derivation:
         end = (self.x if on is None else on).serial
         gradients = {tensor.serial: g}
         if tensor.serial != end:
-            sweep_records(
-                reversed(self.records), gradients, self.inner, [end], self.graph.overrides
-            )
+            sweep(reversed(self.records), gradients, self.inner, [end], self.graph.overrides)
         return gradients.get(end, 0.0)
 
     def slips(self, given: Array, expected: Array, agrees: Agrees, alone: bool) -> list[Slip]:

@@ -8,9 +8,8 @@ import numpy as np
 from autodiff.analysis.arrays import value_of
 from autodiff.core.errors import InputError
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array
+from autodiff.core.tensor import Array, as_tensor
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
-from autodiff.interop.operands import as_tensor
 from autodiff.transforms.forward import jvp
 from autodiff.tutor.check_backward.answers import is_blank, read_answer
 from autodiff.tutor.check_grad.problem import Arguments, Point, Problem, Unanswered, fresh

@@ -8,12 +8,11 @@ import numpy as np
 
 from autodiff.analysis.arrays import value_of
 from autodiff.core.errors import InputError
-from autodiff.core.seeds import checked_seed
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, as_tensor, tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
+from autodiff.guards.questions import checked_seed
 from autodiff.guards.registry import GradientRegistry
-from autodiff.interop.operands import as_tensor, tensor
 from autodiff.transforms.arguments import Argnums, select
 from autodiff.transforms.reverse import argument_names
 from autodiff.tutor.check_backward.answers import is_blank

@@ -15,9 +15,8 @@ from autodiff.analysis.records import dense_contribution, input_of
 from autodiff.core.op import OpDef
 from autodiff.core.record import Step
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, as_tensor, tensor
 from autodiff.core.tree import leaves
-from autodiff.interop.operands import as_tensor, tensor
 from autodiff.transforms.custom import custom_op
 from autodiff.tutor.check_backward.answers import is_same
 from autodiff.tutor.check_backward.mistakes import Slip

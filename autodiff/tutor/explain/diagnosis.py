@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.analysis.arrays import norm, value_of
 from autodiff.core.errors import InputError
-from autodiff.core.paths import ancestors
+from autodiff.core.record import ancestors
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves

@@ -6,10 +6,10 @@ import numpy as np
 
 from autodiff.analysis.arrays import value_of
 from autodiff.analysis.words import number
-from autodiff.core.paths import descendants
+from autodiff.core.record import descendants
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
-from autodiff.guards.unconnected import find_gap
+from autodiff.guards.connections import find_gap
 from autodiff.provenance.names import variable_names
 from autodiff.tutor.elements import is_inexact, largest
 from autodiff.tutor.explain.scale import STEP_SIZE
@@ -36,7 +36,7 @@ def why_missing(graph: Inquiry, behind: set[int], x: Any, name: str) -> Finding 
     if not is_inexact(x):
         message = f"The dtype of {source} is {x.dtype}, and only floats have a gradient."
         repair = "Make it a float: `ad.tensor(2.0)`, or `ad.tensor(data, dtype=float)`."
-        _, site = getattr(x, "_birth", (None, None))
+        _, site = getattr(x, "_birth", None) or (None, None)
         return Finding("integer", message, repair, quote(site), serial=x.serial)
     if x.serial in behind and tape.is_watching(x):
         return _op_without_rule(graph, behind, x)

@@ -12,8 +12,7 @@ import numpy as np
 from autodiff.analysis.arrays import is_number, value_of
 from autodiff.analysis.records import dense_contribution
 from autodiff.analysis.words import count_of, number
-from autodiff.core.paths import descendants
-from autodiff.core.record import Record
+from autodiff.core.record import Record, descendants
 from autodiff.core.tensor import Array, Tensor
 from autodiff.ops.elementwise.arithmetic import div
 from autodiff.provenance.names import key_of

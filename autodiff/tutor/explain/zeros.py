@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from autodiff.analysis.arrays import is_number, value_of
-from autodiff.analysis.records import dense_contribution, kink_at, sweep_records, with_input
+from autodiff.analysis.records import dense_contribution, kink_at, with_input
 from autodiff.analysis.words import number
-from autodiff.core.paths import ancestors
-from autodiff.core.record import Record, Step, as_tuple
+from autodiff.core.backward import sweep
+from autodiff.core.record import Record, Step, ancestors, as_tuple
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
 from autodiff.ops.elementwise.activations import leaky_relu, relu
@@ -258,7 +258,7 @@ def _swapped_rule_blocks(graph: Inquiry, edge: Stop) -> bool:
     if op.name not in graph.overrides or op.gradient is None or upstream is None:
         return False
     gradients = {y.serial: upstream}
-    sweep_records([edge.record], gradients, [x.serial], ())
+    sweep([edge.record], gradients, [x.serial], ())
     return largest(gradients.get(x.serial, 0.0) * edge.starved) > 1e-6 * largest(upstream)
 
 

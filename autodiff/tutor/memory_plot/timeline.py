@@ -12,9 +12,8 @@ import numpy as np
 
 from autodiff.analysis.arrays import value_of
 from autodiff.analysis.tidying import restored_records
-from autodiff.core.paths import descendants
-from autodiff.core.record import Record
-from autodiff.core.rules import FLAT, saved_for_backward
+from autodiff.core.record import Record, descendants
+from autodiff.core.rules import FLAT
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import leaves
@@ -111,7 +110,7 @@ class Timeline:
         needed = [isinstance(x, Tensor) and x.serial in self.followed for x in record.inputs]
         if not any(needed) or record.op.gradient == FLAT:
             return []
-        output, *inputs = saved_for_backward(record.op.gradient, needed)
+        output, *inputs = record.op.saved_for_backward(tuple(needed))
         saved = [x for x, is_read in zip(record.inputs, inputs, strict=True) if is_read]
         return [*saved, *(record.outputs if output else ())]
 

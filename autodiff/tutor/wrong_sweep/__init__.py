@@ -4,8 +4,9 @@ from collections import deque
 
 import numpy as np
 
-from autodiff.analysis.records import arrival, dense_contribution, input_of, sweep_records
+from autodiff.analysis.records import arrival, dense_contribution, input_of
 from autodiff.analysis.words import count_of
+from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.record import Record, Step
@@ -41,7 +42,7 @@ def wrong_sweep(tape: Tape, mistake: str = "overwrite", target: Tree = None) -> 
             steps.append(step)
 
         needed = graph.gradients.keys()
-        sweep_records(_order(graph, mistake), gradients, needed, needed, graph.overrides, on_step)
+        sweep(_order(graph, mistake), gradients, needed, needed, graph.overrides, on_step)
 
         noise = rounding_noise(graph, precision(graph.gradients.values()), trials=2)
         rows: dict[str, Outcome] = {}

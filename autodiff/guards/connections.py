@@ -1,15 +1,21 @@
-"""Why no recorded path leads from a source to a target. `ad.explain` gives the same answer."""
+"""Whether the recorded paths from a source to a target are all that there are, and if none, why.
+
+`ad.explain` gives the same answers.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.paths import ancestors, descendants
-from autodiff.core.record import Record
+from autodiff.core.contexts import open_contexts
+from autodiff.core.errors import UnconnectedError
+from autodiff.core.record import Record, ancestors, descendants, first_serial
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
+from autodiff.guards import unseen
 from autodiff.provenance.names import variable_names
 from autodiff.provenance.sites import Site
 
@@ -27,25 +33,51 @@ class Gap(NamedTuple):
     tensor: Tensor | None = None  # Where the path breaks off.
 
 
-def why_unconnected(tape: Tape, target: Tree, source: Tensor) -> str:
+def refuse_if_unconnected(tape: Tape, target: Tree, source: Tensor) -> None:
+    """For a source that got no gradient. That is in order only if a flat op is in the way."""
+    if tape.is_watching(source) and source.serial in ancestors(tape.entries, leaves(target)):
+        return
     names = variable_names(tape, also=[source])
     gap = find_gap(tape, leaves(target), source, names)
-    return (
+    raise UnconnectedError(
         f"No recorded path leads from {names.get(source.serial, 'the source')} to the target: "
         f'{gap.reason}. {gap.repair} If a zero gradient is what you mean, pass unconnected="zeros".'
     )
+
+
+def refuse_unseen_work(tape: Tape, target: Tree, differentiated: Collection[int]) -> None:
+    """Refuse a target that depends on what is `differentiated` by a path that is not recorded."""
+    strays = [unseen.Use(y, None) for y in leaves(target) if y.serial not in tape.watched]
+    inputs = [*tape.inputs.values(), *strays]
+    suspects = unseen.unseen_inputs(inputs, differentiated)
+    for outer in open_contexts() if tape.keeps_all else ():
+        if outer.private and outer is not tape and outer.private is getattr(outer, "watched", None):
+            # What `grad` computes has no history, but is on its records.
+            seen = tape.watched - tape.inputs.keys()
+            earlier = [r for r in outer.entries if first_serial(r) not in seen]  # type: ignore[attr-defined]
+            reached = descendants(earlier, differentiated, {}) & set(map(first_serial, earlier))
+            suspects += [use for use in inputs if use.tensor.serial in reached]
+    if suspects:
+        used = ancestors(tape.entries, leaves(target), through_flat=False)
+        for use in suspects:
+            if use.tensor.serial in used:
+                raise unseen.refuse_input(use, tape.opened_at)
+    unseen.check_escapes(tape, differentiated)
 
 
 def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int, str]) -> Gap:
     """The best-supported cause. What the tape cannot know is said with an "if"."""
     name = names.get(source.serial, "the source")
     watch = f"Call tape.watch({names.get(source.serial, '...')}) before using it."
+    if source.is_constant:
+        reason = "it was made by NumPy, and so is a constant"
+        return Gap("unwatched", reason, "Make it with ad.tensor.")
     if not tape.is_watching(source):
         return Gap("unwatched", "this tape does not watch it", watch)
 
-    results = {y.serial for record in tape for y in record.outputs}
+    results = {y.serial for record in tape.entries for y in record.outputs}
     behind = ancestors(tape.entries, targets)
-    used = [record for record in tape if any(y.serial in behind for y in record.outputs)]
+    used = [record for record in tape.entries if any(y.serial in behind for y in record.outputs)]
     operands = [*targets, *[x for record in used for x in record.inputs]]
     roots = [x for x in operands if getattr(x, "serial", None) not in results]
     reached = descendants(tape.entries, [source.serial], {})
@@ -58,7 +90,10 @@ def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int,
         if any(_same_value(tensor, x) for x in roots):
             reason = f"its value left the tape through {how}{site.where}"
             return Gap("left_tape", reason, "Keep it a tensor.", site, tensor)
-    if source.serial in tape._passed_over:
+    if not tape.watch_all and any(
+        x.serial > tape.opened_at and unseen.comes_from(x, {source.serial}, source.serial)
+        for x in outsiders
+    ):
         return Gap("unwatched", "it was used before the tape began to watch it", watch)
     if not is_rebound and any(y.serial in ancestors(tape.entries, [source]) for y in targets):
         reason = f"it is the other way round, and {name} was computed from the target"
@@ -88,7 +123,7 @@ def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int,
 
 def _was_computed(x: Any) -> bool:
     """Whether this is a float tensor that came from an op, and not from `ad.tensor`."""
-    return isinstance(x, Tensor) and x.dtype.kind == "f" and not hasattr(x, "_birth")
+    return isinstance(x, Tensor) and x.dtype.kind == "f" and not x._birth and not x.is_constant
 
 
 def _same_value(tensor: Tensor, other: Any) -> bool:
