@@ -1,5 +1,6 @@
 """Reading elements by index, and making a copy with some elements replaced or added to."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from autodiff.interop.indices import join_index, split_index
 from autodiff.interop.protocols import implements_method
 from autodiff.interop.views import View, as_view, positions
 from autodiff.kernels import add_at, last_of_repeats, set_at
+from autodiff.notation import Expression, call
 from autodiff.ops.batch_rules import Index, read_batch, update_batch
 from autodiff.ops.define import declare, linear
 
@@ -65,6 +67,10 @@ def _picked_unless_overwritten(
     return np.where(is_last(*arrays, index=index, shape=g.shape), picked, False)
 
 
+def _update_notation(method: str, x: Any, values: Any, *arrays: Any, index: Index) -> Expression:
+    return call(x.attribute("at")[join_index(index, arrays)].attribute(method), values)
+
+
 get_item = linear(
     "GetItem",
     _get_item,
@@ -74,6 +80,7 @@ get_item = linear(
     selection="selects",
     batch=read_batch,
     label="index",
+    notation=lambda x, *arrays, index: x[join_index(index, arrays)],
 )
 
 _WRITE: dict[str, Any] = {
@@ -90,6 +97,7 @@ add_at_op = linear(
     _picked,
     selection="moves",
     label="at.add",
+    notation=partial(_update_notation, "add"),
     **_WRITE,
 )
 set_at_op: OpDef = linear(
@@ -99,6 +107,7 @@ set_at_op: OpDef = linear(
     _picked_unless_overwritten,
     selection="selects",
     label="at.set",
+    notation=partial(_update_notation, "set"),
     **_WRITE,
 )
 add_at_op.wrap = set_at_op.wrap = buffers.wrap_written
