@@ -1,7 +1,9 @@
 """The built site on the plainest of static hosts: below a path, and with few media types."""
 
 import gzip
+import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -9,6 +11,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
+
+from tests.conftest import require
 
 BUILDER = Path(__file__).parents[2] / "docs" / "extensions" / "browser_site.py"
 PREFIX = "/~teacher/course/"
@@ -19,6 +23,8 @@ def built_site(folder):
     """The site that AUTODIFF_SITE names, which CI builds with the docs, or else a new one."""
     if "AUTODIFF_SITE" in os.environ:
         return Path(os.environ["AUTODIFF_SITE"])
+    require(shutil.which("npm"), "needs npm")
+    require(importlib.util.find_spec("jupyterlite_core"), "needs uv run --group docs")
     subprocess.run([sys.executable, BUILDER, folder], check=True)
     return folder
 

@@ -1,17 +1,15 @@
 """The playground and JupyterLite in Chromium, which can reach nothing but our static host."""
 
 import base64
-import importlib.util
 import re
-import shutil
 import zlib
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.conftest import require
 from tests.display.reading import Reader
+from tests.platforms.firefox import started
 from tests.platforms.static_host import built_site, hosted
 
 pytestmark = [pytest.mark.browser, pytest.mark.network, pytest.mark.slow]
@@ -30,8 +28,6 @@ LESSONS_WITHOUT_OTHER_PACKAGES = [
 
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
-    require(shutil.which("npm"), "needs npm")
-    require(importlib.util.find_spec("jupyterlite_core"), "needs the docs group")
     with hosted(built_site(tmp_path_factory.mktemp("site"))) as host:
         yield host
 
@@ -206,6 +202,15 @@ def test_a_file_that_does_not_arrive_is_reported(browser, host, missing, monkeyp
     with browser.new_page() as page:
         page.goto(f"{host.url}playground/")
         expect(page.get_by_role("log")).to_contain_text("could not start", timeout=PATIENCE)
+
+
+def test_the_playground_steps_in_firefox(host, tmp_path):
+    with started(tmp_path) as firefox:
+        firefox.driver.navigate(f"{host.url}playground/")
+        firefox.expect_text("#status", "Ready", seconds=PATIENCE / 1000)
+        firefox.enter_frame("iframe[title=Stepper]")
+        firefox.click('[aria-label="Last step"]')
+        firefox.expect_text('g.box[data-name="x2"] .number.derivative', "1.7163")
 
 
 def run_lesson(page, host, lesson):
