@@ -34,6 +34,11 @@ def require(found, reason):
     return found
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("browser") or item.get_closest_marker("network"):
+        item.add_marker(pytest.mark.slow)
+
+
 def pytest_runtest_setup(item):
     asked_for = IN_CI or "network" in item.config.getoption("markexpr")
     if item.get_closest_marker("network") and not asked_for:

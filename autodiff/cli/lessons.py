@@ -108,8 +108,8 @@ def _read_record(path: Path) -> tuple[dict[str, str], str | None]:
     except (OSError, ValueError):
         record = None
     match record:
-        case {"digests": dict(digests), "install_from": str() | None as url}:
-            if record.get("version") == _RECORD_VERSION:
+        case {"version": version, "digests": dict(digests), "install_from": str() | None as url}:
+            if version == _RECORD_VERSION:
                 return digests, url
     return {}, None
 

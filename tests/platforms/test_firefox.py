@@ -8,7 +8,7 @@ import autodiff as ad
 from tests.display import programs
 from tests.platforms.firefox import started
 
-pytestmark = [pytest.mark.browser, pytest.mark.slow]
+pytestmark = pytest.mark.browser
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from tests.display.reading import Reader
 from tests.platforms.firefox import started
 from tests.platforms.static_host import built_site, hosted
 
-pytestmark = [pytest.mark.browser, pytest.mark.network, pytest.mark.slow]
+pytestmark = [pytest.mark.browser, pytest.mark.network]
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 120_000  # Milliseconds, for Python to load on a busy machine.
