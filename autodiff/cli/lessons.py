@@ -95,9 +95,9 @@ def _lesson_files() -> Iterator[tuple[str, bytes]]:
 def _with_set_up_cell(contents: bytes, url: str) -> bytes:
     # Percent-encoding leaves nothing that the shell or IPython would expand between the quotes.
     source = _SET_UP_CELL.format(url=quote(url, safe="%/:@+?=&#,[]"))
-    cell = {"cell_type": "code", "id": "set-up", "execution_count": None, "metadata": {}}
+    cell = {"cell_type": "code", "id": "set-up", "execution_count": None, "source": source.strip()}
     notebook = json.loads(contents)
-    notebook["cells"].insert(0, cell | {"outputs": [], "source": source.strip()})
+    notebook["cells"].insert(0, cell | {"metadata": {}, "outputs": []})
     return json.dumps(notebook, indent=1, ensure_ascii=False).encode() + b"\n"
 
 

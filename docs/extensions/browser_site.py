@@ -110,7 +110,7 @@ def _gather_wheels(scratch: Path) -> list[Path]:
     (scratch / "excluded.in").write_text("\n".join(NOT_SERVED), encoding="utf-8")
     target = [f"--python-version={PYTHON}", "--only-binary=:all:"]
     # pip would judge each package's conditions by this machine, so uv chooses the versions.
-    resolve = ["pip", "compile", ROOT / "pyproject.toml", "needs.in", "--excludes=excluded.in"]
+    resolve = ["pip", "compile", str(ROOT / "pyproject.toml"), "needs.in", "--excludes=excluded.in"]
     _run(scratch, *uv, *resolve, *target, f"--python-platform=wasm32-{PLATFORM}", "-o", "pins.txt")
     download = ["download", "--no-deps", "-r", "pins.txt"]
     _run(scratch, *pip, *download, *target, f"--platform={PLATFORM}_wasm32")

@@ -18,7 +18,7 @@ import autodiff as ad
 MOST_OUTPUT = 20_000
 """The characters of printed text that one run may send, so that the page stays responsive."""
 
-_PICTURES = {"Stepper": ad.view, "Table": ad.table, "Tutor": ad.explain}
+_PICTURES: dict[str, Any] = {"Stepper": ad.view, "Table": ad.table, "Tutor": ad.explain}
 _PAGE = (
     '<!doctype html><html lang="en"><meta charset="utf-8"><style>:root{color-scheme:light dark}'
     "body{margin:16px 20px;font:14px/1.45 system-ui,sans-serif}pre{white-space:pre-wrap}</style>"
@@ -99,8 +99,8 @@ def _page_of(value: Any) -> str | None:
         return None
     if isinstance(page := getattr(value, "html", None), str) and page.startswith("<!doctype"):
         return page
-    fragment = getattr(value, "_repr_mimebundle_", dict)().get("text/html")
-    fragment = fragment or getattr(value, "_repr_html_", str)()
+    bundle: dict[str, str] = getattr(value, "_repr_mimebundle_", dict)()
+    fragment = bundle.get("text/html") or getattr(value, "_repr_html_", str)()
     return _PAGE + fragment if fragment else None
 
 
