@@ -44,7 +44,7 @@ from autodiff.transforms.recompute import recompute
 from autodiff.transforms.reverse import grad, record, value_and_grad, vjp
 
 # Pictures, widgets and files bring in other libraries, so they load on first use.
-_SUBMODULES = ("checkpoint", "nn", "numpy", "optim", "scipy")
+_SUBMODULES = ("checkpoint", "math", "nn", "numpy", "optim", "scipy")
 _HOMES = {
     "draw": "display.draw.drawing",
     "view": "display.view.stepper",

@@ -89,13 +89,11 @@ def set_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
     buffer[index] = np.asarray(values, buffer.dtype, order="C")
 
 
-def last_of_repeats(shape: Sizes, index: tuple[Any, ...]) -> Array:
-    """For each element that the index names, whether no later one names the same place."""
-    tickets = np.empty(shape, np.intp)
-    named = tickets[index].shape
-    in_order = np.arange(math.prod(named)).reshape(named)
-    set_at(tickets, index, in_order)
-    return tickets[index] == in_order
+def last_of_repeats(places: Array) -> Array:
+    """For each place, whether no later one is the same."""
+    is_last = np.zeros(places.size, bool)
+    is_last[np.unique(places.ravel()[::-1], return_index=True)[1]] = True
+    return is_last[::-1].reshape(places.shape)
 
 
 def interior(shape: Sizes, before: Sizes) -> tuple[slice, ...]:

@@ -84,10 +84,10 @@ def conversion_hint(how: str) -> str:
         return own_op(how.split()[0])
     called = _function_being_called()
     if getattr(called, "__module__", None) in ("math", "cmath"):
-        name = called.__name__
-        if hasattr(np, name):
-            return f"Write np.{name}(t) for {called.__module__}.{name}(t)."
-        return "The math module takes only plain numbers. Write it with NumPy or scipy.special."
+        name, is_real = called.__name__, called.__module__ == "math"
+        cures = ["`import autodiff.math as math` in place of `import math`"] * is_real
+        cures += [f"np.{name}(t) for {called.__module__}.{name}(t)"] * hasattr(np, name)
+        return f"Write {', or '.join(cures) or 'it with NumPy'}."
     evidence = f"{how} {site.span.text if site.span else ''}"
     return next((hint for pattern, hint in _HINTS if re.search(pattern, evidence, re.DOTALL)), "")
 

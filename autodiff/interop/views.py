@@ -91,7 +91,7 @@ def overwrite(target: Variable, result: Tensor) -> None:
 
 def positions(x: Variable) -> np.ndarray:
     """For each element of a view, its position in the flattened base."""
-    return _replayed(x, _numbered((x.base if x.base is not None else x).shape))
+    return _replayed(x, numbered((x.base if x.base is not None else x).shape))
 
 
 def layout(x: Variable) -> np.ndarray:
@@ -109,5 +109,6 @@ def _replayed(x: Variable, for_base: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _numbered(shape: tuple[int, ...]) -> Any:
+def numbered(shape: tuple[int, ...]) -> Any:
+    """Each element's position in the flattened array."""
     return read_only(np.arange(math.prod(shape)).reshape(shape))

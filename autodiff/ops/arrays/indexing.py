@@ -12,7 +12,7 @@ from autodiff.core.tensor import Array, Tensor, Variable, apply
 from autodiff.interop import buffers
 from autodiff.interop.indices import join_index, split_index
 from autodiff.interop.protocols import implements_method
-from autodiff.interop.views import View, as_view, positions
+from autodiff.interop.views import View, as_view, numbered, positions
 from autodiff.kernels import add_at, last_of_repeats, set_at
 from autodiff.notation import Expression, call
 from autodiff.ops.batch_rules import Index, read_batch, update_batch
@@ -64,7 +64,8 @@ def _picked_unless_overwritten(
     picked = _picked(g, y, x, values, *arrays, index=index)
     if all(np.result_type(array).kind == "b" or not np.ndim(array) for array in arrays):
         return picked
-    return np.where(is_last(*arrays, index=index, shape=g.shape), picked, False)
+    places = get_item(numbered(g.shape), *arrays, index=index)
+    return np.where(is_last(places), picked, False)
 
 
 def _update_notation(method: str, x: Any, values: Any, *arrays: Any, index: Index) -> Expression:
@@ -113,12 +114,7 @@ set_at_op: OpDef = linear(
 add_at_op.wrap = set_at_op.wrap = buffers.wrap_written
 
 
-def _is_last(*arrays: Array, index: Index, shape: tuple[int, ...]) -> Array:
-    """For each element that an index names, whether no later one names the same place."""
-    return last_of_repeats(shape, join_index(index, arrays))
-
-
-is_last = declare("IsLast", _is_last, attrs=_INDEX | {"shape": Attr("shape")}, differentiable=False)
+is_last = declare("IsLast", last_of_repeats, differentiable=False)
 
 
 def pick(x: Array, index: Any) -> Array:

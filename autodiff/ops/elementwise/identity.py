@@ -31,7 +31,7 @@ def _cast(x: Array, dtype: np.dtype) -> Array:
 
 
 def _copy(x: Array, order: Any) -> Array:
-    return np.array(x, order=order)
+    return x.copy(order)
 
 
 identity = elementwise("Identity", _same, lambda g, y, x: g, reads="")
