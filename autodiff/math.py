@@ -1,8 +1,8 @@
 """Python's `math` module, except that its functions also take tensors.
 
-    import autodiff.math as math
+import autodiff.math as math
 
-    ad.grad(math.sin)(0.0)     # The real module would turn the tensor into a plain float.
+ad.grad(math.sin)(0.0)     # The real module would turn the tensor into a plain float.
 """
 
 import importlib

@@ -36,7 +36,8 @@ _MAY_SHARE = {getattr(np, name) for name in [
     "vsplit", "dsplit", "unstack", "diagonal", "diag", "real", "imag", "astype", "einsum",
     "trim_zeros", "nan_to_num",
 ] if hasattr(np, name)} | {
-    np.linalg.matrix_transpose, np.linalg.diagonal, np.lib.stride_tricks.sliding_window_view,
+    np.linalg.matrix_transpose, np.linalg.diagonal, np.linalg.matrix_power,
+    np.lib.stride_tricks.sliding_window_view,
 }
 """The functions whose result NumPy lets share its elements with an argument."""
 # fmt: on
@@ -160,6 +161,10 @@ def _method(function: Any) -> Callable[..., Any]:
     return method
 
 
+def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return (lambda a, b: ufunc(a, b)), (lambda b, a: ufunc(a, b))
+
+
 def _ours(name: str) -> Callable[..., Any]:
     """A method for which NumPy has no function."""
     return lambda *args, **kwargs: METHODS[name](*args, **kwargs)
@@ -205,11 +210,9 @@ class ArrayLike:
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
 
-    def __divmod__(self, other: Any) -> Any:
-        return np.divmod(self, other)
-
-    def __rdivmod__(self, other: Any) -> Any:
-        return np.divmod(other, self)
+    __divmod__, __rdivmod__ = _operators(np.divmod)
+    __lshift__, __rlshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__ = _operators(np.right_shift)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return call_function(function, args, kwargs)
@@ -372,6 +375,7 @@ class WritableArrayLike(ArrayLike):
     __itruediv__, __ifloordiv__ = _in_place("truediv"), _in_place("floordiv")
     __imod__, __ipow__, __imatmul__ = _in_place("mod"), _in_place("pow"), _in_place("matmul")
     __iand__, __ior__, __ixor__ = _in_place("and_"), _in_place("or_"), _in_place("xor")
+    __ilshift__, __irshift__ = _in_place("lshift"), _in_place("rshift")
     del _in_place
 
     def _text(self, spec: str | None) -> str:

@@ -17,7 +17,15 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.tensor import Array, AttrValues, Overwrite, Tensor, Variable, version_of
+from autodiff.core.tensor import (
+    Array,
+    AttrValues,
+    Overwrite,
+    Tensor,
+    Variable,
+    variable,
+    version_of,
+)
 from autodiff.guards.snapshots import read_only
 
 
@@ -77,7 +85,10 @@ def as_view(
 
 
 def view(op: Callable[..., Array], x: Array, is_writable: bool = True, **attrs: Any) -> Array:
-    return as_view(op(x, **attrs), x, op, attrs, is_writable)
+    result = op(x, **attrs)
+    if isinstance(x, Variable) and not x.ndim:  # A 0-d array holds its value as a scalar.
+        result = variable(version_of(result))
+    return as_view(result, x, op, attrs, is_writable)
 
 
 def overwrite(target: Variable, result: Tensor) -> None:

@@ -6,6 +6,7 @@ from autodiff.ops.arrays import (
     diagonals,
     indexing,
     joining,
+    polynomials,
     queries,
     repeating,
     shapes,

@@ -20,6 +20,10 @@ def each_case(condition=lambda case: True):
     return pytest.mark.parametrize("case", list(filter(condition, all_cases())), ids=repr)
 
 
+def is_numpys(case):
+    return not (getattr(case.function, "__module__", "") or "").startswith(("autodiff", "builtins"))
+
+
 def is_differentiable(case):
     return case.smooth and case.floats
 
@@ -213,7 +217,7 @@ def test_float32(case, rng):
         assert_close(gradient(*single), gradient(*point), 1e-3)
 
 
-@each_case(lambda case: case.reference is case.function and case.floats)
+@each_case(lambda case: case.reference is case.function and case.floats and is_numpys(case))
 def test_a_result_shares_elements_with_an_argument_only_as_in_numpy(case):
     def after_writes(arguments):
         results = leaves(case(*arguments))

@@ -119,3 +119,18 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
         raise ValueError(f"np.vander takes a vector, not an array of shape {x.shape}.")
     powers = np.arange(len(x) if N is None else N)
     return x[:, None] ** (powers if increasing else powers[::-1])
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Array,
+    stop: Array,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    if axis != 0:
+        raise Unsupported("axis=")
+    start, stop = np.broadcast_arrays(as_dtype(start, float), as_dtype(stop, float))
+    return as_dtype(start * np.exp(linspace(0.0, np.log(stop / start), num, endpoint)), dtype)

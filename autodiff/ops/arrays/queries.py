@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import Tensor, Variable
 from autodiff.core.tree import tree_map
 from autodiff.guards.snapshots import read_only
 from autodiff.interop.protocols import implements
+from autodiff.interop.views import positions
 
 ABOUT_THE_OUTLINE: list[Any] = [
     np.size,
@@ -57,3 +58,12 @@ for _function in ABOUT_THE_OUTLINE + ABOUT_THE_VALUES:
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
+
+
+@implements(np.shares_memory, np.may_share_memory)
+def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
+    """Whether a write to one would show in the other. That their versions share is no matter."""
+    if not isinstance(a, Variable) or not isinstance(b, Variable):
+        return False
+    first, second = (x if x.base is None else x.base for x in (a, b))
+    return first is second and bool(np.isin(positions(a), positions(b)).any())

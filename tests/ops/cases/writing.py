@@ -2,8 +2,10 @@ import copy
 
 import numpy as np
 
+import autodiff as ad
 from tests.ops.case import Case, normal, positive
 
+SHARES = np.shares_memory, np.may_share_memory
 mask = np.array([[True, False, True], [False, True, True]])
 
 
@@ -53,7 +55,9 @@ CASES = [
     written(lambda u, v: np.place(u, mask, v), normal(3)),
     written(lambda u, v: np.put_along_axis(u, np.array([[2], [0]]), v, 1), normal(2, 1)),
     written(lambda u: np.nan_to_num(u, copy=False)),
+    Case(ad.op_def("IsLast"), np.array([2, 0, 2])),
     Case(lambda x: x.T.copy(), normal(2, 3)),
     Case(lambda x: copy.deepcopy(2 * x), normal(2, 3)),
     Case(np.add, normal(2).astype("f4"), 1, dtype=float, smooth=False),
+    Case(lambda x: [f(x, y) for f in SHARES for y in (x[1:], x.copy())], normal(3), smooth=False),
 ]
