@@ -134,13 +134,15 @@ class Printer:
     markup = Markup()
 
     def write(self, x: Any, needs: Binds = Binds.ANYHOW) -> str:
-        if type(x) is not Expression:
-            text, binds = self.literal(x)
-        elif x.form == "leaf":
-            text, binds = self.leaf(x.head, needs)
-        else:
-            text, binds = getattr(self, x.form)(x.head, *x.operands)
+        text, binds = self.piece(x, needs)
         return text if binds >= needs else self.markup.brackets(text)
+
+    def piece(self, x: Any, needs: Binds = Binds.ANYHOW) -> Piece:
+        if type(x) is not Expression:
+            return self.literal(x)
+        if x.form == "leaf":
+            return self.leaf(x.head, needs)
+        return getattr(self, x.form)(x.head, *x.operands)  # type: ignore[no-any-return]
 
     def leaf(self, meaning: Any, needs: Binds) -> Piece:
         """Here a leaf is finished text: a name, a number, or a quote of the learner's code."""

@@ -54,6 +54,11 @@ def capture(
     return graph, first.structure
 
 
+def graph_of(f: Callable[..., Any], examples: Sequence[Any]) -> Graph:
+    """Return the graph of a function of our own, which needs no names and no checks."""
+    return _Run(f, tuple(examples), examples, products={}).graph
+
+
 class _Run:
     """One call of a function on placeholders."""
 

@@ -30,12 +30,15 @@ from autodiff.tracing import saving
 from autodiff.tracing.arguments import checked, quick_check
 from autodiff.tracing.capture import capture, example_value
 from autodiff.tracing.graph import Constant, Graph, Signature
-from autodiff.tracing.passes import PASSES
+from autodiff.tracing.loops import vectorize_loops
+from autodiff.tracing.namespace import identifier
+from autodiff.tracing.passes import fold_constants, remove_dead_code, share_subexpressions, simplify
 from autodiff.tracing.program import Pass, Program
 from autodiff.tracing.replay import replay
-from autodiff.tracing.terms import identifier
 from autodiff.transforms.call import composite
 from autodiff.transforms.reverse import argument_names
+
+PASSES = (fold_constants, simplify, share_subexpressions, remove_dead_code, vectorize_loops)
 
 
 def trace(

@@ -16,14 +16,19 @@ from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Outline
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree
+from autodiff.ops.elementwise.identity import check
 from autodiff.provenance.sites import Site
 
 
 class Variable(Outline):
     """A parameter or the result of a node. Only its shape and dtype are known."""
 
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        super().__init__(shape, dtype)
+        self.outline = shape, dtype
+
     def is_like(self, other: Any) -> bool:
-        return bool(self.shape == other.shape and self.dtype == other.dtype)
+        return isinstance(other, Variable) and self.outline == other.outline
 
 
 class Constant(Variable):
@@ -42,8 +47,7 @@ class Constant(Variable):
         flat = np.asarray(self.value).flat
         if not self.size or flat[0] != flat[-1]:
             return None
-        is_same = (self.value == flat[0]) & (np.signbit(self.value) == np.signbit(flat[0]))
-        return flat[0] if is_same.all() else None
+        return flat[0] if self.value.tobytes() == flat[0].tobytes() * self.size else None
 
 
 Operand = Variable | float | int | bool
@@ -63,11 +67,12 @@ class Node(NamedTuple):
     line: str = ""  # The learner's line that this computes or, going backward, differentiates.
     is_backward: bool = False
     site: Site | None = None
+    origin: int | None = None  # Shared by the nodes that a loop made from one place in the code.
 
     @property
     def is_pure(self) -> bool:
         """Whether it only computes. A user's kernel may print, or draw random numbers."""
-        return self.op.builtin and self.op.name != "CheckNumerics"
+        return self.op.builtin and self.op is not check
 
     def check(self, outputs: Sequence[Array]) -> None:
         """A user's kernel gives no promise that its shapes do not depend on values."""
@@ -126,6 +131,12 @@ def content(value: Any) -> Hashable:
     if isinstance(value, Graph):
         return tuple(fingerprint(value))
     return getattr(value, "__code__", None) or repr(value)
+
+
+def kind_of(node: Node) -> Hashable:
+    """A key that is equal for nodes that differ only in which arrays they are given."""
+    outlines = [x.outline if isinstance(x, Variable) else repr(x) for x in node.inputs]
+    return node.op, content(node.attrs) if node.attrs else (), *outlines
 
 
 def fingerprint(graph: Graph) -> list[Hashable]:

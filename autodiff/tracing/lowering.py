@@ -1,49 +1,178 @@
-"""The last rewrites before source is written. Unlike the passes, they keep only the values."""
+"""The last rewrites before source is written. They choose the quickest call for the same values."""
 
+import math
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from autodiff.core.op import OpDef
-from autodiff.core.tensor import Array
-from autodiff.kernels import cross_entropy_and_error
-from autodiff.tracing.graph import Graph, Node
-from autodiff.tracing.passes import remove_dead_code, rewrite
-from autodiff.tracing.statements import is_large
+import numpy as np
 
-_MARKERS = ("Identity", "IdentityN", "StopGradient", "CustomGradient")
+from autodiff.core.op import OpDef
+from autodiff.kernels import cross_entropy_and_error
+from autodiff.notation import call
+from autodiff.ops.arrays.indexing import add_at_op, get_item, set_at_op
+from autodiff.ops.arrays.joining import concat_op, stack_op
+from autodiff.ops.elementwise.arithmetic import div, mul, sub
+from autodiff.ops.elementwise.identity import identity, identity_n, stop
+from autodiff.ops.linalg.products import matmul
+from autodiff.ops.reductions.basic import sum_op
+from autodiff.ops.reductions.softmax import cross_entropy, one_hot, softmax
+from autodiff.tracing.graph import Constant, Graph, Node, Variable
+from autodiff.tracing.passes import remove_dead_code, rewrite, with_input
+from autodiff.tracing.statements import is_large
+from autodiff.transforms.custom import custom_op
+
+_MARKERS = (identity, identity_n, stop, custom_op)  # They pass their inputs on.
+
+
+def _spelled(notation: Callable[..., Any]) -> OpDef:
+    """Return an op that exists only in source, and makes a new array there."""
+    return OpDef("", (), {}, notation, None, notation=notation, builtin=True)
+
+
+_DOT = _spelled(
+    lambda a, b, transpose_a=False, transpose_b=False: call(
+        (a.T if transpose_a else a).attribute("dot"), b.T if transpose_b else b
+    )
+)
+_ROWS = _spelled(lambda *rows, axis: call("np.array", list(rows)))
+_LOSS_AND_ERROR = OpDef("", (), {}, cross_entropy_and_error, None, outputs=2, builtin=True)
 
 
 def lowered(graph: Graph, optimize: bool) -> Graph:
-    graph = rewrite(graph, _skip_marker)
+    graph = rewrite(graph, lambda node: node.inputs if node.op in _MARKERS else node)  # type: ignore[arg-type, return-value]
     if not optimize:
         return graph
-    graph = remove_dead_code(_with_loss_fused(graph))
-    return replace(graph, nodes=list(map(_as_dot, graph.nodes)))
+    ops = {node.op for node in graph.nodes}
+    if cross_entropy in ops:
+        graph = _with_loss_fused(graph)
+    if set_at_op in ops or add_at_op in ops:
+        graph = _with_reads_before_writes(graph)
+    lowering = _Lowering(graph)
+    nodes = [each for node in graph.nodes for each in lowering.quickest(node)]
+    return remove_dead_code(replace(graph, nodes=nodes))
 
 
-def _skip_marker(node: Node) -> Any:
-    """These ops pass their inputs on, and matter only to derivatives."""
-    return node.inputs if node.op.name in _MARKERS else node
+class _Lowering:
+    def __init__(self, graph: Graph) -> None:
+        self.names = graph.names
+        self.uses = Counter([*(x for node in graph.nodes for x in node.inputs), *graph.results])
+        self.producers: dict[Any, Node] = {}
+        self._ones: dict[Any, Constant] = {}
+
+    def quickest(self, node: Node) -> list[Node]:
+        op = node.op
+        if op is matmul:
+            node = _as_dot(node)
+        elif op is sum_op:
+            node = self._as_product_with_ones(node)
+        elif (
+            op is stack_op
+            and node.attrs["axis"] == 0
+            and all(map(node.inputs[0].is_like, node.inputs))
+        ):
+            node = node._replace(op=_ROWS)
+        elif op is mul or op is div:
+            node = self._with_one_factor(node)
+        elif op is add_at_op or op is set_at_op:
+            node = self._as_concatenation(_with_plain_value(node))
+        self.producers[node.outputs[0]] = node
+        return [node]
+
+    def _as_product_with_ones(self, node: Node) -> Node:
+        """Summing the rows or columns of a matrix takes three times as long as this product."""
+        x: Any = node.inputs[0]
+        axis = node.attrs["axis"]
+        axis = axis[0] if type(axis) is tuple and len(axis) == 1 else axis
+        if type(axis) is not int or x.ndim != 2 or x.dtype.char not in "fd" or min(x.shape) < 2:
+            return node
+        size, extra = x.shape[axis], (1,) * node.attrs["keepdims"]
+        if size > 4096:  # NumPy's pairwise sum rounds less.
+            return node
+        shape = (size, *extra) if axis % 2 else (*extra, size)
+        if (shape, x.dtype) not in self._ones:
+            self._ones[shape, x.dtype] = Constant(np.ones(shape, x.dtype))
+        ones = self._ones[shape, x.dtype]
+        return node._replace(op=_DOT, inputs=(x, ones) if axis % 2 else (ones, x), attrs={})
+
+    def _with_one_factor(self, node: Node) -> Node:
+        """A power of two changes no digits, so a backward pass may merge it with another factor."""
+        y, (a, b) = node.outputs[0], node.inputs
+        if not y.ndim or y.dtype.char not in "fd":
+            return node
+        if node.op is div:
+            is_exact = _is_power_of_two(b) and y.is_like(a)
+            return node._replace(op=mul, inputs=(a, 1 / b)) if is_exact else node
+        factor, x = (a, b) if type(a) in (int, float) else (b, a)
+        inner = self.producers.get(x)
+        if type(factor) in (int, float) and inner and inner.op is mul and inner.is_backward:
+            for other, z in inner.inputs, inner.inputs[::-1]:
+                if _is_power_of_two(other) and y.is_like(z) and self.uses[x] == 1:
+                    return node._replace(inputs=(factor * other, z))
+        return node
+
+    def _as_concatenation(self, node: Node) -> Node:
+        """Slices that are added into zeros, and cover them once, only have to be joined."""
+        y, axis = node.outputs[0], _sliced_axis(node)
+        pieces: list[tuple[int, int, Any]] = []
+        update: Node | None = node
+        while axis is not None and update and _sliced_axis(update) == axis and len(pieces) < 16:
+            base, values = update.inputs
+            pieces.append((*update.attrs["index"][-1].indices(y.shape[axis])[:2], values))
+            if isinstance(base, Constant) and base.fill == 0:
+                starts, ends, inputs = zip(*sorted(pieces, key=lambda each: each[0]), strict=True)
+                if (*starts, y.shape[axis]) == (0, *ends):
+                    return node._replace(op=concat_op, inputs=inputs, attrs={"axis": axis})
+            update = self.producers.get(base) if self.uses[base] == 1 else None
+        return node
 
 
-def _dot(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
-    return (a.T if transpose_a else a).dot(b.T if transpose_b else b)
+def _sliced_axis(node: Node) -> int | None:
+    """If the node adds a whole block along one axis, as `y[:, 2:4] += v` does, return it."""
+    if node.op is not add_at_op or not node.attrs["index"]:
+        return None
+    (*leading, last), y, values = node.attrs["index"], node.outputs[0], node.inputs[1]
+    if type(last) is not slice or last.step or any(i not in (slice(None), ...) for i in leading):
+        return None
+    axis = y.ndim - 1 if ... in leading else len(leading)
+    shape = (*y.shape[:axis], len(range(y.shape[axis])[last]), *y.shape[axis + 1 :])
+    return axis if isinstance(values, Variable) and values.outline == (shape, y.dtype) else None
 
 
-_DOT = OpDef("", ("a", "b"), {}, _dot, None, builtin=True)
+def _is_power_of_two(x: Any) -> bool:
+    return type(x) in (int, float) and 2**-20 <= abs(x) <= 2**20 and abs(math.frexp(x)[0]) == 0.5
 
 
 def _as_dot(node: Node) -> Node:
     """`a.dot(b)` starts sooner than `a @ b`, but first fills its result with zeros."""
-    if node.op.name != "MatMul" or is_large(node.outputs[0]):
-        return node
     operands: Any = node.inputs
     # It takes a lone element for a scalar, and then skips a product of 0 and NaN.
     are_matrices = all(x.ndim <= 2 and x.size > 1 for x in operands)
-    return node._replace(op=_DOT) if are_matrices else node
+    return node._replace(op=_DOT) if are_matrices and not is_large(node.outputs[0]) else node
 
 
-_FUSED = OpDef("", ("logits", "labels"), {}, cross_entropy_and_error, None, outputs=2, builtin=True)
+def _with_plain_value(node: Node) -> Node:
+    values = node.inputs[1]
+    is_uniform = isinstance(values, Constant) and values.dtype == float and values.fill is not None
+    return with_input(node, 1, float(values.fill)) if is_uniform else node  # type: ignore[union-attr]
+
+
+def _with_reads_before_writes(graph: Graph) -> Graph:
+    """An update can be done in place only if nothing reads the old array after it."""
+    born = {y: position for position, node in enumerate(graph.nodes) for y in node.outputs}
+    first_update: dict[Any, int] = {}
+    nodes: list[list[Node]] = []
+    for position, node in enumerate(graph.nodes):
+        nodes.append([])
+        if node.op is get_item:
+            place = first_update.get(node.inputs[0], position)
+            if all(born.get(x, -1) < place for x in node.inputs):
+                position = place
+        elif node.op is set_at_op or node.op is add_at_op:
+            first_update.setdefault(node.inputs[0], position)
+        nodes[position].insert(-1, node)
+    return replace(graph, nodes=[node for here in nodes for node in here])
 
 
 def _with_loss_fused(graph: Graph) -> Graph:
@@ -52,25 +181,25 @@ def _with_loss_fused(graph: Graph) -> Graph:
     losses: dict[Any, int] = {}  # For each pair of logits and labels, a place in `nodes`.
     nodes: list[Node] = []
     for node in graph.nodes:
-        if node.op.name == "CrossEntropy" and node.attrs["reduction"] == "mean":
+        if node.op is cross_entropy and node.attrs["reduction"] == "mean":
             losses[node.inputs] = len(nodes)
         place = losses.pop(_error_of(node, producers), None) if losses else None
         if place is None:
             nodes.append(node)
         else:
             outputs = (*nodes[place].outputs, *node.outputs)
-            nodes[place] = nodes[place]._replace(op=_FUSED, attrs={}, outputs=outputs)
-    errors = {node.outputs[1]: "error" for node in nodes if node.op is _FUSED}
+            nodes[place] = nodes[place]._replace(op=_LOSS_AND_ERROR, attrs={}, outputs=outputs)
+    errors = {node.outputs[1]: "error" for node in nodes if node.op is _LOSS_AND_ERROR}
     return replace(graph, nodes=nodes, names=errors | graph.names)
 
 
 def _error_of(node: Node, producers: dict[Any, Node]) -> Any:
-    """If the node is softmax(logits) - one_hot(labels) for a matrix, those logits and labels."""
-    if node.op.name != "Sub" or not all(x in producers for x in node.inputs):
+    """If the node is softmax(logits) - one_hot(labels) for a matrix, return logits and labels."""
+    if node.op is not sub or not all(x in producers for x in node.inputs):
         return None
-    softmax, one_hot = [producers[x] for x in node.inputs]
+    first, second = [producers[x] for x in node.inputs]
     y = node.outputs[0]
-    is_error = (softmax.op.name, one_hot.op.name) == ("Softmax", "OneHot") and y.ndim == 2
-    if is_error and softmax.attrs["axis"] in (-1, 1) and all(map(y.is_like, node.inputs)):
-        return *softmax.inputs, *one_hot.inputs
+    is_error = first.op is softmax and second.op is one_hot and y.ndim == 2
+    if is_error and first.attrs["axis"] in (-1, 1) and all(map(y.is_like, node.inputs)):
+        return *first.inputs, *second.inputs
     return None

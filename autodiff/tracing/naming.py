@@ -1,7 +1,8 @@
 """The learner's names and lines for a graph: `logits` going forward, `dlogits` going back."""
 
 import linecache
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Any
 
 from autodiff.core.record import as_tuple
@@ -24,19 +25,34 @@ def labelled(
             x = x.stacked
         return variables.get(getattr(x, "serial", None))  # type: ignore[arg-type]
 
+    # For each result of a backward pass, the result of the op whose rule made it.
     differentiated = {
-        variables[serial]: variable_of(as_tuple(step.record.output)[0])
+        variables[serial]: (variable_of(as_tuple(step.record.output)[0]), step.position)
         for step in tape.recorded_steps
         for serial in step.serials
         if serial in variables
     }
-    lines: dict[Variable, str] = {}
+    numbers: dict[Hashable, int] = {}
+
+    @cache
+    def number_of(site: Site | None) -> int | None:
+        """One expression, reached by the same calls, always gets the same number."""
+        place = site and (number_of(site.call.site), id(site.call.code), site.position)
+        return place and numbers.setdefault(place, len(numbers))
+
+    lines: dict[int, str] = {}  # By origin.
+    producers: dict[Variable, Node] = {}
     nodes = []
     for node in graph.nodes:
-        is_backward = node.outputs[0] in differentiated
-        line = lines.get(differentiated[node.outputs[0]], "") if is_backward else _line(node.site)
-        lines.update(dict.fromkeys(node.outputs, line))
-        nodes.append(Node(*node[:4], line, is_backward, node.site))
+        site, is_backward = node.site, node.outputs[0] in differentiated
+        y, position = differentiated.get(node.outputs[0], (None, None))
+        forward = producers.get(y)
+        place = number_of(site), forward and forward.origin, position
+        origin = numbers.setdefault(place, len(numbers))
+        if origin not in lines:
+            lines[origin] = forward.line if forward else "" if is_backward else _line(site)
+        nodes.append(Node(*node[:4], lines[origin], is_backward, site, origin))
+        producers.update(dict.fromkeys(node.outputs, nodes[-1]))
 
     # A transform gives each argument a node of its own, which is still the same thing by name.
     originals: dict[Any, Any] = {}

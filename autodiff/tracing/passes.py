@@ -6,29 +6,41 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.op import OpDef
+from autodiff.ops.arrays.indexing import get_item, set_at_op
+from autodiff.ops.arrays.shapes import broadcast, reshape_op, transpose_op
+from autodiff.ops.elementwise.activations import sigmoid
+from autodiff.ops.elementwise.arithmetic import add, div, mul, neg, power, sub
+from autodiff.ops.elementwise.identity import cast, identity
+from autodiff.ops.elementwise.transcendental import share
+from autodiff.ops.linalg.products import matmul
 from autodiff.tracing.graph import Constant, Graph, Node, Variable, content
-from autodiff.tracing.simplify import simpler
 from autodiff.transforms.custom import custom_op
 
 Rewrite = Callable[[Node], Node | Sequence[Variable]]
 
+_ARITHMETIC = (add, sub, mul, div)
+# With this as its second operand an op gives back the first. Comparing text tells -0 from 0.
+_NEUTRAL = {mul: "1.0", div: "1.0", power: "1.0", sub: "0.0", add: "-0.0"}
+_IDLE_IF_ALIKE = (identity, cast, reshape_op, broadcast)
+
 
 def rewrite(graph: Graph, rule: Rewrite) -> Graph:
-    """Give each node to `rule`, which returns a node, or values to stand in for its outputs."""
-    stand_ins: dict[Any, Variable] = {}
+    """Give each node to `rule`, which returns a node, or the values that replace its outputs."""
+    replacements: dict[Any, Variable] = {}
     names, nodes = dict(graph.names), []
     for node in graph.nodes:
-        if not stand_ins.keys().isdisjoint(node.inputs):
-            node = node._replace(inputs=tuple([stand_ins.get(x, x) for x in node.inputs]))
+        if not replacements.keys().isdisjoint(node.inputs):
+            node = node._replace(inputs=tuple([replacements.get(x, x) for x in node.inputs]))
         outcome = rule(node)
         if isinstance(outcome, Node):
             nodes.append(outcome)
             continue
         for old, new in zip(node.outputs, outcome, strict=False):
-            stand_ins[old] = new
+            replacements[old] = new
             if old in names and not names.get(new):
                 names[new] = names[old]
-    return Graph(graph.parameters, nodes, [stand_ins.get(y, y) for y in graph.results], names)
+    return Graph(graph.parameters, nodes, [replacements.get(y, y) for y in graph.results], names)
 
 
 def remove_dead_code(graph: Graph) -> Graph:
@@ -57,11 +69,15 @@ def fold_constants(graph: Graph) -> Graph:
 
 
 def simplify(graph: Graph) -> Graph:
-    """Use the identities, such as x * 1 = x, that also hold for NaN, infinity and -0."""
+    """Use the identities, such as x * 1 = x, that also hold for NaN, infinity and -0.
+
+    Many that look harmless do not. x * 0 and x - x are NaN for an infinite x, x / x is NaN at
+    zero, x + 0 turns -0 into 0, and log(exp(x)) overflows.
+    """
     producers: dict[Any, Node] = {}
 
     def apply_identities(node: Node) -> Node | list[Variable]:
-        outcome = simpler(node, producers) if node.is_pure else node
+        outcome = _simpler(node, producers) if node.is_pure else node
         if isinstance(outcome, Variable):
             return [outcome]
         producers[outcome.outputs[0]] = outcome
@@ -79,13 +95,144 @@ def share_subexpressions(graph: Graph) -> Graph:
             return x if x.ndim else content(x.value)
         return x if type(x) is Variable else repr(x)
 
-    def share(node: Node) -> Node | Sequence[Variable]:
+    def reuse(node: Node) -> Node | Sequence[Variable]:
         if not node.is_pure or node.op is custom_op:
             return node
         first = seen.setdefault((node.op, *map(key, node.inputs), content(node.attrs)), node)
         return node if first is node else first.outputs
 
-    return rewrite(graph, share)
+    return rewrite(graph, reuse)
 
 
-PASSES = (fold_constants, simplify, share_subexpressions, remove_dead_code)
+def _simpler(node: Node, producers: dict[Any, Node]) -> Node | Variable:
+    """A simpler node, or an existing value that equals this node's result."""
+    op = node.op
+    if op.family == "elementwise":
+        node = _without_broadcasts(node, producers)
+    if op in _ARITHMETIC:
+        node = _with_signs_merged(_with_plain_numbers(node), producers)
+    elif op in (reshape_op, transpose_op):
+        node = _with_reshapes_merged(node, producers)
+    elif op is matmul:
+        node = _with_transposes_absorbed(node, producers)
+    elif op is share and number_in(node.inputs[1]) == "0.0":
+        node = _as_sigmoid(node)
+    same = _unchanged_input(node, producers)
+    return same if isinstance(same, Variable) and same.is_like(node.outputs[0]) else node
+
+
+def _unchanged_input(node: Node, producers: dict[Any, Node]) -> Any:
+    op, inputs = node.op, node.inputs
+    if op in _IDLE_IF_ALIKE:
+        return inputs[0]
+    if op is transpose_op and node.attrs["axes"] == tuple(range(node.outputs[0].ndim)):
+        return inputs[0]
+    if op is get_item and len(inputs) == 1:  # Reading back what has just been written.
+        write = producers.get(inputs[0])
+        is_same_place = write and write.op is set_at_op and write.attrs == node.attrs
+        return write.inputs[1] if write and is_same_place else None
+    if op is neg:
+        return input_of(neg, inputs[0], producers)
+    if op in _NEUTRAL and number_in(inputs[1]) == _NEUTRAL[op]:
+        return inputs[0]
+    if op in (add, mul) and number_in(inputs[0]) == _NEUTRAL[op]:
+        return inputs[1]
+    return None
+
+
+def _without_broadcasts(node: Node, producers: dict[Any, Node]) -> Node:
+    """An elementwise op broadcasts by itself, so one number can do for an array full of it."""
+    for position, x in enumerate(node.inputs):
+        smaller = input_of(broadcast, x, producers)
+        if isinstance(x, Constant) and x.ndim and x.fill is not None:
+            smaller = Constant(x.fill)
+        if isinstance(smaller, Variable):
+            changed = with_input(node, position, smaller)
+            shapes = [getattr(operand, "shape", ()) for operand in changed.inputs]
+            if np.broadcast_shapes(*shapes) == node.outputs[0].shape:
+                node = changed
+    return node
+
+
+def _with_plain_numbers(node: Node) -> Node:
+    """Write 0.5 for np.float64(0.5), where that leaves the result's dtype as it is."""
+    if Constant not in map(type, node.inputs):
+        return node
+    dtype = node.outputs[0].dtype
+    for position in (0, 1):
+        x, other = node.inputs[position], node.inputs[1 - position]
+        is_scalar = isinstance(x, Constant) and x.ndim == 0 and x.dtype == dtype
+        if is_scalar and isinstance(other, Variable) and dtype.kind == "f":
+            number = x.value.item()  # type: ignore[union-attr]
+            if type(number) is float and np.result_type(other.dtype, number) == dtype:
+                return with_input(node, position, number)
+    return node
+
+
+def _with_reshapes_merged(node: Node, producers: dict[Any, Node]) -> Node:
+    op = node.op
+    earlier = input_of(op, node.inputs[0], producers)
+    if earlier is not None and op is reshape_op:
+        return node._replace(inputs=(earlier,))
+    if earlier is not None and op is transpose_op:
+        first = producers[node.inputs[0]].attrs["axes"]
+        axes = tuple([first[axis] % len(first) for axis in node.attrs["axes"]])
+        return node._replace(inputs=(earlier,), attrs={"axes": axes})
+    return node
+
+
+def _with_transposes_absorbed(node: Node, producers: dict[Any, Node]) -> Node:
+    for position, flag in enumerate(["transpose_a", "transpose_b"]):
+        x = node.inputs[position]
+        matrix = input_of(transpose_op, x, producers)
+        if matrix is not None and producers[x].attrs["axes"] == (1, 0):
+            node = with_input(node, position, matrix)
+            node = node._replace(attrs=node.attrs | {flag: not node.attrs[flag]})
+    return node
+
+
+def _as_sigmoid(node: Node) -> Node:
+    """The slope of logaddexp(x, 0) is exp(x) / (exp(x) + 1), which has a better known name."""
+    x = node.inputs[0]
+    is_alike = isinstance(x, Variable) and x.is_like(node.outputs[0])
+    return node._replace(op=sigmoid, inputs=(x,)) if is_alike else node
+
+
+def _with_signs_merged(node: Node, producers: dict[Any, Node]) -> Node:
+    """a + -b is a - b, a - -b is a + b, and -1 * a is -a."""
+    op = node.op
+    if node.outputs[0].dtype.kind != "f":
+        return node
+    a, b = node.inputs
+    for first, second in [(a, b)] if op is sub else [(a, b), (b, a)]:
+        negated = input_of(neg, second, producers)
+        if op in (add, sub) and negated is not None and negated.dtype.kind == "f":
+            opposite = sub if op is add else add
+            return node._replace(op=opposite, inputs=(first, negated))
+        negates = op is mul and number_in(second) == "-1.0"
+        if negates and isinstance(first, Variable) and first.is_like(node.outputs[0]):
+            return node._replace(op=neg, inputs=(first,))
+    return node
+
+
+def number_in(x: Any) -> str | None:
+    """The one number that an operand holds, as a float's text."""
+    if type(x) is Variable:
+        return None
+    value = x.fill if isinstance(x, Constant) else x
+    is_exact = (
+        value is not None
+        and not isinstance(value, (complex, np.complexfloating))
+        and float(value) == value
+    )
+    return repr(float(value)) if is_exact else None
+
+
+def input_of(op: OpDef, x: Any, producers: dict[Any, Node]) -> Any:
+    """If this op made `x`, its input."""
+    producer = producers.get(x)
+    return producer.inputs[0] if producer and producer.op is op else None
+
+
+def with_input(node: Node, position: int, x: Any) -> Node:
+    return node._replace(inputs=(*node.inputs[:position], x, *node.inputs[position + 1 :]))

@@ -12,7 +12,7 @@ from autodiff.builder.attributes import Attr, Attrs
 from autodiff.core.errors import InputError, UnknownOpError
 from autodiff.core.tree import Tree, leaves
 from autodiff.tracing.graph import Backward, Constant, Graph, Node, Signature, Variable
-from autodiff.tracing.terms import identifier
+from autodiff.tracing.namespace import identifier
 from autodiff.transforms.custom import custom_op
 
 VERSION = "1"
@@ -132,6 +132,7 @@ def _encode_graph(graph: Graph, arrays: Arrays) -> dict[str, Any]:
             "outputs": list(map(variable, node.outputs)),
             "line": node.line,
             "is_backward": node.is_backward,
+            "origin": node.origin,
             **extra,
         }
 
@@ -178,7 +179,8 @@ def _decode_graph(data: dict[str, Any], arrays: Arrays) -> Graph:
         outputs = tuple(map(variable, described["outputs"]))
         _require(bool(outputs) and op.outputs in (None, len(outputs)), f"the outputs of {op.name}")
         line, is_backward = str(described["line"]), bool(described["is_backward"])
-        return Node(op, inputs, attrs, outputs, line, is_backward)
+        origin = None if described.get("origin") is None else int(described["origin"])
+        return Node(op, inputs, attrs, outputs, line, is_backward, None, origin)
 
     parameters = list(map(variable, data["parameters"]))
     for described in data["constants"]:

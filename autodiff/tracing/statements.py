@@ -1,16 +1,15 @@
 """From nodes to statements: which results get a line of their own, and which memory they use."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from autodiff.ops.arrays.indexing import add_at_op, set_at_op
-from autodiff.tracing.graph import Graph, Node, Variable
-from autodiff.tracing.helpers import Helpers
-from autodiff.tracing.kernels import Patterns, term_of
-from autodiff.tracing.terms import Term
+from autodiff.tracing.expressions import Template, template_of
+from autodiff.tracing.graph import Graph, Node, Variable, kind_of
+from autodiff.tracing.namespace import Namespace
 
 LARGE = 32 * 1024
 """Bytes. A smaller array is not worth a line that frees it, or an `out=` that reuses it."""
@@ -18,108 +17,132 @@ LARGE = 32 * 1024
 _LONGEST = 64  # Characters in an expression, roughly.
 
 
-@dataclass
+@dataclass(slots=True)
 class Statement:
     node: Node
-    value: Term | None  # None for an update such as `y[i] += v`, which takes a copy and a change.
-    reads: list[Variable]
+    template: Template
+    reads: list[Variable]  # Including what the expressions nested in it read.
+    length: int
     overwrites: Variable | None = None  # An array, no longer needed, that receives the result.
-    frees: list[Variable] = field(default_factory=list)
+    copies: bool = False  # It copies a view, so that the array behind that can be overwritten.
 
     @property
     def is_fresh(self) -> bool:
-        return self.value is None or self.value.is_fresh
+        return self.copies or self.template.is_fresh
+
+    def overwritable(self) -> list[Any]:
+        """Return the inputs that could hold the result, if nothing else needs them."""
+        inputs, y, template = self.node.inputs, self.node.outputs[0], self.template
+        if not y.ndim or template.ufunc is np.power:  # `**` has shortcuts that np.power lacks.
+            return []
+        positions = [0] if template.is_update else [each.position for each in template.operands]
+        found = [inputs[position] for position in positions if position is not None]
+        return [x for x in found if type(x) is Variable and x.is_like(y)]
 
 
 def is_large(x: Variable) -> bool:
     return x.nbytes >= LARGE
 
 
-def statements_of(graph: Graph, helpers: Helpers, nest: bool) -> list[Statement]:
-    """A statement per node. With `nest`, unnamed results go inside the line that uses them."""
-    statements = []
-    patterns: Patterns = {}
-    for node in graph.nodes:
-        value = None if _is_update(node) else term_of(node, helpers, patterns)
-        reads = value.variables if value else [x for x in node.inputs if isinstance(x, Variable)]
-        statements.append(Statement(node, value, reads))
-    return _nested(statements, graph) if nest else statements
+class Plan:
+    """The statements of a graph. Unless it is optimised, each node is one."""
 
+    def __init__(self, graph: Graph, namespace: Namespace, optimize: bool) -> None:
+        self.graph = graph
+        self.statements: list[Statement] = []
+        self.nested: dict[Any, Statement] = {}  # Results that are written inside a later line.
+        self.frees: dict[int, list[Variable]] = defaultdict(list)  # After the line at a position.
+        self.templates: dict[Hashable, Template] = {}  # A loop repeats a few kinds of node.
+        for node in graph.nodes:
+            template = self.templates.get(kind := kind_of(node))
+            if template is None:
+                template = self.templates[kind] = template_of(node, namespace)
+            reads: Any = [node.inputs[max(position, 0)] for position, _ in template.holes]
+            reads = [x for x in reads if isinstance(x, Variable)]
+            length = len(template.text) + 2 * len(reads)
+            self.statements.append(Statement(node, template, reads, length))
+        if optimize:
+            self._nest()
+        # For each variable, the position of the last statement that needs it.
+        self.last = {y: i for i, each in enumerate(self.statements) for y in each.node.outputs}
+        self.last |= {x: i for i, each in enumerate(self.statements) for x in each.reads}
+        self.last |= dict.fromkeys(graph.results, len(self.statements))
+        if optimize:
+            self._reuse_memory()
 
-def _is_update(node: Node) -> bool:
-    return node.op in (add_at_op, set_at_op)
+    def _nest(self) -> None:
+        """Move each unnamed result that is used once into the line that uses it."""
+        uses = Counter([x for statement in self.statements for x in statement.reads])
+        uses.update(self.graph.results)
+        waiting: dict[Variable, Statement] = {}  # Those that may yet move into a later line.
+        for statement in self.statements:
+            node, reads = statement.node, []
+            for x in statement.reads:
+                earlier = waiting.get(x)
+                if earlier is not None and _fits_inside(earlier, statement):
+                    self.nested[x] = earlier
+                    statement.length += earlier.length - 4
+                    reads += earlier.reads
+                else:
+                    reads.append(x)
+            statement.reads, y = reads, node.outputs[0]
+            if statement.template.is_update:
+                waiting.clear()  # A read that moved past an update would keep the old array alive.
+            elif uses[y] == 1 == node.op.outputs and node.is_pure and not self.graph.names.get(y):
+                waiting[y] = statement
+        self.statements = [s for s in self.statements if s.node.outputs[0] not in self.nested]
 
+    def _reuse_memory(self) -> None:
+        """Let results overwrite arrays that are no longer needed, and free the other large ones."""
+        last, names = self.last, self.graph.names
+        # The statements that may make a view of each array, with the last use of that view.
+        views: dict[Variable, list[tuple[int, Statement]]] = defaultdict(list)
+        for statement in reversed(self.statements):
+            if not statement.is_fresh:
+                outputs = statement.node.outputs
+                ends = [end for y in outputs for end, _ in views.get(y, ())]
+                for x in statement.reads:
+                    views[x].append((max(*ends, *map(last.__getitem__, outputs), 0), statement))
 
-def _nested(statements: list[Statement], graph: Graph) -> list[Statement]:
-    uses = Counter([*(x for statement in statements for x in statement.reads), *graph.results])
-    waiting: dict[Variable, Statement] = {}  # Those that may yet move into a later line.
-    moved: set[Variable] = set()
-    for statement in statements:
-        if statement.value is None:
-            continue
-        node = statement.node
-        for x in statement.reads:
-            earlier: Any = waiting.get(x)
-            if earlier is None or earlier.node.is_backward != node.is_backward:
-                continue
-            # A large array keeps its name, so that this line can write over it.
-            is_reusable = is_large(x) and earlier.is_fresh and x in _overwritable(statement)
-            if not is_reusable and _length(statement.value) + _length(earlier.value) <= _LONGEST:
-                statement.value = statement.value.filled({x: earlier.value})
-                moved.add(x)
-        statement.reads = statement.value.variables
-        y = node.outputs[0]
-        if node.op.outputs == 1 and node.is_pure and uses[y] == 1 and not graph.names.get(y):
-            waiting[y] = statement
-    return [statement for statement in statements if statement.node.outputs[0] not in moved]
-
-
-def _length(value: Term) -> int:
-    return sum([len(part) if isinstance(part, str) else 4 for part in value.parts])
-
-
-def _overwritable(statement: Statement) -> list[Variable]:
-    """The inputs that could hold the result, if nothing else needs them."""
-    y, value = statement.node.outputs[0], statement.value
-    if value is None:
-        base: Any = statement.node.inputs[0]
-        return [base] if statement.reads.count(base) == 1 and y.ndim and y.is_like(base) else []
-    if value.ufunc in (None, np.power) or y.ndim == 0:  # `**` has shortcuts that np.power lacks.
-        return []
-    return [x for operand in value.operands if (x := operand.variable) and x.is_like(y)]
-
-
-def last_reads(statements: list[Statement], results: list[Variable]) -> dict[Variable, int]:
-    """For each variable, the position of the last statement that needs it."""
-    last = {y: i for i, statement in enumerate(statements) for y in statement.node.outputs}
-    last |= {x: i for i, statement in enumerate(statements) for x in statement.reads}
-    return last | dict.fromkeys(results, len(statements))
-
-
-def reuse_memory(statements: list[Statement], graph: Graph) -> None:
-    """Let results overwrite arrays that are no longer needed, and free the other large ones."""
-    last = last_reads(statements, graph.results)
-    viewed_until: dict[Variable, int] = {}  # The last use of anything that may be a view of it.
-    for statement in reversed(statements):
-        if not statement.is_fresh:
-            end = max([max(last[y], viewed_until.get(y, 0)) for y in statement.node.outputs])
-            viewed_until.update({x: max(end, viewed_until.get(x, 0)) for x in statement.reads})
-
-    made: dict[Variable, Statement] = {}  # Never an argument or a constant, which are not ours.
-    for position, statement in enumerate(statements):
-        y = statement.node.outputs[0]
-        for x in _overwritable(statement):
-            is_free = last[x] == position and viewed_until.get(x, -1) < position
-            adds_up = bool(graph.names.get(x)) and graph.names[x] == graph.names.get(y)
-            is_worthwhile = is_large(x) or adds_up or statement.value is None
-            if x in made and made[x].is_fresh and is_free and is_worthwhile:
+        made: dict[Variable, Statement] = {}  # Never an argument or a constant, which are not ours.
+        for position, statement in enumerate(self.statements):
+            y, is_update = statement.node.outputs[0], statement.template.is_update
+            for x in statement.overwritable():
+                if x not in made or not made[x].is_fresh or last[x] != position:
+                    continue
+                adds_up = names.get(x) and names[x] == names.get(y)
+                if not (is_update or adds_up or is_large(x)):
+                    continue
+                alive = [
+                    view for end, view in views.get(x, ()) if end >= position and not view.copies
+                ]
+                if is_update and _may_copy(alive, instead_of=statement):
+                    for view in alive:
+                        view.copies = True
+                elif alive or is_update:
+                    continue
                 statement.overwrites = x
                 break
-        made.update(dict.fromkeys(statement.node.outputs, statement))
-        if position < len(statements) - 1:
-            statement.frees = [
-                x
-                for x in dict.fromkeys([*statement.reads, *statement.node.outputs])
-                if x in made and last[x] == position and is_large(x)
-                if x is not statement.overwrites
-            ]
+            made.update(dict.fromkeys(statement.node.outputs, statement))
+        for x in filter(is_large, made):
+            if last[x] < len(self.statements) - 1 and self.statements[last[x]].overwrites is not x:
+                self.frees[last[x]].append(x)
+
+
+def _fits_inside(earlier: Statement, statement: Statement) -> bool:
+    node, x = statement.node, earlier.node.outputs[0]
+    if statement.template.is_update and (x is node.inputs[0] or len(node.inputs) > 2):
+        return False
+    # A large array keeps its name, so that this line can write over it.
+    if earlier.is_fresh and is_large(x) and x in statement.overwritable():
+        return False
+    is_short = statement.length + earlier.length <= _LONGEST
+    return is_short and earlier.node.is_backward == node.is_backward
+
+
+def _may_copy(views: list[Statement], instead_of: Statement) -> bool:
+    """Whether these views of an array are less to copy than the array, as one row is."""
+    base = instead_of.node.inputs[0]
+    if base in instead_of.node.inputs[1:] or any(view.node.op.outputs != 1 for view in views):
+        return False
+    return sum(view.node.outputs[0].size for view in views) <= instead_of.node.outputs[0].size

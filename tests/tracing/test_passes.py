@@ -26,9 +26,11 @@ def test_each_pass_does_its_part():
         ("simplify", ["Cos", "Sin", "Mul", "Sin", "Add"]),
         ("share_subexpressions", ["Cos", "Sin", "Mul", "Add"]),
         ("remove_dead_code", ["Sin", "Mul", "Add"]),
+        ("vectorize_loops", ["Sin", "Mul", "Add"]),
         ("reuse_temporaries", ["Sin", "Mul", "Add"]),
     ]
-    assert all(step.before.source != step.after.source for step in fn.passes)
+    idle = [step.name for step in fn.passes if step.before.source == step.after.source]
+    assert idle == ["vectorize_loops"]
     plain = ad.trace(f, X, optimize=False)
     assert plain.source == fn.passes[0].before.source and plain.passes == []
 
