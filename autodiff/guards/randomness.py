@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 _DEPTH = 8
 _MOST_ITEMS = 1000  # A longer list holds data.
 _RANDOM_MODULES = ("random", "secrets", "numpy.random")
+_NEVER_RANDOM = ("numpy", "autodiff", "math", "functools", "itertools", "types", "collections")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _URANDOM, _SEED = os.urandom, random.Random.seed.__code__
 
@@ -32,16 +33,19 @@ class DrawWatch:
     """Watches the generators that a function's arguments, closures and globals lead to.
 
     Given the `frames` of an earlier run, it also watches those that their variables lead to, the
-    global generators, and any request for entropy. That takes longer.
+    global generators, and what other libraries do. That takes longer.
     """
 
     def __init__(self, roots: Iterable[Any], frames: Iterable[FrameType] | None = None) -> None:
         values = _within_reach(chain(roots, *map(_used_in, frames or ())))
+        # Listening makes Python three times slower, so it is kept for code that could ask.
+        homes = set(map(_home_of, values))
+        self._listens = any(home.startswith(_RANDOM_MODULES) for home in homes) or any(x is _URANDOM for x in values)
+        self._listens |= frames is not None and any(map(_is_other_library, homes))
         if frames is not None:
             modules = map(sys.modules.get, ("random", "numpy.random"))
             values += [module.random.__self__ for module in modules if module]
         self._generators = list({id(x): x for x in values if _is_generator(type(x))}.values())
-        self._listens = frames is not None or any(map(_may_ask_for_entropy, values))
         self.drew = False  # Whether the latest run did.
         self.where = ""  # A phrase that quotes the line, if that is known.
 
@@ -112,30 +116,41 @@ def _named_by(code: CodeType, scope: dict[str, Any], variables: list[Any]) -> li
     """Return the globals that the code names, and what it names in modules: `np.random.rand`."""
     names = _names_in(code)
     values = list(map(scope.get, names))
-    modules = [x for x in chain(values, variables) if type(x) is ModuleType]
-    if "random" in names:  # NumPy's is imported on first use, and Python's may be too.
-        modules += [random, np.random]
+    imported = map(sys.modules.get, names)  # A function may import a module for itself.
+    modules = [x for x in chain(values, variables, imported) if type(x) is ModuleType]
+    if "random" in names:
+        modules.append(np.random)  # NumPy imports it on first use.
     for module in modules:
         members = [x for x in map(vars(module).get, names) if x is not None]
         values += members
         modules += [x for x in members if type(x) is ModuleType and x not in modules]
-    return values
+    return values + modules
 
 
 @lru_cache(maxsize=1024)
 def _names_in(code: CodeType) -> tuple[str, ...]:
     """Return the names in the learner's code. Those in a library's would lead too far."""
-    path = code.co_filename
-    if Call(code).in_library or "-packages" in path or path.startswith(_STANDARD_LIBRARY):
+    if Call(code).in_library or _is_installed(code.co_filename):
         return ()
     inner = [each for each in code.co_consts if type(each) is CodeType]
     return tuple(chain(code.co_names, *map(_names_in, inner)))
 
 
-def _may_ask_for_entropy(x: Any) -> bool:
-    owner = x if type(x) is FunctionType or type(x) is type else type(x)
-    is_maker = "numpy.random" in sys.modules and x is np.random.default_rng
-    return is_maker or x is _URANDOM or str(owner.__module__).startswith(_RANDOM_MODULES)
+def _home_of(x: Any) -> str:
+    """Return the name of the module that something comes from."""
+    if type(x) is ModuleType:
+        return x.__name__
+    is_definition = isinstance(x, (type, FunctionType)) or "cython_function" in type(x).__name__
+    return str((x if is_definition else type(x)).__module__)
+
+
+def _is_other_library(home: str) -> bool:
+    path = getattr(sys.modules.get(home), "__file__", None) or ""
+    return home.partition(".")[0] not in _NEVER_RANDOM and _is_installed(path)
+
+
+def _is_installed(path: str) -> bool:
+    return "-packages" in path or path.startswith(_STANDARD_LIBRARY)
 
 
 def _is_generator(kind: type) -> bool:
