@@ -40,7 +40,9 @@ class DrawWatch:
         values = _within_reach(chain(roots, *map(_used_in, frames or ())))
         # Listening makes Python three times slower, so it is kept for code that could ask.
         homes = set(map(_home_of, values))
-        self._listens = any(home.startswith(_RANDOM_MODULES) for home in homes) or any(x is _URANDOM for x in values)
+        self._listens = any(home.startswith(_RANDOM_MODULES) for home in homes) or any(
+            x is _URANDOM for x in values
+        )
         self._listens |= frames is not None and any(map(_is_other_library, homes))
         if frames is not None:
             modules = map(sys.modules.get, ("random", "numpy.random"))

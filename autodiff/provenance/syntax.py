@@ -36,7 +36,7 @@ def _nodes_by_end(code: CodeType, filename: str) -> dict[Any, list[Any]]:
     """The expressions of one function or cell, each knowing its parent, by where they end."""
     lines = {line for _, _, line in code.co_lines() if line}
     nodes: dict[Any, list[Any]] = {}
-    pending = [_parse("".join(linecache.getlines(filename)))]
+    pending = [_tree_of(code, filename)]
     while pending:
         parent = pending.pop()
         for node in ast.iter_child_nodes(parent):
@@ -51,12 +51,23 @@ def _nodes_by_end(code: CodeType, filename: str) -> dict[Any, list[Any]]:
     return nodes
 
 
+def _tree_of(code: CodeType, filename: str) -> ast.AST:
+    """Parse just the lines of a `def` if they can stand alone, since its file may be long."""
+    lines, tree = linecache.getlines(filename), None
+    if not code.co_name.startswith("<"):
+        first = code.co_firstlineno - 1
+        own = "".join(lines[first : max(end or 0 for _, end, _, _ in code.co_positions())])
+        padding = "\n" * (first - 1) + "if True:\n" if own[:1].isspace() else "\n" * first
+        tree = _parse(padding + own)
+    return tree or _parse("".join(lines)) or ast.Module([], [])
+
+
 @lru_cache(maxsize=64)
-def _parse(source: str) -> ast.AST:
+def _parse(source: str) -> ast.AST | None:
     try:
         return ast.parse(source)
     except (SyntaxError, ValueError):
-        return ast.Module([], [])
+        return None
 
 
 def unpacked_row(site: Site, record: Record) -> str | None:

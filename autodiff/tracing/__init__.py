@@ -2,12 +2,11 @@
 
 A function goes through the files in this order:
 
-1. `capture` runs it under a `tracer`, while `chance` and `entropy` look out for randomness.
-2. `builder` makes a `graph` of the records, and `naming` adds the learner's names.
-3. `passes` and `simplify` optimise it, and `lowering` drops what only derivatives need.
-4. `kernels`, with `terms` and `helpers`, spells each op; `statements` plans lines and memory.
-5. `writer`, with `scope`, and `source` make the text.
-6. `function` checks a call's `arguments`, and runs that text or, under a tape, a `replay`.
+1. `capture` runs it under a `tracer`, whose records become a `graph` with the learner's names.
+2. `passes` and `loops` optimise the graph, and `lowering` picks the quickest call for each op.
+3. `expressions` spells each op, and `statements` plans the lines and their memory.
+4. `source` writes the text, with the names and copied kernels of a `namespace`.
+5. `function` checks a call's `arguments` and runs that text. Under a tape, `program` replays ops.
 """
 
 from autodiff.tracing.function import Function, trace

@@ -9,7 +9,7 @@ from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, paired_children, path_name
 from autodiff.interop.operands import as_operand
-from autodiff.tracing.graph import Signature, Variable
+from autodiff.tracing.graph import Signature, Value
 
 _ndarray = np.ndarray
 
@@ -20,8 +20,8 @@ def quick_check(expected: Tree) -> Callable[[Tree], bool]:
         return lambda given: given is None
     kind, count = type(expected), len(expected)
     parts = list(expected.items() if kind is dict else enumerate(expected))
-    arrays = [(key, x.shape, x.dtype) for key, x in parts if type(x) is Variable]
-    branches = [(key, quick_check(x)) for key, x in parts if type(x) is not Variable]
+    arrays = [(key, x.shape, x.dtype) for key, x in parts if type(x) is Value]
+    branches = [(key, quick_check(x)) for key, x in parts if type(x) is not Value]
 
     def are_ready(given: Tree) -> bool:
         if type(given) is not kind or len(given) != count:
@@ -42,7 +42,7 @@ def quick_check(expected: Tree) -> Callable[[Tree], bool]:
     return are_ready
 
 
-def checked(signature: Signature, parameters: list[Variable], args: Tree) -> list[Array]:
+def checked(signature: Signature, parameters: list[Value], args: Tree) -> list[Array]:
     """A tensor or an array for each parameter."""
     name, names = signature.name, signature.argument_names
     if len(args) != len(names):
@@ -67,8 +67,8 @@ def _named_leaves(template: Tree, given: Tree, path: str) -> Iterator[tuple[str,
         raise InputError(f"{path} held None when it was traced. Trace again with a value.")
 
 
-def _like(parameter: Variable, x: Any, function: str, name: str) -> Array:
-    if type(x) in (float, int) and np.result_type(parameter.dtype, x) == parameter.dtype:
+def _like(parameter: Value, x: Any, function: str, name: str) -> Array:
+    if type(x) in (float, int, complex) and np.result_type(parameter.dtype, x) == parameter.dtype:
         x = parameter.dtype.type(x)
     elif not isinstance(x, Tensor):
         x = as_operand(x)

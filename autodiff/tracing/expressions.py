@@ -21,8 +21,8 @@ from autodiff.core.record import as_tuple
 from autodiff.interop.indices import join_index
 from autodiff.interop.protocols import UFUNCS
 from autodiff.notation import Binds, Expression, Piece, Printer, call, expression_of, leaf
-from autodiff.ops.arrays.indexing import add_at_op, get_item, set_at_op
-from autodiff.tracing.graph import Constant, Node, Variable, content
+from autodiff.ops.arrays.indexing import add_at_op, get_item, is_last, set_at_op
+from autodiff.tracing.graph import Constant, Node, Value, content
 from autodiff.tracing.namespace import Namespace, Unwritable, library_name
 
 MAX_LISTED = 256
@@ -116,11 +116,14 @@ def _is_extended(dtype: np.dtype) -> bool:
 
 def template_of(node: Node, namespace: Namespace) -> Template:
     op = node.op
-    inputs: list[Any] = [
-        leaf(i) if isinstance(x, Variable) else x for i, x in enumerate(node.inputs)
-    ]
+    inputs: list[Any] = [leaf(i) if isinstance(x, Value) else x for i, x in enumerate(node.inputs)]
     if op is add_at_op or op is set_at_op:
         return _update(node, inputs, namespace)
+    if op is is_last:
+        index = join_index(node.attrs["index"], inputs)
+        return _template(
+            call(namespace.include(kernels.last_of_repeats), node.attrs["shape"], index)
+        )
     if not op.name:  # It comes from lowering, which gives its source as its notation.
         with suppress(Unwritable):
             return _template(call(namespace.include(op.kernel), *inputs), is_fresh=True)
@@ -146,7 +149,7 @@ def _update(node: Node, inputs: list[Any], namespace: Namespace) -> Template:
     y, (_, values, *arrays), adds = leaf(-1), inputs, node.op is add_at_op
     index = join_index(node.attrs["index"], arrays)
     may_repeat = any(
-        x.ndim and x.dtype.kind != "b" for x in node.inputs[2:] if isinstance(x, Variable)
+        x.ndim and x.dtype.kind != "b" for x in node.inputs[2:] if isinstance(x, Value)
     )
     if not may_repeat:
         change = Expression("operator", "+=" if adds else "=", (y[index], values))
@@ -169,7 +172,7 @@ def _inlined(node: Node) -> Template:
         raise Unwritable
     steps: list[Symbol] = []
     inputs = [
-        Symbol(leaf(position), steps, x) if isinstance(x, Variable) else x
+        Symbol(leaf(position), steps, x) if isinstance(x, Value) else x
         for position, x in enumerate(node.inputs)
     ]
     result = node.op.kernel(*inputs, **node.attrs)

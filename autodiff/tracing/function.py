@@ -33,8 +33,7 @@ from autodiff.tracing.graph import Constant, Graph, Signature
 from autodiff.tracing.loops import vectorize_loops
 from autodiff.tracing.namespace import identifier
 from autodiff.tracing.passes import fold_constants, remove_dead_code, share_subexpressions, simplify
-from autodiff.tracing.program import Pass, Program
-from autodiff.tracing.replay import replay
+from autodiff.tracing.program import Pass, Program, replay
 from autodiff.transforms.call import composite
 from autodiff.transforms.reverse import argument_names
 

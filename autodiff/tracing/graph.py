@@ -20,7 +20,7 @@ from autodiff.ops.elementwise.identity import check
 from autodiff.provenance.sites import Site
 
 
-class Variable(Outline):
+class Value(Outline):
     """A parameter or the result of a node. Only its shape and dtype are known."""
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -28,10 +28,10 @@ class Variable(Outline):
         self.outline = shape, dtype
 
     def is_like(self, other: Any) -> bool:
-        return isinstance(other, Variable) and self.outline == other.outline
+        return isinstance(other, Value) and self.outline == other.outline
 
 
-class Constant(Variable):
+class Constant(Value):
     """A value that is the same in every call."""
 
     def __init__(self, source: Array, is_closed_over: bool = False) -> None:
@@ -50,11 +50,11 @@ class Constant(Variable):
         return flat[0] if self.value.tobytes() == flat[0].tobytes() * self.size else None
 
 
-Operand = Variable | float | int | bool
+Operand = Value | float | int | bool | complex
 
 
 def is_python_number(x: Any) -> bool:
-    return type(x) in (float, int, bool)
+    return type(x) in (float, int, bool, complex)
 
 
 class Node(NamedTuple):
@@ -63,7 +63,7 @@ class Node(NamedTuple):
     op: OpDef
     inputs: tuple[Operand, ...]
     attrs: dict[str, Any]
-    outputs: tuple[Variable, ...]
+    outputs: tuple[Value, ...]
     line: str = ""  # The learner's line that this computes or, going backward, differentiates.
     is_backward: bool = False
     site: Site | None = None
@@ -87,16 +87,16 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    parameters: list[Variable]
+    parameters: list[Value]
     nodes: list[Node]  # Each comes after those whose results it uses.
-    results: list[Variable]
-    names: dict[Variable, str]  # An empty name marks the gradient of something unnamed.
+    results: list[Value]
+    names: dict[Value, str]  # An empty name marks the gradient of something unnamed.
 
     def constants(self) -> list[Constant]:
         used = [x for node in self.nodes for x in node.inputs] + self.results
         return list(dict.fromkeys(x for x in used if isinstance(x, Constant)))
 
-    def computed(self) -> list[Variable]:
+    def computed(self) -> list[Value]:
         return [y for node in self.nodes for y in node.outputs]
 
 
@@ -118,7 +118,7 @@ class Backward(NamedTuple):
 
 def content(value: Any) -> Hashable:
     """A key that is equal for equal attributes or constants, and tells 0.0 from -0.0 and 0."""
-    if type(value) in (float, int, bool, str):
+    if type(value) in (float, int, bool, complex, str):
         return repr(value)
     if isinstance(value, dict):
         return (*value, *map(content, value.values())) if value else ()
@@ -135,7 +135,7 @@ def content(value: Any) -> Hashable:
 
 def kind_of(node: Node) -> Hashable:
     """A key that is equal for nodes that differ only in which arrays they are given."""
-    outlines = [x.outline if isinstance(x, Variable) else repr(x) for x in node.inputs]
+    outlines = [x.outline if isinstance(x, Value) else repr(x) for x in node.inputs]
     return node.op, content(node.attrs) if node.attrs else (), *outlines
 
 

@@ -29,9 +29,9 @@ from autodiff.ops.elementwise.identity import identity
 from autodiff.ops.linalg.products import matmul
 from autodiff.ops.reductions.basic import sum_op
 from autodiff.tracing.capture import graph_of
-from autodiff.tracing.graph import Constant, Graph, Node, Variable, kind_of
+from autodiff.tracing.graph import Constant, Graph, Node, Value, kind_of
 from autodiff.tracing.passes import remove_dead_code, share_subexpressions, simplify
-from autodiff.transforms.batching import vmap
+from autodiff.transforms.batching import batched
 
 _FEWEST_ITERATIONS = 4
 _LARGEST_VALUE = 32 * 1024  # Bytes. The work on a larger array hides the cost of a call.
@@ -43,7 +43,7 @@ def vectorize_loops(graph: Graph) -> Graph:
     """Do the independent work of all iterations at once, and regroup the sums over them."""
     counts = Counter(node.origin for node in graph.nodes if node.origin is not None)
     repeated = [node for node in graph.nodes if counts[node.origin] >= _FEWEST_ITERATIONS]
-    if not any(x.ndim for node in repeated for x in node.inputs[:2] if type(x) is Variable):
+    if not any(x.ndim for node in repeated for x in node.inputs[:2] if type(x) is Value):
         return graph
     regrouped = _Totals(graph).regrouped()
     sizes = [
@@ -81,21 +81,19 @@ class _Builder:
             node = node._replace(attrs={"axis": axis})
         return node.origin, kind_of(node), *shared
 
-    def emit(
-        self, like: Node, op: Any, inputs: Sequence[Any], y: Variable, **attrs: Any
-    ) -> Variable:
+    def emit(self, like: Node, op: Any, inputs: Sequence[Any], y: Value, **attrs: Any) -> Value:
         self.nodes.append(
             Node(op, tuple(inputs), attrs, (y,), like.line, like.is_backward, like.site)
         )
         return y
 
-    def emit_stack(self, like: Node, values: Sequence[Variable]) -> Variable:
+    def emit_stack(self, like: Node, values: Sequence[Value]) -> Value:
         if all(type(x) is Constant for x in values):
             return Constant(np.stack([x.value for x in values]))  # type: ignore[attr-defined]
-        stack = Variable((len(values), *values[0].shape), values[0].dtype)
+        stack = Value((len(values), *values[0].shape), values[0].dtype)
         return self.emit(like, stack_op, values, stack, axis=0)
 
-    def emit_code(self, like: Node, f: Callable[..., Array], *inputs: Variable) -> Variable:
+    def emit_code(self, like: Node, f: Callable[..., Array], *inputs: Value) -> Value:
         """Add the ops that `f` runs, and return its result."""
         examples = [
             x.value if isinstance(x, Constant) else np.zeros(x.shape, x.dtype)[()] for x in inputs
@@ -104,7 +102,7 @@ class _Builder:
             graph = graph_of(f, examples)
         if len(graph.nodes) > _MOST_NODES:
             raise NotImplementedError
-        given: dict[Any, Variable] = dict(zip(graph.parameters, inputs, strict=True))
+        given: dict[Any, Value] = dict(zip(graph.parameters, inputs, strict=True))
         for node in graph.nodes:
             self.emit(
                 like, node.op, [given.get(x, x) for x in node.inputs], *node.outputs, **node.attrs
@@ -166,7 +164,7 @@ class _Totals(_Builder):
         is_base = node.op is not add_at_op or x is node.inputs[0]
         return is_base and self.producers[x].op in chained and x.is_like(node.outputs[0])
 
-    def _sum(self, end: Node) -> Variable | None:
+    def _sum(self, end: Node) -> Value | None:
         y = end.outputs[0]
         terms: dict[Hashable, list[Any]] = defaultdict(list)  # By sign and statement.
         pending: list[tuple[Any, bool, bool]] = [(y, False, True)]
@@ -196,11 +194,11 @@ class _Totals(_Builder):
         if is_negated:
             total = self.emit_code(end, np.negative, total)
         for is_negated, x in others:
-            total = self.emit(end, sub if is_negated else add, (total, x), Variable(*y.outline))
+            total = self.emit(end, sub if is_negated else add, (total, x), Value(*y.outline))
             self.names[total] = self.names.get(y, "")
         return total
 
-    def _sum_of(self, terms: list[Variable]) -> Variable:
+    def _sum_of(self, terms: list[Value]) -> Value:
         nodes = [self.producers[x] for x in terms]
         first = nodes[0]
         if (
@@ -213,7 +211,7 @@ class _Totals(_Builder):
             return self.emit_code(
                 first, lambda x: x.reshape(math.prod(x.shape[:2]), x.shape[2]).sum(axis=0), rows
             )
-        shapes = [x.shape if isinstance(x, Variable) else () for x in first.inputs]
+        shapes = [x.shape if isinstance(x, Value) else () for x in first.inputs]
         is_product = first.op is matmul and len(shapes[0]) == len(shapes[1]) == 2
         is_outer = (
             first.op is mul
@@ -237,7 +235,7 @@ class _Totals(_Builder):
             first, one_product, *[self.emit_stack(first, each) for each in factors]
         )
 
-    def _scatter(self, end: Node) -> Variable | None:
+    def _scatter(self, end: Node) -> Value | None:
         """Add all the rows of one statement, as in `dxs[t] += dx`, with one update."""
         chain = [end]
         while self._continues(chain[-1], chain[-1].inputs[0]):
@@ -260,14 +258,14 @@ class _Totals(_Builder):
                     node,
                     add_at_op,
                     (total, *node.inputs[1:]),
-                    Variable(*total.outline),
+                    Value(*total.outline),
                     **node.attrs,
                 )
         for nodes in long:
             total = self._add_rows(total, nodes)
         return total
 
-    def _add_rows(self, base: Variable, nodes: list[Node]) -> Variable:
+    def _add_rows(self, base: Value, nodes: list[Node]) -> Value:
         first, axis = nodes[0], _row_axis(nodes[0])
         _, *columns = zip(*[node.inputs for node in nodes], strict=True)
         stacks = [self.emit_stack(first, column) for column in columns]
@@ -282,7 +280,7 @@ class _Totals(_Builder):
 def _adds_rows(node: Node) -> bool:
     """Whether it adds whole rows, at an integer or at one array of integers."""
     (base, values, *arrays), axis = node.inputs, _row_axis(node)
-    if not all(isinstance(x, Variable) for x in node.inputs):
+    if not all(isinstance(x, Value) for x in node.inputs):
         return False
     if axis is not None:
         return bool(values.shape == base.shape[:axis] + base.shape[axis + 1 :])
@@ -295,9 +293,9 @@ class _Vectorizer(_Builder):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.rows: dict[Any, tuple[Variable, int]] = {}  # Where a value lies in a stack.
+        self.rows: dict[Any, tuple[Value, int]] = {}  # Where a value lies in a stack.
         self.unpicked: set[Any] = set()  # The values that so far exist only there.
-        self._shifted: dict[Any, Variable] = {}
+        self._shifted: dict[Any, Value] = {}
 
     def vectorized(self) -> Graph:
         for nodes, is_independent in self._in_order():
@@ -336,7 +334,7 @@ class _Vectorizer(_Builder):
         first = nodes[0]
         op, outputs = first.op, [node.outputs[0] for node in nodes]
         columns: Any = list(zip(*[node.inputs for node in nodes], strict=True))
-        varies = [isinstance(xs[0], Variable) and len(set(xs)) > 1 for xs in columns]
+        varies = [isinstance(xs[0], Value) and len(set(xs)) > 1 for xs in columns]
         if op.batch is None or op.outputs != 1 or not op.builtin:
             return False
         self._pick([xs[0] for xs, is_mapped in zip(columns, varies, strict=True) if not is_mapped])
@@ -351,9 +349,7 @@ class _Vectorizer(_Builder):
             mapped = [xs for xs, is_mapped in zip(columns, varies, strict=True) if is_mapped]
             # Stacking scalars takes longer than computing with them.
             stacks_scalars = any(
-                type(x) is Variable and not x.ndim and x not in self.rows
-                for xs in mapped
-                for x in xs
+                type(x) is Value and not x.ndim and x not in self.rows for xs in mapped for x in xs
             )
             if not mapped or stacks_scalars or any(node.attrs != first.attrs for node in nodes):
                 return False
@@ -370,22 +366,20 @@ class _Vectorizer(_Builder):
         self.unpicked.update(outputs)
         return True
 
-    def _emit_batched(self, node: Node, inputs: list[Any], varies: list[bool]) -> Variable:
+    def _emit_batched(self, node: Node, inputs: list[Any], varies: list[bool]) -> Value:
         y, count = node.outputs[0], inputs[varies.index(True)].shape[0]
         if node.op.family == "elementwise" and all(
             x.ndim > y.ndim for x, is_mapped in zip(inputs, varies, strict=True) if is_mapped
         ):
-            return self.emit(
-                node, node.op, inputs, Variable((count, *y.shape), y.dtype), **node.attrs
-            )
-        positions = [i for i, x in enumerate(inputs) if isinstance(x, Variable)]
+            return self.emit(node, node.op, inputs, Value((count, *y.shape), y.dtype), **node.attrs)
+        positions = [i for i, x in enumerate(inputs) if isinstance(x, Value)]
 
         def one_iteration(*arrays: Array) -> Array:
             given = dict(zip(positions, arrays, strict=True))
             return node.op(*[given.get(i, x) for i, x in enumerate(inputs)], **node.attrs)
 
-        batched = vmap(one_iteration, tuple([0 if varies[i] else None for i in positions]))
-        return self.emit_code(node, batched, *[inputs[i] for i in positions])
+        mapped = batched(one_iteration, tuple([0 if varies[i] else None for i in positions]))
+        return self.emit_code(node, mapped, *[inputs[i] for i in positions])
 
     def _keep(self, node: Node) -> None:
         if (
@@ -414,7 +408,7 @@ class _Vectorizer(_Builder):
             or not is_shared
             or self.uses[total] != 1
             or y.dtype.kind != "f"
-            or not isinstance(bias, Variable)
+            or not isinstance(bias, Value)
         ):
             return node
         for x, other in inner.inputs, inner.inputs[::-1]:
@@ -423,15 +417,15 @@ class _Vectorizer(_Builder):
                 if (stack, bias) not in self._shifted:
                     self._pick([bias])
                     self._shifted[stack, bias] = self.emit(
-                        node, add, (stack, bias), Variable(*stack.outline)
+                        node, add, (stack, bias), Value(*stack.outline)
                     )
                 shifted = self.emit(
-                    node, get_item, [self._shifted[stack, bias]], Variable(*y.outline), index=(row,)
+                    node, get_item, [self._shifted[stack, bias]], Value(*y.outline), index=(row,)
                 )
                 return node._replace(inputs=(shifted, other))
         return node
 
-    def _stack(self, like: Node, values: Sequence[Any]) -> Variable:
+    def _stack(self, like: Node, values: Sequence[Any]) -> Value:
         """Return the values as one array: a part of an existing stack, or else a new one."""
         places = [self.rows.get(x, (None, 0)) for x in values]
         stack, rows = places[0][0], [row for _, row in places]
@@ -452,7 +446,7 @@ class _Vectorizer(_Builder):
                 stack, row = self.rows[x]
                 self.emit(self.producers[x], get_item, [stack], x, index=(row,))
 
-    def _name(self, stack: Variable, values: Sequence[Variable]) -> None:
+    def _name(self, stack: Value, values: Sequence[Value]) -> None:
         """The stack of h_0, h_1 and so on is `all_h`."""
         if values[1 % len(values)] in self.names:
             stem = self.names[values[1 % len(values)]].rstrip("0123456789").removesuffix("_")

@@ -14,16 +14,16 @@ from autodiff.notation import call
 from autodiff.ops.arrays.indexing import add_at_op, get_item, set_at_op
 from autodiff.ops.arrays.joining import concat_op, stack_op
 from autodiff.ops.elementwise.arithmetic import div, mul, sub
-from autodiff.ops.elementwise.identity import identity, identity_n, stop
+from autodiff.ops.elementwise.identity import copy_op, identity, identity_n, stop
 from autodiff.ops.linalg.products import matmul
 from autodiff.ops.reductions.basic import sum_op
 from autodiff.ops.reductions.softmax import cross_entropy, one_hot, softmax
-from autodiff.tracing.graph import Constant, Graph, Node, Variable
+from autodiff.tracing.graph import Constant, Graph, Node, Value
 from autodiff.tracing.passes import remove_dead_code, rewrite, with_input
 from autodiff.tracing.statements import is_large
 from autodiff.transforms.custom import custom_op
 
-_MARKERS = (identity, identity_n, stop, custom_op)  # They pass their inputs on.
+_MARKERS = (copy_op, identity, identity_n, stop, custom_op)  # They pass their inputs on.
 
 
 def _spelled(notation: Callable[..., Any]) -> OpDef:
@@ -137,7 +137,7 @@ def _sliced_axis(node: Node) -> int | None:
         return None
     axis = y.ndim - 1 if ... in leading else len(leading)
     shape = (*y.shape[:axis], len(range(y.shape[axis])[last]), *y.shape[axis + 1 :])
-    return axis if isinstance(values, Variable) and values.outline == (shape, y.dtype) else None
+    return axis if isinstance(values, Value) and values.outline == (shape, y.dtype) else None
 
 
 def _is_power_of_two(x: Any) -> bool:

@@ -14,10 +14,10 @@ from autodiff.ops.elementwise.arithmetic import add, div, mul, neg, power, sub
 from autodiff.ops.elementwise.identity import cast, identity
 from autodiff.ops.elementwise.transcendental import share
 from autodiff.ops.linalg.products import matmul
-from autodiff.tracing.graph import Constant, Graph, Node, Variable, content
+from autodiff.tracing.graph import Constant, Graph, Node, Value, content
 from autodiff.transforms.custom import custom_op
 
-Rewrite = Callable[[Node], Node | Sequence[Variable]]
+Rewrite = Callable[[Node], Node | Sequence[Value]]
 
 _ARITHMETIC = (add, sub, mul, div)
 # With this as its second operand an op gives back the first. Comparing text tells -0 from 0.
@@ -27,7 +27,7 @@ _IDLE_IF_ALIKE = (identity, cast, reshape_op, broadcast)
 
 def rewrite(graph: Graph, rule: Rewrite) -> Graph:
     """Give each node to `rule`, which returns a node, or the values that replace its outputs."""
-    replacements: dict[Any, Variable] = {}
+    replacements: dict[Any, Value] = {}
     names, nodes = dict(graph.names), []
     for node in graph.nodes:
         if not replacements.keys().isdisjoint(node.inputs):
@@ -58,7 +58,7 @@ def fold_constants(graph: Graph) -> Graph:
     """Compute once, now, whatever depends on no argument."""
 
     def fold(node: Node) -> Node | list[Constant]:
-        if Variable in map(type, node.inputs) or not node.is_pure:
+        if Value in map(type, node.inputs) or not node.is_pure:
             return node
         values = [x.value if isinstance(x, Constant) else x for x in node.inputs]
         result = node.op.kernel(*values, **node.attrs)
@@ -76,9 +76,9 @@ def simplify(graph: Graph) -> Graph:
     """
     producers: dict[Any, Node] = {}
 
-    def apply_identities(node: Node) -> Node | list[Variable]:
+    def apply_identities(node: Node) -> Node | list[Value]:
         outcome = _simpler(node, producers) if node.is_pure else node
-        if isinstance(outcome, Variable):
+        if isinstance(outcome, Value):
             return [outcome]
         producers[outcome.outputs[0]] = outcome
         return outcome
@@ -93,9 +93,9 @@ def share_subexpressions(graph: Graph) -> Graph:
     def key(x: Any) -> Hashable:
         if type(x) is Constant:
             return x if x.ndim else content(x.value)
-        return x if type(x) is Variable else repr(x)
+        return x if type(x) is Value else repr(x)
 
-    def reuse(node: Node) -> Node | Sequence[Variable]:
+    def reuse(node: Node) -> Node | Sequence[Value]:
         if not node.is_pure or node.op is custom_op:
             return node
         first = seen.setdefault((node.op, *map(key, node.inputs), content(node.attrs)), node)
@@ -104,7 +104,7 @@ def share_subexpressions(graph: Graph) -> Graph:
     return rewrite(graph, reuse)
 
 
-def _simpler(node: Node, producers: dict[Any, Node]) -> Node | Variable:
+def _simpler(node: Node, producers: dict[Any, Node]) -> Node | Value:
     """A simpler node, or an existing value that equals this node's result."""
     op = node.op
     if op.family == "elementwise":
@@ -118,7 +118,7 @@ def _simpler(node: Node, producers: dict[Any, Node]) -> Node | Variable:
     elif op is share and number_in(node.inputs[1]) == "0.0":
         node = _as_sigmoid(node)
     same = _unchanged_input(node, producers)
-    return same if isinstance(same, Variable) and same.is_like(node.outputs[0]) else node
+    return same if isinstance(same, Value) and same.is_like(node.outputs[0]) else node
 
 
 def _unchanged_input(node: Node, producers: dict[Any, Node]) -> Any:
@@ -146,7 +146,7 @@ def _without_broadcasts(node: Node, producers: dict[Any, Node]) -> Node:
         smaller = input_of(broadcast, x, producers)
         if isinstance(x, Constant) and x.ndim and x.fill is not None:
             smaller = Constant(x.fill)
-        if isinstance(smaller, Variable):
+        if isinstance(smaller, Value):
             changed = with_input(node, position, smaller)
             shapes = [getattr(operand, "shape", ()) for operand in changed.inputs]
             if np.broadcast_shapes(*shapes) == node.outputs[0].shape:
@@ -162,7 +162,7 @@ def _with_plain_numbers(node: Node) -> Node:
     for position in (0, 1):
         x, other = node.inputs[position], node.inputs[1 - position]
         is_scalar = isinstance(x, Constant) and x.ndim == 0 and x.dtype == dtype
-        if is_scalar and isinstance(other, Variable) and dtype.kind == "f":
+        if is_scalar and isinstance(other, Value) and dtype.kind == "f":
             number = x.value.item()  # type: ignore[union-attr]
             if type(number) is float and np.result_type(other.dtype, number) == dtype:
                 return with_input(node, position, number)
@@ -194,7 +194,7 @@ def _with_transposes_absorbed(node: Node, producers: dict[Any, Node]) -> Node:
 def _as_sigmoid(node: Node) -> Node:
     """The slope of logaddexp(x, 0) is exp(x) / (exp(x) + 1), which has a better known name."""
     x = node.inputs[0]
-    is_alike = isinstance(x, Variable) and x.is_like(node.outputs[0])
+    is_alike = isinstance(x, Value) and x.is_like(node.outputs[0])
     return node._replace(op=sigmoid, inputs=(x,)) if is_alike else node
 
 
@@ -210,14 +210,14 @@ def _with_signs_merged(node: Node, producers: dict[Any, Node]) -> Node:
             opposite = sub if op is add else add
             return node._replace(op=opposite, inputs=(first, negated))
         negates = op is mul and number_in(second) == "-1.0"
-        if negates and isinstance(first, Variable) and first.is_like(node.outputs[0]):
+        if negates and isinstance(first, Value) and first.is_like(node.outputs[0]):
             return node._replace(op=neg, inputs=(first,))
     return node
 
 
 def number_in(x: Any) -> str | None:
     """The one number that an operand holds, as a float's text."""
-    if type(x) is Variable:
+    if type(x) is Value:
         return None
     value = x.fill if isinstance(x, Constant) else x
     is_exact = (

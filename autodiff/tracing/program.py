@@ -1,18 +1,20 @@
 """A traced graph at some stage of its optimisation, to read as source or to draw as a tape."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core.contexts import unobserved
+from autodiff.core.errors import NoGradientError
+from autodiff.core.record import as_tuple
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import Array, Tensor, apply, as_node, as_tensor
 from autodiff.core.tree import rebuild
-from autodiff.tracing.graph import Constant, Graph, Signature, Variable
-from autodiff.tracing.replay import replay
+from autodiff.tracing.graph import Constant, Graph, Node, Operand, Signature, Value
 from autodiff.tracing.source import Module
+from autodiff.transforms.custom import custom_op
 
 
 class Program:
@@ -73,7 +75,7 @@ class Program:
             for record, site in zip(tape.entries, sites, strict=True)
         ]
         tape.target = rebuild(self._signature.result, results)
-        tape.sources = [x for x in sources if x.dtype.kind == "f"]
+        tape.sources = [x for x in sources if x.dtype.kind in "fc"]
         tape.watch_all = False  # Only the parameters are inputs. The rest is constant.
         tape.watched -= tape.inputs.keys()
         tape.watch(tape.sources)
@@ -104,7 +106,47 @@ class Pass(NamedTuple):
         return f"<{self.name}: {len(self.before.ops)} -> {len(self.after.ops)} ops>"
 
 
-def _made_up(parameters: list[Variable]) -> list[Any]:
+def _made_up(parameters: list[Value]) -> list[Any]:
     """Floats near 1 are in the domain of most ops, and 0 is a valid index."""
     rng = np.random.default_rng(0)
     return [rng.uniform(0.5, 0.9, x.shape).round(2).astype(x.dtype)[()] for x in parameters]
+
+
+def replay(graph: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
+    """Run the nodes through the dispatch, where open contexts see them as they would any op."""
+    tensors = dict(zip(graph.parameters, arguments, strict=True))
+
+    def value(x: Operand) -> Any:
+        if isinstance(x, Constant):
+            return x.tensor
+        return tensors[x] if isinstance(x, Value) else x
+
+    results = set(graph.results)
+    for node in graph.nodes:
+        inputs, attrs = tuple(map(value, node.inputs)), node.attrs
+        if node.op is custom_op:
+            attrs = attrs | {"backward": partial(_replay_backward, node, inputs)}
+        outputs = as_tuple(apply(node.op, inputs, attrs))
+        if not node.op.builtin:
+            node.check(outputs)
+        for variable, y in zip(node.outputs, outputs, strict=True):
+            tensors[variable] = y = as_node(y)
+            if graph.names.get(variable) and variable not in results:
+                y._birth = (graph.names[variable], None)
+    return [value(y) for y in graph.results]
+
+
+def _replay_backward(
+    node: Node, inputs: Sequence[Tensor], upstream: Sequence[Tensor], outputs: Sequence[Array]
+) -> list[Tensor | None]:
+    backward = node.attrs["backward"]
+    if isinstance(backward, str):
+        raise NoGradientError(
+            f"A gradient has to pass through {node.attrs['name']} in a traced function, but "
+            f"{backward} Differentiate first and trace the result, as in ad.trace(ad.grad(f), x)."
+        )
+    # Under vmap an output may be missing. The op's first inputs have the same values.
+    outputs = [as_tensor(x if y is None else y) for y, x in zip(outputs, inputs, strict=False)]
+    found = replay(backward.graph, [*upstream, *outputs, *inputs])
+    gradients = dict(zip(backward.positions, found, strict=True))
+    return [gradients.get(position) for position in range(len(outputs), len(inputs))]

@@ -11,7 +11,7 @@ import numpy as np
 from autodiff.builder.attributes import Attr, Attrs
 from autodiff.core.errors import InputError, UnknownOpError
 from autodiff.core.tree import Tree, leaves
-from autodiff.tracing.graph import Backward, Constant, Graph, Node, Signature, Variable
+from autodiff.tracing.graph import Backward, Constant, Graph, Node, Signature, Value
 from autodiff.tracing.namespace import identifier
 from autodiff.transforms.custom import custom_op
 
@@ -21,7 +21,7 @@ PROGRAM_KEY = "autodiff.function"
 
 Arrays = dict[str, np.ndarray]
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-_NUMBERS = {"float": float, "int": int, "bool": bool}
+_NUMBERS = {"float": float, "int": int, "bool": bool, "complex": complex}
 
 
 def save(path: str | os.PathLike[str], graph: Graph, signature: Signature, optimize: bool) -> None:
@@ -104,7 +104,7 @@ def _encode_graph(graph: Graph, arrays: Arrays) -> dict[str, Any]:
     in_order = [*graph.parameters, *constants, *graph.computed()]
     numbers = {x: number for number, x in enumerate(in_order)}
 
-    def variable(x: Variable) -> dict[str, Any]:
+    def variable(x: Value) -> dict[str, Any]:
         described: dict[str, Any] = {"name": graph.names[x]} if x in graph.names else {}
         if not isinstance(x, Constant):
             return described | {"shape": x.shape, "dtype": x.dtype.name}
@@ -113,9 +113,10 @@ def _encode_graph(graph: Graph, arrays: Arrays) -> dict[str, Any]:
         return described | {"array": key}
 
     def operand(x: Any) -> Any:
-        if isinstance(x, Variable):
+        if isinstance(x, Value):
             return numbers[x]
-        return {type(x).__name__: repr(x) if type(x) is float else x}  # JSON has no infinity.
+        # JSON has no infinity and no complex numbers.
+        return {type(x).__name__: repr(x) if type(x) in (float, complex) else x}
 
     def node(node: Node) -> dict[str, Any]:
         attrs, extra = dict(node.attrs), {}
@@ -145,19 +146,19 @@ def _encode_graph(graph: Graph, arrays: Arrays) -> dict[str, Any]:
 
 
 def _decode_graph(data: dict[str, Any], arrays: Arrays) -> Graph:
-    variables: dict[int, Variable] = {}
-    names: dict[Variable, str] = {}
+    variables: dict[int, Value] = {}
+    names: dict[Value, str] = {}
 
-    def define(described: dict[str, Any], x: Variable) -> Variable:
+    def define(described: dict[str, Any], x: Value) -> Value:
         variables[len(variables)] = x
         if "name" in described:
             names[x] = str(described["name"])
         return x
 
-    def variable(described: dict[str, Any]) -> Variable:
+    def variable(described: dict[str, Any]) -> Value:
         shape = Attr("shape").check(tuple(described["shape"]), "a value", "shape")
         _require(-1 not in shape, "a shape")
-        return define(described, Variable(shape, _dtype(described["dtype"])))
+        return define(described, Value(shape, _dtype(described["dtype"])))
 
     def operand(x: Any) -> Any:
         if not isinstance(x, dict):

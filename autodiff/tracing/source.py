@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import chain, count, groupby
 from typing import Any
 
@@ -11,7 +12,7 @@ from autodiff.core.errors import InputError
 from autodiff.core.tree import Tree, leaves_with_paths, rebuild
 from autodiff.interop.protocols import UFUNCS
 from autodiff.tracing.expressions import MAX_LISTED, Template, array_source, literal
-from autodiff.tracing.graph import Constant, Graph, Node, Signature, Variable
+from autodiff.tracing.graph import Constant, Graph, Node, Signature, Value
 from autodiff.tracing.lowering import lowered
 from autodiff.tracing.namespace import Namespace, Unwritable, identifier, library_name
 from autodiff.tracing.statements import Plan, Statement
@@ -64,10 +65,10 @@ class _Scope:
     def __init__(self, name: str, plan: Plan, namespace: Namespace) -> None:
         self.name, self.plan, self.namespace = name, plan, namespace
         self.constants: dict[str, Constant] = {}
-        self.spelling: dict[Variable, str] = {}
-        self.holders: dict[str, Variable] = {}  # What each local name holds at the moment.
+        self.spelling: dict[Value, str] = {}
+        self.holders: dict[str, Value] = {}  # What each local name holds at the moment.
         self.position = 0  # Of the statement being written.
-        self._held: dict[Variable, list[Variable]] = {}  # What each one's array held before.
+        self._held: dict[Value, list[Value]] = {}  # What each one's array held before.
         self._numbers: dict[str, Iterator[int]] = {}
         # A chain of results in one array goes by one name, as in `h = X @ W` and `h += b`.
         self.wanted = dict.fromkeys(plan.graph.results, "result")
@@ -77,7 +78,7 @@ class _Scope:
             if x is not None and x not in self.wanted and y in self.wanted:
                 self.wanted[x] = self.wanted[y]
 
-    def spell(self, x: Variable) -> str:
+    def spell(self, x: Value) -> str:
         """Return how the source refers to a value. A constant gets its name at its first use."""
         if x not in self.spelling:
             assert isinstance(x, Constant)
@@ -88,7 +89,7 @@ class _Scope:
             self.constants[self.spelling[x]] = x
         return self.spelling[x]
 
-    def assign(self, y: Variable, statement: Statement) -> str:
+    def assign(self, y: Value, statement: Statement) -> str:
         """Return a name for `y`: the one it wants, unless that holds something still needed."""
         x, wanted = statement.overwrites, self.wanted.get(y)
         if x is not None and (statement.template.is_update or wanted in (None, self.wanted.get(x))):
@@ -157,7 +158,7 @@ class _Writer:
         lines, scope = [], self.scope
         converts = _needs_numpy_scalars(self.graph)
         for x, (path, _) in zip(self.graph.parameters, leaves_with_paths(arguments), strict=True):
-            outline = f"{x.dtype} {x.shape}" if x.ndim else str(x.dtype)
+            outline = _outline(*x.outline)
             argument = names[path[0]]
             place = argument + "".join(f"[{_key(key)}]" for key in path[1:])
             if converts and not x.ndim:
@@ -216,8 +217,8 @@ class _Writer:
         """Write `y = x.at[i].add(v)` as a copy and a change. A chain of them needs one copy."""
         node = statement.node
         base, y = node.inputs[0], node.outputs[0]
-        if not isinstance(base, Variable) or not y.ndim or not y.is_like(base):
-            old = self.scope.spell(base) if isinstance(base, Variable) else literal(base)
+        if not isinstance(base, Value) or not y.ndim or not y.is_like(base):
+            old = self.scope.spell(base) if isinstance(base, Value) else literal(base)
             start = f"np.array({old}, dtype={literal(y.dtype)})"
         elif isinstance(base, Constant) and base.fill is not None and base.dtype.char not in "gG":
             start = array_source(base)
@@ -251,6 +252,11 @@ def _needs_numpy_scalars(graph: Graph) -> bool:
         if not node.outputs[0].ndim:
             numbers.update(node.outputs)
     return False
+
+
+@lru_cache(maxsize=256)
+def _outline(shape: tuple[int, ...], dtype: np.dtype) -> str:
+    return f"{dtype} {shape}" if shape else str(dtype)
 
 
 def _comment(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.tracing.expressions import Template, template_of
-from autodiff.tracing.graph import Graph, Node, Variable, kind_of
+from autodiff.tracing.graph import Graph, Node, Value, kind_of
 from autodiff.tracing.namespace import Namespace
 
 LARGE = 32 * 1024
@@ -21,9 +21,9 @@ _LONGEST = 64  # Characters in an expression, roughly.
 class Statement:
     node: Node
     template: Template
-    reads: list[Variable]  # Including what the expressions nested in it read.
+    reads: list[Value]  # Including what the expressions nested in it read.
     length: int
-    overwrites: Variable | None = None  # An array, no longer needed, that receives the result.
+    overwrites: Value | None = None  # An array, no longer needed, that receives the result.
     copies: bool = False  # It copies a view, so that the array behind that can be overwritten.
 
     @property
@@ -37,10 +37,10 @@ class Statement:
             return []
         positions = [0] if template.is_update else [each.position for each in template.operands]
         found = [inputs[position] for position in positions if position is not None]
-        return [x for x in found if type(x) is Variable and x.is_like(y)]
+        return [x for x in found if type(x) is Value and x.is_like(y)]
 
 
-def is_large(x: Variable) -> bool:
+def is_large(x: Value) -> bool:
     return x.nbytes >= LARGE
 
 
@@ -51,14 +51,14 @@ class Plan:
         self.graph = graph
         self.statements: list[Statement] = []
         self.nested: dict[Any, Statement] = {}  # Results that are written inside a later line.
-        self.frees: dict[int, list[Variable]] = defaultdict(list)  # After the line at a position.
+        self.frees: dict[int, list[Value]] = defaultdict(list)  # After the line at a position.
         self.templates: dict[Hashable, Template] = {}  # A loop repeats a few kinds of node.
         for node in graph.nodes:
             template = self.templates.get(kind := kind_of(node))
             if template is None:
                 template = self.templates[kind] = template_of(node, namespace)
             reads: Any = [node.inputs[max(position, 0)] for position, _ in template.holes]
-            reads = [x for x in reads if isinstance(x, Variable)]
+            reads = [x for x in reads if isinstance(x, Value)]
             length = len(template.text) + 2 * len(reads)
             self.statements.append(Statement(node, template, reads, length))
         if optimize:
@@ -74,7 +74,7 @@ class Plan:
         """Move each unnamed result that is used once into the line that uses it."""
         uses = Counter([x for statement in self.statements for x in statement.reads])
         uses.update(self.graph.results)
-        waiting: dict[Variable, Statement] = {}  # Those that may yet move into a later line.
+        waiting: dict[Value, Statement] = {}  # Those that may yet move into a later line.
         for statement in self.statements:
             node, reads = statement.node, []
             for x in statement.reads:
@@ -96,7 +96,7 @@ class Plan:
         """Let results overwrite arrays that are no longer needed, and free the other large ones."""
         last, names = self.last, self.graph.names
         # The statements that may make a view of each array, with the last use of that view.
-        views: dict[Variable, list[tuple[int, Statement]]] = defaultdict(list)
+        views: dict[Value, list[tuple[int, Statement]]] = defaultdict(list)
         for statement in reversed(self.statements):
             if not statement.is_fresh:
                 outputs = statement.node.outputs
@@ -104,7 +104,7 @@ class Plan:
                 for x in statement.reads:
                     views[x].append((max(*ends, *map(last.__getitem__, outputs), 0), statement))
 
-        made: dict[Variable, Statement] = {}  # Never an argument or a constant, which are not ours.
+        made: dict[Value, Statement] = {}  # Never an argument or a constant, which are not ours.
         for position, statement in enumerate(self.statements):
             y, is_update = statement.node.outputs[0], statement.template.is_update
             for x in statement.overwritable():

@@ -1,26 +1,50 @@
-"""The context under which one run of a function has to stand for all its later calls."""
+"""The context under which one run of a function stands for all later calls, and its graph."""
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Sequence
+from functools import lru_cache
+from operator import attrgetter
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.contexts import open_contexts
-from autodiff.core.errors import ContextError, FrozenValueError
+from autodiff.core.errors import ContextError, FrozenValueError, InputError
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import Placeholder, outline_of
+from autodiff.core.placeholders import Placeholder
 from autodiff.core.record import Record, as_tuple
 from autodiff.core.rules import FLAT
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import EAGER, AttrValues, Inputs, Tensor, as_node, current, next_serial
+from autodiff.core.tensor import (
+    EAGER,
+    AttrValues,
+    Inputs,
+    Tensor,
+    as_node,
+    current,
+    next_serial,
+    version_of,
+)
 from autodiff.guards.snapshots import Snapshots
+from autodiff.ops.elementwise.arithmetic import add, power
 from autodiff.ops.elementwise.identity import cast
+from autodiff.provenance.names import key_of
 from autodiff.provenance.sites import Call, CallTracker, Site
-from autodiff.tracing.graph import is_python_number
+from autodiff.tracing.graph import (
+    Backward,
+    Constant,
+    Graph,
+    Node,
+    Value,
+    is_python_number,
+)
 from autodiff.transforms.call import Composite
+from autodiff.transforms.custom import custom_op
 from autodiff.transforms.parallel import Parallel
+
+MAX_CUSTOM_DEPTH = 4
+"""A backward function may call one with a custom gradient, even its own, so this has to end."""
 
 _NO_DEVICES = (
     "A trace cannot hold a tensor of a parallel device. Trace the work of one replica, and call "
@@ -28,12 +52,33 @@ _NO_DEVICES = (
 )
 
 
+@lru_cache(maxsize=256)
+def _outline_only(shape: tuple[int, ...], dtype: np.dtype) -> Any:
+    return Placeholder.like(shape, dtype)
+
+
+def _of_example(name: str) -> Any:
+    return property(attrgetter(f"example.{name}"))
+
+
 class Traced(Placeholder):
     """A result that its tracer has to see every use of. Meanwhile its value is an example."""
 
-    __slots__ = ("tracer",)
+    __slots__ = ("example", "is_differentiable", "is_number", "tracer", "varies")
 
-    tracer: "Tracer | None"  # None once the trace is over.
+    _value, shape, dtype, ndim = map(_of_example, ["_value", "shape", "dtype", "ndim"])
+    size, _layout, _is_array = map(_of_example, ["size", "_layout", "_is_array"])
+
+    def __init__(
+        self, tracer: "Tracer", example: Tensor, varies: bool, is_differentiable: bool
+    ) -> None:
+        self.tracer: Tracer | None = tracer  # None once the trace is over.
+        self.example = example
+        self.varies = varies  # It is different in each call.
+        self.is_differentiable = is_differentiable  # A gradient may have to pass through it.
+        self.is_number = False  # It stands for a Python number.
+        self.serial, self.is_constant = next_serial(), False
+        self.overwrites = self._birth = self._variable = None
 
     def _check_in_trace(self) -> None:
         if self.tracer is None:
@@ -60,20 +105,12 @@ class Traced(Placeholder):
         self._check_in_trace()
         raise FrozenValueError(f"{op.name} cannot run on this traced tensor outside its trace.")
 
-    def _is_array(self) -> bool:
-        return type(self._value) is np.ndarray
-
     def _text(self, spec: str | None) -> str:
         """The caveat keeps the value from being parsed out of its text, and so frozen."""
         if self.tracer is None:
             return super()._text(spec)
-        caveat = " (example)" if self.serial in self.tracer._varying else ""
+        caveat = " (example)" if self.varies else ""
         return Tensor._text(self, spec) + caveat
-
-
-def _on_examples(op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-    examples = [Tensor.wrap(x._value) if type(x) is Traced else x for x in inputs]
-    return EAGER.execute(op, tuple(examples), attrs)
 
 
 class Tracer(Tape):
@@ -81,71 +118,74 @@ class Tracer(Tape):
 
     freezes = "trace"
 
-    def __init__(self, products: dict[Hashable, Any], keeps_sites: bool) -> None:
+    def __init__(self, earlier: list[Any], keeps_sites: bool) -> None:
+        """`earlier` holds what the kernels gave in the first run, which fills it."""
         super().__init__()
-        self._keeps_sites = keeps_sites
+        self._earlier, self._keeps_sites = earlier, keeps_sites
         self._copies = Snapshots(always_share=True)
-        self._products = products  # The results of costly ops, shared between runs.
+        self._kernel_calls = 0
+        self._has_numbers = False
         self.first_serial = next_serial()
-        # The sets hold serial numbers.
-        self._varying: set[int] = set()  # Different in each call.
-        self._followed: set[int] = set()  # A gradient may have to pass through these.
-        self._numbers: set[int] = set()  # Varying tensors that stand for Python numbers.
-        # Holding these also keeps `recompute` from running their ops a second time.
+        # By serial number. Holding these also keeps `recompute` from running their ops again.
         self.tensors: dict[int, Tensor] = {}
         self.frames: set[FrameType] = set()  # Those that ran an op.
 
     def placeholder(self, example: Any, is_number: bool = False) -> Tensor:
-        tensor = self._traced(example, varies=True, is_followed=True)
-        if is_number:
-            self._numbers.add(tensor.serial)
-        return tensor
+        tensor: Any = self._result(Tensor.wrap(example), varies=True, is_differentiable=True)
+        tensor.is_number = is_number
+        self._has_numbers |= is_number
+        return tensor  # type: ignore[no-any-return]
 
-    def _traced(self, value: Any, varies: bool, is_followed: bool) -> Tensor:
-        is_followed = is_followed and value.dtype.kind in "fc"
-        tensor = Tensor.wrap(value, Traced if varies or is_followed else Tensor)
-        if type(tensor) is Traced:
-            tensor.tracer = self
-        self.tensors[tensor.serial] = tensor
-        if varies:
-            self._varying.add(tensor.serial)
-        if is_followed:
-            self._followed.add(tensor.serial)
-        return tensor
+    def _result(self, example: Tensor, varies: bool, is_differentiable: bool) -> Tensor:
+        if isinstance(example, Placeholder):
+            self.admit(example)
+        is_differentiable = is_differentiable and example.dtype.kind in "fc"
+        if varies or is_differentiable:
+            example = Traced(self, example, varies, is_differentiable)
+        self.tensors[example.serial] = example
+        return example
 
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if np.ndarray in map(type, inputs):
             inputs = tuple([self._copies.take(x) if type(x) is np.ndarray else x for x in inputs])
-        if self._numbers and op.family == "elementwise" and len(inputs) > 1:
+        if self._has_numbers and op.family == "elementwise" and len(inputs) > 1:
             inputs = self._promote_numbers(op, inputs)
-        varies, is_followed = not op.builtin, False
+        varies, is_differentiable, examples = not op.builtin, False, []
         for x in inputs:
-            if not isinstance(x, Tensor):
-                continue
-            if x.serial in self.tensors:
-                varies |= x.serial in self._varying
-                is_followed |= x.serial in self._followed
-            else:
+            if type(x) is Traced and x.tracer is self:
+                varies |= x.varies
+                is_differentiable |= x.is_differentiable
+                x = x.example
+            elif isinstance(x, Tensor) and x.serial not in self.tensors:
                 self.admit(x)
-                is_followed |= self.differentiates(x)
-        if varies and op.name == "MatMul":
-            output = self._product(op, inputs, attrs)
-        else:
-            output = _on_examples(op, inputs, attrs)
+                is_differentiable |= self.differentiates(x)
+                x = x.example if type(x) is Traced else x
+            examples.append(x)
+        run = self._run_once if varies and op.builtin else EAGER.execute
+        output = run(op, tuple(examples), attrs)
         if isinstance(op, Composite):
             return self._expand(op, inputs, attrs)
 
-        for y in as_tuple(output):
-            self.admit(y)
-        is_followed = is_followed and op.gradient != FLAT
-        outputs = tuple([self._traced(y._value, varies, is_followed) for y in as_tuple(output)])
-        output = outputs[0] if op.outputs == 1 else outputs
-        if op.symbol and self._numbers and all(map(self._is_number, inputs)):
-            self._numbers.add(outputs[0].serial)
-
+        is_differentiable = is_differentiable and op.gradient is not FLAT
+        if type(output) is tuple:
+            output = tuple([self._result(y, varies, is_differentiable) for y in output])
+        else:
+            output = self._result(output, varies, is_differentiable)
+        if self._has_numbers and varies and op.symbol and all(map(_is_number, inputs)):
+            output.is_number = True
         call, offset = self._site(sys._getframe(1)) if self._keeps_sites else (None, 0)
         self.entries.append(Record(op, inputs, attrs, output, call, offset))
         return output
+
+    def _run_once(self, op: OpDef, examples: Inputs, attrs: AttrValues) -> Any:
+        """Python cannot read a varying value, so a later run need not compute it again."""
+        position, self._kernel_calls = self._kernel_calls, self._kernel_calls + 1
+        kind = op, attrs, [getattr(x, "shape", None) for x in examples]
+        if position == len(self._earlier):
+            self._earlier.append((None, None))
+        if op.runs_user_code or self._earlier[position][0] != kind:
+            self._earlier[position] = kind, EAGER.execute(op, examples, attrs)
+        return self._earlier[position][1]
 
     def admit(self, tensor: Tensor) -> None:
         """Refuse a tensor that has no one value to copy in, such as one of an enclosing vmap."""
@@ -156,15 +196,15 @@ class Tracer(Tape):
             tensor._read("copying it into a trace as a constant")
 
     def owns(self, tensor: Tensor) -> bool:
-        return tensor.serial in self._varying or tensor.serial in self._followed
+        return type(tensor) is Traced and tensor.tracer is self
 
     def differentiates(self, tensor: Tensor) -> bool:
         if tensor.serial < self.first_serial:
             return bool(self.parent.differentiates(tensor))
-        return tensor.serial in self._followed
+        return type(tensor) is Traced and tensor.is_differentiable
 
     def on_read(self, tensor: Tensor, how: str) -> None:
-        if tensor.serial in self._varying:
+        if type(tensor) is Traced and tensor.tracer is self and tensor.varies:
             raise FrozenValueError(
                 f"Under trace this tensor stands for the values of every later call, so {how} has "
                 f"no one answer{Site.here().where}. Write np.where for an "
@@ -177,7 +217,7 @@ class Tracer(Tape):
         super().close()
         for tensor in self.tensors.values():
             if type(tensor) is Traced:
-                tensor._value, tensor.tracer = outline_of(tensor.shape, tensor.dtype), None
+                tensor.example, tensor.tracer = _outline_only(tensor.shape, tensor.dtype), None
 
     def _site(self, frame: Any) -> tuple[Call | None, int]:
         while frame.f_code.co_name == "execute":  # The contexts inside this one.
@@ -186,13 +226,6 @@ class Tracer(Tape):
         frame = calls.move_to(frame)
         self.frames.add(frame)
         return calls.call, frame.f_lasti
-
-    def _product(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        """Python cannot read a varying value, so a later run need not compute it again."""
-        place = len(self.tensors), *attrs.values(), *[getattr(x, "shape", ()) for x in inputs]
-        if place not in self._products:
-            self._products[place] = _on_examples(op, inputs, attrs)._value
-        return Tensor.wrap(self._products[place])
 
     def _expand(self, op: Composite, inputs: Inputs, attrs: AttrValues) -> Any:
         """Record the ops inside a composite one, so that the source needs nothing but NumPy."""
@@ -205,29 +238,98 @@ class Tracer(Tape):
             current.set(innermost)
         return outputs[0] if op.outputs == 1 else outputs
 
-    def _is_number(self, x: Any) -> bool:
-        return is_python_number(x) or getattr(x, "serial", None) in self._numbers
-
     def _promote_numbers(self, op: OpDef, inputs: Inputs) -> Inputs:
         """NumPy gives a Python number the other operand's dtype, so `rate * g` stays float32."""
-        dtypes = [x.dtype for x in inputs if not self._is_number(x)]
-        exponent = inputs[1] if op.name == "Pow" and not dtypes else 0
-        if any(dtype.kind == "f" for dtype in dtypes):
-            dtype = np.result_type(*dtypes)
+        dtypes = [x.dtype for x in inputs if not _is_number(x)]
+        exponent = inputs[1] if op is power and not dtypes else 0
+        if any(dtype.kind in "fc" for dtype in dtypes):
+            is_complex = any(type(x) is Traced and x.dtype.kind == "c" for x in inputs)
+            dtype = np.result_type(*dtypes, 1j if is_complex else 1.0)
         elif isinstance(exponent, Tensor) or exponent < 0:
             dtype = np.dtype(float)  # Python has a 10 ** 20 and a 2 ** -1, which int64 has not.
-        elif not dtypes and op.name == "Add" and all(map(_is_bool, inputs)):
+        elif not dtypes and op is add and all(map(_is_bool, inputs)):
             dtype = np.dtype(int)  # In Python, True + True is 2.
         else:
             return inputs
         converted = list(inputs)
         for position, x in enumerate(inputs):
-            if isinstance(x, Tensor) and self._is_number(x) and x.dtype != dtype:
+            if isinstance(x, Tensor) and _is_number(x) and x.dtype != dtype:
                 converted[position] = self.execute(cast, (x,), {"dtype": dtype})
-                if not dtypes:
-                    self._numbers.add(converted[position].serial)
+                converted[position].is_number = not dtypes
         return tuple(converted)
+
+
+def _is_number(x: Any) -> bool:
+    return x.is_number if type(x) is Traced else is_python_number(x)
 
 
 def _is_bool(x: Any) -> bool:
     return x.dtype.kind == "b" if isinstance(x, Tensor) else type(x) is bool
+
+
+class GraphBuilder:
+    """Makes one graph: that of the function, or of a custom backward function inside it."""
+
+    def __init__(self, tracer: Tracer, outer: list[dict[int, Value]]) -> None:
+        self.tracer = tracer
+        self.outer = outer  # The variables of the graphs around this one.
+        self.variables: dict[int, Value] = {}  # By `key_of`.
+        self.closed_over: list[Tensor] = []  # Those of `outer` that become further parameters.
+
+    def graph(
+        self, parameters: Sequence[Tensor], entries: list[Record], results: Sequence[Tensor]
+    ) -> Graph:
+        declared = list(map(self._define, parameters))
+        nodes = list(map(self._node, entries))
+        for y in results:
+            self.tracer.admit(version_of(y))
+        returned = list(map(self._operand, results))
+        further = [self.variables[x.serial] for x in self.closed_over]
+        return Graph(declared + further, nodes, returned, {})
+
+    def _define(self, x: Tensor) -> Value:
+        variable = self.variables[x.serial] = Value(x.shape, x.dtype)
+        return variable
+
+    def _operand(self, x: Any) -> Any:
+        if is_python_number(x):
+            return x
+        x = version_of(x)
+        key = key_of(x)
+        if key not in self.variables:
+            if key >= 0 and any(key in variables for variables in self.outer):
+                self.closed_over.append(x)
+                return self._define(x)
+            if isinstance(x, Traced):
+                raise InputError("It uses a tensor that is computed after its call.")
+            self.variables[key] = Constant(x, is_closed_over=0 <= key < self.tracer.first_serial)
+        return self.variables[key]
+
+    def _node(self, record: Record) -> Node:
+        op, inputs, attrs, output, call, offset = record
+        if op is custom_op:
+            backward, closed_over = self._backward(record)
+            inputs, attrs = (*inputs, *closed_over), attrs | {"backward": backward}
+        operands = tuple(map(self._operand, inputs))
+        outputs = tuple(map(self._define, as_tuple(output)))
+        return Node(op, operands, attrs, outputs, "", False, Site(call, offset) if call else None)
+
+    def _backward(self, record: Record) -> tuple[Backward | str, list[Tensor]]:
+        """Trace a custom backward function now, while the tensors that it closes over are alive."""
+        if len(self.outer) == MAX_CUSTOM_DEPTH:
+            return f"its custom gradient was traced only to order {MAX_CUSTOM_DEPTH}.", []
+        tracer, start = self.tracer, len(self.tracer.entries)
+        outputs = [tracer.tensors[y.serial] for y in record.outputs]
+        upstream = [tracer.placeholder(np.ones(y.shape, y.dtype)[()]) for y in outputs]
+        inner = GraphBuilder(tracer, [*self.outer, self.variables])
+        try:
+            with np.errstate(all="ignore"):
+                gradients = record.attr_values["backward"](upstream, outputs)
+            given = {i: g for i, g in enumerate(gradients, len(outputs)) if g is not None}
+            entries = tracer.entries[start:]
+            graph = inner.graph([*upstream, *outputs, *record.inputs], entries, [*given.values()])
+        except Exception as error:  # It matters only if a gradient is ever asked for.
+            return f"its backward function could not be traced ({error})", []
+        finally:
+            del tracer.entries[start:]
+        return Backward(graph, tuple(given)), inner.closed_over

@@ -1,7 +1,7 @@
 """`vmap`: run code written for one example on a whole batch, by giving each op an extra axis."""
 
 from collections.abc import Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from autodiff.core.tensor import (
 )
 from autodiff.core.tree import Tree, is_leaf, leaves, paired_children, rebuild, tree_map
 from autodiff.guards import unseen
+from autodiff.guards.randomness import DrawWatch
 from autodiff.transforms.arguments import Transformed, finish, is_plain, own_arguments
 
 _ESCAPED = (
@@ -155,8 +156,27 @@ def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
     all, or a tuple with one per argument, nested as deep as you like. `out_axes` says where that
     axis goes in the results. Keyword arguments are mapped over their first axis.
     """
+    mapped = batched(f, in_axes, out_axes)
 
     @wraps(f)
+    def mapped_without_draws(*args: Any, **kwargs: Any) -> Tree:
+        watch, run = DrawWatch([f, *args, *kwargs.values()]), partial(mapped, *args, **kwargs)
+        result = watch.run(run)
+        if watch.drew:
+            watch.run(run)  # If `f` sets the seed itself, this run ends in the state that it found.
+        if watch.drew:
+            raise FrozenValueError(
+                f"The function draws random numbers{watch.where}, and under vmap all examples "
+                "would share one draw. Draw for the whole batch outside, and map over that array."
+            )
+        return result
+
+    return mapped_without_draws
+
+
+def batched(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
+    """Like `vmap`, for slices that are meant to share any random numbers, as a Jacobian's do."""
+
     def mapped(*args: Any, **kwargs: Any) -> Tree:
         arguments = (args, kwargs)
         plain = is_plain(arguments)

@@ -15,7 +15,7 @@ from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array, as_tensor, version_of
 from autodiff.transforms.arguments import substitute
-from autodiff.transforms.batching import Batched, vmap
+from autodiff.transforms.batching import Batched, batched
 from autodiff.transforms.reverse import vjp
 
 Expansion = Callable[..., Any]
@@ -75,7 +75,7 @@ def agree(first: Array, second: Array) -> bool:
 
 def _batch(op: Composite, mapped: Sequence[bool], /, *inputs: Array, **attrs: Any) -> Any:
     axes = tuple(0 if is_mapped else None for is_mapped in mapped)
-    return vmap(partial(op.expand, **attrs), axes)(*map(as_tensor, inputs))
+    return batched(partial(op.expand, **attrs), axes)(*map(as_tensor, inputs))
 
 
 def _call(*inputs: Array, f: Callable[..., Any]) -> tuple[Array, ...]:

@@ -25,7 +25,7 @@ from autodiff.transforms.arguments import (
     new_input,
     select,
 )
-from autodiff.transforms.batching import vmap
+from autodiff.transforms.batching import batched
 from autodiff.transforms.forward import jvp
 
 
@@ -91,9 +91,9 @@ def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
     units, rows = _unit_vectors(y), None
     if is_eager() and unselected.may_repeat(tape.entries):  # As in `Tape.backward`.
         with np.errstate(all="ignore"):
-            rows = vmap(partial(row, skips=False))(units)
+            rows = batched(partial(row, skips=False))(units)
     if rows is None or not unselected.all_finite(leaves(rows)):
-        rows = vmap(partial(row, skips=True))(units)
+        rows = batched(partial(row, skips=True))(units)
     rows = _remembered(rows, y, plain)
     blocks = [
         tree_map(lambda row: row[part].reshape(output.shape + row.shape[1:]), rows)  # noqa: B023
@@ -109,7 +109,7 @@ def _remembered(partials: Tree, y: Tree, plain: bool) -> Tree:
 
 
 def _by_columns(f: Transformed, x: Tree) -> Tree:
-    columns = vmap(lambda dx: jvp(f, (x,), (dx,))[1], out_axes=-1)(_unit_vectors(x))
+    columns = batched(lambda dx: jvp(f, (x,), (dx,))[1], out_axes=-1)(_unit_vectors(x))
 
     def blocks_of(column: Array) -> Tree:
         return rebuild(

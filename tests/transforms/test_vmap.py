@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -78,3 +80,45 @@ def test_an_escaped_tensor_raises_on_use(use):
 def test_misuse_is_named(options, args, message):
     with pytest.raises(ad.AutodiffError, match=message):
         ad.vmap(np.add, **options)(*args)
+
+
+noise = np.random.default_rng(0)
+
+
+class Noisy:
+    def __call__(self, x):
+        return x + self.sample()
+
+    def sample(self):
+        return noise.normal()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x + noise.normal(),
+        lambda x: x if np.random.rand() > 1e-9 else -x,
+        lambda x: x * random.random(),
+        lambda x: x + np.random.default_rng().normal(),
+        ad.grad(lambda x, rng=noise: x * rng.normal()),
+        Noisy(),
+    ],
+)
+def test_one_draw_never_stands_for_all_examples(f):
+    with pytest.raises(ad.FrozenValueError, match="share one draw"):
+        ad.vmap(f)(np.ones(3))
+
+
+def test_a_generator_as_an_argument_is_refused_too():
+    with pytest.raises(ad.FrozenValueError, match="share one draw"):
+        ad.vmap(lambda x, rng: x + rng.normal(), (0, None))(np.ones(3), noise)
+
+
+def test_draws_that_a_loop_would_share_are_allowed():
+    def seeded(x):
+        noise.bit_generator.state = np.random.PCG64(7).state
+        return x * noise.random() * np.random.default_rng(0).random()
+
+    assert (ad.vmap(seeded)(np.ones(3)) == seeded(1.0)).all()
+    slopes = ad.jacobian(lambda x: x * noise.random(), mode="forward")(np.ones(2))
+    assert slopes[0, 0] == slopes[1, 1] > 0
