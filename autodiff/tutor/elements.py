@@ -7,6 +7,7 @@ import numpy as np
 
 from autodiff.analysis.arrays import value_of
 from autodiff.analysis.words import number
+from autodiff.core.record import Record
 from autodiff.core.tensor import Array
 
 Index = tuple[int, ...]
@@ -40,7 +41,7 @@ def peak_of(array: Array) -> Index:
     return tuple(int(i) for i in np.unravel_index(np.argmax(np.abs(array)), np.shape(array)))
 
 
-def only(index: Index, shape: tuple[int, ...]) -> np.ndarray:
+def only(index: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A mask that picks one element."""
     mask = np.zeros(shape, bool)
     mask[index] = True
@@ -53,12 +54,17 @@ def operand_index(index: Index, shape: tuple[int, ...]) -> Index:
     return tuple(i if size > 1 else 0 for i, size in zip(trailing, shape, strict=True))
 
 
-def halve(suspects: Array, holds_one: Callable[[Array], bool]) -> Index:
-    """Narrow a mask down to one element, given a test of whether a mask holds a guilty one."""
+def operands_at(record: Record, index: Index) -> list[Any]:
+    """The numbers from which an elementwise op made one element of its result."""
+    return [value[operand_index(index, value.shape)] for value in map(value_of, record.inputs)]
+
+
+def halve(suspects: Array, is_guilty: Callable[[Array, Array], bool]) -> Index:
+    """Narrow a mask down to one element, given a test of whether a half, or the rest, has it."""
     while len(places := np.flatnonzero(suspects)) > 1:
         half = np.zeros(suspects.shape, bool)
         half.flat[places[: len(places) // 2]] = True
-        suspects = half if holds_one(half) else suspects & ~half
+        suspects = half if is_guilty(half, suspects & ~half) else suspects & ~half
     return peak_of(suspects)
 
 

@@ -1,85 +1,63 @@
 """Experiments on a tape: running it again with a change, or its backward pass on other numbers."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff.analysis.arrays import is_number, twin, value_of
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.records import input_of
+from autodiff.analysis.records import input_of, with_input
 from autodiff.core.backward import sweep
 from autodiff.core.errors import RuleError
-from autodiff.core.record import Record, Step, as_tuple
+from autodiff.core.record import Record, Step, as_tuple, first_serial
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor, as_tensor
 from autodiff.provenance.names import key_of
 from autodiff.transforms.custom import custom_op
 from autodiff.tutor.elements import Index, halve, is_inexact, operand_index
+from autodiff.tutor.findings import Change
 
 Gradients = dict[int, Array]
-
-Change = Mapping[int, Any]
-"""For the key of a value, an array to put in its place or a function of the `Replay` so far."""
 
 
 class Replay:
     """The recorded ops, run again on a new tape. Call it with a value to get its counterpart."""
 
     def __init__(self, records: Iterable[Record], change: Change, registry: Any = None) -> None:
-        self.change = change
-        self.values: dict[int, Array] = {}
+        self.change, self.values = change, dict[int, Array]()
         with Tape(registry=registry) as self.tape:
             for record in records:
-                self._run(record)
+                for old, new in zip(record.outputs, as_tuple(self._run(record)), strict=True):
+                    self.values[old.serial] = as_tensor(new)
 
     def __call__(self, x: Array) -> Array:
-        if is_number(x):
-            return x
-        if key_of(x) not in self.values:
+        if not is_number(x) and key_of(x) not in self.values:
             value = np.asarray(self.change.get(key_of(x), value_of(x)))
             self.values[key_of(x)] = Tensor.wrap(value[()]) if isinstance(x, Tensor) else value
-        return self.values[key_of(x)]
+        return x if is_number(x) else self.values[key_of(x)]
 
-    def _run(self, record: Record) -> None:
-        changed = self.change.get(record.outputs[0].serial)
-        if callable(changed):
-            output = changed(self)
-        elif changed is not None:
-            output = changed
-        else:
-            inputs = list(map(self, record.inputs))
-            if record.op is custom_op and not all(map(_is_same, inputs, record.inputs)):
-                raise RuleError("A custom gradient remembers the values of its own run.")
-            output = record.op(*inputs, **record.attr_values)
-        for old, new in zip(record.outputs, as_tuple(output), strict=True):
-            self.values[old.serial] = as_tensor(new)
+    def _run(self, record: Record) -> Any:
+        if (changed := self.change.get(first_serial(record))) is not None:
+            return changed(self) if callable(changed) else changed
+        pairs = [(value_of(x), value_of(self(x))) for x in record.inputs]
+        if record.op is custom_op and not all(np.array_equal(*pair) for pair in pairs):
+            raise RuleError("A custom gradient remembers the values of its own run.")
+        return run(record, *map(self, record.inputs))
 
 
-def _is_same(a: Array, b: Array) -> bool:
-    return np.array_equal(value_of(a), value_of(b), equal_nan=True)
+def run(record: Record, *inputs: Array) -> Any:
+    return record.op(*inputs, **record.attr_values)
 
 
 def instead(records: Iterable[Record], f: Callable[..., Array]) -> dict[int, Any]:
     """The change that computes each record's result as `f(record, *inputs)`."""
-
-    def computed(record: Record) -> Callable[[Replay], Array]:
-        return lambda replay: f(record, *map(replay, record.inputs))
-
-    return {record.outputs[0].serial: computed(record) for record in records}
+    return {first_serial(r): lambda replay, r=r: f(r, *map(replay, r.inputs)) for r in records}
 
 
-def on_operand(
-    records: Iterable[Record], position: int, f: Callable[[Array], Array]
-) -> dict[int, Any]:
+def on_operand(records: Iterable[Record], position: int, f: Callable[..., Array]) -> Change:
     """The change that puts one input of each record through `f` first."""
-
-    def run(record: Record, *inputs: Array) -> Array:
-        changed = [f(x) if i == position else x for i, x in enumerate(inputs)]
-        return record.op(*changed, **record.attr_values)
-
-    return instead(records, run)
+    return instead(records, lambda r, *x: run(r, *x[:position], f(x[position]), *x[position + 1 :]))
 
 
 def plain(x: Array) -> Array:
@@ -87,29 +65,38 @@ def plain(x: Array) -> Array:
     return x._value if isinstance(x, Tensor) else x
 
 
-def run_kernel(record: Record) -> Any:
-    return record.op.kernel(*map(plain, record.inputs), **record.attr_values)
+def run_with(record: Record, position: int, value: Array) -> Record:
+    """The record as it would be with another value for one input."""
+    record = with_input(record, position, twin(record.inputs[position], value))
+    return record._replace(output=twin(record.output, run(record, *map(plain, record.inputs))))
 
 
-def pull(graph: Graph, step: Step, upstream: Any) -> np.ndarray:
-    """What a step would contribute if its output had this gradient."""
+def masks_of(steps: Iterable[Step]) -> Gradients:
+    """What a sweep needs in order to skip the elements that these steps skipped."""
+    return {first_serial(step.record): step.selected for step in steps if step.selected is not None}
+
+
+def pull(graph: Graph, step: Step, change: Callable[[Array], Array] = lambda g: g) -> np.ndarray:
+    """What a step would contribute if its upstream gradient were changed."""
     record, x = step.record, input_of(step)
     alone = tuple(x if i == step.position else plain(a) for i, a in enumerate(record.inputs))
-    arriving = zip(record.outputs, as_tuple(upstream), strict=True)
-    gradients = {y.serial: g for y, g in arriving if g is not None}
-    sweep([record._replace(inputs=alone)], gradients, {x.serial}, (), graph.overrides)
-    return np.asarray(gradients.get(x.serial, np.zeros(x.shape)))
+    arriving = zip(record.outputs, as_tuple(step.upstream), strict=True)
+    totals = {y.serial: change(g) for y, g in arriving if g is not None}
+    records = [record._replace(inputs=alone)]
+    sweep(records, totals, {x.serial}, (), graph.overrides, masks=masks_of([step]))
+    return np.asarray(totals.get(x.serial, np.zeros(x.shape)))
 
 
-def map_upstream(step: Step, change: Callable[[Array], Array]) -> Any:
-    if isinstance(step.upstream, tuple):
-        return tuple(None if g is None else change(g) for g in step.upstream)
-    return change(step.upstream)
+def skipped_nans(graph: Graph) -> list[Step]:
+    """The steps that are finite only because they skip the elements that are never selected."""
+    steps = [step for step in graph.steps if step.selected is not None]
+    return [s for s in steps if not np.isfinite(pull(graph, s._replace(selected=None))).all()]
 
 
-def local_slope(graph: Graph, step: Step) -> np.ndarray:
-    """A step's contribution for an upstream gradient of ones."""
-    return pull(graph, step, map_upstream(step, np.ones_like))
+def for_each_use(step: Step, shape: tuple[int, ...]) -> Step:
+    """The step with its input broadcast already, so that its terms are not summed."""
+    wide = twin(input_of(step), np.broadcast_to(input_of(step)._value, shape))
+    return step._replace(record=with_input(step.record, step.position, wide))
 
 
 def fed_by(record: Record, position: int, mask: Array, output: Tensor) -> Array:
@@ -120,19 +107,18 @@ def fed_by(record: Record, position: int, mask: Array, output: Tensor) -> Array:
     spreads_nan = op.builtin and op.outputs == 1 and (op.family != "general" or op.saturates)
     if spreads_nan and is_inexact(record.inputs[position]) and is_inexact(output):
         # NaN works as a dye: it shows in every result that it touches.
-        clean = [np.ones_like(plain(x)) if is_inexact(x) else x for x in record.inputs]
+        clean = [np.ones_like(plain(x)) if is_inexact(x) else plain(x) for x in record.inputs]
         clean[position] = np.where(mask, np.nan, 1.0)
-        return np.isnan(run_kernel(record._replace(inputs=tuple(clean))))
+        return np.isnan(run(record, *clean))
     return np.ones(output.shape, bool)
 
 
 def feeding(record: Record, position: int, mask: Array, index: Index) -> Index | None:
     """One of an input's masked elements that goes into this element of the result, if any does."""
     if record.op.family == "elementwise":
-        at = operand_index(index, mask.shape)
-        return at if mask[at] else None
+        return at if mask[at := operand_index(index, mask.shape)] else None
 
-    def feeds(part: Array) -> bool:
+    def feeds(part: Array, rest: Array = None) -> bool:
         return len(record.outputs) > 1 or fed_by(record, position, part, record.outputs[0])[index]
 
     return halve(mask, feeds) if mask.any() and feeds(mask) else None
@@ -145,25 +131,17 @@ def sweep_again(
     on_step: Callable[[Step], None] | None = None,
 ) -> Gradients:
     """The graph's backward pass, but `revise` may replace each gradient before it is passed on."""
-    gradients = dict(graph.seeds)
+    totals, needed = dict(graph.seeds), graph.gradients.keys()
 
     def newest_first() -> Iterator[Record]:
         for record in reversed(records):
-            for y in record.outputs:
-                if y.serial in gradients:
-                    gradients[y.serial] = revise(y, gradients[y.serial])
+            for y in [y for y in record.outputs if y.serial in totals]:
+                totals[y.serial] = revise(y, totals[y.serial])
             yield record
 
-    needed = graph.gradients.keys()
-    sweep(newest_first(), gradients, needed, needed, graph.overrides, on_step)
-    return gradients
-
-
-def steps_by_input(steps: Iterable[Step]) -> dict[int, list[Step]]:
-    into = defaultdict(list)
-    for step in steps:
-        into[input_of(step).serial].append(step)
-    return into
+    masks = masks_of(skipped_nans(graph))  # A revised gradient may reach the other elements.
+    sweep(newest_first(), totals, needed, needed, graph.overrides, on_step, masks)
+    return totals
 
 
 def rounding_noise(graph: Graph, eps: float, trials: int) -> Gradients:
@@ -172,22 +150,18 @@ def rounding_noise(graph: Graph, eps: float, trials: int) -> Gradients:
     A gradient that is zero on paper comes out as 1e-17 or 1e-9, depending on what cancelled. So
     we measure: sweep again with the last digits shaken, and see how much each result moves.
     """
-    random = np.random.default_rng(0)
+    random, noise = np.random.default_rng(0), Gradients()
 
     def shaken(y: Tensor, value: Array) -> Array:
         return value + value * (random.uniform(-8 * eps, 8 * eps, y.shape or None))
 
     def with_shaken_output(record: Record) -> Record:
-        # Such a rule subtracts from the output, as in 1 - y * y, and so loses its digits.
-        if not record.op.saturates:
-            return record
-        y = record.output
+        y = record.output  # A rule such as 1 - y * y loses the digits of the output.
         return record._replace(output=twin(y, shaken(y, y._value)))
 
-    noise: Gradients = dict.fromkeys(graph.gradients, 0.0)
     for _ in range(trials):
-        records = [with_shaken_output(record) for record in graph.records]
+        records = [with_shaken_output(r) if r.op.saturates else r for r in graph.records]
         for serial, g in sweep_again(graph, records, shaken).items():
-            moved = np.abs(g - graph.gradients[serial])
-            noise[serial] = np.maximum(noise[serial], np.where(np.isfinite(moved), 16 * moved, 0))
+            moved = 16 * np.abs(g - graph.gradients[serial])
+            noise[serial] = np.maximum(noise.get(serial, 0), np.where(np.isfinite(moved), moved, 0))
     return noise

@@ -1,17 +1,21 @@
 """One cause of a troubled gradient, and the place in the learner's code where it acts."""
 
 import linecache
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from autodiff.core.record import Record
 from autodiff.provenance.sites import Site
-from autodiff.tutor.elements import Index
-from autodiff.tutor.experiments import Change
 
 KEEP_A_TENSOR = "Keep it a tensor."
 TEST_RULE = "Test that rule with `ad.check_grad`."
+
+Change = Mapping[int, Any]
+"""For the key of a value, an array to put in its place or a function of the `Replay` so far."""
+
+Repairs = Iterable[tuple[str, Change]]
+"""Changes to the program, each in words and in a form that can be replayed."""
 
 
 class Quote(NamedTuple):
@@ -23,32 +27,25 @@ class Quote(NamedTuple):
     end: int
 
 
-class Repair(NamedTuple):
-    """A change to the program, in words and in a form that can be replayed."""
-
-    words: str
-    change: Change
-
-
 @dataclass(frozen=True)
 class Finding:
     cause: str
     message: str
     repair: str = ""  # Without evidence, this is only something to check.
+    untried: Repairs = ()
+    evidence: str = ""  # What a replay with the repair gave.
     quote: Quote | None = None
     op: str | None = None
-    element: Index | None = None  # Of the op's result.
+    element: tuple[int, ...] | None = None  # Of the op's result.
     serial: int | None = None  # Of the tensor to mark on the graph.
     phase: str = "backward"
-    evidence: str = ""  # What a replay with the repair gave.
-    untried: Iterable[Repair] = ()
 
+    def at(self, record: Record, element: tuple[int, ...] | None = None) -> Self:
+        serial, line = record.outputs[0].serial, quote(record.site)
+        return replace(self, quote=line, op=record.op.name, element=element, serial=serial)
 
-def finding_at(record: Record, cause: str, message: str, repair: str = "", **more: Any) -> Finding:
-    serial = record.outputs[0].serial
-    return Finding(
-        cause, message, repair, quote(record.site), record.op.name, serial=serial, **more
-    )
+    def adding(self, sentence: str, **changes: Any) -> Self:
+        return replace(self, message=f"{self.message} {sentence}".strip(), **changes)
 
 
 def quote(site: Site | None) -> Quote | None:
@@ -61,12 +58,10 @@ def quote(site: Site | None) -> Quote | None:
 
 
 def on_line(record: Record) -> str:
-    """A phrase such as " on line 7", or nothing if the source is unknown."""
-    quoted = quote(record.site)
-    return f" on line {quoted.line}" if quoted else ""
+    return f" at line {quoted.line}" if (quoted := quote(record.site)) else ""
 
 
 def place_of(record: Record) -> object:
     """What all the runs of one expression in the learner's code have in common."""
     site = record.site and record.site.learner
-    return (record.op, site.call.code, site.offset) if site else record.op
+    return (record.op.name, site.call.code, site.offset) if site else record.op.name

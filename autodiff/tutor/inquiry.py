@@ -9,20 +9,20 @@ import numpy as np
 
 from autodiff.analysis.arrays import value_of
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.records import arrival, op_label
+from autodiff.analysis.records import op_label
 from autodiff.analysis.tidying import default_target
 from autodiff.analysis.words import number
 from autodiff.core.errors import InputError
 from autodiff.core.placeholders import Placeholder, Recomputable
-from autodiff.core.record import Record, Step
+from autodiff.core.record import Record
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
-from autodiff.guards.registry import GradientRegistry
+from autodiff.guards.questions import checked_sources, checked_target, conjugate
 from autodiff.notation import write_op
 from autodiff.ops.elementwise.identity import check
-from autodiff.provenance.names import key_of
-from autodiff.tutor.elements import Index, operand_index, subscript
+from autodiff.provenance.sites import Call
+from autodiff.tutor.elements import Index, is_inexact, operand_index, operands_at, subscript
 
 
 class Inquiry(Graph):
@@ -31,60 +31,59 @@ class Inquiry(Graph):
     def __init__(self, tape: Tape, target: Tree = None, seed: Tree = None) -> None:
         if target is None or not isinstance(tape, Tape):
             target = default_target(tape)
-        require_values(tape)
+        results = [record.outputs[0] for record in tape.entries]
+        if any(isinstance(y, Placeholder) and not isinstance(y, Recomputable) for y in results):
+            raise InputError(
+                "This tape holds parallel or batched tensors, which have no single value to "
+                "examine. Record the work of one replica, or of one example, by itself."
+            )
         if any(isinstance(y, str) for y in leaves(target)):
             target = tree_map(Inquiry(tape).named, target)
-        tape = copy.copy(tape)
-        is_last = list(map(key_of, leaves(target))) == list(map(key_of, leaves(tape.target)))
-        if seed is not None or not is_last:  # The last target keeps the seed that it was given.
+        target, tape = checked_target(tape, target), copy.copy(tape)
+        new, last = ([y.serial for y in leaves(tree)] for tree in (target, tape.target))
+        if seed is not None or new != last:  # The last target keeps the seed that it was given.
             tape.target, tape.seed = target, seed
-        if any(record.op is check for record in tape):
+        if any(record.op is check for record in tape.entries):
             # `check_numerics` would end the backward pass at the very NaN that is to be explained.
-            overrides, tape.registry = tape.registry.overrides, GradientRegistry()
-            tape.registry.overrides.update(overrides)
+            tape.registry = copy.deepcopy(tape.registry)
             tape.registry.register(check.name, lambda g, y, x, message: g, replace=True)
         super().__init__(tape, differentiate=False)
 
     def named(self, key: Any) -> Any:
         """The value on this graph that a name or a tensor stands for."""
-        value = self.find(key.serial) if isinstance(key, Tensor) else None
-        return self.names.find(key) if isinstance(key, str) else value.data if value else key
+        if isinstance(key, Tensor) and is_inexact(key):
+            version = checked_sources(self.tape, key, self.target)
+            return value.data if (value := self.find(version.serial)) else version
+        return self.names.find(key) if isinstance(key, str) else key
 
-    def name(self, x: Array) -> str:
-        return self.names.describe(x)
+    def gradient_of(self, x: Tensor) -> np.ndarray:
+        """As `tape.gradient` would give it."""
+        return np.array(conjugate(self.gradients.get(x.serial, np.zeros(x.shape, x.dtype))))
 
     def unique_name(self, x: Array, taken: Collection[str]) -> str:
         """A name for one more row of a table. In a loop, one expression makes many tensors."""
-        name = self.name(x)
+        name = self.names.describe(x)
         return f"{name} ({len(taken) + 1})" if name in taken else name
 
-    def name_above(self, step: Step) -> str:
-        """The name of the tensor from which a step brings its gradient."""
-        return self.name(arrival(step)[0])
-
-    def element(self, x: Array, index: Index = ()) -> str:
-        """A value or one of its elements as code, ready to stand in a sentence."""
+    def code(self, x: Array, index: Index = ()) -> str:
+        """A value or one of its elements, ready to stand in a sentence."""
         if self.is_internal(x) and (record := self.producer(x)):
             return f"a value inside {self.label(record)}"
-        if isinstance(x, np.ndarray) and not self.names.variable(x):
+        if np.ndim(value_of(x)) and not (self.names.variable(x) or isinstance(x, Tensor)):
             return f"element {subscript(index)} of a plain array" if index else "a plain array"
         return f"`{self.names.element(x, index)}`"
 
     def label(self, record: Record) -> str:
         """What the learner called: an op, or a function of ours that is made of ops."""
-        call = record.site.library_call if record.site else None
-        if call and record.op.builtin and _is_function(call.code):
-            return call.code.co_name
-        return op_label(record)
+        call = _function_of(record)
+        return call.code.co_name if call and record.op.builtin else op_label(record)
 
     def is_internal(self, x: Array) -> bool:
-        """Whether a value never leaves a function of ours, such as `var`, that made it."""
-        value = self.values.get(key_of(x))
-        if value is None or value.producer is None or value not in self.last_use:
+        """Whether a value never leaves the function of ours, such as `var`, that made it."""
+        record = self.producer(x)
+        if record is None or (last := self.last_use.get(self.values[x.serial])) is None:
             return False
-        made, used = self.records[value.producer].site, self.records[self.last_use[value]].site
-        call = made.library_call if made else None
-        return bool(call and used and used.library_call is call and _is_function(call.code))
+        return _function_of(record) is _function_of(self.records[last]) is not None
 
     def position(self, record: Record) -> int:
         return self._position_of(record)
@@ -92,42 +91,22 @@ class Inquiry(Graph):
     def arithmetic(self, record: Record, index: Index, y: Tensor | None = None) -> str:
         """One element of an op's result with its numbers, as in "`log(0) = -inf` (from `p`)"."""
         y = record.outputs[0] if y is None else y
-        value = value_of(y)[index]
-        result = str(value) if y.dtype == bool else number(value)
-        is_inside = any(map(self.is_internal, (y, *record.inputs)))
+        result = str(value_of(y)[index]) if y.dtype == bool else number(value_of(y)[index])
         if record.op.family != "elementwise":
-            return f"{self.element(y, index)} = {result}"
-        formula = write_op(
-            record.op, list(map(number, operands_at(record, index))), record.attr_values
-        )
-        if y.dtype == bool and record.op.symbol:
-            formula = f"({formula})"
-        if is_inside:
-            return f"`{formula} = {result}` (inside {self.label(record)})"
-        origins = dict.fromkeys(
-            self.element(x, operand_index(index, x.shape))
-            for x in record.inputs
-            if isinstance(x, Tensor) and x.dtype != bool
-        )
-        return f"`{formula} = {result}`" + (f" (from {' and '.join(origins)})" if origins else "")
+            return f"{self.code(y, index)} = {result}"
+        operands = list(map(number, operands_at(record, index)))
+        formula = write_op(record.op, operands, record.attr_values)
+        formula = f"`({formula}) = {result}`" if y.dtype == bool else f"`{formula} = {result}`"
+        if any(map(self.is_internal, (y, *record.inputs))):
+            return f"{formula} (inside {self.label(record)})"
+        tensors = [x for x in record.inputs if isinstance(x, Tensor) and x.dtype != bool]
+        origins = dict.fromkeys(self.code(x, operand_index(index, x.shape)) for x in tensors)
+        return f"{formula} (from {' and '.join(origins)})" if origins else formula
 
 
-def operands_at(record: Record, index: Index) -> list[Any]:
-    """The numbers from which an elementwise op made one element of its result."""
-    return [value[operand_index(index, value.shape)] for value in map(value_of, record.inputs)]
-
-
-def require_values(tape: Tape) -> None:
-    for record in tape:
-        y = record.outputs[0]
-        if isinstance(y, Placeholder) and not isinstance(y, Recomputable):
-            raise InputError(
-                "This tape holds parallel or batched tensors, which have no single value to "
-                "examine. Record the work of one replica, or of one example, by itself."
-            )
-
-
-def _is_function(code: Any) -> bool:
-    """Whether library code stands for a function of NumPy, SciPy or `ad.nn`."""
-    is_public = code.co_qualname.isidentifier() and not code.co_name.startswith("_")
-    return is_public and bool(re.search(r"autodiff.(ops|scipy|nn)\b", code.co_filename))
+def _function_of(record: Record) -> Call | None:
+    """The call of a function of NumPy, SciPy or `ad.nn` in which an op ran, if there is one."""
+    call = record.site.library_call if record.site else None
+    if call is None or not re.fullmatch(r"[a-z]\w*", call.code.co_qualname):
+        return None
+    return call if re.search(r"autodiff.(ops|scipy|nn)\b", call.code.co_filename) else None

@@ -102,7 +102,7 @@ def test_a_fault_at_second_order_alone():
         (False, "left_tape", lambda x: np.sin(x + ad.tensor(x.numpy() ** 2)), B),
         (False, "left_tape", lambda x: math.sin(x.item()), 2.0),
         (False, "not_finite", np.sqrt, 0.0),
-        (False, "not_finite", lambda x: np.where(x > 0, np.sqrt(x), x), -1.0),
+        (False, "not_finite", lambda x: np.sqrt(x * x) ** 2, 0.0),
         (False, "random", lambda x: x * rng.random(), 2.0),
         (False, "unclear", lambda x: 1e15 + np.sin(x), 2.0),
     ],

@@ -107,4 +107,6 @@ def test_a_function_without_recompute_gets_a_prediction(tmp_path):
     whole = ad.memory_plot(deep(tanh_block), *ARGS, segments=1)
     assert whole.recomputed.peak == pytest.approx(plot.plain.peak, rel=0.05)
     plot.save(tmp_path / "memory.svg")
-    assert len(ElementTree.parse(tmp_path / "memory.svg").findall("{*}polyline")) == 2
+    assert (
+        len(ElementTree.parse(tmp_path / "memory.svg").findall("{*}path[@stroke-width='2']")) == 2
+    )

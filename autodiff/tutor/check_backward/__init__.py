@@ -1,19 +1,27 @@
-"""`ad.check_backward`: gradients that were derived by hand, against those of a tape."""
+"""`ad.check_backward` marks like a teacher: an error costs once, and is then carried forward."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from autodiff.analysis.records import arrival, kink_at
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
+from autodiff.core.record import Record, Step
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree
-from autodiff.tutor.check_backward.answers import is_blank, read_answer
-from autodiff.tutor.check_backward.marking import Marker
-from autodiff.tutor.check_backward.report import BackwardCheck
-from autodiff.tutor.elements import is_inexact
+from autodiff.guards.questions import conjugate
+from autodiff.tutor.check_backward.answers import is_blank, is_same, read_answer
+from autodiff.tutor.check_backward.report import NO_SLIP, BackwardCheck, Verdict
+from autodiff.tutor.check_backward.slips import Derivation, confirmed
+from autodiff.tutor.elements import is_inexact, largest, largest_finite, peak_of, precision
+from autodiff.tutor.experiments import rounding_noise, run_with, sweep_again
+from autodiff.tutor.findings import quote
 from autodiff.tutor.inquiry import Inquiry
 
 
@@ -31,32 +39,130 @@ def check_backward(
     numbers out of the report, for exercises.
     """
     with unobserved(), np.errstate(all="ignore"):
-        graph = Inquiry(tape, target)
-        if is_blank(gradients):
-            return BackwardCheck({})
-        if not isinstance(gradients, Mapping):
+        graph, answers, names = Inquiry(tape, target), dict[int, Verdict](), set[str]()
+        if not isinstance(gradients := {} if is_blank(gradients) else gradients, Mapping):
             raise InputError('Give the gradients in a dict, by variable name: {"x": dx, "W": dW}.')
-        tensors: dict[str, Tensor] = {}
-        for key in gradients:
-            x = _asked_for(graph, key)
-            tensors[key if isinstance(key, str) else graph.unique_name(x, tensors)] = x
-        if len({x.serial for x in tensors.values()}) < len(gradients):
-            raise InputError("Two of the answers are for the same tensor. Give each one once.")
-        given = dict(zip(tensors, map(read_answer, tensors, gradients.values()), strict=True))
-        graph.differentiate(tensors.values())
-        return BackwardCheck(Marker(graph, tensors, given, rtol).mark(), reveal)
+        for key, answer in gradients.items():
+            if (x := _asked_for(graph, key)).serial in answers:
+                raise InputError("Two of the answers are for the same tensor. Give each one once.")
+            names.add(name := key if isinstance(key, str) else graph.unique_name(x, names))
+            answers[x.serial] = Verdict(name, "unanswered", x, read_answer(name, answer))
+        graph.differentiate([answer.tensor for answer in answers.values()])
+        return BackwardCheck(_Marker(graph, answers, rtol).mark(), reveal)
 
 
 def _asked_for(graph: Inquiry, key: Any) -> Tensor:
     x = graph.named(key)
     if isinstance(x, np.ndarray):
-        raise InputError(
-            f"{key} is a plain array, so the tape has no gradient for it. "
-            f"Write {key} = ad.tensor(...) before computing with it."
-        )
+        raise InputError(f"{key} is a plain array, and has no gradient. Make it with ad.tensor.")
     if not isinstance(x, Tensor):
         raise InputError(f"An answer's key must be a variable's name or a tensor, not {key!r}.")
     if not is_inexact(x) or not graph.tape.is_watching(x):
         why = "the tape does not watch it" if is_inexact(x) else f"its dtype is {x.dtype}"
-        raise InputError(f"{graph.name(x)} has no gradient to check: {why}.")
+        raise InputError(f"{graph.names.describe(x)} has no gradient to check: {why}.")
     return x
+
+
+class _Marker:
+    def __init__(self, graph: Inquiry, answers: dict[int, Verdict], rtol: float | None) -> None:
+        self.graph, self.answers, self.rtol = graph, answers, rtol
+        self.given = {k: conjugate(a.given) for k, a in answers.items() if a.given is not None}
+        self.eps = precision([*self.given.values(), *graph.gradients.values()])
+        self.noise = {k: largest(g) for k, g in rounding_noise(graph, self.eps, trials=3).items()}
+        # An exact zero has no digits to shake, yet another way of computing it may leave a crumb.
+        crumb = 16 * self.eps * max(map(largest_finite, graph.gradients.values()), default=0.0)
+        self.noise |= {
+            k: max(self.noise[k], crumb) for k, g in graph.gradients.items() if not g.any()
+        }
+        # At a kink, the gradients from just below it and from just above it are right too.
+        sides = [[_beside_kink(r, side) for r in graph.records] for side in (-1, 1)]
+        self.sides = [sweep_again(graph, s) for s in sides if any(map(kink_at, graph.records))]
+
+        # The backward pass as the learner would have run it: right rules on their own answers.
+        self.steps: list[Step] = []
+        self.implied: dict[int, Array] = {}  # What each answer should be, given the earlier ones.
+        self.implied = (
+            sweep_again(graph, graph.records, self._theirs, self.steps.append) | self.implied
+        )
+
+    def mark(self) -> dict[str, Verdict]:
+        verdicts: dict[str, Verdict] = {}
+        blamed: dict[int, Verdict] = {}  # For a tensor, the wrong answer that reaches it.
+        order = {x.serial: x for x in self.graph.backward_order()}
+        for serial, x in (order | {k: answer.tensor for k, answer in self.answers.items()}).items():
+            above = [y.serial for step in self.graph.steps_into(x) for y in step.record.outputs]
+            if culprits := [blamed[y] for y in above if y in blamed]:
+                blamed[serial] = max(culprits, key=lambda culprit: culprit.element is None)
+            if answer := self.answers.get(serial):
+                verdicts[answer.name] = verdict = self._verdict(answer, blamed.get(serial))
+                if verdict.status == "wrong":
+                    blamed[serial] = verdict
+                elif verdict.status == "correct":
+                    blamed.pop(serial, None)
+        return verdicts
+
+    def _theirs(self, x: Tensor, implied: Array) -> Array:
+        if x.serial not in self.given:
+            return implied
+        self.implied[x.serial], given = implied, self.given[x.serial]
+        if self._agrees(x, self.graph.gradients[x.serial]):
+            return self.graph.gradients[x.serial]
+        return given[()] if given.shape == x.shape else implied
+
+    def _agrees(self, x: Tensor, expected: Array) -> bool:
+        rtol = max(1e-6, math.sqrt(self.eps)) if self.rtol is None else self.rtol
+        noise = self.noise.get(x.serial, 0.0)
+        return is_same(self.given[x.serial], expected, rtol, noise, rounded=self.rtol is None)
+
+    def _verdict(self, verdict: Verdict, culprit: Verdict | None) -> Verdict:
+        graph, x, given = self.graph, verdict.tensor, self.given.get(verdict.tensor.serial)
+        verdict = replace(verdict, expected=(expected := graph.gradient_of(x)))
+        implied, agrees = (
+            np.asarray(self.implied.get(x.serial, 0 * expected)),
+            partial(self._agrees, x),
+        )
+        if given is None:
+            return verdict
+        if agrees(conjugate(expected)) or (agrees(implied) and not culprit):
+            return replace(verdict, status="correct")
+        if any(agrees(side.get(x.serial, expected)) for side in self.sides):
+            return replace(verdict, status="correct", message="It takes one side of a kink.")
+        if culprit and agrees(implied):
+            message = f"This step is right, but it starts from the wrong `{culprit.name}`."
+            return replace(verdict, status="inherited", message=message)
+        if culprit and culprit.element is None:
+            message = f"It cannot be judged until `{culprit.name}` has the right shape."
+            return replace(verdict, status="unclear", message=message)
+
+        derivation = Derivation(graph, self.steps, x, self.given)
+        slips, steps = (
+            confirmed([derivation.slips(given, implied, agrees, True)]),
+            graph.steps_into(x),
+        )
+        uses = ", ".join(dict.fromkeys(graph.code(arrival(step)[0]) for step in steps[:4]))
+        message = f"{NO_SLIP} Derive it again from {uses or 'the seed'}."
+        if given.shape != x.shape:
+            message = f"A gradient has the shape of its tensor, {x.shape}, not {given.shape}."
+        elif not np.isfinite(expected).all():
+            message = "The tape's own gradient is not finite here. Ask ad.explain why."
+        elif x.serial not in graph.gradients:
+            message = "No gradient reaches this tensor from the target, so its gradient is zero."
+        record = (slips[0].record if slips else None) or (
+            steps[0].record if len(steps) == 1 else None
+        )
+        element = peak_of(given - conjugate(expected)) if given.shape == x.shape else None
+        verdict = replace(
+            verdict, status="wrong", element=element, quote=quote(record and record.site)
+        )
+        return replace(verdict, slips=tuple(slips), message=slips[0].message if slips else message)
+
+
+def _beside_kink(record: Record, side: int) -> Record:
+    floats = [
+        i for i, x in enumerate(record.inputs) if isinstance(x, Tensor) and x.dtype.kind == "f"
+    ]
+    if not floats or record.op.outputs != 1 or not kink_at(record):
+        return record
+    x = np.asarray(record.inputs[floats[0]]._value, float)
+    ramp = np.arange(1, x.size + 1).reshape(x.shape)  # Unequal nudges also break ties.
+    return run_with(record, floats[0], x + side * ramp * np.spacing(np.abs(x)))

@@ -5,30 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autodiff.core.tensor import Tensor
-from autodiff.tutor.check_backward.mistakes import SLIPS, Slip
+from autodiff.core.tensor import Array, Tensor
+from autodiff.tutor.check_backward.slips import SLIPS, Slip
 from autodiff.tutor.elements import Index, brief, subscript, told_apart
 from autodiff.tutor.findings import Quote
-from autodiff.tutor.reports.report import (
-    Block,
-    Heading,
-    Paragraph,
-    Report,
-    Row,
-    Source,
-    Table,
-    Tone,
-)
+from autodiff.tutor.reports.report import Page, Report, Row
 
 NO_SLIP = "None of the usual slips gives these numbers."
-_STATUSES: dict[str, tuple[str, Tone]] = {
-    "correct": ("correct", "good"),
-    "wrong": ("wrong", "bad"),
-    "inherited": ("inherited", "warn"),
-    "unclear": ("not judged", "warn"),
-    "unanswered": ("not answered yet", "quiet"),
-}
-_MOST_EXPLAINED = 3
+_TONES = {"correct": "good", "wrong": "bad", "unanswered": "quiet"}
+_STATUSES = {"unclear": "not judged", "unanswered": "not answered yet"}
 
 
 @dataclass(frozen=True)
@@ -39,15 +24,23 @@ class Verdict:
     status: str  # "correct", "wrong", "inherited", "unclear" or "unanswered".
     tensor: Tensor
     given: np.ndarray | None
-    expected: np.ndarray
+    expected: Array = None
     message: str = ""
     slips: tuple[Slip, ...] = ()  # All that fit the answer, the likeliest first.
-    element: Index | None = None  # The worst one.
+    element: Index | None = None  # The worst one, if the answer has the right shape.
     quote: Quote | None = None
 
     @property
     def slip(self) -> str | None:
         return self.slips[0].kind if self.slips else None
+
+    def row(self) -> Row:
+        given, note = self.given, self.message
+        if self.status == "wrong":
+            note = SLIPS[self.slip].capitalize() + "." if self.slip else ""
+        shown = "" if given is None else f"shape {given.shape}" if given.size > 4 else brief(given)
+        cells = [_STATUSES.get(self.status, self.status), f"`{self.name}`", shown, note]
+        return Row(cells, _TONES.get(self.status, "warn"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,73 +68,49 @@ class BackwardCheck(Report):
     def __bool__(self) -> bool:
         return self.ok
 
-    def blocks(self) -> list[Block]:
-        blocks: list[Block] = [self._heading()]
-        for name in self.named("wrong")[:_MOST_EXPLAINED]:
-            blocks += _verdict_blocks(self.verdicts[name], self.reveal)
-        if len(self.verdicts) > 1 and len(self.named("unanswered")) < len(self.verdicts):
-            rows = list(map(_verdict_row, self.verdicts.values()))
-            blocks.append(Table(["Verdict", "Gradient of", "Yours", ""], rows))
-        return blocks
+    def write(self, page: Page) -> None:
+        page.heading(
+            self._headline(), "good" if self.ok else "bad" if self.first_wrong else "quiet"
+        )
+        for verdict in [self.verdicts[name] for name in self.named("wrong")[:3]]:
+            given, expected, index = verdict.given, verdict.expected, verdict.element
+            write_slips(page, verdict.slips, f"`{verdict.name}`", verdict.quote, self.reveal)
+            if not verdict.slips:
+                page.paragraph(verdict.message, f"In `{verdict.name}`")
+                if self.reveal and index != ():
+                    rows = [
+                        Row(["yours", brief(given, 8)]),
+                        Row(["the tape's", brief(expected, 8)]),
+                    ]
+                    page.table(["Gradient", "Elements"], rows)
+            if self.reveal and given is not None and index is not None:
+                yours, right = told_apart(given[index], expected[index])
+                place = f"At {subscript(index)} you" if index else "You"
+                page.paragraph(f"{place} have {yours}, and the tape has {right}.", tone="quiet")
+        if len(self.verdicts) > max(1, len(self.named("unanswered"))):
+            rows = [verdict.row() for verdict in self.verdicts.values()]
+            page.table(["Verdict", "Gradient of", "Yours", ""], rows)
 
-    def _heading(self) -> Heading:
-        count, correct = len(self.verdicts), len(self.named("correct"))
-        blank = self.named("unanswered")
+    def _headline(self) -> str:
+        count, blank = len(self.verdicts), [f"`{name}`" for name in self.named("unanswered")]
+        score = f"{len(self.named('correct'))} of {count} correct"
         if len(blank) == count:
-            names = ", ".join(f"`{name}`" for name in blank[:8]) + (", …" if count > 8 else "")
-            return Heading("Not answered yet" + (f": {names}" if names else ""), "quiet")
-        if self.ok and count == 1:
-            return Heading(f"The gradient of `{next(iter(self.verdicts))}` is correct", "good")
-        if self.ok:
-            every = "Both" if count == 2 else f"All {count}"
-            return Heading(f"{every} gradients are correct", "good")
-        if self.first_wrong is None:
-            return Heading(f"{correct} of {count} correct so far. Next: `{blank[0]}`", "quiet")
+            return f"Not answered yet: {', '.join(blank[:8])}".strip(": ") + ", ..." * (count > 8)
         if count == 1:
-            return Heading(f"The gradient of `{self.first_wrong}` is wrong", "bad")
-        first = f"The first wrong gradient, going backward, is that of `{self.first_wrong}`"
-        return Heading(f"{first} ({correct} of {count} correct)", "bad")
+            return f"The gradient of `{min(self.verdicts)}` is {'correct' if self else 'wrong'}"
+        if self.ok:
+            return f"{'Both' if count == 2 else f'All {count}'} gradients are correct"
+        if self.first_wrong is None:
+            return f"{score} so far. Next: {blank[0]}"
+        return (
+            f"The first wrong gradient, going backward, is that of `{self.first_wrong}` ({score})"
+        )
 
 
-def slip_blocks(
-    slips: Sequence[Slip], name: str, quoted: Quote | None, reveal: bool
-) -> list[Block]:
-    """The likeliest slip, and any other that gives the same numbers."""
-
-    def words(slip: Slip) -> str:
+def write_slips(page: Page, slips: Sequence[Slip], of: str, at: Quote | None, reveal: bool) -> None:
+    """The likeliest slip, and any others that give the same numbers."""
+    for i, slip in enumerate(slips[:4]):
         ratio = f" That is {slip.factor} times what it should be." if slip.factor and reveal else ""
-        return slip.message + ratio
-
-    first, *others = slips
-    blocks: list[Block] = [Paragraph(words(first), f"Likely slip in {name} ({SLIPS[first.kind]})")]
-    blocks += [Source(quoted)] if quoted else []
-    for slip in others[:3]:
-        label = f"The numbers cannot tell that from this slip ({SLIPS[slip.kind]})"
-        blocks.append(Paragraph(words(slip), label, "quiet"))
-    return blocks
-
-
-def _verdict_blocks(verdict: Verdict, reveal: bool) -> list[Block]:
-    given, expected, index = verdict.given, verdict.expected, verdict.element
-    blocks: list[Block] = [Paragraph(verdict.message, f"In `{verdict.name}`")]
-    if verdict.slips:
-        blocks = slip_blocks(verdict.slips, f"`{verdict.name}`", verdict.quote, reveal)
-    if reveal and given is not None and (given.ndim or index is None) and not verdict.slips:
-        rows = [Row(["yours", brief(given, 8)]), Row(["the tape's", brief(expected, 8)])]
-        blocks.append(Table(["Gradient", "Elements"], rows))
-    if reveal and given is not None and index is not None:
-        yours, right = told_apart(given[index], expected[index])
-        place = f"At {subscript(index)} you" if index else "You"
-        blocks.append(Paragraph(f"{place} have {yours}, and the tape has {right}.", tone="quiet"))
-    return blocks
-
-
-def _verdict_row(verdict: Verdict) -> Row:
-    status, tone = _STATUSES[verdict.status]
-    note = verdict.message
-    if verdict.status == "wrong":
-        note = SLIPS[verdict.slip].capitalize() + "." if verdict.slip else ""
-    given = "" if verdict.given is None else brief(verdict.given)
-    if verdict.given is not None and verdict.given.size > 4:
-        given = f"shape {verdict.given.shape}"
-    return Row([status, f"`{verdict.name}`", given, note], tone)
+        label = "The numbers cannot tell that from this slip" if i else f"Likely slip in {of}"
+        page.paragraph(slip.message + ratio, f"{label} ({SLIPS[slip.kind]})", "quiet" * bool(i))
+        page.source(None if i else at)

@@ -4,14 +4,15 @@ A slip is named only if it gives every element of the answer, at every point tha
 """
 
 import math
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.analysis.records import arrival, dense_contribution, input_of
+from autodiff.analysis.words import number
 from autodiff.core.backward import sweep
 from autodiff.core.errors import RuleError
 from autodiff.core.record import Record, Step, as_tuple
@@ -20,210 +21,215 @@ from autodiff.ops.elementwise.activations import sigmoid
 from autodiff.ops.elementwise.arithmetic import add, mul, sub
 from autodiff.ops.elementwise.transcendental import tanh
 from autodiff.ops.reductions.softmax import softmax
-from autodiff.tutor.check_backward.mistakes import (
-    SLIPS,
-    Slip,
-    axes_text,
-    axis_sets,
-    fraction,
-    mistakes_in_function,
-    mistakes_on_edge,
-    no_upstream,
-    transposes,
-    wrong_powers,
-)
+from autodiff.tutor.check_backward import mistakes
 from autodiff.tutor.elements import largest
-from autodiff.tutor.experiments import local_slope
+from autodiff.tutor.experiments import masks_of, pull
 from autodiff.tutor.inquiry import Inquiry
 
-T = TypeVar("T")
+SLIPS = {
+    "transpose": "transposed",
+    "diagonal": "cross terms left out",
+    "missing_sum": "missing sum",
+    "wrong_axis": "wrong axis",
+    "shape": "wrong shape",
+    "missing_inner": "missing inner derivative",
+    "overwrite": "terms not added up",
+    "sign": "wrong sign",
+    "factor": "constant factor",
+    "missing_upstream": "missing upstream gradient",
+    "wrong_operand": "wrong operand",
+    "missing_local": "missing local derivative",
+    "function_for_derivative": "the function for its derivative",
+    "input_for_output": "input and output mixed up",
+    "power": "wrong power",
+    "wrong_mask": "wrong mask",
+    "product_rule": "product rule",
+}
+"""Each slip and its title. Where several give the same numbers, the first listed is named."""
 
-Agrees = Callable[[Array], bool]
-"""Whether a prediction is the learner's answer."""
-
-_NEAREST = 48  # How many tensors between two answers are searched.
+_NEAREST = 48  # How many tensors between two answers are searched, and how many uses of each.
 _LONGEST_FORMULA = 8
-_ADD_UP = "Add the terms of all uses, with += and not =."
+
+
+class Slip(NamedTuple):
+    kind: str
+    message: str
+    record: Record | None = None
+    factor: str = ""  # The ratio of the answer, or of its wrong term, to the truth.
+    is_fitted: bool = False  # Nothing on the tape suggests it. It only fits the numbers.
+
+
+_FLIPPED = Slip("sign", "The sign is flipped. Look for a lost or an extra minus.")
 
 
 def confirmed(at_each_point: Sequence[list[Slip]]) -> list[Slip]:
     """One slip of each kind that fits at all points, the likeliest first."""
-    first, *others = at_each_point
-    later = [{(slip.message, slip.factor) for slip in slips} for slips in others]
-    found = [slip for slip in first if all((slip.message, slip.factor) in fits for fits in later)]
-    found = [slip for slip in found if not slip.is_fitted] or found[:1]
-    by_kind = {slip.kind: slip for slip in reversed(found)}
-    return [by_kind[kind] for kind in SLIPS if kind in by_kind]
+    shared = set.intersection(*[{(s.message, s.factor) for s in slips} for slips in at_each_point])
+    found = [slip for slip in at_each_point[0] if (slip.message, slip.factor) in shared]
+    by_kind = {s.kind: s for s in reversed([s for s in found if not s.is_fitted] or found[:1])}
+    return sorted(by_kind.values(), key=lambda s: (s is not _FLIPPED, [*SLIPS].index(s.kind)))
 
 
 class Derivation:
     """The part of the backward pass that the learner did in one go, to arrive at one answer."""
 
     def __init__(
-        self, graph: Inquiry, into: Mapping[int, list[Step]], x: Tensor, answered: Collection[int]
+        self, graph: Inquiry, steps: Iterable[Step], x: Tensor, answered: Collection[int] = ()
     ) -> None:
-        self.graph, self.into, self.x = graph, into, x
+        self.graph, self.x, self.into = graph, x, defaultdict[int, list[Step]](list)
+        for step in steps:
+            self.into[input_of(step).serial].append(step)
         self.inner: dict[int, Tensor] = {}  # `x`, and the unanswered tensors above it.
         self.upstream: dict[int, tuple[Tensor, Array, Record]] = {}  # Those that pass one down.
         waiting = deque([x])
         while waiting and len(self.inner) < _NEAREST:
-            tensor = waiting.popleft()
-            self.inner[tensor.serial] = tensor
-            for step in into.get(tensor.serial, ()):
+            self.inner[waiting[0].serial] = waiting[0]
+            for step in self.into[waiting.popleft().serial]:
                 for y, g in zip(step.record.outputs, as_tuple(step.upstream), strict=True):
                     if g is not None and y.serial not in self.upstream:
                         self.upstream[y.serial] = (y, g, step.record)
-                        if y.serial not in answered:
-                            waiting.append(y)
-        self.steps = [step for serial in self.inner for step in into.get(serial, ())]
+                        waiting.extend([] if y.serial in answered else [y])
+        self.steps = [step for serial in self.inner for step in self.into[serial]]
         positions = sorted({graph.position(step.record) for step in self.steps})
-        self.records = [graph.records[position] for position in positions]
+        self.records, self.masks = [graph.records[i] for i in positions], masks_of(self.steps)
 
     def effect(self, tensor: Tensor, g: Array, on: Tensor | None = None) -> Array:
         """What a gradient at this tensor adds to the gradient of `x`, or of another tensor."""
-        end = (self.x if on is None else on).serial
-        gradients = {tensor.serial: g}
-        if tensor.serial != end:
-            sweep(reversed(self.records), gradients, self.inner, [end], self.graph.overrides)
-        return gradients.get(end, 0.0)
+        totals, end = {tensor.serial: g}, (self.x if on is None else on).serial
+        records = reversed(self.records if tensor.serial != end else [])
+        sweep(records, totals, self.inner, [end], self.graph.overrides, masks=self.masks)
+        return totals.get(end, 0.0)
 
-    def slips(self, given: Array, expected: Array, agrees: Agrees, alone: bool) -> list[Slip]:
-        """Every slip that would give this answer. `alone` says that there is no second point."""
-        found = []
-        if agrees(-expected):
-            found.append(Slip("sign", "The sign is flipped. Look for a lost or an extra minus."))
-        for slip, tensor, right, mistaken in self._mistakes():
+    def slips(
+        self, given: Array, expected: Array, agrees: Callable[[Array], bool], alone: bool
+    ) -> list[Slip]:
+        """Every slip that `agrees` with the answer. `alone` says that there is no second point."""
+        found = [
+            *self._multiples(given, expected, alone),
+            *([_FLIPPED] if agrees(-expected) else []),
+        ]
+        for record, tensor, right, (kind, message, wrong) in self._mistakes():
+            # With one number, these would fit a sum or a product only by chance.
+            is_weak = kind in ("power", "function_for_derivative") and record.op in (add, sub, mul)
             with suppress(ValueError, IndexError, RuleError):  # The learner would have met it too.
                 if tensor is self.x and len(self.into[tensor.serial]) == 1:
-                    predicted = mistaken
-                elif np.shape(right) == np.shape(mistaken):
-                    predicted = expected + self.effect(tensor, mistaken - right)
+                    predicted = wrong
                 else:
-                    predicted = (
-                        expected - self.effect(tensor, right) + self.effect(tensor, mistaken)
-                    )
-                is_evidence = not (alone and slip.is_fitted) or _is_varied(right)
-                if is_evidence and agrees(predicted):
-                    found.append(slip)
-        if len(self.into.get(self.x.serial, ())) > 2:
-            # One line may use `x` several times, and then overwrite the others with all its terms.
-            for y, g, record in _ends(self.upstream.values()):
-                if agrees(self.effect(y, g)):
-                    message = f"Only the terms through {self.graph.element(y)} are here. {_ADD_UP}"
-                    found.append(Slip("overwrite", message, record))
-        found += _in_the_shape(given, expected, agrees)
-        if given.shape == expected.shape:
-            found = [*self._fitted_factors(given, expected, alone), *found]
+                    predicted = expected - self.effect(tensor, right) + self.effect(tensor, wrong)
+                if agrees(predicted) and not (alone and is_weak and not _is_varied(right)):
+                    factor = _fraction(_ratio(wrong, right)) if kind == "factor" else ""
+                    found.append(Slip(kind, message, record, factor, is_weak))
+        if any(map(agrees, mistakes.transposes(expected))):
+            found.append(Slip("transpose", "This is the transpose of the gradient."))
+        elif given.size == expected.size and agrees(expected.reshape(given.shape)):
+            message = f"The numbers are right, but the shape must be {expected.shape}."
+            found.append(Slip("shape", f"{message} Check keepdims and reshape."))
+        for axes in mistakes.axis_sets(given.ndim) if given.size > expected.size else ():
+            summed, right = np.squeeze(given.sum(axis=axes)), np.squeeze(expected)
+            if summed.shape == right.shape and largest(summed - right) <= 1e-4 * largest(right):
+                found.append(Slip("missing_sum", f"Add this up over {mistakes.axes_text(axes)}."))
         return found
 
-    def _mistakes(self) -> Iterator[tuple[Slip, Tensor, Array, Array]]:
-        """Each slip, with where it enters and the term as it should be and as it would be."""
+    def _mistakes(self) -> Iterator[tuple[Record, Tensor, Array, tuple[str, str, Array]]]:
+        """Each mistake, with the op and the tensor where it enters, and the right term."""
         graph = self.graph
         for serial, x in self.inner.items():
-            steps = _ends(self.into.get(serial, []))
-            terms = [dense_contribution(step) for step in steps]
-            for step, term in zip(steps, terms, strict=True):
-                for slip, mistaken in mistakes_on_edge(graph, step, term):
-                    yield slip, x, term, mistaken
+            terms = [(step, dense_contribution(step)) for step in _ends(self.into[serial])]
+            for step, term in terms:
+                yield from ((step.record, x, term, m) for m in mistakes.on_edge(graph, step, term))
             for y, g, record in self._formulas_of(x):
                 term = self.effect(y, g, on=x)
-                for slip, mistaken in self._in_formula(x, y, g, record, term):
-                    yield slip, x, term, mistaken
-            if len(steps) < 2:
+                yield from ((record, x, term, m) for m in self._in_formula(x, y, g, record, term))
+            if (count := len(self.into[serial])) < 2:
                 continue
-            total = sum(map(dense_contribution, self.into[serial]))
-            slopes = sum(local_slope(graph, step) for step in steps)
-            yield no_upstream(graph, steps[0].record, arrival(steps[0])[0]), x, total, slopes
-            used = f"{graph.element(x)} is used {len(self.into[serial])} times, so its terms add up"
-            for step, term in zip(steps, terms, strict=True):
-                through = f"the term through `{graph.name_above(step)}`"
-                message = f"{used}, but only {through} is here. {_ADD_UP}"
-                yield Slip("overwrite", message, step.record), x, total, term
-                message = f"{used}, but {through} is missing."
-                yield Slip("overwrite", message, step.record), x, total, total - term
+            total, used = sum(map(dense_contribution, self.into[serial])), graph.code(x)
+            slopes = sum(pull(graph, step, np.ones_like) for step, _ in terms)
+            message = mistakes.no_upstream(graph, arrival(terms[0][0])[0])
+            yield terms[0][0].record, x, total, ("missing_upstream", message, slopes)
+            for step, term in terms:
+                why = f"{used} is used {count} times, so its terms add up, with += and not =. But"
+                through = f"the term through {graph.code(arrival(step)[0])}"
+                yield step.record, x, total, ("overwrite", f"{why} only {through} is here.", term)
+                yield step.record, x, term, ("overwrite", f"{why} {through} is missing.", 0 * term)
         for y, g, record in _ends(self.upstream.values()):
-            yield no_upstream(graph, record, y), y, g, np.ones_like(g)
-            message = f"The term through {graph.element(y)} has the wrong sign."
-            yield Slip("sign", message, record), y, g, -g
+            yield record, y, g, ("missing_upstream", mistakes.no_upstream(graph, y), 0 * g + 1)
+            yield (
+                record,
+                y,
+                g,
+                ("sign", f"The term through {graph.code(y)} has the wrong sign.", -g),
+            )
 
     def _formulas_of(self, x: Tensor) -> Iterator[tuple[Tensor, Array, Record]]:
         """The nearby results that take several ops, and whose gradient all goes through `x`."""
         made = {x.serial}
         for record in self.records:
-            steps = self.graph.steps_at[self.graph.position(record)]
-            y = record.outputs[0]
-            if all(input_of(step).serial in made for step in steps) and y.serial in self.upstream:
+            steps, y = self.graph.steps_at[self.graph.position(record)], record.outputs[0]
+            is_next = {
+                input_of(step).serial for step in steps
+            } <= made and y.serial in self.upstream
+            if is_next and len(made) <= _LONGEST_FORMULA:
                 made.add(y.serial)
-                is_formula = len(steps) > 1 or input_of(steps[0]).serial != x.serial
-                if y.shape == x.shape and (is_formula or not record.op.builtin):
-                    yield self.upstream[y.serial]
-                if len(made) > _LONGEST_FORMULA:
-                    return
+                is_one_op = len(steps) == 1 and input_of(steps[0]) is x and record.op.builtin
+                yield from [self.upstream[y.serial]] if y.shape == x.shape and not is_one_op else []
 
     def _in_formula(
         self, x: Tensor, y: Tensor, g: Array, record: Record, term: Array
-    ) -> Iterator[tuple[Slip, Array]]:
-        graph = self.graph
-        yield from mistakes_in_function(graph, x, y, g, record)
-        for slip, mistaken in wrong_powers(graph, x, term, record):
-            yield slip._replace(is_fitted=True), mistaken
+    ) -> mistakes.Mistakes:
+        yield from mistakes.in_function(self.graph, x, y, g)
+        yield from mistakes.in_power(self.graph, x, y, term)
         # A function that is written out has the usual slips of the op that computes the same.
-        known = [(sigmoid, {}), (tanh, {}), *[(softmax, {"axis": i}) for i in range(x.ndim)]]
-        for op, attrs in known if x.dtype.kind == "f" else ():
-            if np.allclose(op(x._value, **attrs), y._value, rtol=1e-6, atol=0):
-                fused = record._replace(op=op, inputs=(x,), attr_values=attrs, output=y)
-                step = self.steps[0]._replace(
-                    record=fused, position=0, upstream=g, contribution=term
+        for op, attrs in [
+            (sigmoid, {}),
+            (tanh, {}),
+            *[(softmax, {"axis": i}) for i in range(x.ndim)],
+        ]:
+            if x.dtype.kind == "f" and np.allclose(op(x._value, **attrs), y._value, 1e-6, 0):
+                fused = Record(op, (x,), attrs, y)
+                yield from mistakes.on_edge(
+                    self.graph, Step(fused, 0, g, term, None, range(0)), term
                 )
-                yield from mistakes_on_edge(graph, step, term)
-        if record.op in (mul, add, sub) and all(isinstance(a, Tensor) for a in record.inputs):
-            a, b = record.inputs
-            if record.op is mul and a is b:
-                message = f"The 2 from the square in {graph.element(y)} is missing."
-                yield Slip("factor", message, record, "1/2"), term / 2
-            elif record.op is mul and a.shape == b.shape == x.shape:
-                message = "The derivative of a product is `a' * b + a * b'`, and not `a' * b'`."
-                slopes = [self.effect(part, np.ones_like(g), on=x) for part in (a, b)]
-                yield Slip("product_rule", message, record), g * slopes[0] * slopes[1]
+        if record.op is mul and record.inputs[0] is record.inputs[1]:
+            yield "factor", f"The 2 in the derivative of {self.graph.code(y)} is missing.", term / 2
+        elif record.op is mul and all(getattr(a, "serial", 0) in self.inner for a in record.inputs):
+            a, b = (self.effect(factor, np.ones(factor.shape), on=x) for factor in record.inputs)
+            yield "product_rule", "A product's derivative is a'b + ab', and not a'b'.", g * a * b
 
-    def _fitted_factors(self, given: Array, expected: Array, alone: bool) -> Iterator[Slip]:
-        """Any k for which the answer, or one of its terms, is k times what it should be."""
-        terms: list[tuple[Record | None, Array]] = [(None, expected)]
-        terms += [
-            (s.record, self.effect(input_of(s), dense_contribution(s))) for s in _ends(self.steps)
-        ]
-        terms += [(record, self.effect(y, g)) for y, g, record in _ends(self.upstream.values())]
-        for record, term in terms:
-            # One number is always some multiple of another.
-            if not 0 < largest(term) < math.inf or (alone and not _is_varied(term)):
+    def _multiples(self, given: Array, expected: Array, alone: bool) -> Iterator[Slip]:
+        """Whether the answer, or one of its terms, is some k times what it should be."""
+        branches = [(input_of(s), dense_contribution(s), s.record) for s in _ends(self.steps)]
+        for tensor, g, record in [
+            (self.x, expected, None),
+            *branches,
+            *_ends(self.upstream.values()),
+        ]:
+            term = np.asarray(self.effect(tensor, g))
+            if given.shape != term.shape or not 0 < largest(term) < math.inf:
                 continue
-            unit, excess = term / largest(term), given - expected
-            k = 1 + float(np.real(np.vdot(unit, excess) / np.vdot(unit, term)))
-            misfit = largest(excess - (k - 1) * term)
-            if record and given.any() and largest(excess + term) <= 1e-6 * largest(term):
-                message = f"The term through {self.graph.element(record.outputs[0])} is missing."
-                yield Slip("overwrite", message, record, is_fitted=True)
-            elif (
-                k and misfit <= 2e-5 * min(largest(excess), largest(k * term)) and abs(k - 1) > 1e-3
-            ):
-                part = (
-                    f"The term through {self.graph.element(record.outputs[0])}" if record else "It"
-                )
+            k = 1 + _ratio(excess := given - expected, term)
+            part = f"The term through {self.graph.code(record.outputs[0])}" if record else "It"
+            is_fit = largest(excess - (k - 1) * term) <= 2e-5 * min(abs(k - 1), abs(k)) * largest(
+                term
+            )
+            if record and largest(given - term) <= 1e-6 * largest(term):
+                yield Slip("overwrite", f"{part} is here, but not the others.", record, "", True)
+            elif record and given.any() and largest(excess + term) <= 1e-6 * largest(term):
+                yield Slip("overwrite", f"{part} is missing.", record, "", True)
+            # One number is always some multiple of another.
+            elif is_fit and k and abs(k - 1) > 1e-3 and (not alone or _is_varied(term)):
                 message = f"{part} is off by a constant factor, the same for every number tried."
-                yield Slip("factor", message, record, fraction(k), is_fitted=True)
+                yield Slip("factor", message, record, _fraction(k), True)
 
 
-def _in_the_shape(given: np.ndarray, expected: np.ndarray, agrees: Agrees) -> Iterator[Slip]:
-    if any(agrees(turned) for turned in transposes(expected)):
-        yield Slip("transpose", "This is the transpose of the gradient.")
-    elif given.size == expected.size and agrees(expected.reshape(given.shape)):
-        message = f"The numbers are right, but the shape must be {expected.shape}."
-        yield Slip("shape", f"{message} Check keepdims and reshape.")
-    for axes in axis_sets(given.ndim) if given.size > expected.size else ():
-        summed = given.sum(axis=axes)
-        fits = np.squeeze(summed).shape == np.squeeze(expected).shape
-        if fits and largest(summed.ravel() - expected.ravel()) <= 1e-4 * largest(expected):
-            yield Slip("missing_sum", f"A sum is missing: add up over {axes_text(axes)}.")
+def _ratio(a: Array, b: Array) -> float:
+    """The k for which k * b is closest to a."""
+    unit = b / largest(b)
+    return float(np.real(np.vdot(unit, a) / np.vdot(unit, b)))
+
+
+def _fraction(k: float) -> str:
+    inverse = number(1 / abs(k))
+    return f"{'-' * (k < 0)}1/{inverse}" if abs(k) < 1 and inverse.isdigit() else number(k)
 
 
 def _is_varied(term: Array) -> bool:
@@ -232,7 +238,7 @@ def _is_varied(term: Array) -> bool:
     return values.size > 1 and largest(values - values[0]) > 1e-3 * largest(term)
 
 
-def _ends(items: Iterable[T]) -> list[T]:
+def _ends(items: Iterable[Any]) -> list[Any]:
     """All of a short list. Of a long one, such as the uses of a weight in a loop, both ends."""
     listed = list(items)
     return listed if len(listed) <= 2 * _NEAREST else listed[:_NEAREST] + listed[-_NEAREST:]

@@ -1,20 +1,36 @@
-"""`ad.check_grad`: a gradient against finite differences."""
+"""`ad.check_grad`: a gradient against central differences, and what a failure means."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from autodiff.analysis.arrays import value_of
+from autodiff.analysis.records import kink_at
+from autodiff.analysis.words import number
 from autodiff.core.contexts import unobserved
-from autodiff.core.errors import InputError
+from autodiff.core.errors import InputError, LeavesTapeError, RuleError
+from autodiff.core.tensor import Array
+from autodiff.core.tree import leaves, tree_map
 from autodiff.guards.registry import GradientRegistry
 from autodiff.transforms.arguments import Argnums
 from autodiff.tutor.check_backward.answers import is_blank
-from autodiff.tutor.check_grad.checker import ENGINE, Checker
-from autodiff.tutor.check_grad.problem import Arguments, Unanswered
+from autodiff.tutor.check_backward.report import NO_SLIP
+from autodiff.tutor.check_grad import slips
+from autodiff.tutor.check_grad.blame import Motion
+from autodiff.tutor.check_grad.differences import Comparison, Differences, gravest
+from autodiff.tutor.check_grad.problem import Arguments, Point, Problem, Unanswered, fresh
 from autodiff.tutor.check_grad.report import GradCheck
-from autodiff.tutor.findings import Finding
+from autodiff.tutor.elements import brief, largest_finite, only
+from autodiff.tutor.explain import explain
+from autodiff.tutor.findings import Finding, quote
+from autodiff.tutor.inquiry import Inquiry
+
+ENGINE: Any = object()
+"""The default for `backward` and `gradient`, since None there is an exercise not yet done."""
 
 
 def check_grad(
@@ -36,19 +52,176 @@ def check_grad(
     else `backward(dout, *args)`. `gradient` checks `gradient(*args)`, or a ready value.
     `reveal=False` keeps the right numbers out of the report, for exercises.
     """
-    is_engine = backward is ENGINE and gradient is ENGINE
+    is_engine, random = backward is ENGINE and gradient is ENGINE, np.random.default_rng(seed)
     if order not in (1, 2) or (order == 2 and not is_engine):
         raise InputError("order must be 1, or 2 where the engine itself computes the gradient.")
     if backward is not ENGINE and gradient is not ENGINE:
         raise InputError("Give either backward= or gradient=, not both.")
+
+    def run(values: Sequence[Array]) -> tuple[Any, ...]:
+        result = f(*arguments.at(values))  # A layer may return `(out, cache)`.
+        has_cache = backward is not ENGINE and isinstance(result, tuple) and len(result) == 2
+        return result if has_cache else (result,)
+
+    def theirs(point: Point) -> Point:
+        if backward is ENGINE:
+            return arguments.one_each(gradient(*arguments.at(point)) if can_move else gradient)
+        returned = backward(tree_map(fresh, problem.seed), *(run(point)[1:] or arguments.at(point)))
+        return [g / problem.unit for g in arguments.one_each(returned)]
+
     try:
         if any(map(is_blank, (f, backward, gradient))) or any(x is Ellipsis for x in args):
             raise Unanswered("there is nothing to check yet")
         if not callable(f) or not (backward is ENGINE or callable(backward)):
             raise InputError("check_grad takes functions, not their results: check_grad(f, x).")
-        arguments = Arguments(f, args, argnums)
+        arguments, can_move = Arguments(f, args, argnums), gradient is ENGINE or callable(gradient)
         with unobserved(), np.errstate(all="ignore"):
-            checker = Checker(f, arguments, backward, gradient, registry, rtol, seed)
-            return replace(checker.run(order), unchecked=arguments.unchecked, reveal=reveal)
+            weigh = random if gradient is ENGINE else None
+            problem = Problem(lambda x: run(x)[0], arguments, is_engine, registry, weigh)
+            checker = _Checker(problem, None if is_engine else theirs, can_move, rtol, seed)
+            report = checker.run(GradCheck(True, unchecked=arguments.unchecked, reveal=reveal))
+            if report.ok and order == 2:
+                second = Problem(problem.reverse_mode, arguments, True, registry, random)
+                report = replace(checker, problem=second).run(report, ["second order"])
+            return report
     except Unanswered as blank:
-        return GradCheck(False, finding=Finding("unanswered", f"Not answered yet: {blank}."))
+        return GradCheck(False, Finding("unanswered", f"Not answered yet: {blank}"))
+
+
+@dataclass
+class _Checker:
+    problem: Problem
+    theirs: Callable[[Point], Point] | None  # The learner's gradient, or None for the engine's.
+    can_move: bool  # Whether the gradient can be had at other points.
+    rtol: float
+    seed: int
+
+    def run(self, report: GradCheck, modes: Sequence[str] = ()) -> GradCheck:
+        problem = self.problem
+        differences = Differences(problem, problem.point, self.rtol, self.seed)
+        if not modes and (finding := self._why_unfit(differences.here)):
+            return replace(report, ok=False, finding=finding)
+        own = ["reverse"] if problem.registry else ["reverse", "forward"]  # It has no say there.
+        for mode in modes or (["yours"] if self.theirs else own):
+            try:
+                comparisons = self._compare(differences, mode)
+            except (RuleError, LeavesTapeError) as error:  # A rule may be for reverse mode only.
+                if mode != "forward":
+                    raise
+                return replace(report, notes=[f"Forward mode was not checked. {error}"])
+            if gravest(comparisons).status != "agrees":
+                report, comparisons = self._diagnose(report, comparisons)
+            elif not report.finding:
+                probes = [c.worst for c in report.comparisons + comparisons if c.worst]
+                report = replace(report, worst=max(probes, key=lambda p: p.error, default=None))
+            report = replace(report, comparisons=report.comparisons + comparisons)
+            if not report.ok:
+                weighted = ["The result is an array, so it was given a random upstream gradient."]
+                return replace(report, notes=weighted * problem.is_weighted)
+        return report
+
+    def _why_unfit(self, here: np.ndarray) -> Finding | None:
+        """Differences prove nothing unless the function has one finite value, that of NumPy."""
+        problem = self.problem
+        if not np.array_equal(here, problem.terms(problem.result(problem.point)), equal_nan=True):
+            repair = "Fix its randomness: seed a generator inside it, or pass the mask in."
+            return Finding("random", "The function gives different results for one input.", repair)
+        if not np.isfinite(here).all():
+            return self._not_finite(None)
+        try:
+            plain = [] if self.theirs else leaves(problem.function(problem.point))
+        except Exception:  # It is written for tensors alone, as with `.numpy()`.
+            return None
+        recorded = leaves(problem.record(problem.point).target) if plain else []
+        for a, b in zip(map(value_of, plain), map(value_of, recorded), strict=False):
+            noise = math.sqrt(problem.eps) * max(largest_finite(a), 1e-4)
+            if a.size != b.size or not np.allclose(a.ravel(), b.ravel(), 0, noise):
+                message = f"On plain arrays the function gives {brief(a)}, on tensors {brief(b)}."
+                return Finding("other_value", message, "Look for code that tests a value's type.")
+        return None
+
+    def _compare(self, differences: Differences, mode: str) -> list[Comparison]:
+        gradients = (self.theirs or self.problem.reverse_mode)(differences.point)
+        return differences.compare(mode, list(map(value_of, gradients)))
+
+    def _nearby(self, point: Point, distance: float) -> Point:
+        shares = partial(np.random.default_rng([self.seed, int(1 / distance)]).uniform, 0.3, 1)
+        return [np.asarray(x + distance * (np.abs(x) + 0.1) * shares(x.shape)) for x in point]
+
+    def _motion(self, point: Point, worst: Comparison) -> Motion | None:
+        if self.theirs or (probe := worst.worst) is None:
+            return None
+        nudge = probe.slope.step * probe.unit * only(probe.element, point[worst.variable].shape)
+        return Motion(self.problem, point, worst.variable, nudge)
+
+    def _diagnose(
+        self, report: GradCheck, comparisons: list[Comparison]
+    ) -> tuple[GradCheck, list[Comparison]]:
+        point, worst = self.problem.point, gravest(comparisons)
+        report = replace(report, ok=False, worst=worst.worst, first_wrong=worst.name)
+        if worst.status == "not finite":
+            return replace(report, finding=self._not_finite(worst)), comparisons
+        if worst.status == "unclear":
+            message = "Rounding swamps the differences here, so they prove nothing either way."
+            finding = Finding("unclear", message, "Try a point where the value is less large.")
+            return replace(report, first_wrong=None, finding=finding), comparisons
+        motion = self._motion(point, worst)
+        kink = self._kink(comparisons) or (motion and motion.special_case())
+        if not kink:
+            return self._mismatch(report, point, worst, motion), comparisons
+        # A kink is a matter of one point. A bug is still there a little way off.
+        point = self._nearby(point, 1e-3) if self.can_move else point
+        off = self._compare(Differences(self.problem, point, self.rtol, self.seed), worst.mode)
+        if (other := gravest(off)).status in ("differs", "wrong shape"):
+            return self._mismatch(report, point, other, self._motion(point, other)), off
+        if worst.status == "kink":
+            return replace(report, ok=True, first_wrong=None, finding=kink), comparisons
+        kink = kink.adding("The rules hold nearby, but here they give a wrong slope.")
+        return replace(report, finding=kink), comparisons
+
+    def _mismatch(
+        self, report: GradCheck, point: Point, worst: Comparison, motion: Motion | None
+    ) -> GradCheck:
+        problem, i, found = self.problem, worst.variable, []
+        points = [point, *[self._nearby(point, far) for far in (0.3, 0.1) if self.can_move]]
+        finding = Finding("mismatch", NO_SLIP)
+        if motion:
+            finding, record = motion.blame(forward=worst.mode == "forward")
+            if record:
+                search = partial(slips.in_rule, problem, i, motion.graph.position(record))
+                finding = finding.adding("" if (found := slips.at_all(points, search)) else NO_SLIP)
+        elif self.theirs:
+            if (shape := self.theirs(point)[i].shape) != point[i].shape:
+                finding = Finding("shape", f"Its shape must be {point[i].shape}, not {shape}.")
+            search = partial(slips.in_gradient, problem, i, self.theirs, not self.can_move)
+            for slip in (found := slips.at_all(points, search))[:1]:
+                quoted = quote(slip.record and slip.record.site)
+                finding = replace(finding, message=slip.message, quote=quoted)
+        if point is not problem.point:
+            finding = finding.adding("(Your point is a special one, so this is from close by.)")
+        return replace(
+            report, finding=finding, slips=found, worst=worst.worst, first_wrong=worst.name
+        )
+
+    def _kink(self, comparisons: list[Comparison]) -> Finding | None:
+        finding = Finding("kink", "", "Check at a point a little way off.")
+        for probe in [p for c in comparisons for p in c.probes if p.slope.is_kink][:1]:
+            sides = f"{number(probe.slope.left)} on the left and {number(probe.slope.right)}"
+            finding = finding.adding(f"At `{probe.name}` the slope is {sides} on the right.")
+        graph = None if self.theirs else Inquiry(self.problem.record(self.problem.point))
+        for record in filter(kink_at, graph.records if graph else ()):
+            label = graph and graph.label(record)
+            return finding.adding(f"Here {label} is on its kink: {kink_at(record)}.").at(record)
+        return finding if finding.message else None
+
+    def _not_finite(self, worst: Comparison | None) -> Finding:
+        if not self.theirs:
+            tape = self.problem.record(self.problem.point)
+            explanation = explain(tape, source=worst and tape.sources[worst.variable])
+            if explanation.symptom in ("nan", "infinite", "undefined"):
+                return replace(explanation.findings[0], cause="not_finite")
+        if worst and worst.worst and math.isfinite(worst.worst.numeric):
+            message = "The function has a finite slope here, but the gradient is not finite."
+            return Finding("not_finite", message, "Look for a division by zero or an overflow.")
+        message = "The function is not finite at this point, or right beside it."
+        return Finding("not_finite", message, "Check at a point well inside its domain.")

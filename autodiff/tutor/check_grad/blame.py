@@ -5,150 +5,98 @@ rule must turn the movement of its inputs into that of its output. The shortfall
 by the gradient there, add up to the whole error, so the largest one names the culprit.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
 from autodiff.analysis.records import dense_contribution, input_of
 from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array
 from autodiff.provenance.names import key_of
 from autodiff.transforms.forward import push
-from autodiff.tutor.check_grad.problem import Point, Problem, dot, moved
+from autodiff.tutor.check_grad.problem import Point, Problem, moved
 from autodiff.tutor.elements import is_inexact, largest
-from autodiff.tutor.findings import KEEP_A_TENSOR, Finding, finding_at, quote
+from autodiff.tutor.findings import KEEP_A_TENSOR, Finding, quote
 from autodiff.tutor.inquiry import Inquiry
-
-_UNCLEAR = Finding("unclear", "The evidence does not single out one op.")
-
-
-class Nudge(NamedTuple):
-    variable: int
-    direction: Array
-    step: float
-
-    def around(self, problem: Problem, point: Point) -> list[Inquiry]:
-        """The function's graph at a point, just below it and just above it."""
-        shifts = [sign * self.step * self.direction for sign in (0, -1, 1)]
-        return [Inquiry(problem.record(moved(point, self.variable, shift))) for shift in shifts]
-
-
-class Shortfall(NamedTuple):
-    """How fast an op really moves the target, and how fast its rule says that it does."""
-
-    record: Record
-    real: float
-    claimed: float
 
 
 class Motion:
-    """A differentiated graph, and the rate at which a nudge moves each of its values."""
+    """A function's graph at a point, and the rate at which a nudge moves each of its values."""
 
-    def __init__(self, problem: Problem, point: Point, nudge: Nudge) -> None:
-        self.graph, below, above = nudge.around(problem, point)
+    def __init__(self, problem: Problem, point: Point, variable: int, nudge: Array) -> None:
+        points = [moved(point, variable, sign * nudge) for sign in (0, -1, 1)]
+        graphs = [Inquiry(problem.record(each)) for each in points]
+        self.graph = graphs[0]
         self.graph.differentiate()
+        self.routes = [[record.op.name for record in graph.records] for graph in graphs]
+        self.triples = list(zip(*[graph.records for graph in graphs], strict=False))
         self.rates: dict[int, Array] = {}
-        if _ops(below) == _ops(self.graph) == _ops(above):
-            for records in zip(self.graph.records, below.records, above.records, strict=True):
-                for x, low, high in zip(*[(*r.inputs, *r.outputs) for r in records], strict=True):
-                    if is_inexact(x):
-                        self.rates[key_of(x)] = (value_of(high) - value_of(low)) / (2 * nudge.step)
+        for records in self.triples if self.routes[0] == self.routes[1] == self.routes[2] else ():
+            for x, low, high in zip(*[(*r.inputs, *r.outputs) for r in records], strict=True):
+                if is_inexact(x):
+                    self.rates[key_of(x)] = (value_of(high) - value_of(low)) / (2 * largest(nudge))
 
-    def shortfalls(self, forward: bool = False) -> Iterator[Shortfall]:
+    def speeds(self, record: Record, forward: bool = False) -> tuple[float, float]:
+        """How fast an op really moves the target, and how fast its rule says that it does."""
         graph, rates = self.graph, self.rates
-        by_rule: dict[int, float] = defaultdict(float)
-        for step in graph.steps:
-            rate = rates.get(input_of(step).serial)
-            by_rule[step.record.outputs[0].serial] += _dot(dense_contribution(step), rate)
-        for record in graph.records:
-            upstream = [graph.gradients.get(y.serial) for y in record.outputs]
-            if all(g is None for g in upstream):
-                continue
-            real = sum(map(_dot, upstream, [rates.get(y.serial) for y in record.outputs]))
-            claimed = by_rule[record.outputs[0].serial]
-            tangents = [rates.get(getattr(x, "serial", 0)) for x in record.inputs]
-            if forward and any(tangent is not None for tangent in tangents):
-                pushed = push(record.op, tangents, record.output, record.inputs, record.attr_values)
-                claimed = sum(map(_dot, upstream, pushed))
-            yield Shortfall(record, real, claimed)
+        upstream = [graph.gradients.get(y.serial) for y in record.outputs]
+        real = sum(map(_product, upstream, [rates.get(y.serial) for y in record.outputs]))
+        tangents = [rates.get(getattr(x, "serial", -1)) for x in record.inputs]
+        if forward and real and any(tangent is not None for tangent in tangents):
+            pushed = push(record.op, tangents, record.output, record.inputs, record.attr_values)
+            return real, sum(map(_product, upstream, pushed))
+        steps = graph.steps_at.get(graph.position(record), ())
+        return real, sum(
+            _product(dense_contribution(s), rates.get(input_of(s).serial)) for s in steps
+        )
 
-
-def blame(motion: Motion, forward: bool) -> tuple[Finding, Record | None]:
-    """What is at fault and, if that is an op's rule, the op's record."""
-    graph = motion.graph
-    nothing = (None, 0.0, 0.0)
-    record, real, claimed = max(
-        motion.shortfalls(forward), key=lambda s: abs(s[1] - s[2]), default=nothing
-    )
-    if unexplained := _moving_constant(graph, motion.rates, record):
-        return unexplained, None
-    if record is None or abs(real - claimed) <= 1e-7 * max(abs(real), abs(claimed)):
-        return _exit(graph) or _UNCLEAR, None
-    label = graph.label(record)
-    if graph.tape.registry.gradient_of(record.op) == FLAT:
-        message = f"{label} hides a real dependence from the derivative, but not from differences."
-        return finding_at(record, "stop_gradient", message, "If that is meant, all is well."), None
-    message = (
-        f"The {'forward-mode ' if forward else ''}rule of {label} disagrees with how that op's "
-        "own result moves when its inputs are nudged."
-    )
-    return finding_at(record, "rule", message), record
-
-
-def special_case(problem: Problem, point: Point, nudge: Nudge) -> Finding | None:
-    """A test such as `x == 0` that comes out one way here, and the other way on both sides."""
-    here, below, above = nudge.around(problem, point)
-    message = "The code takes a route at this very point that it takes on neither side of it."
-    repair = "Remove the special case, or give it the right slope as well as the right value."
-    for record, low, high in zip(here.records, below.records, above.records, strict=False):
-        if not record.op.name == low.op.name == high.op.name:
-            break
-        if record.outputs[0].dtype == np.bool_:
-            at, left, right = [value_of(r.outputs[0]) for r in (record, low, high)]
-            if np.array_equal(left, right) and not np.array_equal(at, left):
-                return finding_at(record, "branch", message, repair)
-    # `if x:` runs no comparison, but still changes the ops that follow.
-    return Finding("branch", message, repair) if _ops(here) != _ops(below) == _ops(above) else None
-
-
-def _ops(graph: Inquiry) -> list[str]:
-    return [record.op.name for record in graph.records]
-
-
-def _dot(a: Array, b: Array) -> float:
-    if a is None or b is None:
-        return 0.0
-    return dot(np.nan_to_num(value_of(a)), np.nan_to_num(value_of(b)))
-
-
-def _moving_constant(
-    graph: Inquiry, rates: dict[int, Array], worst: Record | None
-) -> Finding | None:
-    """A "constant" that moves with the input was computed from it, off the tape."""
-    sources = {x.serial for x in graph.tape.sources}
-    for record in graph.records:
-        for x in record.inputs:
+    def blame(self, forward: bool) -> tuple[Finding, Record | None]:
+        """What is at fault and, if that is an op's rule in reverse mode, the op's record."""
+        graph = self.graph
+        speeds = [(*self.speeds(record, forward), record) for record in graph.records]
+        real, claimed, worst = max(speeds, key=lambda s: abs(s[0] - s[1]), default=(0, 0, None))
+        # A "constant" that moves with the input was computed from it, off the tape.
+        sources = {x.serial for x in graph.tape.sources}
+        for record, x in [(r, operand) for r in graph.records for operand in r.inputs]:
             is_constant = graph.producer(x) is None and key_of(x) not in sources
-            counts = key_of(x) in graph.gradients or (record is worst and not isinstance(x, Tensor))
-            if is_constant and counts and largest(rates.get(key_of(x), 0.0)) > 0:
+            counts = key_of(x) in graph.gradients or (record is worst and key_of(x) < 0)
+            if is_constant and counts and largest(self.rates.get(key_of(x), 0.0)) > 0:
                 message = "An operand here changes with the input, but the tape sees a constant."
-                here = finding_at(record, "left_tape", message, KEEP_A_TENSOR)
-                return _exit(graph, x) or here
-    return None
+                return self._exit(x) or Finding("left_tape", message, KEEP_A_TENSOR).at(
+                    record
+                ), None
+        if worst is None or abs(real - claimed) <= 1e-7 * max(abs(real), abs(claimed)):
+            return self._exit(None) or Finding("unclear", "No one op accounts for it."), None
+        if graph.tape.registry.gradient_of(worst.op) == FLAT:
+            message = f"{graph.label(worst)} hides a real dependence from the derivative."
+            return Finding("stop_gradient", message, "Check that this is meant.").at(worst), None
+        rule = f"The {'forward-mode ' * forward}rule of {graph.label(worst)}"
+        message = f"{rule} disagrees with how that op's result moves when its inputs are nudged."
+        return Finding("rule", message).at(worst), None if forward else worst
 
+    def special_case(self) -> Finding | None:
+        """A test such as `x == 0` that comes out one way here, and the other way on both sides."""
+        message = "The code takes a route at this very point that it takes on neither side of it."
+        repair = "Remove the special case, or give it the right slope as well as the right value."
+        for records in self.triples:
+            if len({record.op.name for record in records}) > 1:
+                break
+            at, left, right = [value_of(record.outputs[0]) for record in records]
+            if at.dtype == bool and np.array_equal(left, right) and not np.array_equal(at, left):
+                return Finding("branch", message, repair).at(records[0])
+        here, below, above = self.routes  # `if x:` runs no comparison, but changes what follows.
+        return Finding("branch", message, repair) if here != below == above else None
 
-def _exit(graph: Inquiry, constant: Array = None) -> Finding | None:
-    """The read that took a value off the tape: if possible, one that gave this constant."""
-    exits = graph.tape.exits
-    if not exits:
+    def _exit(self, constant: Array) -> Finding | None:
+        """The read that took a value off the tape: if possible, one that gave this constant."""
+        exits = self.graph.tape.exits
+        same = [read for read in exits if np.array_equal(value_of(read[0]), value_of(constant))]
+        for tensor, how, site in same or exits:
+            message = f"{self.graph.code(tensor)} leaves the tape through {how}."
+            message += " Any other such read may be the cause too." * (not same and len(exits) > 1)
+            return Finding("left_tape", message, KEEP_A_TENSOR, quote=quote(site))
         return None
-    same = [read for read in exits if np.array_equal(value_of(read[0]), value_of(constant))]
-    tensor, how, site = (same or exits)[0]
-    message = f"{graph.element(tensor)} leaves the tape through {how}, and no gradient follows it."
-    if not same and len(exits) > 1:
-        message += f" It is the first of {len(exits)} such reads, and any of them may be the cause."
-    return Finding("left_tape", message, KEEP_A_TENSOR, quote(site), serial=tensor.serial)
+
+
+def _product(g: Array, rate: Array) -> float:
+    return 0.0 if g is None or rate is None else float(np.nansum(value_of(g) * value_of(rate)).real)

@@ -4,44 +4,29 @@ import math
 from dataclasses import dataclass, field
 
 from autodiff.analysis.words import count_of, number
-from autodiff.tutor.check_backward.mistakes import Slip
-from autodiff.tutor.check_backward.report import slip_blocks
-from autodiff.tutor.check_grad.comparison import Comparison, Probe, gravest
+from autodiff.tutor.check_backward.report import write_slips
+from autodiff.tutor.check_backward.slips import Slip
+from autodiff.tutor.check_grad.differences import Comparison, Probe, gravest
 from autodiff.tutor.elements import told_apart
 from autodiff.tutor.findings import Finding
-from autodiff.tutor.reports.report import (
-    Block,
-    Heading,
-    Paragraph,
-    Report,
-    Row,
-    Table,
-    Tone,
-    finding_blocks,
-)
+from autodiff.tutor.reports.report import Page, Report, Row
 
 _MODES = {"yours": "your gradient", "reverse": "reverse mode", "forward": "forward mode"}
 _SUBJECTS = {"forward": "The forward-mode derivative", "second order": "The second derivative"}
-_TITLES = {"mismatch": "", "shape": "", "value": "Another value"}
 _MOST_ROWS = 12
 
 
 @dataclass(frozen=True, repr=False)
 class GradCheck(Report):
     ok: bool
-    comparisons: list[Comparison] = field(default_factory=list)
     finding: Finding | None = None
+    comparisons: list[Comparison] = field(default_factory=list)
     worst: Probe | None = None
     first_wrong: str | None = None  # The argument.
     slips: list[Slip] = field(default_factory=list)  # All that fit, the likeliest first.
     unchecked: list[str] = field(default_factory=list)
-    is_weighted: bool = False
-    skipped: str = ""  # Why forward mode could not run.
+    notes: list[str] = field(default_factory=list)
     reveal: bool = True
-
-    @property
-    def slip(self) -> str | None:
-        return self.slips[0].kind if self.slips else None
 
     @property
     def cause(self) -> str | None:
@@ -52,92 +37,67 @@ class GradCheck(Report):
         """The name of the op whose rule is at fault, or that sits on a kink."""
         return self.finding.op if self.finding else None
 
+    @property
+    def slip(self) -> str | None:
+        return self.slips[0].kind if self.slips else None
+
     def __bool__(self) -> bool:
         return self.ok
 
-    def blocks(self) -> list[Block]:
-        if self.finding and self.cause == "unanswered":
-            return [Heading(self.finding.message.rstrip("."), "quiet")]
-        blocks: list[Block] = [self._heading(), *self._explanation()]
-        if self.reveal and not self.ok and self.comparisons:
-            probes = gravest(self.comparisons).probes[:6]
-            if self.worst and self.worst not in probes:
-                probes.append(self.worst)
-            rows = list(map(_probe_row, probes))
-            blocks += [Table(["Element", "Gradient", "Finite differences"], rows)] if rows else []
+    def write(self, page: Page) -> None:
+        page.heading(*self._headline())
+        is_rule = self.cause == "rule"
+        if self.finding and self.cause != "unanswered" and (is_rule or not self.slips):
+            page.finding(self.finding)
+        quoted = self.finding.quote if self.finding and not is_rule else None
+        of = "the rule" if is_rule else f"`{self.first_wrong}`"
+        write_slips(page, self.slips, of, quoted, self.reveal)
+        if self.reveal and self.worst and not self.ok:
+            probes = dict.fromkeys([*gravest(self.comparisons).probes[:6], self.worst])
+            page.table(["Element", "Gradient", "Finite differences"], list(map(_numbers, probes)))
         listed = self.comparisons
         if len(listed) > _MOST_ROWS:
-            listed = [c for c in listed if c.status != "agrees"]
-            names = {c.name for c in self.comparisons} - {c.name for c in listed}
-            blocks.append(Paragraph(f"It agrees for {count_of(len(names), 'array')}."))
+            listed = [c for c in listed if c.status != "agrees"][:_MOST_ROWS]
+            names = {c.name for c in self.comparisons}
+            wrong = {c.name for c in self.comparisons if c.status != "agrees"}
+            page.paragraph(f"It agrees for {len(names - wrong)} of {len(names)} arrays.")
         if listed:
-            header = [
-                "Verdict",
-                "With respect to",
-                "Gradient from",
-                "Checked along",
-                "Relative error",
-            ]
-            blocks.append(Table(header[: 4 + self.reveal], [_row(c, self.reveal) for c in listed]))
-        notes = []
-        if self.is_weighted and self.finding:
-            notes.append("The result is an array, so it was given a random upstream gradient.")
-        if self.skipped:
-            notes.append(f"Forward mode was not checked. {self.skipped}")
-        if self.unchecked:
-            notes.append(f"Passed as given, and not checked: `{'`, `'.join(self.unchecked)}`.")
-        return blocks + ([Paragraph(" ".join(notes), tone="quiet")] if notes else [])
+            header = ["Verdict", "With respect to", "From", "Checked along", "Relative error"]
+            page.table(header[: 4 + self.reveal], [_summary(c, self.reveal) for c in listed])
+        unchecked = f"Passed as given, and not checked: `{'`, `'.join(self.unchecked)}`."
+        for note in self.notes + [unchecked] * bool(self.unchecked):
+            page.paragraph(note, tone="quiet")
 
-    def _explanation(self) -> list[Block]:
-        if self.finding is None:
-            return []
-        blocks = finding_blocks(self.finding, _TITLES.get(self.finding.cause))
-        if not self.slips:
-            return blocks
-        if self.cause == "rule":
-            return blocks + slip_blocks(self.slips, "the rule", None, self.reveal)
-        return slip_blocks(self.slips, f"`{self.first_wrong}`", self.finding.quote, self.reveal)
-
-    def _heading(self) -> Heading:
-        if self.ok and self.cause == "kink":
-            return Heading("No bug found, but this point is on a kink", "warn")
-        if self.ok:
-            return Heading("The gradient agrees with finite differences", "good")
-        if self.cause == "value":
-            return Heading("The function's value is not the one that NumPy gives", "bad")
+    def _headline(self) -> tuple[str, str]:
         failed = [c.mode for c in self.comparisons if _disagrees(c)]
-        if self.cause in ("random", "unclear", "not_finite") and not failed:
-            return Heading("The gradient cannot be checked at this point", "warn")
-        subject = _SUBJECTS.get(failed[0] if failed else "", "The gradient")
-        what = f"{subject} with respect to `{self.first_wrong}`"
-        return Heading(f"{what} disagrees with finite differences", "bad")
+        if self.finding and self.cause == "unanswered":
+            return self.finding.message, "quiet"
+        if self.ok and self.cause == "kink":
+            return "No bug found, but this point is on a kink", "warn"
+        if self.ok:
+            return "The gradient agrees with finite differences", "good"
+        if not failed:
+            return "The gradient cannot be checked at this point", "warn"
+        subject = f"{_SUBJECTS.get(failed[0], 'The gradient')} with respect to `{self.first_wrong}`"
+        return f"{subject} disagrees with finite differences", "bad"
 
 
 def _disagrees(comparison: Comparison) -> bool:
     if comparison.status == "not finite" and comparison.worst:
         return math.isfinite(comparison.worst.numeric)  # A NaN, where there is a slope.
-    return comparison.status in ("differs", "misshapen")
+    return comparison.status in ("differs", "wrong shape")
 
 
-def _probe_row(probe: Probe) -> Row:
+def _numbers(probe: Probe) -> Row:
     if probe.status == "agrees":
         return Row([f"`{probe.name}`", number(probe.claimed), number(probe.numeric)], "good")
     return Row([f"`{probe.name}`", *told_apart(probe.claimed, probe.numeric)], "bad")
 
 
-def _row(comparison: Comparison, reveal: bool) -> Row:
-    tried, size, worst = (
-        len({p.element for p in comparison.probes}),
-        comparison.size,
-        comparison.worst,
-    )
-    elements = count_of(size, "element") if tried == size else f"{tried} of {size:,} elements"
-    cells = [
-        "wrong shape" if comparison.status == "misshapen" else comparison.status,
-        f"`{comparison.name}`",
-        _MODES.get(comparison.mode, comparison.mode),
-        "a random direction" if worst and worst.element is None else elements,
-        number(worst.error, 2) if worst else "",
-    ]
-    tone: Tone = "good" if comparison.status == "agrees" else "warn"
-    return Row(cells[: 4 + reveal], "bad" if _disagrees(comparison) else tone)
+def _summary(c: Comparison, reveal: bool) -> Row:
+    tried = {probe.element for probe in c.probes}
+    along = f"{len(tried)} of " * (len(tried) < c.size) + count_of(c.size, "element")
+    cells = [c.status, f"`{c.name}`", _MODES.get(c.mode, c.mode)]
+    cells += ["a random direction" if None in tried else along]
+    cells += [number(c.worst.error, 2) if c.worst else ""] * reveal
+    return Row(cells, "bad" if _disagrees(c) else "good" if c.status == "agrees" else "warn")

@@ -1,257 +1,190 @@
 """Why a gradient is NaN or infinite: where the first such number appears, and what led to it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, twin, value_of
-from autodiff.analysis.records import arrival, dense_contribution, input_of, kink_at, with_input
+from autodiff.analysis.arrays import is_number, value_of
+from autodiff.analysis.records import arrival, dense_contribution, input_of, kink_at
 from autodiff.analysis.words import number
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tensor import Array, Tensor
 from autodiff.ops.elementwise.arithmetic import div
 from autodiff.ops.reductions.basic import sum_op
 from autodiff.provenance.names import key_of
-from autodiff.tutor.elements import Index, halve, only, operand_index, peak_of, subscript
-from autodiff.tutor.experiments import fed_by, local_slope, on_operand, pull
-from autodiff.tutor.explain.origins import Element, bad_operand, is_rounded, trail_of
-from autodiff.tutor.explain.repairs import away_from_pole, same_place, stable_rewrites, wider_dtype
-from autodiff.tutor.explain.scale import (
-    STEP_SIZE,
-    along_chain,
-    main_route,
-    may_be_updated,
-    why_large,
-)
-from autodiff.tutor.findings import TEST_RULE, Finding, Repair, finding_at, on_line, quote
-from autodiff.tutor.inquiry import Inquiry, operands_at
+from autodiff.tutor import elements
+from autodiff.tutor.elements import Index, largest, only, peak_of
+from autodiff.tutor.experiments import fed_by, for_each_use, on_operand, pull
+from autodiff.tutor.explain import repairs, scale
+from autodiff.tutor.explain.origins import Element, bad_operand, trail_of
+from autodiff.tutor.findings import TEST_RULE, Finding, on_line
+from autodiff.tutor.inquiry import Inquiry
 
 
 def why_bad_gradient(graph: Inquiry, x: Tensor, index: Index) -> Finding:
     """Walk up the backward pass from a bad element, to the edge where the trouble begins."""
-    while steps := [
-        s for s in graph.steps_into(x) if not np.isfinite(dense_contribution(s)[index])
-    ]:
-        above = _bad_upstream(graph, steps[0], index)
-        if above is None:
-            return _on_the_edge(graph, steps[0], index)
+    while bad := [s for s in graph.steps_into(x) if not np.isfinite(dense_contribution(s)[index])]:
+        if (above := _bad_upstream(graph, bad[0], index)) is None:
+            return _on_the_edge(graph, bad[0], index)
         x, index = above
-    name = graph.element(x, index)
+    name = graph.code(x, index)
     if x.serial in graph.seeds and not np.isfinite(seed := graph.seeds[x.serial][index]):
-        message = f"The seed for {name} is {number(seed)}."
-        return Finding("bad_input", message, "Give a finite seed.", element=index, serial=x.serial)
-    message = f"Each contribution to {name} is finite, but their sum is too large for {x.dtype}."
+        return Finding("bad_input", f"The seed for {name} is {number(seed)}.", serial=x.serial)
+    message = f"Each contribution to {name} is finite, but their sum overflows {x.dtype}."
     return _backward_overflow(graph, graph.steps_into(x)[-1], message)
 
 
 def why_bad_value(graph: Inquiry, x: Array, index: Index, pole: Record | None = None) -> Finding:
     """The origin of a NaN or an infinity, or of the value that is a singular point of `pole`."""
     trail = trail_of(graph, x, index)
-    origin, record = trail[-1], trail[-1].record
+    y, at, record = origin = trail[-1]
+    nans = [element for element in trail if np.isnan(element.value)]
+    sequel = f"Then {nans[-1].described(graph)}." if nans and nans[-1] is not origin else ""
     if record is None:
-        return _bad_input(graph, trail)
-    y = origin.array
-    message = f"In the forward pass, {graph.arithmetic(record, origin.at, y)}"
-    finding = finding_at(record, "unclear", "", element=origin.at, phase="forward")
+        return replace(_bad_input(graph, trail).adding(sequel), phase="forward")
+    message = f"In the forward pass, {graph.arithmetic(record, at, y)}."
+    finding = Finding("unclear", message, phase="forward").at(record, at)
     if not record.op.builtin or len(record.outputs) > 1:
-        finding = replace(finding, message=f"{message}. The tape cannot see inside this op.")
-    elif _is_at_pole(record, origin.at):
-        finding = _at_pole(graph, record, origin.at, replace(finding, message=f"{message}."))
-    elif np.isnan(origin.value) and not record.op.saturates:
-        finding = _outside_domain(graph, record, origin.at, replace(finding, message=message))
-    else:
-        reason, rescaled = why_large(
-            graph, max(record.inputs, key=lambda x: np.max(abs(value_of(x))))
-        )
-        message += f": {graph.label(record)} overflows {y.dtype}. {reason}"
-        rewrites = stable_rewrites(graph, record, pole) if record.op.saturates else ()
-        untried = chain(rewrites, wider_dtype(graph, y), rescaled)
-        finding = replace(finding, cause="overflow", message=message.strip(), untried=untried)
-    return replace(finding, message=finding.message + _becomes_nan(graph, trail))
+        return finding.adding("The tape cannot see inside this op.")
+    if _is_at_pole(record, at):
+        return _at_pole(graph, record, at, finding).adding(sequel)
+    if np.isnan(origin.value) and not record.op.saturates:
+        return _outside_domain(graph, record, at, finding)
+    reason, rescaled = scale.why_extreme(graph, max(record.inputs, key=elements.largest_finite))
+    rewrites = repairs.stable_rewrites(graph, record, pole)
+    untried = chain(rewrites, repairs.wider_dtype(graph, y), rescaled)
+    finding = finding.adding(f"That overflows {y.dtype}. {reason}")
+    return finding.adding(sequel, cause="overflow", untried=untried)
 
 
 def _bad_upstream(graph: Inquiry, step: Step, index: Index) -> tuple[Tensor, Index] | None:
     """The element above this edge that hands it a bad gradient, if there is one."""
-    record, x = step.record, input_of(step)
+    record, mask = step.record, only(index, input_of(step).shape)
+
+    def reaches(part: Array, rest: Array) -> bool:
+        return not np.isfinite(
+            pull(graph, step, lambda g: np.where(part, np.nan, 0 * g + 1))[index]
+        )
+
     for y, g in zip(record.outputs, as_tuple(step.upstream), strict=True):
-        if g is None or np.isfinite(g).all():
-            continue
-        bad = ~np.isfinite(g) & fed_by(record, step.position, only(index, x.shape), y)
-
-        def reaches(mask: Array, y: Tensor = y) -> bool:
-            dyed = np.where(mask, np.nan, 1).astype(y.dtype)
-            return not np.isfinite(pull(graph, step, dyed)[index])
-
-        if bad.any():
+        bad = np.False_ if g is None else ~np.isfinite(g)
+        if bad.any() and (bad := bad & fed_by(record, step.position, mask, y)).any():
             is_known = record.op.family != "general" or isinstance(step.upstream, tuple)
-            return y, peak_of(bad) if is_known else halve(bad, reaches)
+            return y, peak_of(bad) if is_known else elements.halve(bad, reaches)
     return None
 
 
 def _on_the_edge(graph: Inquiry, step: Step, index: Index) -> Finding:
     """A finite gradient comes in along this edge, and a bad one goes out."""
-    record, x, (y, upstream) = step.record, input_of(step), arrival(step)
+    record, x, (y, g) = step.record, input_of(step), arrival(step)
     fed, label = fed_by(record, step.position, only(index, x.shape), y), graph.label(record)
-    made = number(dense_contribution(step)[index])
-    if record.op.family == "elementwise":  # A broadcast input has a slope for each of its uses.
-        stretched = with_input(record, step.position, twin(x, np.broadcast_to(x._value, y.shape)))
-        slopes = local_slope(graph, step._replace(record=stretched))
-        at = peak_of(np.where(fed, np.where(np.isfinite(upstream * slopes), 1, 2), 0))
-        slope = slopes[at]
-        edge = f"upstream * local derivative is `{number(upstream[at])} * {number(slope)} = {made}`"
+    if record.op.family == "elementwise":
+        slopes = pull(graph, for_each_use(step, y.shape), np.ones_like)
+        slope = slopes[at := peak_of(fed * (2 - np.isfinite(g * slopes)))]
+        edge = f"upstream * local derivative is `{number(g[at])} * {number(slope)}`"
     else:
-        at = peak_of(np.where(fed, np.where(np.isfinite(value_of(y)), 1, 2), 0))
-        slope, edge = (
-            local_slope(graph, step)[index],
-            f"the finite gradient of {graph.element(y)} becomes {made}",
-        )
+        at = peak_of(fed * (2 - np.isfinite(value_of(y))))
+        slope = pull(graph, step, np.ones_like)[index]
+        edge = f"the gradient of {graph.code(y)} is the last finite one"
     edge = f"In the backward pass of {label}{on_line(record)}, {edge}."
-
-    is_value_bad = not np.isfinite(value_of(y)[at])
-    if bad := (y, at) if is_value_bad else bad_operand(record, at):
-        origin = why_bad_value(graph, *bad)
-        is_surprising = upstream[at] == 0  # Even a gradient of 0 does not cancel it.
-        return replace(origin, message=f"{origin.message} {edge}") if is_surprising else origin
-    message = f"The value {graph.arithmetic(record, at, y)} is fine, but"
+    if bad := bad_operand(record, at) if np.isfinite(value_of(y)[at]) else (y, at):
+        # It is worth saying that even a gradient of 0 does not cancel such a value.
+        return why_bad_value(graph, *bad).adding(edge if g[at] == 0 else "")
+    message = f"{graph.arithmetic(record, at, y)} is fine, but {label} has no finite slope there."
+    finding = Finding("singular", f"{message} {edge}").at(record, at)
     if _is_at_pole(record, at):
-        message += f" {label} has no finite slope there. {edge}"
-        return _at_pole(graph, record, at, finding_at(record, "singular", message, element=at))
+        return _at_pole(graph, record, at, finding)
     if graph.has_learners_rule(record) and not np.isfinite(slope):
-        message += f" the rule of {label} gives no finite slope there. {edge}"
-        return finding_at(record, "rule", message, TEST_RULE, element=at)
-    if convention := kink_at(record):
-        return finding_at(
-            record, "singular", f"{label} has no derivative here: {convention}. {edge}"
-        )
-    if np.isnan(slope):
-        return finding_at(record, "singular", f"{message} {label} has no slope there. {edge}")
-    message = f"The forward pass is finite, but the gradient overflows {x.dtype}. {edge}"
-    return _backward_overflow(graph, step, message)
+        return finding.adding("That is what its rule says.", cause="rule", repair=TEST_RULE)
+    if (convention := kink_at(record)) or np.isnan(slope):
+        return finding.adding(f"This is a kink: {convention}." if convention else "")
+    return _backward_overflow(graph, step, f"The gradient overflows {x.dtype}. {edge}")
 
 
 def _backward_overflow(graph: Inquiry, step: Step, message: str) -> Finding:
-    y, upstream = arrival(step)
-    route = main_route(graph, y, peak_of(upstream))
-    gains, untried = [link.gain for link in route], wider_dtype(graph, input_of(step))
-    if len(route) > 4 and max(gains) < sum(gains) / 2:
-        growth = along_chain(graph, route, "the gradient")
-        message, untried = f"{message} {growth.message}", chain(growth.untried, untried)
-    return finding_at(step.record, "overflow", message, untried=untried)
+    (y, g), wider = arrival(step), repairs.wider_dtype(graph, input_of(step))
+    finding = Finding("overflow", message, "", wider).at(step.record)
+    growth = scale.along_chain(graph, scale.main_route(graph, y, peak_of(g)), "the gradient")
+    return finding.adding(growth.message, untried=growth.untried) if growth else finding
+
+
+def _argument(graph: Inquiry, record: Record, index: Index) -> Element:
+    """The element that may lie at a singular point of an elementwise op, or outside its domain."""
+    x = record.inputs[record.op.singularity.position if record.op.singularity else 0]
+    return Element(x, elements.operand_index(index, value_of(x).shape), graph.producer(x))
 
 
 def _is_at_pole(record: Record, index: Index) -> bool:
     pole = record.op.singularity
-    return pole is not None and operands_at(record, index)[pole.position] in pole.points
-
-
-def _argument(record: Record, index: Index) -> tuple[Array, Index]:
-    """The element that lies at a singular point of the op, or outside its domain."""
-    x = record.inputs[record.op.singularity.position if record.op.singularity else 0]
-    return x, operand_index(index, np.shape(value_of(x)))
+    return pole is not None and elements.operands_at(record, index)[pole.position] in pole.points
 
 
 def _at_pole(graph: Inquiry, pole: Record, index: Index, finding: Finding) -> Finding:
     """An argument seldom lies exactly on a singular point by chance, so ask how it got there."""
-    trail = trail_of(graph, *_argument(pole, index))
-    origin, record = trail[-1], trail[-1].record
-    leads_to = f" That leads to {graph.arithmetic(pole, index)}{on_line(pole)}."
+    x, at, _ = _argument(graph, pole, index)
+    origin = (trail := trail_of(graph, x, at))[-1]
+    leads_to = f"That leads to {graph.arithmetic(pole, index)}{on_line(pole)}."
     if not np.isfinite(origin.value):
-        finding = why_bad_value(graph, trail[0].array, trail[0].at, pole)
-        return replace(finding, message=finding.message + leads_to)
-    if record and is_rounded(origin):
-        message = (
-            f"In the forward pass, {graph.arithmetic(record, origin.at)} is too extreme for "
-            f"{origin.array.dtype}, which rounds the small part away.{leads_to}"
-        )
-        untried = wider_dtype(graph, origin.array)
-        if record.op.saturates:
-            untried = chain(stable_rewrites(graph, record, pole), away_from_pole(graph, pole))
+        return why_bad_value(graph, x, at, pole).adding(leads_to)
+    guards = repairs.away_from_pole(graph, pole)
+    if (record := origin.record) and origin.is_rounded:
+        rewrites = repairs.stable_rewrites(graph, record, pole)
+        wider = repairs.wider_dtype(graph, origin.array)
+        untried = chain(rewrites, wider, guards if record.op.saturates else ())
+        message = f"{origin.described(graph)} is too extreme for {origin.array.dtype}. {leads_to}"
         advice = "See whether you can work with logarithms."
-        return finding_at(record, "underflow", message, advice, phase="forward", untried=untried)
+        return Finding("underflow", message, advice, untried, phase="forward").at(record, origin.at)
 
-    finding = replace(finding, cause="singular", untried=away_from_pole(graph, pole))
-    name, value = graph.element(origin.array, origin.at), value_of(origin.array)
+    finding, value = replace(finding, cause="singular", untried=guards), value_of(origin.array)
     ops = [element.record.op for element in trail if element.record]
     is_mask = value.dtype == bool or (not record and value.any() and np.isin(value, (0, 1)).all())
     if is_mask and pole.op is div and sum_op in ops and not any(op.singularity for op in ops):
-        message = f"The mask is off at {name} and for all else in that sum."
-        return replace(finding, cause="masked_row", message=f"{finding.message} {message}")
-    visible = [element for element in trail if not graph.is_internal(element.array)][1:]
-    if visible and not is_number(visible[-1].array):
-        origin, record = visible[-1], visible[-1].record
-        name = graph.element(origin.array, origin.at)
-        start = f"{graph.arithmetic(record, origin.at)}{on_line(record)}" if record else name
-        return replace(finding, message=f"{finding.message} That argument goes back to {start}.")
-    return finding
+        sentence = f"The mask is off at {origin.described(graph)}, and for all else in that sum."
+        return finding.adding(sentence, cause="masked_row")
+    earlier = [e for e in trail[1:] if not graph.is_internal(e.array) and not is_number(e.array)]
+    if not isinstance(x, Tensor):
+        return finding.adding("That argument is plain data, which was computed off the tape.")
+    return finding.adding(f"That goes back to {earlier[-1].described(graph)}." if earlier else "")
 
 
 def _outside_domain(graph: Inquiry, record: Record, index: Index, finding: Finding) -> Finding:
-    message = f"{finding.message}: {graph.label(record)} is not defined there."
-    finding = replace(finding, cause="domain", message=message)
+    finding = finding.adding(f"There {graph.label(record)} is not defined.", cause="domain")
     if record.op.singularity is None:
         return finding
-    x, at = _argument(record, index)
-    low, high = record.op.singularity.domain
-    excess = max(low - value_of(x)[at], value_of(x)[at] - high)
-    if earlier := graph.producer(x):
-        message += f" The argument comes from {graph.arithmetic(earlier, at, x)}{on_line(earlier)}."
-    scale = max(np.max(abs(value_of(a))) for a in (earlier.inputs if earlier else [1]))
-    if excess > 1000 * np.finfo(record.output.dtype).eps * scale:
-        # Clipping would only hide the mistake.
-        return replace(finding, message=message, repair="Find out why it is out of range.")
-    message += f" It is out of range by {number(excess, 2)}, which is no more than rounding."
-    return replace(finding, message=message, untried=away_from_pole(graph, record))
+    x, (low, high) = _argument(graph, record, index), record.op.singularity.domain
+    finding = finding.adding(f"The argument is {x.described(graph)}." if x.record else "")
+    size = max(largest(value_of(a)) for a in (x.record.inputs if x.record else [1]))
+    if max(low - x.value, x.value - high) > 1000 * elements.precision(record.outputs) * size:
+        return replace(
+            finding, repair="Find out why it is out of range."
+        )  # Clipping would hide it.
+    untried = repairs.away_from_pole(graph, record)
+    return finding.adding("It is out of range only by rounding.", untried=untried)
 
 
 def _bad_input(graph: Inquiry, trail: list[Element]) -> Finding:
-    x, at, _ = trail[-1]
-    value = value_of(x)
+    x, at, _ = origin = trail[-1]
+    message = f"Before any recorded op touches it, {graph.code(x, at)} is {number(origin.value)}."
     user = trail[-2].record if len(trail) > 1 else None
     user = user or next((r for r in graph.records if any(a is x for a in r.inputs)), None)
-    name = "A constant" if is_number(x) else graph.element(x, at)
-    message = f"{name} is {number(value[at])} before any recorded op touches it."
-    finding = Finding(
-        "bad_input", message + _becomes_nan(graph, trail), element=at, phase="forward"
-    )
-    finding = replace(finding, quote=user and quote(user.site), serial=getattr(x, "serial", None))
-    is_all_bad = isinstance(x, Tensor) and x.size > 1 and not np.isfinite(value).any()
-    if may_be_updated(graph, x) or (is_all_bad and value[at] != -np.inf):
-        return replace(finding, cause="diverged", repair=STEP_SIZE)
-    if value[at] != -np.inf:
-        words = f"Drop or fill the bad elements of {graph.element(x)}, as `np.nan_to_num` does."
-        change = {key_of(x): np.nan_to_num(value, posinf=0, neginf=0)}
-        return replace(finding, untried=[Repair(words, change)])
+    if user is None:
+        return Finding("bad_input", message)
+    finding = replace(Finding("bad_input", message).at(user, at), op=None)
+    is_all_bad = isinstance(x, Tensor) and x.size > 1 and not np.isfinite(value_of(x)).any()
+    if origin.value != -np.inf and (is_all_bad or scale.may_be_updated(graph, x)):
+        return replace(finding, cause="diverged", repair=scale.STEP_SIZE)
+    if origin.value != -np.inf:
+        words = f"Drop or fill the bad elements of {graph.code(x)}, as `np.nan_to_num` does."
+        cleaned = np.nan_to_num(value_of(x), posinf=0, neginf=0)
+        return replace(finding, untried=[(words, {key_of(x): cleaned})])
 
-    finding = replace(finding, untried=_finite_mask(graph, user, x))
-    for element in trail:
-        masked, row = value_of(element.array) == -np.inf, element.at[:-1]
-        if masked.ndim and masked.shape[-1] > 1 and masked[row].all():
-            part = f"row {subscript(row)} of " if row else ""
-            message = (
-                f"Every element of {part}{graph.element(element.array)} is masked with -inf, so "
-                f"there is nothing left to choose from.{_becomes_nan(graph, trail)}"
-            )
-            return replace(finding, cause="masked_row", message=message)
-    return finding
-
-
-def _finite_mask(graph: Inquiry, user: Record | None, mask: Array) -> Iterator[Repair]:
-    if user is not None:
-        position = next(i for i, x in enumerate(user.inputs) if x is mask)
-        for low in ("-1e9", "-1e4"):
-            change = on_operand(
-                same_place(graph, user),
-                position,
-                lambda x, low=low: np.maximum(x, float(low)),  # type: ignore[misc]
-            )
-            yield Repair(f"Mask with {low} in place of -inf.", change)
-
-
-def _becomes_nan(graph: Inquiry, trail: list[Element]) -> str:
-    """A sentence on the op that turns an infinity into a NaN, if one does."""
-    nans = [element for element in trail if np.isnan(element.value)]
-    if not nans or nans[-1] is trail[-1] or (record := nans[-1].record) is None:
-        return ""
-    return f" Then {graph.arithmetic(record, nans[-1].at, nans[-1].array)}{on_line(record)}."
+    runs, i = repairs.same_place(graph, user), [a is x for a in user.inputs].index(True)
+    masks = {low: on_operand(runs, i, partial(np.maximum, float(low))) for low in ("-1e9", "-1e4")}
+    untried = [(f"Mask with {low} in place of -inf.", change) for low, change in masks.items()]
+    for y, at, _ in trail:
+        if at and y.shape[-1] > 1 and np.all(value_of(y)[at[:-1]] == -np.inf):
+            message = f"All of {graph.code(y, at[:-1])} is masked with -inf, so no choice is left."
+            return replace(finding, cause="masked_row", message=message, untried=untried)
+    return replace(finding, untried=untried)

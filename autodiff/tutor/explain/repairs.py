@@ -5,48 +5,97 @@ run its ops on harmless numbers, and compare the results with the functions that
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, value_of
-from autodiff.core.record import Record
+from autodiff.analysis.arrays import value_of
+from autodiff.analysis.words import number
+from autodiff.core.record import Record, first_serial
 from autodiff.core.tensor import Array, Tensor
+from autodiff.guards.questions import conjugate
 from autodiff.ops.elementwise.activations import sigmoid, softplus
 from autodiff.ops.elementwise.arithmetic import neg
 from autodiff.ops.elementwise.transcendental import log
 from autodiff.ops.reductions.softmax import log_softmax, logsumexp, softmax
 from autodiff.provenance.names import key_of
-from autodiff.tutor.elements import is_inexact, largest_finite
-from autodiff.tutor.experiments import Change, Replay, instead, on_operand
-from autodiff.tutor.findings import Repair, place_of
+from autodiff.tutor.elements import brief, is_inexact, largest, precision
+from autodiff.tutor.experiments import Replay, instead, on_operand
+from autodiff.tutor.findings import Change, Finding, Repairs, place_of
 from autodiff.tutor.inquiry import Inquiry
 
+NOT_FINITE = ("nan", "infinite", "undefined")
+_TINY, _HUGE = 1e-6, 1e6  # The bounds on a gradient's largest element, relative to the seed.
 _REACH = 16  # A formula is looked for within this many ops of the suspect.
 
 
-class Formula(NamedTuple):
-    code: str  # With {} for its argument.
-    compute: Callable[[Array], Array]
-    logarithm: "Formula | None" = None
+@dataclass(frozen=True)
+class Question:
+    """Some elements of one gradient, which are to be explained."""
 
-    def on(self, name: str) -> str:
-        code = self.code.replace("({}))", "{})") if name.isidentifier() else self.code
-        return code.format(name)
+    graph: Inquiry
+    source: Tensor
+    asked: np.ndarray  # A mask.
+
+    @property
+    def symptom(self) -> str:
+        targets = [y.data for y in self.graph.targets]
+        return self._symptom_of(self.graph.gradient_of(self.source), targets)
+
+    def cured_by(self, change: Change) -> np.ndarray | None:
+        """The gradient of the changed program, if the symptom is gone there."""
+        graph, seeds = self.graph, list(map(conjugate, self.graph.seeds.values()))
+        try:
+            replay = Replay(graph.records, change, graph.tape.registry)
+            targets = [replay(graph.values[serial].data) for serial in graph.seeds]
+            gradient = value_of(replay.tape.gradient(targets, replay(self.source), seeds))
+        except Exception:  # A change that the program cannot take is no cure.
+            return None
+        after = self._symptom_of(gradient, targets)
+        is_cured = after not in NOT_FINITE if self.symptom in NOT_FINITE else after == "healthy"
+        return gradient if is_cured else None
+
+    def with_tested_repair(self, finding: Finding) -> Finding:
+        """Try the finding's repairs in turn, and keep the first that works."""
+        for words, change in finding.untried:
+            if (gradient := self.cured_by(change)) is not None:
+                g = gradient if self.asked.all() else gradient[self.asked].squeeze()
+                state = f" is {brief(g)}" if g.size <= 4 else f" reaches {number(largest(g))}"
+                evidence = f"With this change the gradient{state}."
+                return replace(finding, repair=words, evidence=evidence, untried=())
+        return replace(finding, untried=())
+
+    def _symptom_of(self, gradient: Array, targets: list[Tensor]) -> str:
+        size = largest(gradient[self.asked])
+        seed = max(map(largest, self.graph.seeds.values()), default=1.0)
+        if not math.isfinite(size):
+            return "nan" if math.isnan(size) else "infinite"
+        if not all(np.isfinite(value_of(y)).all() for y in targets):
+            return "undefined"
+        if size < _TINY * seed or size == 0:
+            return "tiny" if size else "zero"
+        return "huge" if size > _HUGE * seed else "healthy"
 
 
-def same_place(graph: Inquiry, record: Record) -> list[Record]:
-    """A change to one expression changes every run of it."""
-    place = place_of(record)
-    return [other for other in graph.records if other.op is record.op and place_of(other) == place]
+class Match(NamedTuple):
+    """A result that is a known function of an argument."""
+
+    result: Tensor
+    argument: Tensor
+    code: str  # With {} for the argument.
+    compute: Callable[..., Array]
+
+    def __call__(self, replay: Replay) -> Array:
+        return self.compute(replay(self.argument)).reshape(self.result.shape)
 
 
-def recognise(
-    graph: Inquiry, near: Record, z: Tensor, formulas: list[Formula]
-) -> list[tuple[Tensor, Formula]]:
-    """The results around a record that are one of these formulas of `z`, oldest first."""
+def recognise(graph: Inquiry, near: Record, z: Array, known: dict[str, Any]) -> list[Match]:
+    """The results around a record that are one of the known functions of `z`, oldest first."""
+    if not isinstance(z, Tensor) or z.dtype.kind != "f":
+        return []
     middle = graph.position(near)
     window = graph.records[max(middle - _REACH, 0) : middle + _REACH]
     # An argument may be written out twice, as in np.exp(x / t) / np.exp(x / t).sum().
@@ -54,38 +103,43 @@ def recognise(
     same = {z.serial, *[key_of(x) for x in repeats if np.array_equal(value_of(x), value_of(z))]}
     reached, records = set(same), []
     for record in window:
-        if record.outputs[0].serial not in same and reached & set(map(key_of, record.inputs)):
+        if first_serial(record) not in same and reached & set(map(key_of, record.inputs)):
             reached.update(y.serial for y in record.outputs)
             records.append(record)
-    found = [(record.outputs[0], formula) for record in records for formula in formulas]
+    found = [Match(r.outputs[0], z, code, f) for r in records for code, f in known.items()]
     for probe in _harmless(z), -_harmless(z):
+        results = {code: f(probe) for code, f in known.items()}
         try:
             replay = Replay(records, dict.fromkeys(same, probe))
         except Exception:  # The ops do not work on other numbers.
             return []
-        results = {formula: formula.compute(probe) for formula in formulas}
-        found = [(y, formula) for y, formula in found if _is_close(replay(y), results[formula])]
+        found = [match for match in found if _is_close(replay(match.result), results[match.code])]
     return found
 
 
-def stable_formulas(z: Tensor) -> list[Formula]:
-    """Functions of `ad.nn` that are often written with `np.exp`, but that cannot overflow."""
-    formulas = [
-        Formula("ad.nn.sigmoid({})", sigmoid),
-        Formula("ad.nn.sigmoid(-({}))", lambda z: sigmoid(-z)),
-        Formula("ad.nn.softplus({})", softplus),
-        Formula("ad.nn.softplus(-({}))", lambda z: softplus(-z)),
-        Formula("-ad.nn.softplus({})", lambda z: -softplus(z)),
-        Formula("-ad.nn.softplus(-({}))", lambda z: -softplus(-z)),
-        Formula("np.tanh({})", np.tanh),
-        Formula("np.tanh(0.5 * ({}))", lambda z: np.tanh(z / 2)),
-    ]
+def stable_forms(graph: Inquiry, record: Record) -> list[Match]:
+    """The functions of `ad.nn`, none of which overflows, that a saturating op is a part of."""
+    z = argument_of(graph, record)
+    known: dict[str, Any] = {
+        "ad.nn.sigmoid({})": sigmoid,
+        "ad.nn.sigmoid(-{})": lambda z: sigmoid(-z),
+        "ad.nn.softplus({})": softplus,
+        "ad.nn.softplus(-{})": lambda z: softplus(-z),
+        "-ad.nn.softplus({})": lambda z: -softplus(z),
+        "-ad.nn.softplus(-{})": lambda z: -softplus(-z),
+        "np.tanh({})": np.tanh,
+        "np.tanh({} / 2)": lambda z: np.tanh(z / 2),
+    }
     for axis in _axes(z):
-        call = f"({{}}, axis={axis})"
-        logarithm = Formula(f"ad.nn.log_softmax{call}", partial(log_softmax, axis=axis))
-        formulas.append(Formula(f"ad.nn.softmax{call}", partial(softmax, axis=axis), logarithm))
-        formulas += [logarithm, Formula(f"ad.nn.logsumexp{call}", partial(logsumexp, axis=axis))]
-    return formulas
+        for op in softmax, log_softmax, logsumexp:
+            known[f"ad.nn.{op.label}({{}}, axis={axis})"] = partial(op, axis=axis)
+    return recognise(graph, record, z, known)
+
+
+def same_place(graph: Inquiry, record: Record) -> list[Record]:
+    """A change to one expression changes every run of it."""
+    place = place_of(record)
+    return [r for r in graph.records if r.op.name == record.op.name and place_of(r) == place]
 
 
 def argument_of(graph: Inquiry, record: Record) -> Array:
@@ -94,99 +148,63 @@ def argument_of(graph: Inquiry, record: Record) -> Array:
     return earlier.inputs[0] if earlier and earlier.op is neg else record.inputs[0]
 
 
-def stable_rewrites(graph: Inquiry, record: Record, pole: Record | None) -> Iterator[Repair]:
+def stable_rewrites(graph: Inquiry, record: Record, pole: Record | None) -> Repairs:
     """The same function, written so that a saturating op neither overflows nor rounds to 0."""
     runs, z = same_place(graph, record), argument_of(graph, record)
-    if not isinstance(z, Tensor) or graph.is_internal(z):
+    if not record.op.saturates or graph.is_internal(z):
         return
-    name = graph.name(z)
     for axis in _axes(z) if record.op.family == "elementwise" else ():
-        peak = partial(np.max, axis=axis, keepdims=True)
-        change = on_operand(runs, 0, lambda x, peak=peak: x - peak(x))  # type: ignore[misc]
+        change = on_operand(runs, 0, lambda x, axis=axis: x - np.max(x, axis, keepdims=True))
         if _keeps_the_value(graph, runs, change):
-            x = graph.name(record.inputs[0])
-            code = (
-                f"{x} - np.max({x}, axis={axis}, keepdims=True)"
-                if z.ndim > 1
-                else f"{x} - np.max({x})"
-            )
-            yield Repair(f"Subtract the maximum first, which keeps the value: `{code}`.", change)
+            x, along = graph.names.describe(record.inputs[0]), f", axis={axis}, keepdims=True"
+            code = f"{x} - np.max({x}{along if z.ndim > 1 else ''})"
+            yield f"Subtract the maximum first, which keeps the value: `{code}`.", change
 
-    matches, formulas = [], stable_formulas(z)
-    for run in runs:
-        argument = argument_of(graph, run)
-        if isinstance(argument, Tensor) and argument.shape == z.shape:
-            matches += [(y, argument, f) for y, f in recognise(graph, run, argument, formulas)]
-    matches = [
-        match for match in matches if graph.producer(match[0]) not in runs or match[2].logarithm
-    ]
-    if not matches:
-        return
-    mine = {y.serial: (y, formula) for y, argument, formula in matches if argument is z}
-    used = {key_of(x) for y, _ in mine.values() for x in getattr(graph.producer(y), "inputs", ())}
-    parts = [
-        f"`{f.on(name)}` for {graph.element(y)}" for y, f in mine.values() if y.serial not in used
-    ]
-    change = {y.serial: partial(_apply, formula, x, y.shape) for y, x, formula in matches}
-    yield Repair(f"Write {' and '.join(parts)}. That is the same function.", change)
+    matches = [match for run in runs for match in stable_forms(graph, run)]
+    name = name if (name := graph.names.describe(z)).isidentifier() else f"({name})"
+    mine = {m.result.serial: m for m in matches if m.argument is z}
+    inner = {key_of(x) for r in graph.records if first_serial(r) in mine for x in r.inputs}
+    outer = [m for serial, m in mine.items() if serial not in inner]
+    parts = " and ".join(f"`{m.code.format(name)}` for {graph.code(m.result)}" for m in outer)
+    if outer:
+        yield f"Write {parts}, which is the same function.", {m.result.serial: m for m in matches}
 
     # The log of a softmax is often taken only after some of its elements have been picked out.
-    logs = {
-        y.serial: partial(_apply, f.logarithm, x, y.shape) for y, x, f in matches if f.logarithm
-    }
-    if logs and pole and pole.op is log:
-        change = logs | instead(same_place(graph, pole), lambda record, x: x)
-        code = next(f.logarithm.on(name) for _, _, f in matches if f.logarithm)
-        if _keeps_the_value(graph, runs, change):
-            yield Repair(f"In place of the log of a softmax, use `{code}`.", change)
+    for axis in _axes(z) if pole and pole.op is log else ():
+        softmaxes = [m for m in matches if m.code == f"ad.nn.softmax({{}}, axis={axis})"]
+        logarithm = partial(log_softmax, axis=axis)
+        logs = {m.result.serial: m._replace(compute=logarithm) for m in softmaxes}
+        change = logs | instead(same_place(graph, pole or record), lambda record, x: x)
+        if logs and _keeps_the_value(graph, runs, change):
+            yield f"For the log of a softmax, use `ad.nn.log_softmax({name}, axis={axis})`.", change
 
 
-def away_from_pole(graph: Inquiry, record: Record) -> Iterator[Repair]:
+def away_from_pole(graph: Inquiry, record: Record) -> Repairs:
     """Keep an op's argument a little way inside its domain."""
-    if record.op.singularity is None:
-        return
-    points, (low, high), position = record.op.singularity
+    points, (low, high), position = record.op.singularity or ((), (0, 0), 0)
     x = record.inputs[position]
-    if graph.is_internal(x) or is_number(x):
-        return
-    for margin in ("1e-12", "1e-7", "1e-4"):
-        name, eps = graph.name(x), float(margin)
+    name = graph.names.describe(x) if isinstance(x, Tensor) else graph.names.variable(x) or "x"
+    for margin in ("1e-12", "1e-7", "1e-4") if points and not graph.is_internal(x) else ():
+        code, guard = f"{name} + {margin}", partial(np.add, eps := float(margin))
         if math.isfinite(high):
             code = f"np.clip({name}, {low} + {margin}, {high} - {margin})"
             guard = partial(np.clip, a_min=low + eps, a_max=high - eps)
         elif np.any(value_of(x) < low):
             code = f"np.maximum({name}, {f'{low} + ' if low else ''}{margin})"
             guard = partial(np.maximum, low + eps)
-        else:
-            code, guard = f"{name} + {margin}", partial(np.add, eps)
-        words = f"Keep the argument away from {' and '.join(map(str, points))}: write `{code}`."
-        yield Repair(words, on_operand(same_place(graph, record), position, guard))
+        words = f"Keep the argument away from {' and '.join(map(str, points))}, as in `{code}`."
+        yield words, on_operand(same_place(graph, record), position, guard)
 
 
-def wider_dtype(graph: Inquiry, y: Tensor) -> Iterator[Repair]:
+def wider_dtype(graph: Inquiry, y: Tensor) -> Repairs:
     inputs = [v for v in graph.values.values() if v.producer is None and v.data.dtype == y.dtype]
-    wider = {"float16": "float32", "float32": "float64"}.get(y.dtype.name)
-    if wider and inputs:
-        change = {v.key: value_of(v.data).astype(wider) for v in inputs}
-        yield Repair(f"Compute in {wider}.", change)
+    if wider := {"float16": "float32", "float32": "float64"}.get(y.dtype.name):
+        yield f"Compute in {wider}.", {v.key: value_of(v.data).astype(wider) for v in inputs}
 
 
-def shrunk_inputs(records: list[Record]) -> Change:
-    """Bring the first input of each record down to a size of about 1."""
-    sizes = {r.outputs[0].serial: max(largest_finite(r.inputs[0]), 1) for r in records}
-    return instead(
-        records,
-        lambda r, x, *others: r.op(x / sizes[r.outputs[0].serial], *others, **r.attr_values),
-    )
-
-
-def _apply(formula: Formula, z: Tensor, shape: tuple[int, ...], replay: Replay) -> Array:
-    return formula.compute(replay(z)).reshape(shape)
-
-
-def _axes(z: Tensor) -> list[int | tuple[int, ...]]:
-    axes: list[int | tuple[int, ...]] = [i for i in reversed(range(z.ndim)) if z.shape[i] > 1]
-    return [*axes, tuple(range(z.ndim))] if len(axes) > 1 else axes
+def _axes(z: Array) -> Iterable[int | tuple[int, ...]]:
+    axes = [i for i, length in enumerate(value_of(z).shape) if length > 1][::-1]
+    return [*axes, tuple(axes)] if len(axes) > 1 else axes
 
 
 def _harmless(z: Tensor) -> np.ndarray:
@@ -196,13 +214,8 @@ def _harmless(z: Tensor) -> np.ndarray:
 
 def _is_close(a: Array, b: Array) -> bool:
     a, b = value_of(a).squeeze(), value_of(b).squeeze()
-    if a.shape != b.shape or not is_inexact(a):
-        return False
-    return bool(
-        np.allclose(
-            a, b, rtol=max(1e-9, 30 * np.finfo(a.dtype).eps), atol=30 * np.finfo(a.dtype).eps
-        )
-    )
+    noise = max(1e-10, 30 * precision([a]))
+    return a.shape == b.shape and is_inexact(a) and np.allclose(a, b, noise, noise)
 
 
 def _keeps_the_value(graph: Inquiry, runs: list[Record], change: Change) -> bool:

@@ -8,116 +8,76 @@ import numpy as np
 
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.words import number
-from autodiff.tutor.reports.report import Block, Figure
+from autodiff.tutor.reports.report import Page
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BELOW = 720, 68, 16, 34, 30
 _MOST_POINTS = 600
-_GREY, ORANGE, BLUE = "#7b7b7b", "#e07b00", "#2f8be6"
+_GREY, _ORANGE, _BLUE = "#7b7b7b", "#e07b00", "#2f8be6"
 
 
-class Chart:
-    def __init__(
-        self, height: int, count: int, ticks: Sequence[float], label: Callable[[float], str]
-    ) -> None:
-        self.height, self.count, self.low, self.high = height, count, ticks[0], ticks[-1]
-        self.parts: list[str] = []
-        for tick in ticks:
-            self.rule(_LEFT, self.y(tick), _WIDTH - _RIGHT, self.y(tick), 'stroke-opacity="0.25"')
-            self.write(_LEFT - 8, self.y(tick) + 4, label(tick), "end")
+def mark_graph(page: Page, graph: Graph | None, marks: Mapping[int, str]) -> None:
+    """Draw the graph with the places that a report speaks of, folded to stay readable."""
+    marks = {serial: text for serial, text in marks.items() if graph and serial in graph.values}
+    if graph and marks and graph.records:
+        from autodiff.display.draw.drawing import draw  # Graphviz is slow to load.
 
-    def x(self, position: float) -> float:
-        return _LEFT + (_WIDTH - _LEFT - _RIGHT) * position / max(self.count - 1, 1)
+        drawing = draw(graph.tape, "both", mark=marks, max_nodes=24)
+        page.figure(drawing.svg, drawing.description)
 
-    def y(self, value: float) -> float:
-        share = (value - self.low) / (self.high - self.low)
-        return _TOP + (self.height - _TOP - _BELOW) * (1 - share)
 
-    def rule(self, x1: float, y1: float, x2: float, y2: float, style: str) -> None:
-        path = f"M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}"
-        self.parts.append(f'<path d="{path}" stroke="{_GREY}" {style}/>')
+def line_chart(
+    curves: Mapping[str, np.ndarray], label: Callable[[float], str], captions: Mapping[float, str]
+) -> str:
+    """One or two named curves. A caption stands at its fraction of the width."""
+    ticks = _ticks(min(0, *map(min, curves.values())), max(map(max, curves.values())))
+    height, width = 200 + 120 * (len(curves) - 1), _WIDTH - _LEFT - _RIGHT
 
-    def write(self, x: float, y: float, words: str, anchor: str = "start") -> None:
-        self.parts.append(_text(x, y, words, anchor))
+    def y(value: float) -> float:
+        return float(np.interp(value, [ticks[0], ticks[-1]], [height - _BELOW, _TOP]))
 
-    def caption(self, position: float, words: str, anchor: str) -> None:
-        self.write(self.x(position), self.height - 9, words, anchor)
-
-    def line(self, values: np.ndarray, colour: str, filled: bool = False) -> None:
+    parts = [_path(f"M{_LEFT} {y(tick):.1f}h{width}", _GREY, 0.3) for tick in ticks]
+    parts += [_text(_LEFT - 8, y(tick) + 4, label(tick), "end") for tick in ticks]
+    for i, (name, values) in enumerate(curves.items()):
         # Of each stretch of a long series we draw the highest point, so no peak is lost.
         stretches = np.array_split(np.arange(len(values)), min(len(values), _MOST_POINTS))
-        positions = [int(stretch[np.argmax(values[stretch])]) for stretch in stretches]
-        points = " ".join(f"{self.x(i):.1f},{self.y(values[i]):.1f}" for i in positions)
-        if filled:
-            floor = self.y(self.low)
-            corners = f"{self.x(positions[-1]):.1f},{floor} {self.x(positions[0]):.1f},{floor}"
-            self.parts.append(
-                f'<polygon points="{points} {corners}" fill="{colour}" opacity="0.13"/>'
-            )
-        style = f'fill="none" stroke="{colour}" stroke-width="2" stroke-linejoin="round"'
-        self.parts.append(f'<polyline points="{points}" {style}/>')
-
-    def divider(self, position: float) -> None:
-        x = self.x(position)
-        self.rule(x, _TOP, x, self.height - 6, 'stroke-dasharray="4 4"')
-
-    def key(self, position: float, colour: str, words: str) -> None:
-        x = round(self.x(position))
-        self.parts.append(f'<rect x="{x}" y="10" width="18" height="4" rx="2" fill="{colour}"/>')
-        self.write(x + 25, 16, words)
-
-    def svg(self) -> str:
-        return _svg(self.height, self.parts)
+        peaks = [stretch[np.argmax(values[stretch])] for stretch in stretches]
+        step, colour = width / max(len(values) - 1, 1), (_ORANGE, _BLUE)[i]
+        points = "L".join(f"{_LEFT + step * k:.1f} {y(values[k]):.1f}" for k in peaks)
+        parts.append(_path(f"M{points}M{_LEFT + i * width / 2} 12h18", colour, 2))
+        parts.append(_text(_LEFT + i * width / 2 + 25, 16, name))
+    for share, words in captions.items():
+        anchor = "start" if share == 0 else "end" if share == 1 else "middle"
+        parts.append(_text(_LEFT + share * width, height - 9, words, anchor))
+    return _svg(height, parts)
 
 
-def marked_graph(graph: Graph, marks: Mapping[int, str]) -> list[Block]:
-    """The graph with the places that a report speaks of. It folds to stay readable beside words."""
-    marks = {serial: text for serial, text in marks.items() if serial in graph.values}
-    if not marks or not graph.records:
-        return []
-    from autodiff.display.draw.drawing import draw  # Graphviz is slow to load.
-
-    drawing = draw(graph.tape, "both", mark=marks, max_nodes=24)
-    return [Figure(drawing.svg, drawing.description)]
+def size_chart(powers: Sequence[float], target: str, source: str) -> str:
+    curve = {"size of the gradient, op by op along its main route": np.array(powers)}
+    return line_chart(curve, _ten_to, {0: target, 0.5: "backward pass →", 1: source})
 
 
-def norm_chart(rows: Sequence[tuple[str, float | None, str]]) -> str:
+def norm_chart(rows: Sequence[tuple[str, float, str]]) -> str:
     """A bar on a logarithmic scale for each name, norm and symptom."""
-    powers = [math.log10(size) for _, size, _ in rows if size and math.isfinite(size)] or [0]
-    ticks = round_ticks(min(powers) - 0.3, max(powers))
+    sizes = [size for _, size, symptom in rows if 0 < size < math.inf and symptom != "zero"]
+    ticks = _ticks(math.log10(min(sizes, default=1)) - 0.3, math.log10(max(sizes, default=1)))
     left, bottom = 20 + 7.5 * min(max(len(row[0]) for row in rows), 30), 34 + 18 * len(rows)
 
     def x(power: float) -> float:
-        return left + (_WIDTH - left - 130) * (power - ticks[0]) / (ticks[-1] - ticks[0])
+        return float(np.interp(power, [ticks[0], ticks[-1]], [left, _WIDTH - 110]))
 
     parts = [_text(left, 16, "norm of each gradient, from the first parameter used to the last")]
-    for tick in ticks:
-        parts.append(f'<path d="M{x(tick):.1f} 28V{bottom}" stroke="{_GREY}" opacity="0.25"/>')
-        parts.append(_text(x(tick), bottom + 16, _ten_to(tick), "middle"))
+    parts += [_path(f"M{x(tick):.1f} 28V{bottom}", _GREY, 0.3) for tick in ticks]
+    parts += [_text(x(tick), bottom + 16, _ten_to(tick), "middle") for tick in ticks]
     for i, (name, size, symptom) in enumerate(rows):
-        y, end = 32 + 18 * i, x(math.log10(size)) if size and math.isfinite(size) else left
-        colour = BLUE if symptom == "healthy" else ORANGE
-        parts.append(f'<path d="M{left} {y + 7}H{end:.1f}" stroke="{colour}" stroke-width="11"/>')
-        parts.append(_text(left - 8, y + 11, name[-30:], "end"))
-        words = [number(size, 2)] if size and math.isfinite(size) else []
-        words += [] if symptom == "healthy" else ["NaN" if symptom == "nan" else symptom]
-        parts.append(
-            _text(end + 6, y + 11, ", ".join(words), colour=_GREY if colour == BLUE else colour)
-        )
+        y, end = 39 + 18 * i, x(math.log10(size)) if size in sizes else left
+        colour = _BLUE if symptom == "healthy" else _ORANGE
+        words = [number(size, 2)] * (size in sizes) + [symptom] * (symptom != "healthy")
+        parts += [_path(f"M{left} {y}H{end:.1f}", colour, 11), _text(left - 8, y + 4, name, "end")]
+        parts.append(_text(end + 6, y + 4, ", ".join(words).replace("nan", "NaN"), "start", colour))
     return _svg(bottom + 24, parts)
 
 
-def size_chart(sizes: Sequence[float], target: str, source: str) -> str:
-    """`sizes` are powers of ten."""
-    chart = Chart(200, len(sizes), round_ticks(min(sizes), max(sizes)), _ten_to)
-    chart.line(np.array(sizes), ORANGE)
-    chart.key(0, ORANGE, "size of the gradient, op by op along its main route")
-    chart.caption(0, target, "start")
-    chart.caption((len(sizes) - 1) / 2, "backward pass →", "middle")
-    chart.caption(len(sizes) - 1, source, "end")
-    return chart.svg()
-
-
-def round_ticks(low: float, high: float) -> list[float]:
+def _ticks(low: float, high: float) -> list[float]:
     """Round whole numbers that cover a range in at most six steps."""
     rough = max((high - low) / 5, 1)
     power = 10 ** math.floor(math.log10(rough))
@@ -130,14 +90,16 @@ def _ten_to(power: float) -> str:
     return f"1e{power:.0f}" if power else "1"
 
 
+def _path(moves: str, colour: str, width: float) -> str:
+    return f'<path d="{moves}" fill="none" stroke="{colour}" stroke-width="{width}"/>'
+
+
 def _text(x: float, y: float, words: str, anchor: str = "start", colour: str = _GREY) -> str:
     place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
     return f'<text {place} fill="{colour}">{escape(words)}</text>'
 
 
 def _svg(height: int, parts: list[str]) -> str:
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
-        f'viewBox="0 0 {_WIDTH} {height}" '
-        f'font-family="system-ui, sans-serif" font-size="13">{"".join(parts)}</svg>'
-    )
+    size = f'width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}"'
+    style = 'font-family="system-ui, sans-serif" font-size="13" stroke-linejoin="round"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>{"".join(parts)}</svg>'

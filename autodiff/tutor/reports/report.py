@@ -1,4 +1,4 @@
-"""A report is a list of blocks, each of which can be text or HTML. `Backticks` mark code."""
+"""A report writes itself on a page, which keeps it as text and as HTML. `Backticks` mark code."""
 
 import base64
 import os
@@ -6,208 +6,146 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from autodiff.display.files import file_ending
 from autodiff.provenance.names import as_typed
 from autodiff.tutor.findings import Finding, Quote
 
-Tone = Literal["good", "bad", "warn", "quiet", "plain"]
-
 _CODE = re.compile(r"`([^`]+)`")
-_NO_BREAK = "\N{NO-BREAK SPACE}"
-_WIDTH = 96
-_MOST_ROWS = 60
-_SIGNS = {"good": "✓ ", "bad": "✗ ", "warn": "! ", "quiet": "", "plain": ""}
-_WORDS = {"good": "OK: ", "bad": "PROBLEM: ", "warn": "WARNING: ", "quiet": "", "plain": ""}
-_MARKS = {"good": "  ", "bad": "x ", "warn": "! ", "quiet": "  ", "plain": ""}
-_SPELLED = {"→": "->", "×": "*", "−": "-", "…": "...", "∇": "grad_", "±": "+-", "′": "'"}
+_WIDTH, _MOST_ROWS = 96, 60
+# A tone is "good", "bad", "warn", "quiet" or "plain".
+_SIGNS = {"good": "✓ ", "bad": "✗ ", "warn": "! "}
+_WORDS = {"good": "OK: ", "bad": "PROBLEM: ", "warn": "WARNING: "}
+_SPELLED = {"→": "->", "×": "*", "−": "-", "∇": "grad_", "✓": " ", "✗": "x"}
 _TITLES = {
     "singular": "Singular point",
     "domain": "Outside the domain",
-    "saturated": "Saturated unit",
     "flat": "Flat op",
-    "stop_gradient": "Stopped gradient",
     "left_tape": "Off the tape",
     "branch": "Special case",
     "outside_tape": "Outside the tape",
-    "times_zero": "Multiplied by zero",
     "stationary": "Stationary point",
     "one_element_axis": "Axis of one element",
-    "masked_row": "Fully masked row",
     "rule": "Faulty rule",
     "scale": "One strong factor",
-    "unclear": "No single cause",
 }
 """Where a cause's own name would not do as a title."""
 
 
-class Block(Protocol):
-    def text(self) -> str: ...
-    def html(self) -> str: ...
-
-
-def inline(text: str) -> str:
-    return _CODE.sub(r"<code>\1</code>", escape(text))
-
-
-def as_ascii(text: str) -> str:
-    """Text that any console or pipe can print. A Greek letter is spelled out."""
-
-    def spell(match: re.Match[str]) -> str:
-        name = unicodedata.name(match[0], "")
-        if name.startswith("GREEK"):
-            return name.split()[-1].title() if "CAPITAL" in name else name.split()[-1].lower()
-        return _SPELLED.get(match[0]) or ascii(unicodedata.normalize("NFKC", match[0]))[1:-1]
-
-    return re.sub(r"[^\x00-\x7f]", spell, as_typed(text))
-
-
-class Heading(NamedTuple):
-    words: str
-    tone: Tone
-
-    def text(self) -> str:
-        return _WORDS[self.tone] + as_ascii(self.words)
-
-    def html(self) -> str:
-        return f'<p class="heading {self.tone}">{_SIGNS[self.tone]}{inline(self.words)}</p>'
-
-
-class Paragraph(NamedTuple):
-    words: str
-    label: str = ""
-    tone: Tone = "plain"
-
-    def text(self) -> str:
-        words = as_ascii(f"{self.label}: {self.words}" if self.label else self.words)
-        glued = _CODE.sub(lambda code: code[0].replace(" ", _NO_BREAK), words)
-        lines = textwrap.fill(glued, _WIDTH, break_long_words=False, break_on_hyphens=False)
-        return lines.replace(_NO_BREAK, " ")
-
-    def html(self) -> str:
-        label = f"<strong>{inline(self.label)}:</strong> " if self.label else ""
-        return f'<p class="{self.tone}">{label}{inline(self.words)}</p>'
-
-
-class Source(NamedTuple):
-    quote: Quote
-
-    def text(self) -> str:
-        line, text, start, end = self.quote
-        margin = f"  line {line} | "
-        before, marked = margin + as_ascii(text[:start]), as_ascii(text[start:end])
-        return f"{margin}{as_ascii(text)}\n{' ' * len(before)}{'^' * len(marked)}"
-
-    def html(self) -> str:
-        line, text, start, end = self.quote
-        before, marked, after = map(escape, (text[:start], text[start:end], text[end:]))
-        margin = f'<span class="quiet">line {line}  </span>'
-        return f"<pre>{margin}{before}<mark>{marked}</mark>{after}</pre>"
-
-
 class Row(NamedTuple):
     cells: Sequence[str]
-    tone: Tone = "plain"  # Of the first cell, which also gets the tone's sign.
+    tone: str = "plain"  # Of the first cell, which also gets the tone's sign.
 
 
-@dataclass
-class Table:
-    header: Sequence[str]
-    rows: Sequence[Row]
+class Page:
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        self.html: list[str] = []
+        self.tone = ""  # That of the first heading.
 
-    def __post_init__(self) -> None:
-        if len(self.rows) > _MOST_ROWS:
-            troubled = [i for i, row in enumerate(self.rows) if row.tone in ("bad", "warn")]
+    def heading(self, words: str, tone: str) -> None:
+        self.tone = self.tone or tone
+        self.text.append(_WORDS.get(tone, "") + _ascii(words))
+        self.html.append(f'<p class="heading {tone}">{_SIGNS.get(tone, "")}{_inline(words)}</p>')
+
+    def paragraph(self, words: str, label: str = "", tone: str = "plain") -> None:
+        text = _ascii(f"{label}: {words}" if label else words)
+        glued = _CODE.sub(lambda code: code[0].replace(" ", "\0"), text)  # Code is not wrapped.
+        lines = textwrap.fill(glued, _WIDTH, break_long_words=False, break_on_hyphens=False)
+        self.text.append(lines.replace("\0", " "))
+        label = f"<strong>{_inline(label)}:</strong> " if label else ""
+        self.html.append(f'<p class="{tone}">{label}{_inline(words)}</p>')
+
+    def source(self, quote: Quote | None) -> None:
+        if quote:
+            line, text, start, end = quote
+            before, marked = f"  line {line} | {_ascii(text[:start])}", _ascii(text[start:end])
+            carets = " " * len(before) + "^" * len(marked)
+            self.text.append(f"{before}{marked}{_ascii(text[end:])}\n{carets}")
+            before, marked, after = map(escape, (text[:start], text[start:end], text[end:]))
+            margin = f'<span class="quiet">line {line}  </span>'
+            self.html.append(f"<pre>{margin}{before}<mark>{marked}</mark>{after}</pre>")
+
+    def finding(self, finding: Finding) -> None:
+        self.paragraph(finding.message, title_of(finding))
+        self.source(finding.quote)
+        if finding.repair:
+            label = "Tested repair" if finding.evidence else "Next step"
+            self.paragraph(f"{finding.repair} {finding.evidence}".strip(), label)
+
+    def table(self, header: Sequence[str], rows: Sequence[Row]) -> None:
+        if len(rows) > _MOST_ROWS:
+            troubled = [i for i, row in enumerate(rows) if row.tone in ("bad", "warn")]
             kept = sorted({*range(_MOST_ROWS // 2), *troubled[: _MOST_ROWS // 2]})
-            more = [f"… {len(self.rows) - len(kept):,} more", *[""] * (len(self.header) - 1)]
-            self.rows = [*[self.rows[i] for i in kept], Row(more, "quiet")]
-
-    def text(self) -> str:
-        lines = [list(self.header)]
-        lines += [[_MARKS[tone] + first, *rest] for (first, *rest), tone in self.rows]
-        lines[0][0] = "  " * any(tone != "plain" for _, tone in self.rows) + lines[0][0]
-        lines = [[as_ascii(cell).replace("`", "") for cell in line] for line in lines]
+            more = [f"{len(rows) - len(kept):,} more", *[""] * (len(header) - 1)]
+            rows = [*[rows[i] for i in kept], Row(more, "quiet")]
+        lines, body = [], ""
+        for (first, *rest), tone in [Row(header), *rows]:
+            cells = [_SIGNS.get(tone, "  ") + first, *rest]
+            lines.append([_ascii(cell).replace("`", "") for cell in cells])
+            tag = "td" if body else "th"
+            body += f'<tr><{tag} class="{tone}">{_inline(cells[0].strip())}</{tag}>'
+            body += "".join(f"<{tag}>{_inline(cell)}</{tag}>" for cell in rest) + "</tr>"
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        self.text.append("\n".join("  ".join(map(str.ljust, x, widths)).rstrip() for x in lines))
+        self.html.append(f'<div class="scrolls"><table>{body}</table></div>')
 
+    def figure(self, svg: str, words: str) -> None:
+        source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+        self.html.append(f'<div class="figure"><img src="{source}" alt="{escape(words)}"></div>')
+
+
+class Report:
+    """Reads as text with `print`, and as HTML in a notebook."""
+
+    def write(self, page: Page) -> None:
+        raise NotImplementedError
+
+    def illustrate(self, page: Page) -> None:
+        """Add what only the HTML shows, and so is not worth making for the text."""
+
+    def __repr__(self) -> str:
+        self.write(page := Page())
+        return "\n\n".join(page.text)
+
+    @property
     def html(self) -> str:
-        head = "".join(f"<th>{inline(title)}</th>" for title in self.header)
-        body = ""
-        for (first, *rest), tone in self.rows:
-            body += f'<tr><td class="{tone}">{_SIGNS[tone]}{inline(first)}</td>'
-            body += "".join(f"<td>{inline(cell)}</td>" for cell in rest) + "</tr>"
-        table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-        return f'<div class="scrolls">{table}</div>'
+        """A fragment that takes its colours from the page around it."""
+        self.write(page := Page())
+        self.illustrate(page)
+        style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
+        # These classes keep MathJax from reading a $ in the learner's source as mathematics.
+        classes = f"ad-report is-{page.tone} tex2jax_ignore mathjax_ignore"
+        return f'<style>{style}</style><div class="{classes}">{"".join(page.html)}</div>'
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as a page of its own."""
+        file_ending(path, (".html",))
+        head = '<meta charset="utf-8"><meta name="color-scheme" content="light dark">'
+        page = f'<!doctype html><html lang="en">{head}<title>autodiff report</title>{self.html}'
+        Path(path).write_text(f"{page}</html>", encoding="utf-8")
 
-class Figure(NamedTuple):
-    """A picture, which the text of a report does without."""
-
-    svg: str
-    description: str
-
-    def text(self) -> str:
-        return ""
-
-    def html(self) -> str:
-        source = f"data:image/svg+xml;base64,{base64.b64encode(self.svg.encode()).decode()}"
-        return f'<div class="figure"><img src="{source}" alt="{escape(self.description)}"></div>'
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/html": self.html, "text/plain": repr(self)}
 
 
 def title_of(finding: Finding) -> str:
     return _TITLES.get(finding.cause, finding.cause.replace("_", " ").capitalize())
 
 
-def finding_blocks(finding: Finding, title: str | None = None) -> list[Block]:
-    blocks: list[Block] = [
-        Paragraph(finding.message, title_of(finding) if title is None else title)
-    ]
-    if finding.quote:
-        blocks.append(Source(finding.quote))
-    if finding.evidence:
-        blocks.append(Paragraph(f"{finding.repair} {finding.evidence}", "Tested repair"))
-    elif finding.repair:
-        blocks.append(Paragraph(finding.repair, "Next step"))
-    return blocks
+def _inline(text: str) -> str:
+    return _CODE.sub(r"<code>\1</code>", escape(text))
 
 
-class Report:
-    """Reads as text with `print`, and as HTML in a notebook."""
+def _ascii(text: str) -> str:
+    """Text that any console or pipe can print. A Greek letter is spelled out."""
 
-    def blocks(self) -> list[Block]:
-        raise NotImplementedError
+    def spell(match: re.Match[str]) -> str:
+        words = unicodedata.name(match[0], "?").lower().split()
+        return words[-1] if "greek" in words else _SPELLED.get(match[0], ascii(match[0])[1:-1])
 
-    def figures(self) -> list[Block]:
-        """What only the HTML shows, and so is not worth making for the text."""
-        return []
-
-    def __repr__(self) -> str:
-        return "\n\n".join(filter(None, [block.text() for block in self.blocks()]))
-
-    @property
-    def html(self) -> str:
-        """A fragment that takes its colours from the page around it."""
-        blocks = [*self.blocks(), *self.figures()]
-        tone = blocks[0].tone if isinstance(blocks[0], Heading) else "plain"
-        style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
-        body = "".join(block.html() for block in blocks)
-        # These classes keep MathJax from reading a $ in the learner's source as mathematics.
-        classes = f"ad-report is-{tone} tex2jax_ignore mathjax_ignore"
-        return f'<style>{style}</style><div class="{classes}">{body}</div>'
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the report as a page of its own."""
-        file_ending(path, (".html",))
-        head = '<meta charset="utf-8"><meta name="color-scheme" content="light dark">'
-        page = (
-            f'<!doctype html><html lang="en">{head}<title>autodiff report</title>{self.html}</html>'
-        )
-        Path(path).write_text(page, encoding="utf-8")
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        return {"text/html": self.html, "text/plain": repr(self)}
+    return re.sub(r"[^\x00-\x7f]", spell, as_typed(text))

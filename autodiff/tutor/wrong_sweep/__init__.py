@@ -1,6 +1,9 @@
-"""Backward passes that are wrong on purpose: the real sweep, with one of its two ideas broken."""
+"""`ad.wrong_sweep`: the real backward pass, with one of its ideas broken on purpose."""
 
 from collections import deque
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,104 +16,154 @@ from autodiff.core.record import Record, Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
-from autodiff.tutor.elements import largest, precision
-from autodiff.tutor.experiments import rounding_noise, steps_by_input
+from autodiff.guards.questions import conjugate
+from autodiff.tutor.elements import brief, largest, precision
+from autodiff.tutor.experiments import masks_of, rounding_noise
 from autodiff.tutor.inquiry import Inquiry
-from autodiff.tutor.wrong_sweep.report import MISTAKES, Move, Outcome, WrongSweep
+from autodiff.tutor.reports.charts import mark_graph
+from autodiff.tutor.reports.report import Page, Report, Row
+
+_MOST_MOVES = 24
+_MISTAKES = {
+    "overwrite": "Each contribution replaces the gradient (=) where it should add to it (+=).",
+    "depth_first": "It visits each op once, following one branch to its end before the next.",
+    "breadth_first": "It visits each op once, the nearest to the target first.",
+    "forward_order": "It visits the ops in the order in which they ran.",
+    "multiply_zeros": "An element that is never selected gets a gradient of 0, and is not skipped.",
+}
+_TRAPS = {"overwrite": "a + a", "multiply_zeros": "np.where(x > 0, np.sqrt(x), x)"}
+
+
+class Outcome(NamedTuple):
+    name: str
+    right: np.ndarray
+    wrong: np.ndarray
+    differs: bool
+    serial: int
+
+
+class Move(NamedTuple):
+    """One edge crossed, and the gradient at its lower end afterwards, in a few characters."""
+
+    above: str
+    below: str
+    total: str
+
+
+@dataclass(frozen=True, repr=False)
+class WrongSweep(Report):
+    mistake: str
+    rows: dict[str, Outcome]  # In backward order.
+    right_moves: list[Move]
+    wrong_moves: list[Move]
+    reason: str
+    graph: Inquiry
+
+    @property
+    def differs(self) -> bool:
+        return self.first_wrong is not None
+
+    @property
+    def first_wrong(self) -> str | None:
+        return next((name for name, row in self.rows.items() if row.differs), None)
+
+    def write(self, page: Page) -> None:
+        wrong, count = sum(row.differs for row in self.rows.values()), len(self.rows)
+        outcome = f"{wrong} of {count} gradients wrong, starting with `{self.first_wrong}`"
+        outcome, tone = (outcome, "bad") if wrong else ("the same gradients, by luck", "warn")
+        page.heading(f"{self.mistake.replace('_', ' ').capitalize()}: {outcome}", tone)
+        page.paragraph(_MISTAKES[self.mistake], "The mistake")
+        page.paragraph(self.reason)
+        rows = [
+            Row([f"`{name}`", brief(right), brief(wrong)], "bad" if differs else "good")
+            for name, right, wrong, differs, _ in self.rows.values()
+        ]
+        page.table(["Gradient of", "Right sweep", "Wrong sweep"], rows)
+        if len(self.right_moves) <= _MOST_MOVES:
+            moves = enumerate(zip_longest(self.right_moves, self.wrong_moves), start=1)
+            rows = [Row([str(i), *_cells(a), *_cells(b)]) for i, (a, b) in moves]
+            page.table(["Step", "Right sweep", "So far", "Wrong sweep", "So far"], rows)
+
+    def illustrate(self, page: Page) -> None:
+        wrong = [row for row in self.rows.values() if row.differs]
+        mark_graph(page, self.graph, {r.serial: f"wrong sweep: {brief(r.wrong)}" for r in wrong})
 
 
 def wrong_sweep(tape: Tape, mistake: str = "overwrite", target: Tree = None) -> WrongSweep:
     """Run a backward pass that is wrong on purpose, beside the right one.
 
-    `mistake` is "overwrite", or a bad order: "depth_first", "breadth_first" or "forward_order".
+    `mistake` is "overwrite", a bad order ("depth_first", "breadth_first" or "forward_order"), or
+    "multiply_zeros", which treats the elements that are never selected as other engines do.
     """
-    if mistake not in MISTAKES:
-        raise InputError(
-            f"{mistake!r} is not a mistake that we can make.{suggest(mistake, MISTAKES)} "
-            f"Choose from {', '.join(MISTAKES)}."
-        )
+    if mistake not in _MISTAKES:
+        hint = f"{suggest(mistake, _MISTAKES)} Choose from {', '.join(_MISTAKES)}."
+        raise InputError(f"{mistake!r} is not a mistake that we can make.{hint}")
     with unobserved(), np.errstate(all="ignore"):
         graph = Inquiry(tape, target)
         graph.differentiate()
-        gradients = dict(graph.seeds)
-        steps: list[Step] = []
+        totals, needed, steps, moves = dict(graph.seeds), graph.gradients.keys(), [], []
+
+        def move(step: Step, total: np.ndarray) -> Move:
+            above, below = map(graph.names.describe, (arrival(step)[0], input_of(step)))
+            return Move(above, below, brief(conjugate(total)))
 
         def on_step(step: Step) -> None:
             if mistake == "overwrite":
-                step = step._replace(total=dense_contribution(step))
-                gradients[input_of(step).serial] = step.total
-            steps.append(step)
+                totals[input_of(step).serial] = np.array(dense_contribution(step))[()]
+            steps.append(step._replace(total=None))
+            moves.append(move(step, totals[input_of(step).serial]))
 
-        needed = graph.gradients.keys()
-        sweep(_order(graph, mistake), gradients, needed, needed, graph.overrides, on_step)
-
+        masks = {} if mistake == "multiply_zeros" else masks_of(graph.steps)
+        sweep(_order(graph, mistake), totals, needed, needed, graph.overrides, on_step, masks)
         noise = rounding_noise(graph, precision(graph.gradients.values()), trials=2)
         rows: dict[str, Outcome] = {}
         for x in graph.backward_order():
-            right = np.array(graph.gradients[x.serial])
-            wrong = np.array(gradients.get(x.serial, np.zeros_like(right)))
+            right, name = graph.gradient_of(x), graph.unique_name(x, rows)
+            wrong = np.array(conjugate(totals.get(x.serial, np.zeros_like(right))))
             differs = not np.allclose(wrong, right, 1e-9, largest(noise[x.serial]), equal_nan=True)
-            name = graph.unique_name(x, rows)
             rows[name] = Outcome(name, right, wrong, differs, x.serial)
-        first = next((row for row in rows.values() if row.differs), None)
+        first = next((graph.values[r.serial].data for r in rows.values() if r.differs), None)
+        right_moves = [move(step, graph.total_after(step)) for step in graph.steps]
         reason = _reason(graph, mistake, first, steps)
-        return WrongSweep(
-            mistake, rows, _moves(graph, graph.steps), _moves(graph, steps), reason, graph
-        )
+        return WrongSweep(mistake, rows, right_moves, moves, reason, graph)
 
 
 def _order(graph: Inquiry, mistake: str) -> list[Record]:
-    if mistake == "overwrite":
-        return graph.records[::-1]
-    if mistake == "forward_order":
-        return graph.records
+    if not mistake.endswith("_first"):
+        return graph.records if mistake == "forward_order" else graph.records[::-1]
     visited: dict[int, Record] = {}
-    waiting = deque([y.data for y in graph.targets])
+    waiting = deque(y.data for y in graph.targets)
     while waiting:
         record = graph.producer(waiting.popleft())
-        if record is None or id(record) in visited:
-            continue
-        visited[id(record)] = record
-        inputs = [x for x in record.inputs if isinstance(x, Tensor) and x.serial in graph.gradients]
-        if mistake == "depth_first":
-            waiting.extendleft(reversed(inputs))
-        else:
-            waiting.extend(inputs)
+        if record and id(record) not in visited:
+            visited[id(record)] = record
+            inputs = [x for x in record.inputs if getattr(x, "serial", None) in graph.gradients]
+            waiting = deque(
+                [*inputs, *waiting] if mistake == "depth_first" else [*waiting, *inputs]
+            )
     return list(visited.values())
 
 
-def _moves(graph: Inquiry, steps: list[Step]) -> list[Move]:
-    return [
-        Move(
-            graph.name_above(step),
-            graph.name(input_of(step)),
-            np.asarray(graph.total_after(step) if step.total is None else step.total),
-        )
-        for step in steps
-    ]
-
-
-def _reason(graph: Inquiry, mistake: str, first: Outcome | None, steps: list[Step]) -> str:
-    if first is None:
-        lucky = "It gets away with it here, which is how such a bug survives a test."
-        if mistake == "overwrite":
-            return f"{lucky} Try a program that uses a value twice, such as `a + a`."
-        return f"{lucky} Try `h = 2 * x; y = h + np.sin(np.sin(h))`."
-    x = graph.values[first.serial].data
+def _reason(graph: Inquiry, mistake: str, x: Tensor | None, steps: list[Step]) -> str:
+    if x is None:
+        trap = _TRAPS.get(mistake, "h = 2 * x; y = h + np.sin(np.sin(h))")
+        return f"It gets away with it here, which is how such a bug survives a test. Try `{trap}`."
+    name, due = graph.code(x), graph.steps_into(x)
+    if mistake == "multiply_zeros":
+        return f"On the way to {name} that 0 meets a slope that is not finite, and 0 * inf is NaN."
     if mistake == "overwrite":
-        count = count_of(len(graph.steps_into(x)), "contribution")
-        return f"`{first.name}` should get the sum of {count}, but keeps only the last."
-    arrived = steps_by_input(steps)
-    position = {id(step): i for i, step in enumerate(steps)}
-    for step in graph.steps_into(x):
-        y, _ = arrival(step)
-        passed_on = [i for i, s in enumerate(steps) if s.record.output is step.record.output]
-        early = sum(position[id(s)] < min(passed_on, default=0) for s in arrived.get(y.serial, ()))
-        due = len(graph.steps_into(y))
-        if early < due:
+        return f"{name} should get the sum of {len(due)} contributions, but keeps only the last."
+    for y, _ in map(arrival, due):
+        visit = next((i for i, s in enumerate(steps) if any(z is y for z in s.record.outputs)), 0)
+        early, count = sum(input_of(s) is y for s in steps[:visit]), len(graph.steps_into(y))
+        if early < count:
             return (
-                f"`{graph.name(y)}` was visited with {early} of its "
-                f"{count_of(due, 'contribution')}, so the rest never reached `{first.name}`. "
+                f"{graph.code(y)} was visited with {early} of its "
+                f"{count_of(count, 'contribution')}, so the rest never reached {name}. "
                 "A tensor must wait for every op that uses it, and reverse order guarantees that."
             )
-    return f"`{first.name}` is computed from a gradient that was not yet complete."
+    return f"{name} is computed from a gradient that was not yet complete."
+
+
+def _cells(move: Move | None) -> list[str]:
+    return ["", ""] if move is None else [f"`{move.above}` → `{move.below}`", move.total]
