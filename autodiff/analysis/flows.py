@@ -1,5 +1,6 @@
 """The backward pass as a scene shows it: the sweep's steps, gathered edge by edge."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import reduce
@@ -10,7 +11,7 @@ import numpy as np
 from autodiff.analysis.arrays import is_parallel
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.records import input_of
-from autodiff.analysis.scene import Edge, Scene
+from autodiff.analysis.scene import Edge, Node, Scene
 from autodiff.core.contexts import unobserved
 from autodiff.core.record import Step
 from autodiff.core.rules import Scattered
@@ -18,38 +19,61 @@ from autodiff.core.tensor import Array
 from autodiff.kernels import add_at
 
 
-@dataclass(slots=True)
-class Flow:
-    """What one edge adds to one value's gradient. Through a fold, that may take many steps."""
+@dataclass(frozen=True, slots=True)
+class RunningSum:
+    """A value's gradient at the point when so many of its contributions have arrived."""
 
     graph: Graph
     value: Value
-    steps: list[Step]
-    arrived: int  # How many of the value's contributions are in once these are.
-    expected: int
+    arrived: int
+
+    @classmethod
+    def from_later_ops(cls, graph: Graph, value: Value, position: int) -> "RunningSum":
+        """The seed, plus what the ops from this position onwards contribute."""
+
+        def is_earlier(step: Step) -> bool:
+            return (graph.values[step.record.outputs[0].serial].producer or 0) < position
+
+        return cls(graph, value, bisect_left(graph.arrivals.get(value, []), True, key=is_earlier))
 
     @property
-    def before(self) -> Array | None:
-        """The running sum that these are added to."""
-        earlier = self.arrived - len(self.steps)
-        if not earlier:
+    def expected(self) -> int:
+        return len(self.graph.arrivals.get(self.value, []))
+
+    @property
+    def is_complete(self) -> bool:
+        return self.arrived == self.expected
+
+    @property
+    def exists(self) -> bool:
+        return self.arrived > 0 or self.value.key in self.graph.seeds
+
+    @property
+    def total(self) -> Array | None:
+        if not self.arrived:
             return self.graph.seeds.get(self.value.key)
-        return self.graph.total_after(self.graph.arrivals[self.value][earlier - 1])
+        return self.graph.total_after(self.graph.arrivals[self.value][self.arrived - 1])
 
-    @property
-    def total(self) -> Array:
-        return self.graph.total_after(self.steps[-1])
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    """What one edge adds to one value's gradient. Through a fold, that may take many steps."""
+
+    value: Value
+    steps: list[Step]
+    before: RunningSum
+    after: RunningSum
 
     @property
     def contribution(self) -> Array:
-        if self.before is None:
-            return self.total
+        if not self.before.exists:
+            return self.after.total
         parts = [step.contribution for step in self.steps]
         with unobserved(), np.errstate(all="ignore"):
             dense = [part for part in parts if not isinstance(part, Scattered)]
             if len(dense) < len(parts):
-                if is_parallel(self.total):
-                    return self.total - self.before
+                if is_parallel(self.value.data):
+                    return np.subtract(self.after.total, self.before.total)  # type: ignore[arg-type]
                 dense.append(np.zeros(self.value.data.shape, self.value.data.dtype))
                 for part in parts:
                     if isinstance(part, Scattered):
@@ -79,6 +103,17 @@ def flows_of(graph: Graph, scene: Scene) -> dict[Edge, list[Flow]]:
 
 
 def _flow(graph: Graph, value: Value, steps: list[Step]) -> Flow:
-    arrivals = graph.arrivals[value]
     earlier = graph.arrival_numbers[id(steps[0])]
-    return Flow(graph, value, steps, earlier + len(steps), len(arrivals))
+    before, after = (RunningSum(graph, value, n) for n in (earlier, earlier + len(steps)))
+    return Flow(value, steps, before, after)
+
+
+def upstream_of(graph: Graph, node: Node) -> list[RunningSum]:
+    """The gradients that enter a node from the ops after it.
+
+    A fold may also use one of its outputs itself. What that adds is no part of the upstream
+    gradient, since the derivative through the fold already counts it.
+    """
+    assert node.part
+    sums = [RunningSum.from_later_ops(graph, value, node.part.stop) for value in node.values]
+    return [each for each in sums if each.exists]

@@ -1,7 +1,8 @@
-"""A tape's ops grouped as the learner wrote them: by function call and by turn of a loop."""
+"""A tape's ops grouped as the learner wrote them: by call, by loop iteration, and by statement."""
 
 from __future__ import annotations
 
+import ast
 import dis
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,9 +12,12 @@ from types import CodeType
 from typing import Literal
 
 from autodiff.analysis.graph import Graph
+from autodiff.analysis.records import op_label
 from autodiff.provenance.sites import Call, Site
+from autodiff.provenance.syntax import node_at
+from autodiff.transforms.custom import custom_op
 
-Kind = Literal["op", "function", "call", "loop", "turn", "run"]
+Kind = Literal["op", "function", "call", "loop", "iteration", "statement", "run"]
 
 _BACKWARD = "backward pass"
 
@@ -23,7 +27,7 @@ class Part:
     """One op, or a fold of consecutive ones: the records from `start` up to `stop`.
 
     A "function" is one of ours, such as `np.var`, or has a custom gradient: to the learner it is a
-    single op. A "call" is of the learner's own code. A "run" is a stretch with no structure.
+    single op. A "call" is of the learner's own code. A "run" has no structure of its own.
     """
 
     kind: Kind
@@ -32,11 +36,15 @@ class Part:
     stop: int
     site: Site | None
     children: list[Part] = field(default_factory=list)
-    turns: range = range(0)  # Which turns of a loop it holds, counted from 1.
+    iterations: range = range(0)  # Which iterations of a loop it holds, counted from 1.
+    is_slice: bool = False  # Whether those are only some of the loop's iterations.
 
     @property
     def size(self) -> int:
         return self.stop - self.start
+
+    def holds(self, position: int | None) -> bool:
+        return position is not None and self.start <= position < self.stop
 
     def walk(self) -> Iterator[Part]:
         pending = [self]
@@ -75,8 +83,26 @@ def fold(graph: Graph) -> Part:
     return Part("call", "tape", 0, len(graph.records), None, stack[0][1])
 
 
-def group(kind: Kind, label: str, parts: list[Part], turns: range = range(0)) -> Part:
-    return Part(kind, label, parts[0].start, parts[-1].stop, parts[-1].site, parts, turns)
+def group(kind: Kind, label: str, parts: list[Part], iterations: range = range(0)) -> Part:
+    return Part(kind, label, parts[0].start, parts[-1].stop, parts[-1].site, parts, iterations)
+
+
+def by_statement(parts: list[Part]) -> list[Part]:
+    """The parts, with those of each statement folded under the text of its last expression."""
+    folded = []
+    for statement, run in groupby(parts, _statement):
+        *earlier, last = members = list(run)
+        if earlier and statement and last.site and (span := last.site.learner.span):
+            members = [group("statement", " ".join(span.text.split()), members)]
+        folded += members
+    return folded
+
+
+def _statement(part: Part) -> ast.AST | None:
+    node = node_at(part.site.learner) if part.site else None
+    while node is not None and not isinstance(node, ast.stmt):
+        node = getattr(node, "parent", None)
+    return node
 
 
 def _finish(graph: Graph, call: Call, parts: list[Part]) -> list[Part]:
@@ -89,8 +115,8 @@ def _finish(graph: Graph, call: Call, parts: list[Part]) -> list[Part]:
     last = graph.records[parts[-1].start]
     if call.parent is None:
         return parts
-    if call.in_library and parts[-1].kind == "op" and last.op.name == "CustomGradient":
-        parts = [group("function", last.attr_values["name"], parts)]
+    if call.in_library and parts[-1].kind == "op" and last.op is custom_op:
+        parts = [group("function", op_label(last), parts)]
     elif not call.in_library:
         if not name.startswith("<") or name == "<lambda>":  # A comprehension is just a loop.
             parts = [group("call", name.strip("<>"), parts)]
@@ -105,7 +131,7 @@ def _is_composed_function(call: Call, parts: list[Part]) -> bool:
     """Whether the learner called this function of ours, and it ran only ops: more than one."""
     caller = call.parent
     is_helper = caller is not None and caller.in_library and caller.parent is not None
-    is_context = call.code.co_name == "execute"  # As when vmap turns one op into several.
+    is_context = call.code.co_name == "execute"  # As when vmap iterations one op into several.
     has_only_ops = all(part.kind in ("op", "function") for part in parts)
     return len(parts) > 1 and has_only_ops and not is_helper and not is_context
 
@@ -130,39 +156,42 @@ def _roll_loops(code: CodeType, parts: list[Part]) -> list[Part]:
     for body in _loop_bodies(code):
         rolled = []
         for is_inside, run in groupby(parts, lambda part: _offset(part) in body):  # noqa: B023
-            stretch = list(run)
-            rolled += _roll(stretch) if is_inside else stretch
+            members = list(run)
+            rolled += _roll(members) if is_inside else members
         parts = rolled
     return parts
 
 
 def _roll(parts: list[Part]) -> list[Part]:
-    """Parts from one loop's body, as a single loop if it turned more than once."""
+    """Parts from one loop's body, as a single loop if the body ran more than once."""
     if len(parts) < 2:
         return parts
-    turns: list[list[Part]] = []
+    iterations: list[list[Part]] = []
     seen: set[tuple[int, str]] = set()
     for part in parts:
         place = (_offset(part), part.label)
-        if not turns or place in seen or place[0] < _offset(turns[-1][-1]):
-            turns.append([])
+        if not iterations or place in seen or place[0] < _offset(iterations[-1][-1]):
+            iterations.append([])
             seen.clear()
-        turns[-1].append(part)
+        iterations[-1].append(part)
         seen.add(place)
-    if len(turns) < 2:
+    if len(iterations) < 2:
         return parts
-    calls = {part.label for part in turns[-1] if part.kind == "call"} - {_BACKWARD}
+    calls = {part.label for part in iterations[-1] if part.kind == "call"} - {_BACKWARD}
     if len(calls) == 1:
         label = calls.pop()
-    elif len(turns) == len(parts):
+    elif len(iterations) == len(parts):
         label = parts[-1].label
     else:
         label = "loop"
-    children = [turn[0] if len(turn) == 1 else group("turn", label, turn) for turn in turns]
+    children = [
+        iteration[0] if len(iteration) == 1 else group("iteration", label, iteration)
+        for iteration in iterations
+    ]
     for number, child in enumerate(children, start=1):
         if child.kind != "loop":
-            child.turns = range(number, number + 1)
-    return [group("loop", label, children, range(1, len(turns) + 1))]
+            child.iterations = range(number, number + 1)
+    return [group("loop", label, children, range(1, len(iterations) + 1))]
 
 
 @lru_cache(maxsize=256)

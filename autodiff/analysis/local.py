@@ -1,19 +1,23 @@
-"""One edge of a scene by itself: its local derivative, and which elements feed which."""
+"""One edge of a scene by itself: its local derivative, its kinks, and which elements feed which."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from autodiff.analysis.arrays import is_number, is_parallel, replicas, value_of
+from autodiff.analysis.flows import RunningSum
+from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph, Value
-from autodiff.analysis.records import with_input
-from autodiff.analysis.scene import Edge
+from autodiff.analysis.records import input_of, kink_at, with_input
+from autodiff.analysis.scene import Edge, uses_of
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
+from autodiff.core.record import descendants
 from autodiff.core.placeholders import in_form_of
-from autodiff.core.record import Record, descendants
+from autodiff.core.record import Record, Step
 from autodiff.core.tensor import Array, Tensor
 
 _MOST_ELEMENTS = 64
@@ -30,22 +34,23 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Crossing:
-    """The records that lie between an input `x` and the one output `y` that has a gradient."""
+    """The records that lie between an input `x` and an output `y`, and the gradient of `y`."""
 
     graph: Graph
     records: list[Record]
     x: Tensor
     y: Tensor
+    upstream: Array
     position: int | None
 
     @classmethod
-    def of(cls, graph: Graph, edge: Edge, value: Value) -> Self | None:
+    def of(cls, graph: Graph, edge: Edge, value: Value, upstream: RunningSum) -> Self | None:
         part = edge.head.part
-        outputs = [y for y in edge.head.values if y.key in graph.gradients]
-        if part is None or len(outputs) != 1 or part.size > _MOST_RULES:
+        if part is None or part.size > _MOST_RULES:
             return None
         records = graph.records[part.start : part.stop]
-        crossing = cls(graph, records, value.data, outputs[0].data, edge.position)
+        y = upstream.value.data
+        crossing = cls(graph, records, value.data, y, upstream.total, edge.position)
         if edge.position is None:
             return crossing
         with unobserved():  # In x * x, each edge has a derivative of its own.
@@ -112,9 +117,11 @@ class Crossing:
         """A learner's rule need not be linear. One that clips the gradient has no Jacobian."""
         if not any(map(self.graph.has_learners_rule, self.records)):
             return True
-        upstream = self.graph.gradients[self.y.serial]
         with unobserved(), np.errstate(all="ignore"):
-            real, expected = replicas(self._pull(upstream)), replicas(linear_map(upstream))
+            real, expected = (
+                replicas(self._pull(self.upstream)),
+                replicas(linear_map(self.upstream)),
+            )
             noise = 1e-6 * np.max(np.abs(real), initial=0, where=np.isfinite(real))
             return bool(np.allclose(expected, real, rtol=1e-3, atol=noise, equal_nan=True))
 
@@ -130,7 +137,7 @@ class Crossing:
         return self._with_input(self.partner, numbered).jacobian()
 
     def _pull(self, upstream: Array) -> Array:
-        overrides = self.graph.tape.registry.overrides
+        overrides = self.graph.overrides
         gradients = {self.y.serial: upstream}
         with unobserved(), np.errstate(all="ignore"):
             needed = descendants(self.records, [self.x.serial], overrides)
@@ -144,3 +151,46 @@ class Crossing:
     def _with_input(self, position: int, x: Array) -> Self:
         (record,) = self.records
         return replace(self, records=[with_input(record, position, x)])
+
+
+def kinks_of(graph: Graph, part: Part) -> dict[Value, str]:
+    """The inputs of a part whose gradient passes a kink or a tie in it, each with its convention.
+
+    In a fold, the elements at a kink are marked with a gradient of their own, and a sweep of that
+    finds the inputs that they depend on.
+    """
+    steps = [s for i in range(part.start, part.stop) for s in graph.steps_at.get(i, ())]
+    at_kinks = [(step, convention) for step in steps if (convention := kink_at(step.record))]
+    if part.kind == "op" or not at_kinks:
+        return {graph.values[input_of(step).serial]: convention for step, convention in at_kinks}
+    inputs = {value for value, _ in uses_of(graph, part)}
+    needed = {input_of(step).serial for step in steps}
+    found: dict[Value, str] = {}
+    for convention in dict.fromkeys(convention for _, convention in at_kinks):
+        with unobserved(), np.errstate(all="ignore"):
+            marks: dict[int, Array] = {}
+            for step in (step for step, its in at_kinks if its == convention):
+                serial = input_of(step).serial
+                marks[serial] = marks.get(serial, 0) + _elements_at_kink(step)
+            with suppress(Exception):  # A learner's rule may refuse a gradient of our making.
+                newest_first = reversed(graph.records[part.start : part.stop])
+                sweep(newest_first, marks, needed, (), graph.overrides)
+        for value in inputs - found.keys():
+            if value.key in marks and any(map(np.any, replicas(marks[value.key]))):
+                found[value] = convention
+    return found
+
+
+def _elements_at_kink(step: Step) -> Array:
+    """Not zero where an element of the step's input is at a kink that the gradient reaches."""
+    record, x = step.record, input_of(step)
+    if any(map(is_parallel, record.inputs)) or len(record.outputs) > 1 or not record.op.kink:
+        return in_form_of(x, None) + 1
+    arguments = [y if is_number(y) else value_of(y) for y in (record.output, *record.inputs)]
+    where = np.asarray(record.op.kink.where(*arguments, **record.attr_values))
+    if where.shape == record.output.shape:
+        where = where & (value_of(step.upstream) != 0)
+    is_elementwise = where.shape == x.shape
+    # Uneven marks do not cancel each other on their way back, as equal ones do in x - mean(x).
+    marks = np.random.default_rng(0).uniform(1, 2, x.shape).astype(x.dtype)
+    return marks * (where if is_elementwise else where.any())

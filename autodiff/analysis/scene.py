@@ -1,20 +1,33 @@
-"""What one picture shows of a graph: as many of a fold's parts as stay readable."""
+"""What one picture shows of a graph: one level of the learner's code, folded until it fits."""
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum
 
-from autodiff.analysis.folds import Part, group
+from autodiff.analysis.arrays import is_parallel
+from autodiff.analysis.folds import Part, by_statement, fold, group
 from autodiff.analysis.graph import Graph, Value
 from autodiff.core.errors import InputError, suggest
 
-MAX_NODES = 40
-"""Folds are opened for as long as a picture has no more ops than this."""
+ALL_OPS_UP_TO = 40
+"""The `max_nodes` of the pictures that are meant to show each op, whether or not they fit."""
 
-_MOST_UNSTRUCTURED = 200  # Beyond this, ops with nothing to fold them by are cut into runs.
-_RUN = 25
-_MOST_TURNS = 30
-_BUNDLE = 7  # This many inputs that go the same way share one node.
+_MOST_UNFOLDED = 32  # A tape with no more ops than this is shown op by op, if they fit.
+_MOST_PARTS = 40  # More than this many never fit, so they are not laid out to find out.
+_MOST_UNSTRUCTURED = 200  # Even with `max_nodes`, more parts than this are cut into runs.
+_MOST_ITERATIONS = 12
+_RUNS = 6
+_MANY_INPUTS = 7
+
+
+class Bundling(Enum):
+    """Which of the values that enter a scene share one node."""
+
+    MANY = "many that go to the same nodes"
+    ALIKE = "any that go to the same nodes"
+    CROWDED = "any that go to the same node first"
 
 
 @dataclass(eq=False, slots=True)
@@ -44,6 +57,7 @@ class Edge:
 @dataclass(eq=False)
 class Scene:
     part: Part
+    is_whole: bool  # Whether it shows the whole tape, and not the inside of a fold.
     nodes: list[Node] = field(default_factory=list)  # Each comes after all that it uses.
     edges: list[Edge] = field(default_factory=list)
 
@@ -54,47 +68,111 @@ class Scene:
     def node_of(self, value: Value) -> Node | None:
         """The node that shows a value, or the fold that hides it."""
         for node in self.nodes:
-            if value in node.values or (node.part and _holds(node.part, value.producer)):
+            if value in node.values or (node.part and node.part.holds(value.producer)):
                 return node
         return None
 
 
-def scene_of(graph: Graph, part: Part, max_nodes: int = MAX_NODES) -> Scene:
-    if type(max_nodes) is not int or max_nodes < 1:
-        raise InputError(f"max_nodes must be a whole number of 1 or more, not {max_nodes!r}.")
-    parts = _visible_parts(part, max_nodes)
-    uses = [_uses(graph, child) for child in parts]
-    scene = Scene(part)
+class Folding:
+    """Chooses the scenes of a graph.
 
-    users: dict[Value, list[int]] = defaultdict(list)
-    for index, used in enumerate(uses):
-        for value in dict.fromkeys(value for value, _ in used):
-            if not _holds(part, value.producer):
-                users[value].append(index)
-    if part.size == len(graph.records):
-        users.update({y: users[y] for y in graph.targets if y.producer is None})
-    for values in _bundles(users):
-        scene.nodes.append(Node(len(scene.nodes), values))
-    first_part = len(scene.nodes)
-    for child in parts:
-        scene.nodes.append(Node(len(scene.nodes), _outputs_of(graph, child), child))
+    With `max_nodes`, folds are opened level by level for as long as that many ops allow. Without
+    it, a scene is the most detailed one that `fits`, which asks whether it would be legible.
+    """
 
-    homes = {value: node for node in scene.nodes for value in node.values}
-    for head, used in zip(scene.nodes[first_part:], uses, strict=True):
-        by_tail = defaultdict(list)
-        for value, position in used:
-            by_tail[homes[value]].append((value, position))
-        for tail, pairs in by_tail.items():
-            if head.is_fold or len(pairs) > 3:
-                values = list(dict.fromkeys(value for value, _ in pairs))
-                scene.edges.append(Edge(len(scene.edges), tail, head, values))
-            else:
-                for value, position in pairs:
-                    scene.edges.append(Edge(len(scene.edges), tail, head, [value], position))
-    return scene
+    def __init__(
+        self, graph: Graph, max_nodes: int | None, fits: Callable[[Scene], bool] = lambda _: True
+    ) -> None:
+        if max_nodes is not None and (type(max_nodes) is not int or max_nodes < 1):
+            raise InputError(f"max_nodes must be a whole number of 1 or more, not {max_nodes!r}.")
+        self.graph, self.root = graph, fold(graph)
+        self.max_nodes, self._fits = max_nodes, fits
+        self._scenes: dict[Part, Scene] = {}
+
+    def scene(self, part: Part | None = None) -> Scene:
+        """The inside of a fold, or by default the whole tape."""
+        part = part or self.root
+        if part not in self._scenes:
+            self._scenes[part] = self._choose(part)
+        return self._scenes[part]
+
+    def _choose(self, part: Part) -> Scene:
+        if self.max_nodes is not None:
+            return self._scene(part, _opened(part, self.max_nodes), Bundling.MANY)
+        for parts in self._ever_coarser(part):
+            apart, together = (self._scene(part, parts, b) for b in (Bundling.MANY, Bundling.ALIKE))
+            if any(is_parallel(node.values[0].data) for node in apart.nodes):
+                return apart  # Lanes take room, but they are what such a picture is for.
+            for scene in [apart, together][: 1 + (len(together.nodes) < len(apart.nodes))]:
+                if len(scene.nodes) - len(parts) <= _MOST_PARTS and self._fits(scene):
+                    return scene
+        is_crowded = len(scene.nodes) - len(parts) > _MANY_INPUTS
+        return self._scene(part, parts, Bundling.CROWDED) if is_crowded else scene
+
+    def down_to(self, inside: int | str | None) -> list[Scene]:
+        """The whole tape's scene, then that of each fold on the way to what `inside` names."""
+        scenes = [self.scene()]
+        if inside is None:
+            return scenes
+        wanted = _locate(self.root, inside)
+        start, size = (wanted, 1) if isinstance(wanted, int) else (wanted.start, wanted.size)
+        while around := [p for p in scenes[-1].folds if p.holds(start) and p.size >= size]:
+            scenes.append(self.scene(around[0]))
+        if isinstance(wanted, Part) and scenes[-1].part.size != wanted.size:
+            scenes.append(self.scene(wanted))
+        return scenes
+
+    def _ever_coarser(self, part: Part) -> Iterator[list[Part]]:
+        parts = _one_level(part, _MOST_ITERATIONS)
+        if part is self.root:
+            *_, deepest = _levels(parts, _MOST_UNFOLDED)
+            if deepest != parts and not any(map(_can_open, deepest)):
+                yield deepest
+        if len(parts) <= _MOST_PARTS:
+            yield parts
+        if part.kind == "loop":
+            parts = part.children
+        elif 1 < len(statements := by_statement(parts)) < len(parts):
+            parts = statements
+            if len(parts) <= _MOST_PARTS:
+                yield parts
+        if len(parts) > _RUNS:
+            yield _runs(part, parts, math.ceil(len(parts) / _RUNS))
+
+    def _scene(self, part: Part, parts: list[Part], bundling: Bundling) -> Scene:
+        graph = self.graph
+        uses = [uses_of(graph, child) for child in parts]
+        scene = Scene(part, part is self.root)
+
+        users: dict[Value, list[int]] = defaultdict(list)
+        for index, used in enumerate(uses):
+            for value in dict.fromkeys(value for value, _ in used):
+                if not part.holds(value.producer):
+                    users[value].append(index)
+        if scene.is_whole:
+            users.update({y: users[y] for y in graph.targets if y.producer is None})
+        for values in _bundles(users, bundling):
+            scene.nodes.append(Node(len(scene.nodes), values))
+        first_part = len(scene.nodes)
+        for child in parts:
+            scene.nodes.append(Node(len(scene.nodes), outputs_of(graph, child), child))
+
+        homes = {value: node for node in scene.nodes for value in node.values}
+        for head, used in zip(scene.nodes[first_part:], uses, strict=True):
+            by_tail = defaultdict(list)
+            for value, position in used:
+                by_tail[homes[value]].append((value, position))
+            for tail, pairs in by_tail.items():
+                if head.is_fold or len(pairs) > 3:
+                    values = list(dict.fromkeys(value for value, _ in pairs))
+                    scene.edges.append(Edge(len(scene.edges), tail, head, values))
+                else:
+                    for value, position in pairs:
+                        scene.edges.append(Edge(len(scene.edges), tail, head, [value], position))
+        return scene
 
 
-def _outputs_of(graph: Graph, part: Part) -> list[Value]:
+def outputs_of(graph: Graph, part: Part) -> list[Value]:
     """What a part makes that is used after it, or else its last result."""
     if part.kind == "op":
         return graph.results[part.start]
@@ -105,6 +183,16 @@ def _outputs_of(graph: Graph, part: Part) -> list[Value]:
         for value in results
         if graph.last_use.get(value, -1) >= part.stop or value in targets
     ] or graph.results[part.stop - 1]
+
+
+def uses_of(graph: Graph, part: Part) -> list[tuple[Value, int]]:
+    """What a part takes from outside itself, each with its position among its op's inputs."""
+    return [
+        (value, position)
+        for operands in graph.operands[part.start : part.stop]
+        for position, value in enumerate(operands)
+        if value and (value.producer is None or value.producer < part.start)
+    ]
 
 
 def _locate(root: Part, inside: int | str) -> int | Part:
@@ -124,99 +212,67 @@ def _locate(root: Part, inside: int | str) -> int | Part:
     return inside - 1
 
 
-def scenes_down_to(
-    graph: Graph, root: Part, inside: int | str | None, max_nodes: int
-) -> list[Scene]:
-    """The whole tape's scene, then that of each fold on the way to what `inside` names."""
-    scenes = [scene_of(graph, root, max_nodes)]
-    if inside is None:
-        return scenes
-    wanted = _locate(root, inside)
-    start, size = (wanted, 1) if isinstance(wanted, int) else (wanted.start, wanted.size)
-    while around := [p for p in scenes[-1].folds if _holds(p, start) and p.size >= size]:
-        scenes.append(scene_of(graph, around[0], max_nodes))
-    if isinstance(wanted, Part) and scenes[-1].part.size != wanted.size:
-        scenes.append(scene_of(graph, wanted, max_nodes))
-    return scenes
-
-
-def _holds(part: Part, position: int | None) -> bool:
-    return position is not None and part.start <= position < part.stop
-
-
-def _uses(graph: Graph, part: Part) -> list[tuple[Value, int]]:
-    """What a part takes from outside itself, each with its position among its op's inputs."""
-    return [
-        (value, position)
-        for operands in graph.operands[part.start : part.stop]
-        for position, value in enumerate(operands)
-        if value and (value.producer is None or value.producer < part.start)
-    ]
-
-
-def _visible_parts(whole: Part, max_nodes: int) -> list[Part]:
+def _one_level(whole: Part, most_iterations: int) -> list[Part]:
+    """A fold's own parts. A long loop gives its iterations by the ten, or the hundred."""
     parts = whole.children
     while len(parts) == 1 and parts[0].kind == "call":
         parts = parts[0].children
-    if whole.kind == "loop" and len(parts) > max(_MOST_TURNS, max_nodes):
-        return _tens_of_turns(whole)
-    if len(parts) > max(_MOST_UNSTRUCTURED, max_nodes):
-        return _runs(parts)
-    while True:
-        # All calls of a function open together, so that like things look alike.
-        alike = defaultdict(list)
-        for part in parts:
-            if part.kind not in ("op", "function"):
-                alike[part.kind, part.label].append(part)
-        room = max_nodes - len(parts)
-        fitting = [folds for folds in alike.values() if _growth(folds) <= room]
-        if not fitting:
-            return parts
-        opened = set(min(fitting, key=_growth))
-        parts = [new for part in parts for new in (part.children if part in opened else [part])]
-
-
-def _growth(folds: list[Part]) -> int:
-    """How many more nodes it takes to open these. A loop opens only if its ops can all be seen."""
-    return sum(_op_count(p) - 1 if p.kind == "loop" else len(p.children) - 1 for p in folds)
-
-
-def _op_count(part: Part) -> int:
-    """The ops in a part as the learner counts them."""
-    pending, total = [part], 0
-    while pending:
-        part = pending.pop()
-        if part.kind in ("op", "function"):
-            total += 1
-        else:
-            pending += part.children
-    return total
-
-
-def _tens_of_turns(loop: Part) -> list[Part]:
+    if whole.kind != "loop" or len(parts) <= most_iterations:
+        return parts
     length = 10
-    while len(loop.children) > length * _MOST_TURNS:
+    while len(parts) > length * _MOST_ITERATIONS:
         length *= 10
-    return [
-        group("loop", loop.label, loop.children[i : i + length], loop.turns[i : i + length])
-        for i in range(0, len(loop.children), length)
-    ]
+    return _runs(whole, parts, length)
 
 
-def _runs(parts: list[Part]) -> list[Part]:
-    length = max(_RUN, math.ceil(len(parts) / MAX_NODES))
-    return [group("run", "ops", parts[i : i + length]) for i in range(0, len(parts), length)]
+def _opened(whole: Part, max_nodes: int) -> list[Part]:
+    parts = _one_level(whole, max(_MOST_ITERATIONS, max_nodes))
+    if len(parts) > max(_MOST_UNSTRUCTURED, max_nodes):
+        return _runs(whole, parts, math.ceil(len(parts) / _MOST_PARTS))
+    *_, deepest = _levels(parts, max_nodes)
+    return deepest
 
 
-def _bundles(users: dict[Value, list[int]]) -> list[list[Value]]:
+def _levels(parts: list[Part], most: int) -> Iterator[list[Part]]:
+    """The parts, then the same with every fold opened, and so on until there would be too many."""
+    yield parts
+    while any(map(_can_open, parts)):
+        parts = [new for part in parts for new in (part.children if _can_open(part) else [part])]
+        if len(parts) > most:
+            return
+        yield parts
+
+
+def _can_open(part: Part) -> bool:
+    """To the learner, a function such as `np.var` is one op. It opens only on request."""
+    return part.kind not in ("op", "function")
+
+
+def _runs(whole: Part, parts: list[Part], length: int) -> list[Part]:
+    """The parts of `whole`, in folds of this length. Those of a loop are shorter loops."""
+    runs = []
+    for start in range(0, len(parts), length):
+        run = parts[start : start + length]
+        if len(run) == 1:
+            runs += run
+        elif whole.kind == "loop":
+            some = group("loop", whole.label, run, whole.iterations[start : start + length])
+            runs.append(replace(some, is_slice=True))
+        else:
+            runs.append(group("run", "ops", run))
+    return runs
+
+
+def _bundles(users: dict[Value, list[int]], bundling: Bundling) -> list[list[Value]]:
     """The values that enter a scene, as the contents of its first nodes."""
-    is_crowded = len(users) > _MOST_UNSTRUCTURED
+    is_crowded = bundling is Bundling.CROWDED or len(users) > _MOST_UNSTRUCTURED
     alike = defaultdict(list)
     for value, indices in users.items():
         alike[value.kind, tuple(indices[:1] if is_crowded else indices)].append(value)
     bundles = []
     for (kind, _), values in alike.items():
-        if len(values) >= (4 if kind == "constant" else _BUNDLE):
+        is_many = len(values) >= (4 if kind == "constant" else _MANY_INPUTS)
+        if is_many or bundling is not Bundling.MANY:
             bundles.append(values)
         else:
             bundles += [[value] for value in values]

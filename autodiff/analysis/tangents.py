@@ -32,6 +32,13 @@ class Tangents:
     cost: Cost | None  # Of a pass like this for each element of the source.
     notes: list[str]
 
+    @property
+    def meaning(self) -> str:
+        name = self.source.name
+        if not self.source.data.ndim:
+            return f"the derivative with respect to {name}"
+        return f"how fast a value moves when every element of {name} moves at speed 1"
+
     def of(self, value: Value) -> Array | None:
         """None if it cannot be known, or if the value is not a float."""
         if value.key in self.found:
@@ -41,7 +48,7 @@ class Tangents:
         return np.broadcast_to(0.0, value.data.shape)
 
 
-def tangents_by(graph: Graph, source: Value) -> Tangents:
+def tangents_along(graph: Graph, source: Value) -> Tangents:
     with unobserved():
         found = {source.key: in_form_of(source.data, None) + 1}
     unknown: set[int] = set()

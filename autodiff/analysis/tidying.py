@@ -2,6 +2,7 @@
 
 import copy
 import os
+from itertools import chain
 from typing import Any
 
 from autodiff import transforms
@@ -13,6 +14,7 @@ from autodiff.core.record import Record, first_serial
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.ops.elementwise.identity import identity
 from autodiff.provenance.names import key_of
 
 _TRANSFORMS = os.path.dirname(transforms.__file__)
@@ -24,7 +26,7 @@ def tape_of(subject: Any) -> Any:
 
 
 def default_target(tape: Tape) -> Tree:
-    """The target that was last differentiated, or else the last result."""
+    """The target that was last differentiated, or else the last result that is a float."""
     if not isinstance(tape, Tape):
         raise InputError(
             f"This needs a tape, not a {type(tape).__name__}. Record one with "
@@ -36,7 +38,9 @@ def default_target(tape: Tape) -> Tree:
         raise InputError(
             "The tape is empty. Compute with ad.tensor values inside its `with` block."
         )
-    return tape.entries[-1].outputs[0]
+    results = (y for record in reversed(tape.entries) for y in record.outputs)
+    last = next(results)
+    return next((y for y in chain([last], results) if y.dtype.kind in "fc"), last)
 
 
 def restored_records(tape: Tape) -> list[Record]:
@@ -70,7 +74,7 @@ def without_noise(tape: Tape, targets: list[Tensor]) -> tuple[Tape, dict[int, Te
     for op, inputs, attrs, output, call, offset in tape.entries:
         if aliases:
             inputs = tuple([aliases.get(key_of(x), x) for x in inputs])
-        by_transform = op.name == "Identity" and call and _TRANSFORMS in call.code.co_filename
+        by_transform = op is identity and call and _TRANSFORMS in call.code.co_filename
         if by_transform and output.serial not in kept and not output._birth:
             aliases[output.serial] = inputs[0]
         else:

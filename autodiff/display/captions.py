@@ -1,17 +1,20 @@
 """The words on a node. A picture and the stepper use the same ones."""
 
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import Node
 from autodiff.analysis.words import count_of
-from autodiff.display.text import SIGNS, attr_text, chosen_attrs, number, shorten
-from autodiff.interop.indices import Slot
+from autodiff.display.plan import COLLECTIVES
+from autodiff.display.text import SIGNS, chosen_attrs, number, shorten
+from autodiff.notation import Markup, Piece, Printer, write_op
 
-_ATTRS_ALREADY_SHOWN = ("GetItem", "Pack", "Replicate")  # As an index, or as lanes.
 _LONGEST_NAME = 24
-_LONGEST_EXPRESSION = 24
+_LONGEST_EXPRESSION = 26
+_MOST_NAMES = 4
+_MOST_OPERANDS = 4
 
 
 class Caption(NamedTuple):
@@ -20,75 +23,79 @@ class Caption(NamedTuple):
     operation: str
     detail: str
 
+    @property
+    def statement(self) -> str:
+        return f"{self.name} = {self.operation}" if self.operation else self.name
+
+
+class _Signs(Markup):
+    def sign(self, text: str) -> str:
+        return SIGNS.get(text, text)
+
+
+class _CaptionPrinter(Printer):
+    """Writes an op with mathematical signs, and leaves its attributes to the line below."""
+
+    markup = _Signs()
+
+    def call(self, function: Any, *arguments: Any) -> Piece:
+        positional = [x for x in arguments if getattr(x, "form", "") != "keyword"]
+        return super().call(function, *positional)
+
 
 def caption(graph: Graph, node: Node) -> Caption:
     names = [value.name for value in node.values]
-    name = shorten(", ".join(names[:12]), _LONGEST_NAME)
+    # Of layers[0].Wq and layers[0].Wk, the ends are enough.
+    stems = {re.sub(r"\.\w+$", "", name) for name in names}
+    roots = {re.split(r"[.\[]", name)[0] for name in names}
+    stem = next((min(found) for found in (stems, roots) if len(found) == 1 < len(names)), "")
+    listed = ", ".join(name.removeprefix(f"{stem}.") for name in names[:12])
+    name = shorten(listed, _LONGEST_NAME)
+    is_listed = len(names) == 1 or (len(names) <= _MOST_NAMES and name == listed)
     part = node.part
     if part is None:
         kind = node.values[0].kind
         role: str = "earlier" if kind == "result" else kind
-        detail = "computed outside the tape" if kind == "outside" else ""
-        if len(names) == 1:
-            return Caption(role, name, "", detail)
+        if is_listed:
+            return Caption(
+                role, name, "", "computed outside the tape" if kind == "outside" else stem
+            )
         noun = {"constant": "constant", "result": "value"}.get(kind, "input")
-        return Caption(role, count_of(len(names), noun), "", name)
+        return Caption(role, count_of(len(names), noun), "", shorten(stem, _LONGEST_NAME) or name)
     if part.kind != "op":
-        name = name if len(names) <= 3 else count_of(len(names), "value")
-        return Caption("fold", name, shorten(fold_title(part), 32), _fold_detail(part))
+        name = name if is_listed else count_of(len(names), "value")
+        title = shorten(fold_title(part), _LONGEST_EXPRESSION)
+        return Caption("fold", name, title, count_of(part.size, "op"))
     record = graph.records[part.start]
-    attrs = chosen_attrs(record.op, record.attr_values)
-    if record.op.name in _ATTRS_ALREADY_SHOWN:
-        attrs = {}
+    is_shown_otherwise = record.op in COLLECTIVES[:2] or record.op.notation is not None
+    attrs = {} if is_shown_otherwise else chosen_attrs(record.op, record.attr_values)
     detail = ", ".join(f"{key}={text}" for key, text in attrs.items())
-    if part.start in graph.origins:
-        origin = graph.origins[part.start]
-        detail = detail if origin is None else f"from {_origin_text(graph, origin)}"
+    if (origin := graph.origins.get(part.start)) is not None:
+        detail = f"from {graph.results[origin][0].name} = {_operation(graph, origin)}"
     role = "backward" if part.start in graph.origins else "op"
     return Caption(role, name, _operation(graph, part.start), shorten(detail, 34))
 
 
-def _origin_text(graph: Graph, position: int) -> str:
-    return f"{graph.results[position][0].name} = {_operation(graph, position)}"
-
-
 def fold_title(part: Part) -> str:
+    if part.is_slice:
+        return f"{part.label} #{part.iterations[0]:,}–{part.iterations[-1]:,}"
     if part.kind == "loop":
-        return f"{part.label} × {len(part.turns):,}"
+        return f"{part.label} × {len(part.iterations):,}"
     if part.kind == "run":
         return f"ops {part.start + 1:,}–{part.stop:,}"
-    return f"{part.label} #{part.turns[0]}" if part.turns else part.label
-
-
-def _fold_detail(part: Part) -> str:
-    size = count_of(part.size, "op")
-    if part.kind == "loop" and part.turns[0] > 1:
-        return f"#{part.turns[0]:,}–{part.turns[-1]:,}, {size}"
-    return size
+    return f"{part.label} #{part.iterations[0]}" if part.iterations else part.label
 
 
 def _operation(graph: Graph, position: int) -> str:
     """The op with its operands if that is short, as in `a − b`. Bare numbers are always there."""
     record = graph.records[position]
     op = record.op
-    if len(record.inputs) > 4:
-        return shorten(op.label, _LONGEST_NAME)
     pairs = list(zip(record.inputs, graph.operands[position], strict=True))
-    for is_named in (True, False):
+    for is_named in (True, False) if len(pairs) <= _MOST_OPERANDS else ():
         operands = [(v.name if is_named else "·") if v else number(x) for x, v in pairs]
-        if op.name == "GetItem":
-            arrays = iter(operands[1:])
-            index = record.attr_values["index"]
-            inside = [next(arrays) if part is Slot.ARRAY else attr_text(part) for part in index]
-            text = f"{operands[0]}[{', '.join(inside)}]"
-            return text if len(text) <= 32 else op.label
-        if not is_named and all(value for _, value in pairs):
-            text = op.label
-        elif op.symbol and len(operands) <= 2:
-            sign = SIGNS.get(op.symbol, op.symbol)
-            text = f" {sign} ".join(operands) if len(operands) == 2 else sign + operands[0]
-        else:
-            text = f"{op.label}({', '.join(operands)})"
-        if len(text) <= _LONGEST_EXPRESSION:
-            break
-    return shorten(text, 32)
+        text = write_op(op, operands, record.attr_values, _CaptionPrinter())
+        if len(text) <= _LONGEST_EXPRESSION + 6 * is_named and (
+            is_named or not all(v for _, v in pairs)
+        ):
+            return shorten(text, 32)
+    return shorten(op.label, _LONGEST_NAME)

@@ -7,17 +7,21 @@ from typing import Literal
 from autodiff.analysis.arrays import is_parallel
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import Edge, Node, Scene
+from autodiff.transforms.parallel import all_reduce_op, pack_op, replicate_op
 
-_COLLECTIVES = ("Pack", "Replicate", "AllReduce")
+COLLECTIVES = (pack_op, replicate_op, all_reduce_op)
 
-# Graphviz's time goes on the ranks that arrows pass, so these two bound it.
-_LONGEST_ARROW = 8
+# Graphviz's time goes on the ranks that arrows pass, so these bound it.
+_LONGEST_ARROW, _LONGEST_COMPACT_ARROW = 8, 5
 _MOST_RANKS_PASSED = 250
+
+Side = Literal["above", "below"]
+_SIDES: tuple[Side, ...] = ("above", "below")
 
 
 @dataclass(eq=False, slots=True)
 class Shape:
-    """A node's box; the hub of a collective; or a stub, which stands in for a far-off box."""
+    """A node's box; the hub of a collective; or a stub, which repeats the name of a distant box."""
 
     id: str
     kind: Literal["box", "hub", "stub"]
@@ -30,6 +34,17 @@ class Arrow:
     tail: Shape
     head: Shape
     edge: Edge | None  # None from a hub to its lanes.
+    side: Side | None = None  # Where its tail stands, if not before its head.
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        """Within a rank Graphviz puts an edge's start first, so one from below is turned round."""
+        ids = (self.tail.id, self.head.id)
+        return ids[::-1] if self.side == "below" else ids
+
+    @property
+    def layout_attributes(self) -> dict[str, str]:
+        return {"weight": str(self.weight), "minlen": "0" if self.side else "1"}
 
     @property
     def weight(self) -> int:
@@ -41,7 +56,6 @@ class Arrow:
 class Plan:
     shapes: list[Shape] = field(default_factory=list)
     arrows: list[Arrow] = field(default_factory=list)
-    depth: int = 0
 
     @property
     def lanes(self) -> dict[int | None, list[Shape]]:
@@ -60,7 +74,7 @@ class Plan:
         return self.shapes[-1]
 
 
-def plan_of(graph: Graph, scene: Scene) -> Plan:
+def plan_of(graph: Graph, scene: Scene, is_compact: bool = False) -> Plan:
     plan = Plan()
     entries: dict[Node, list[Shape]] = {}
     exits: dict[Node, list[Shape]] = {}
@@ -72,7 +86,7 @@ def plan_of(graph: Graph, scene: Scene) -> Plan:
         is_collective = (
             node.part is not None
             and node.part.kind == "op"
-            and graph.records[node.part.start].op.name in _COLLECTIVES
+            and graph.records[node.part.start].op in COLLECTIVES
         )
         hubs = [plan.add("hub", node, None)] if is_collective else []
         exits[node] = [plan.add("box", node, lane) for lane in lanes]
@@ -85,7 +99,10 @@ def plan_of(graph: Graph, scene: Scene) -> Plan:
             if tail.lane is None or head.lane is None or tail.lane == head.lane
         ]
         plan.arrows += [Arrow(hub, box, None) for hub in hubs for box in exits[node]]
-    _cut_long_arrows(plan)
+    ranks = _ranks(plan)
+    _cut_long_arrows(plan, ranks, is_compact)
+    if is_compact and not plan.has_lanes:
+        _place_inputs_sideways(plan, ranks)
     return plan
 
 
@@ -95,23 +112,44 @@ def _lanes(node: Node) -> list[int | None]:
     return [None]
 
 
-def _cut_long_arrows(plan: Plan) -> None:
+def _ranks(plan: Plan) -> dict[Shape, int]:
+    """About which column Graphviz will put each shape in."""
     ranks = dict.fromkeys(plan.shapes, 0)
     for arrow in plan.arrows:
         ranks[arrow.head] = max(ranks[arrow.head], ranks[arrow.tail] + 1)
-    plan.depth = max(ranks.values(), default=0) + 1
     # Graphviz moves a side branch up to where it is first used.
     first_uses: dict[Shape, int] = {}
     for arrow in reversed(plan.arrows):
         rank = ranks[arrow.head] - 1
         ranks[arrow.tail] = first_uses[arrow.tail] = min(rank, first_uses.get(arrow.tail, rank))
+    return ranks
 
+
+def _cut_long_arrows(plan: Plan, ranks: dict[Shape, int], is_compact: bool) -> None:
+    longest = _LONGEST_COMPACT_ARROW if is_compact else _LONGEST_ARROW
     spans = [ranks[arrow.head] - ranks[arrow.tail] for arrow in plan.arrows]
-    longest = _LONGEST_ARROW
     while sum(span - 1 for span in spans if span <= longest) > _MOST_RANKS_PASSED:
         longest -= 1
     # An input that is needed all along, like a weight in a loop, reads best if named at each use.
     far = Counter(a.tail for a, span in zip(plan.arrows, spans, strict=True) if span > longest)
+    reaches = Counter(
+        tail for tail, _ in set(zip([a.tail for a in plan.arrows], spans, strict=True))
+    )
     for arrow, span in zip(plan.arrows, spans, strict=True):
-        if span > longest or (span > 1 and far[arrow.tail] > 1 and arrow.tail.node.part is None):
+        is_everywhere = far[arrow.tail] > 1 or (is_compact and reaches[arrow.tail] > 3)
+        if span > longest or (span > 1 and is_everywhere and arrow.tail.node.part is None):
             arrow.tail = plan.add("stub", arrow.tail.node, arrow.head.lane)
+
+
+def _place_inputs_sideways(plan: Plan, ranks: dict[Shape, int]) -> None:
+    """Put a weight next to the op that uses it, as textbooks do, so that the two stay together."""
+    uses = Counter(arrow.tail for arrow in plan.arrows)
+    arriving = defaultdict(list)
+    for arrow in plan.arrows:
+        arriving[arrow.head].append(arrow)
+    in_column = Counter(ranks[head] for head in arriving)
+    for head, arrows in arriving.items():
+        leaves = [a for a in arrows if a.tail not in arriving and uses[a.tail] == 1]
+        if len(leaves) < len(arrows) and in_column[ranks[head]] <= 2:
+            for arrow, side in zip(leaves, _SIDES, strict=False):
+                arrow.side = side

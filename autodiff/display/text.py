@@ -10,18 +10,32 @@ from autodiff.analysis import words
 from autodiff.analysis.arrays import norm, replicas
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
+from autodiff.provenance.names import as_typed
 
 SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 
 _MOST_ELEMENTS = 6
 _LONGEST_LIST = 34
+_ASCII = str.maketrans(
+    {"−": "-", "–": "-", "·": "*", "⊙": "*", "×": "x", "∞": "inf", "…": "...", "∇": "grad_"}
+    | {"≤": "<=", "≥": ">=", "≠": "!="}
+)
 
 
-def number(x: Any) -> str:
-    """Five significant digits, with a true minus sign."""
+def number(x: Any, digits: int = 5) -> str:
+    """So many significant digits, with a true minus sign."""
+    if isinstance(x, (complex, np.complexfloating)):
+        imaginary = number(x.imag, min(digits, 4))
+        sign = "" if imaginary.startswith("−") else "+"
+        return f"{number(x.real, min(digits, 4))}{sign}{imaginary}j"
     if isinstance(x, (bool, np.bool_, int, np.integer)):
         return str(x).replace("-", "−")
-    return words.number(x, 5).replace("-", "−").replace("inf", "∞")
+    return words.number(x, digits).replace("-", "−").replace("inf", "∞")
+
+
+def as_ascii(text: str) -> str:
+    """Our signs in characters that every terminal and pipe takes."""
+    return as_typed(text).translate(_ASCII)
 
 
 def shape_text(shape: tuple[int, ...]) -> str:

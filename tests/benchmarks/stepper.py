@@ -11,7 +11,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 import autodiff as ad
-from autodiff.display.view import geometry
+from autodiff.display import wrapping
 from tests.benchmarks.timing import print_table
 from tests.display import programs
 
@@ -46,16 +46,17 @@ def check_gradients(tape):
     """The stepper's gradients must be the tape's own."""
     document = ad.view(tape).contents["tape"]
     gradients = tape.gradient(tape.target, tape.sources, unconnected="zeros")
-    for index, gradient in zip(document["sources"], gradients, strict=False):
-        shown = document["values"][index].get("gradient", 0)
-        size = document["arrays"][shown[0]]["norm"] if isinstance(shown, list) else abs(shown)
-        np.testing.assert_allclose(size, np.linalg.norm(gradient.numpy()), rtol=1e-6, atol=1e-150)
+    ending = document["scenes"][0]["steps"][-1]["terms"]
+    for (_, shown), gradient in zip(ending, gradients, strict=False):
+        text = document["arrays"][shown[0]]["brief"] if isinstance(shown, list) else shown
+        size = abs(float(text.removeprefix("norm ").replace("−", "-")))
+        np.testing.assert_allclose(size, np.linalg.norm(gradient.numpy()), rtol=1e-4, atol=1e-150)
 
 
 def time_display(tape, rounds):
     seconds = []
     for _ in range(rounds):
-        geometry._lay_out.cache_clear()  # A new graph each time, with Graphviz already running.
+        wrapping.layout_of.cache_clear()  # A new graph each time, with Graphviz already running.
         start = time.perf_counter()
         output = tape._repr_mimebundle_()["text/html"]
         seconds.append(time.perf_counter() - start)

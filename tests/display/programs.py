@@ -48,6 +48,74 @@ def rnn(steps=100):
     return ad.record(loss, random.normal(size=(8, 8)) / 3, random.normal(size=(4, 8)), np.zeros(8))
 
 
+def two_layers():
+    """A network of eleven ops, written without functions."""
+    random = np.random.default_rng(0)
+    X, Y = random.normal(size=(5, 3)), random.normal(size=(5, 2))
+
+    def loss(W1, b1, W2, b2, W3, b3):
+        h1 = np.tanh(X @ W1 + b1)
+        h2 = np.tanh(h1 @ W2 + b2)
+        prediction = h2 @ W3 + b3
+        return np.mean((prediction - Y) ** 2)
+
+    shapes = [(3, 4), (4,), (4, 4), (4,), (4, 2), (2,)]
+    return ad.record(loss, *[random.normal(size=shape) for shape in shapes])
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def lstm(steps=8):
+    random = np.random.default_rng(0)
+    xs = random.normal(size=(steps, 3))
+
+    def cell(x, h, c, p):
+        i = sigmoid(x @ p["Wi"] + h @ p["Ui"] + p["bi"])
+        f = sigmoid(x @ p["Wf"] + h @ p["Uf"] + p["bf"])
+        o = sigmoid(x @ p["Wo"] + h @ p["Uo"] + p["bo"])
+        g = np.tanh(x @ p["Wg"] + h @ p["Ug"] + p["bg"])
+        c = f * c + i * g
+        return o * np.tanh(c), c
+
+    def loss(p, h, c):
+        for x in xs:
+            h, c = cell(x, h, c, p)
+        return np.sum((h - 0.5) ** 2)
+
+    shapes = {"W": (3, 4), "U": (4, 4), "b": (4,)}
+    p = {kind + gate: random.normal(size=shapes[kind]) for gate in "ifog" for kind in shapes}
+    return ad.record(loss, p, np.zeros(4), np.zeros(4))
+
+
+def exploding(steps=30):
+    """The loss is the last thing that each iteration computes, and its gradient stays 1."""
+
+    def cell(h, w):
+        return h * w
+
+    def run(h, w):
+        loss = 0.0
+        for _ in range(steps):
+            h = cell(h, w)
+            loss = loss + np.sum((h - 0.5) ** 2)
+        return loss
+
+    return ad.record(run, np.array([1e-3, 2e-3]), 1.4)
+
+
+def logistic():
+    X, y = np.array([[1.0, 2.0], [-1.0, 0.5], [0.5, -1.0]]), np.array([1.0, 0.0, 1.0])
+
+    def loss(w, b):
+        z = X @ w + b
+        p = 1 / (1 + np.exp(-z))
+        return -np.mean(y * np.log(p) + (1 - y) * np.log(1 - p))
+
+    return ad.record(loss, np.array([0.5, -0.5]), 0.1)
+
+
 def transformer(blocks=6, width=32, length=16):
     random = np.random.default_rng(0)
 
@@ -116,3 +184,10 @@ def two_replicas():
         loss, _ = device.unpack(total)
     tape.gradient(loss, w)
     return tape
+
+
+def two_blocks():
+    return transformer(2)
+
+
+MODELS = [two_layers, mlp, rnn, lstm, two_blocks]

@@ -1,7 +1,9 @@
 """The stepper and the explorer in a real JupyterLab on loopback, and in an exported notebook."""
 
+import base64
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -162,6 +164,23 @@ def test_the_explorer_follows_its_inputs_and_shares_its_traits(lab, page):
     expect(page.locator(".inspector h2")).to_have_text("v", timeout=PATIENCE)
     expect(reader.value("a")).to_have_text("−1")
     expect(page.locator(".counter")).to_contain_text("1 /")
+
+
+def test_a_reopened_notebook_shows_a_widgets_last_picture(lab, page):
+    lab.open(page, "reopened", [nbformat.v4.new_code_cell(EXPLORE_CELL)])
+    run_cell(page, 0)
+    picture = page.locator(".autodiff-last-picture img")
+    page.get_by_label("Drag a").fill("1.5")
+    expect(Reader(page, page).derivative("a")).to_have_text("9", timeout=PATIENCE)
+    expect(picture).to_be_hidden()
+    shown = "document.querySelector('.autodiff-last-picture img').src"
+    page.wait_for_function(f"atob({shown}.split(',')[1]).includes('6.75')")
+    page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => null)")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.reload()
+    expect(picture).to_be_visible(timeout=PATIENCE)
+    assert b"6.75" in base64.b64decode(picture.get_attribute("src").split(",")[1])
+    expect(page.get_by_text(re.compile("model not found|Loading widget"))).to_be_hidden()
 
 
 def test_an_exported_notebook_steps_offline(page, tmp_path):

@@ -1,24 +1,27 @@
 """`ad.explore`: the stepper as a live widget, with inputs to drag."""
 
+import functools
+import html
 import math
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import anywidget
 import numpy as np
 import traitlets
 
 from autodiff.analysis.arrays import value_of
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.scene import MAX_NODES
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild
 from autodiff.display.files import bundle
+from autodiff.display.geometry import stepper_folding
+from autodiff.display.notations import MathML
 from autodiff.display.view.stepper import Stepper, contents_of, natural_height
+from autodiff.display.widget import Widget
 from autodiff.provenance.sites import Call
 from autodiff.transforms.arguments import Argnums, select
 from autodiff.transforms.reverse import argument_names, record
@@ -27,7 +30,7 @@ _MOST_ELEMENTS = 36  # Of an array that can be edited.
 _MOST_CONTROLS = 24
 
 
-class Explorer(anywidget.AnyWidget):
+class Explorer(Widget):
     """Runs `f` again whenever an input changes. `.tape` is that of the last run that worked.
 
     Its traits can be read, set, observed and linked: `values` (the editable inputs, by name),
@@ -50,11 +53,13 @@ class Explorer(anywidget.AnyWidget):
         args: tuple[Tree, ...],
         argnums: Argnums | None,
         ranges: Mapping[str, tuple[float, float]],
-        max_nodes: int,
+        max_nodes: int | None,
     ) -> None:
         self._f, self._args, self._argnums, self._max_nodes = f, args, argnums, max_nodes
         self._editable = _editable(f, args, argnums)
+        self._counts = _counts(f, args, self._editable) if argnums is None else set()
         self.tape: Tape | None = None
+        self._stepper: Stepper | None = None
         originals = {name: value_of(leaves(args)[i]) for name, i in self._editable.items()}
         self._shapes = {name: x.shape for name, x in originals.items()}
         scalars = [name for name, x in originals.items() if not x.ndim]
@@ -64,8 +69,14 @@ class Explorer(anywidget.AnyWidget):
                 f"ranges names {name!r}, which is no scalar input.{suggest(name, scalars)}"
             )
         super().__init__(
-            values={name: x.astype(float).tolist() for name, x in originals.items()},
-            _controls=[_control(name, x, ranges.get(name)) for name, x in originals.items()],
+            values={
+                name: x.tolist() if name in self._counts else x.astype(float).tolist()
+                for name, x in originals.items()
+            },
+            _controls=[
+                _control(name, x, ranges.get(name), name in self._counts)
+                for name, x in originals.items()
+            ],
         )
         self._run()
         if self._contents:
@@ -82,7 +93,9 @@ class Explorer(anywidget.AnyWidget):
             array = np.asarray(value, float)
             if array.shape != self._shapes[name] or not np.isfinite(array).all():
                 raise InputError(f"{name} must be finite, and of shape {self._shapes[name]}.")
-            checked[name] = array.tolist()
+            if name in self._counts and array != array.round():
+                raise InputError(f"{name} is a count, so it must be a whole number, not {value}.")
+            checked[name] = int(array) if name in self._counts else array.tolist()
         return checked
 
     def _run(self) -> None:
@@ -90,25 +103,24 @@ class Explorer(anywidget.AnyWidget):
         for name, i in self._editable.items():
             dtype = value_of(given[i]).dtype
             given[i] = np.array(self.values[name], dtype if dtype.kind == "f" else float)
+        counts = {self._editable[name]: self.values[name] for name in self._counts}
         try:
-            with unobserved(), np.errstate(all="ignore"):
-                tape = record(self._f, *rebuild(self._args, given), argnums=self._argnums)
-            contents = contents_of(Graph(tape), self._max_nodes)
+            tape = _record(self._f, rebuild(self._args, given), self._argnums, counts)
+            folding = stepper_folding(Graph(tape), self._max_nodes)
+            contents = contents_of(folding)
         except Exception as error:  # The next inputs may be fine, so the widget has to live on.
             self.error = f"{type(error).__name__}{_line_of(error)}: {error}"
         else:
+            self._stepper = Stepper(folding.graph, folding.scene(), contents)
             with self.hold_sync():
                 self.tape, self._contents, self.error = tape, contents, ""
+            self.update_picture()
 
     def __repr__(self) -> str:
         return f"<Explorer of {getattr(self._f, '__name__', 'a function')}>"
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        """A picture goes along, for where there is no kernel or no trust."""
-        shown: Any = super()._repr_mimebundle_(**options)
-        if shown and self.tape:
-            shown[0]["text/html"] = Stepper(Graph(self.tape), self._contents).still.img
-        return shown
+    def picture(self) -> str:
+        return self._stepper.still.img if self._stepper else html.escape(self.error)
 
 
 def explore(
@@ -116,7 +128,7 @@ def explore(
     *args: Tree,
     argnums: Argnums | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
-    max_nodes: int = MAX_NODES,
+    max_nodes: int | None = None,
 ) -> Explorer:
     """The stepper for `f(*args)`, with a slider for each scalar and fields for each small array.
 
@@ -150,16 +162,56 @@ def _editable(
     return dict(list(editable.items())[:_MOST_CONTROLS])
 
 
-def _control(name: str, x: np.ndarray, ends: tuple[float, float] | None) -> dict[str, Any]:
+def _record(
+    f: Callable[..., Any], args: tuple[Tree, ...], argnums: Argnums | None, counts: dict[int, int]
+) -> Tape:
+    """Record `f`, passing plain integers for the leaves of `args` that `counts` has."""
+
+    @functools.wraps(f)
+    def with_counts(*inputs: Tree) -> Any:
+        return f(*rebuild(inputs, [counts.get(i, x) for i, x in enumerate(leaves(inputs))]))
+
+    # `record` differentiates with respect to a Python number, but leaves a NumPy integer alone.
+    given = [np.int64(0) if i in counts else x for i, x in enumerate(leaves(args))]
+    with unobserved(), np.errstate(all="ignore"):
+        return record(with_counts if counts else f, *rebuild(args, given), argnums=argnums)
+
+
+def _counts(f: Callable[..., Any], args: tuple[Tree, ...], editable: dict[str, int]) -> set[str]:
+    """The integer arguments that `f` uses as counts.
+
+    One is a count if `f` fails on a float in its place, or uses it only to steer, as in `n == 0`.
+    """
+    given = leaves(args)
+    integers = {i: given[i] for i in editable.values() if type(given[i]) is int}
+
+    def is_count(name: str, i: int) -> bool:
+        others = {j: n for j, n in integers.items() if j != i}
+        try:
+            graph = Graph(_record(f, args, None, others))
+        except Exception:
+            return True
+        steering = [x.name for x in graph.sources if x.key not in graph.gradients]
+        return len(editable) > 1 and name in steering
+
+    return {name for name, i in editable.items() if i in integers and is_count(name, i)}
+
+
+def _control(
+    name: str, x: np.ndarray, ends: tuple[float, float] | None, is_count: bool
+) -> dict[str, Any]:
+    control = {"name": name, "markup": MathML().name(name), "shape": x.shape}
     if x.ndim:
-        return {"name": name, "shape": x.shape}
+        return control
     reach = max(2, math.ceil(2 * abs(float(x))))
-    ends = (-reach, reach) if ends is None else ends
+    ends = (0 if is_count and x >= 0 else -reach, reach) if ends is None else ends
     if np.shape(ends) != (2,) or not -math.inf < ends[0] < ends[1] < math.inf:
         raise InputError(f"The range of {name} must run from low to high, not {ends}.")
     low, high = map(float, ends)
+    if is_count:
+        return control | {"isCount": True, "range": {"min": math.ceil(low), "max": high, "step": 1}}
     step = 10.0 ** math.floor(math.log10((high - low) / 100))
-    return {"name": name, "shape": (), "range": {"min": low, "max": high, "step": step}}
+    return control | {"range": {"min": low, "max": high, "step": step}}
 
 
 def _line_of(error: Exception) -> str:

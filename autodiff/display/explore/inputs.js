@@ -2,9 +2,9 @@
 
 import { mathName, maths } from "../view/web/maths.js";
 import { fieldGrid } from "../view/web/pieces.js";
+import { indexText, indicesOf } from "../view/web/references.js";
 import { STYLES } from "../view/web/styles.js";
 import { html } from "../web/dom.js";
-import { formatIndex, sizeOf } from "../web/numbers.js";
 
 export class Inputs {
   constructor(host, controls, onEdit) {
@@ -15,20 +15,21 @@ export class Inputs {
     host.attachShadow({ mode: "open" }).append(html("style", {}, STYLES), this.root);
   }
 
-  argument({ name, shape, range }, onEdit) {
+  argument({ name, markup, shape, range, isCount }, onEdit) {
     const field = (index, attributes) => {
-      const input = html("input", { step: "any", ...attributes });
+      const input = html("input", { step: isCount ? 1 : "any", ...attributes });
       input.addEventListener("input", () => {
-        if (Number.isFinite(input.valueAsNumber)) onEdit(name, index, input.valueAsNumber);
+        const isValid = isCount ? Number.isInteger : Number.isFinite;
+        if (isValid(input.valueAsNumber)) onEdit(name, index, input.valueAsNumber);
       });
       this.fields.set(input, [name, index]);
       return input;
     };
-    const cells = Array.from({ length: sizeOf(shape) }, (_, index) =>
-      field(index, { type: "number", "aria-label": name + formatIndex(shape, index) }),
+    const cells = indicesOf(shape).map((index, i) =>
+      field(i, { type: "number", "aria-label": name + indexText(index) }),
     );
     const slider = range && field(0, { type: "range", ...range, "aria-label": `Drag ${name}` });
-    return html("div.argument", {}, maths(mathName(name)), slider, fieldGrid(shape, cells));
+    return html("div.argument", {}, maths(mathName({ markup })), slider, fieldGrid(shape, cells));
   }
 
   show(values) {

@@ -48,7 +48,7 @@ function render({ model, el }) {
       if (stepper.position !== before) report(stepper); // A branch changed the number of steps.
       return;
     }
-    stepper = new Stepper(below, contents, report);
+    stepper = new Stepper(below, contents, { onChange: report });
     stepper.root.classList.add("embedded");
     showTheme();
     follow();

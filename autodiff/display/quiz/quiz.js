@@ -1,141 +1,144 @@
 // The quiz: a step's numbers stay hidden, and the way on stays shut, until it has been answered.
 
-import { outputsWithGradient, ruleOf } from "../view/web/chain.js";
-import { card } from "../view/web/grids.js";
-import { Formula, mathName, maths, mo, termOf } from "../view/web/maths.js";
-import { heading } from "../view/web/panel.js";
-import { fieldGrid, operator, termList } from "../view/web/pieces.js";
-import { fill, html, isPresent } from "../web/dom.js";
-import { arrayOf, formatIndex, isScalar, toNumber } from "../web/numbers.js";
+import { ruleOf } from "../view/web/chain.js";
+import { card, fitGrids } from "../view/web/grids.js";
+import { Formula, mathName, maths, mo, wrappable } from "../view/web/maths.js";
+import { stepHeading } from "../view/web/panel.js";
+import { fieldGrid, gradientTerm, operator, termList } from "../view/web/pieces.js";
+import { indexText, indicesOf, isScalar, termOf } from "../view/web/references.js";
+import { fill, html, isPresent, setText } from "../web/dom.js";
 
-const MOST_ELEMENTS_ASKED = 6;
+const POINTS = { right: 1, helped: 0.5 };
+const VERDICTS = { right: "✓ Right", helped: "✓ Right, with help", shown: "Shown" };
+const TRUTH_VALUES = { true: 1, false: 0 };
 
 export class Quiz {
-  constructor({ ask, tolerance }, timeline) {
-    Object.assign(this, { tolerance, timeline, doc: timeline.doc });
-    this.questions = timeline.steps.flatMap((step, at) => {
-      const isAsked =
-        step.kind === "forward"
-          ? ask !== "gradients"
-          : step.kind === "backward" && ask !== "values";
-      const questions = isAsked ? this.questionsOf(step) : [];
-      return questions
-        .filter(Boolean)
-        .map((question) => ({ ...question, at, tries: 0, hintsShown: 0 }));
-    });
+  constructor(stepper) {
+    const { timeline, contents } = stepper;
+    Object.assign(this, { stepper, timeline, doc: timeline.doc });
+    this.questions = contents.quiz.questions;
+    this.storageKey = `autodiff-quiz-${contents.quiz.id}`;
+    this.score = html("b.score");
+    const again = html("button.chip", { onclick: () => this.startAgain() }, "Start again");
+    this.scoreboard = html("div.scoreboard", {}, this.score, again);
+    this.progress = this.load() ?? this.freshProgress();
+    this.save();
   }
 
+  // The first question that is still open.
   get next() {
-    return this.questions.find((question) => !question.outcome);
+    return this.questions.find((_, i) => !this.progress[i].outcome);
   }
 
-  get score() {
-    const count = (outcome) => this.questions.filter((q) => q.outcome === outcome).length;
-    return `Score ${count("right") + count("helped") / 2} of ${this.questions.length}`;
+  freshProgress() {
+    return this.questions.map(() => ({ misses: 0, hints: 0 }));
   }
 
-  questionsOf({ kind, node: index, crossing }) {
-    const { doc } = this;
-    const node = this.timeline.scene.nodes[index];
-    const formulaOf = (id) => (isPresent(id) ? new Formula(doc, node, id) : null);
-    const numbersIn = (formula) => termList(doc, formula.terms);
-    if (kind === "forward") {
-      const formula = formulaOf(node.formula);
-      const { name, reference } = termOf(doc, node.values[0]);
-      const hints = formula && [
-        () => maths(mathName(name), mo("="), formula.withNames()),
-        () => (formula.isScalar ? maths(mo("="), formula.withNumbers()) : numbersIn(formula)),
-      ];
-      const prompt = () => ["What is ", maths(mathName(name)), "?"];
-      return [formula && node.values.length === 1 && this.question(reference, prompt, hints)];
+  // A browser may refuse storage, as in a private window. The quiz then just forgets.
+  load() {
+    try {
+      return JSON.parse(localStorage.getItem(this.storageKey));
+    } catch {
+      return null;
     }
-    if (crossing.flows.length > 1) return [];
-    const [flow] = crossing.flows;
-    const bar = () => maths(mathName(doc.values[flow.value].name, "bar"));
-    const rule = formulaOf(crossing.rule);
-    const outputs = outputsWithGradient(doc, node);
-    const hints = [
-      () => ruleOf(doc, node, { flows: [flow] }, outputs),
-      rule && (() => maths(mo("="), rule.withNames())),
-      rule && (() => (rule.isScalar ? maths(mo("="), rule.withNumbers()) : numbersIn(rule))),
-    ];
-    const [, arrived, expected] = flow.count;
-    const parts = () => [
-      card(doc, "before", flow.before, { tone: "gradient" }),
-      operator("+"),
-      card(doc, "this edge", flow.contribution, { tone: "gradient" }),
-    ];
-    return [
-      this.question(
-        flow.contribution,
-        () => ["What does this edge contribute to ", bar(), "?"],
-        hints,
-      ),
-      expected > 1 &&
-        arrived === expected &&
-        isPresent(flow.before) &&
-        this.question(
-          flow.total,
-          () => ["That was the last contribution. What is ", bar(), " in all?"],
-          [() => html("div.cards", {}, parts())],
-        ),
-    ];
   }
 
-  question(reference, prompt, hints) {
-    const array = arrayOf(this.doc, reference) ?? { shape: [], data: [reference] };
-    const count = array.data?.length;
-    if (reference.lanes || !count || count > MOST_ELEMENTS_ASKED) return null;
-    const answers = array.data.map(toNumber);
-    if (!answers.every(Number.isFinite)) return null;
-    return { prompt, answers, shape: array.shape, hints: hints.filter(Boolean) };
+  save() {
+    const points = this.progress.reduce((sum, { outcome }) => sum + (POINTS[outcome] ?? 0), 0);
+    setText(this.score, `Score ${points} of ${this.questions.length}`);
+    try {
+      localStorage.setItem(this.storageKey, JSON.stringify(this.progress));
+    } catch {
+      // See `load`.
+    }
   }
 
-  isClose(given, answer) {
-    // The page holds seven digits, and what should be zero may be rounding error.
-    return Math.abs(given - answer) <= Math.max(this.tolerance, 1e-6) * Math.abs(answer) + 1e-12;
+  startAgain() {
+    this.progress = this.freshProgress();
+    this.save();
+    this.stepper.selected = null;
+    this.stepper.seek(this.next.at);
   }
 
-  ask(pane, onSettled) {
+  // The words of a question, and functions that make its hints.
+  wording({ at, kind }) {
+    const { doc } = this;
+    const step = this.timeline.steps[at];
+    const node = this.timeline.scene.nodes[step.node];
+    const inNumbers = (formula) =>
+      formula.isScalar ? wrappable(mo("="), formula.withNumbers()) : termList(doc, formula.terms);
+    if (kind === "value") {
+      const formula = Formula.of(doc, node, node.formula);
+      const name = () => mathName(termOf(doc, node.values[0]));
+      const inNames = () => wrappable(name(), mo("="), formula.withNames());
+      return [["What is ", maths(name()), "?"], formula ? [inNames, () => inNumbers(formula)] : []];
+    }
+    const [flow] = step.flows;
+    const bar = maths(mathName(termOf(doc, flow.value, "bar")));
+    if (kind === "sum") {
+      const part = (title, reference) => card(doc, title, reference, { tone: "gradient" });
+      const parts = () =>
+        html(
+          "div.cards",
+          {},
+          part("before", flow.before),
+          operator("+"),
+          part("this edge", flow.contribution),
+        );
+      return [["That was the last contribution. What is ", bar, " in all?"], [parts]];
+    }
+    const rule = Formula.of(doc, node, step.rule);
+    const hints = [() => ruleOf(doc, node, { ...step, rule: null })];
+    if (rule)
+      hints.push(
+        () => wrappable(mo("="), rule.withNames()),
+        () => inNumbers(rule),
+      );
+    return [["What does this edge contribute to ", bar, "?"], hints];
+  }
+
+  // Returns the first field.
+  ask(pane) {
     const question = this.next;
-    const { shape, answers } = question;
-    const fields = answers.map((_, i) =>
-      html("input", {
-        type: "text",
-        autocomplete: "off",
-        "aria-label": `Answer ${formatIndex(shape, i)}`.trim(),
-      }),
-    );
+    const progress = this.progress[this.questions.indexOf(question)];
+    const [prompt, hints] = this.wording(question);
+    const fields = indicesOf(question.shape).map((index) => {
+      const label = `Answer ${indexText(index)}`.trim();
+      return html("input", { type: "text", autocomplete: "off", "aria-label": label });
+    });
     const feedback = html("p.feedback", { role: "status" });
-    const hints = html("div.worked");
-    const hintButton = html("button.chip", { type: "button" }, "Hint");
+    const shownHints = html("div.worked");
+    const hintButton = html("button.chip", {}, "Hint");
     const showHints = () => {
       fill(
-        hints,
-        question.hints.slice(0, question.hintsShown).map((hint) => hint()),
+        shownHints,
+        hints.slice(0, progress.hints).map((hint) => hint()),
       );
-      hintButton.disabled = question.hintsShown === question.hints.length;
+      hintButton.disabled = progress.hints === hints.length;
     };
     hintButton.addEventListener("click", () => {
-      question.hintsShown++;
+      progress.hints++;
+      this.save();
       showHints();
       fields[0].focus({ preventScroll: true });
     });
     const settle = (outcome) => {
-      question.outcome = outcome;
-      onSettled();
+      progress.outcome = outcome;
+      this.save();
+      this.stepper.show();
     };
     // A sandboxed frame submits no forms, so Enter and the button are wired by hand.
     const check = () => {
       const given = fields.map((field) => parseAnswer(field.value));
       if (given.some(Number.isNaN))
         return fill(feedback, "Write a number, such as 0.25, −1/4 or 2e-3.");
-      const isRight = given.map((x, i) => this.isClose(x, answers[i]));
-      if (isRight.every(Boolean))
-        return settle(question.tries || question.hintsShown ? "helped" : "right");
-      question.tries++;
-      fields.forEach((field, i) => (field.ariaInvalid = String(!isRight[i])));
-      const isNegated = given.every((x, i) => this.isClose(-x, answers[i]));
+      const isRight = (x, i) => question.accepted[i].some(([low, high]) => low <= x && x <= high);
+      if (given.every(isRight))
+        return settle(progress.misses || progress.hints ? "helped" : "right");
+      progress.misses++;
+      this.save();
+      fields.forEach((field, i) => (field.ariaInvalid = String(!isRight(given[i], i))));
+      const isNegated = given.every((x, i) => isRight(-x, i));
       fill(
         feedback,
         isNegated ? "Not yet: check the sign." : "Not yet. Try again, or take a hint.",
@@ -144,47 +147,53 @@ export class Quiz {
     const form = html(
       "div.answer",
       {},
-      fieldGrid(shape, fields, { onkeydown: (event) => event.key === "Enter" && check() }),
+      fieldGrid(question.shape, fields, { onkeydown: (event) => event.key === "Enter" && check() }),
       html("button.chip.primary", { onclick: check }, "Check"),
       hintButton,
       html("button.chip", { onclick: () => settle("shown") }, "Show me"),
     );
     showHints();
     const step = this.timeline.steps[question.at];
-    const node = this.timeline.scene.nodes[step.node];
-    const arrays = (node.inputs ?? []).filter(isPresent).map((id) => termOf(this.doc, id));
-    if (step.kind === "backward") arrays.unshift(termOf(this.doc, node.values[0], "bar"));
-    const given = termList(
-      this.doc,
-      arrays.filter((term) => !isScalar(term.reference)),
-    );
-    const words = html(
-      "div.words",
-      {},
-      html("p.prompt", {}, question.prompt()),
+    const words = [
+      html("p.prompt", {}, prompt),
       form,
       feedback,
-      hints,
-      given,
+      shownHints,
+      this.givenArrays(step),
+    ];
+    fill(
+      pane,
+      html("h2", {}, stepHeading("reverse", step)),
+      html("div.body", {}, html("div.words", {}, words)),
     );
-    fill(pane, html("h2", {}, heading(this.timeline, step)), html("div.body", {}, words));
+    fitGrids(pane);
     return fields[0];
+  }
+
+  // A node shows only the shape of an array, so a question lists the arrays that it needs.
+  givenArrays(step) {
+    const { doc } = this;
+    const inputs = (this.timeline.scene.nodes[step.node].inputs ?? []).filter(isPresent);
+    const upstream = (step.upstream ?? []).map((each) => gradientTerm(doc, each));
+    const terms = [...upstream, ...inputs.map((id) => termOf(doc, id))];
+    return termList(
+      doc,
+      terms.filter((term) => !isScalar(term.reference)),
+    );
   }
 
   // Added to the usual panel once a step is settled.
   remark(pane, position) {
-    const asked = this.questions.findLast((question) => question.at === position);
-    const words = { right: "✓ Right", helped: "✓ Right, with help", shown: "Shown" }[
-      asked?.outcome
-    ];
-    const text = position === this.timeline.last ? this.score : words;
+    const asked = this.questions.findLastIndex((question) => question.at === position);
+    const isOver = position === this.timeline.last;
+    const text = isOver ? this.score.textContent : VERDICTS[this.progress[asked]?.outcome];
     if (text) pane.querySelector("h2").append(html("span.verdict", { role: "status" }, text));
   }
 }
 
 function parseAnswer(text) {
-  const parts = text.replaceAll("−", "-").split("/");
+  const parts = text.replaceAll("−", "-").toLowerCase().split("/");
   if (parts.length > 2 || parts.some((part) => !part.trim())) return NaN;
-  const [top, bottom = 1] = parts.map((part) => toNumber(part.trim()));
+  const [top, bottom = 1] = parts.map((part) => TRUTH_VALUES[part.trim()] ?? Number(part));
   return top / bottom;
 }

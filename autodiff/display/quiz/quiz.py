@@ -1,15 +1,32 @@
 """`ad.quiz`: the stepper, asking for each number before it shows it."""
 
+import hashlib
+import json
 from typing import Any
 
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.scene import MAX_NODES
+from autodiff.analysis.scene import ALL_OPS_UP_TO
 from autodiff.core.errors import InputError
 from autodiff.core.tree import Tree
+from autodiff.display.draw.blanks import BlankPicture
+from autodiff.display.draw.drawing import Drawing, drawing_of
+from autodiff.display.geometry import stepper_folding
+from autodiff.display.quiz.questions import MOST_ELEMENTS, questions_of
 from autodiff.display.view.document import document_of
 from autodiff.display.view.stepper import Stepper
 
 _ASKS = ("both", "values", "gradients")
+
+
+class Quiz(Stepper):
+    """A stepper that asks first. The browser remembers the score."""
+
+    _kind, _script = "Quiz", "quiz/page.js"
+    _sandbox = "allow-scripts allow-same-origin"  # A frame with no origin has no storage.
+
+    @property
+    def still(self) -> Drawing:
+        return drawing_of(BlankPicture(self._picture.graph, self._picture.scene, "both"))
 
 
 def quiz(
@@ -18,12 +35,13 @@ def quiz(
     *,
     ask: str = "both",
     tolerance: float = 0.01,
-    max_nodes: int = MAX_NODES,
+    max_nodes: int = ALL_OPS_UP_TO,
     height: int | None = None,
-) -> Stepper:
+) -> Quiz:
     """Ask for a tape's "values", its "gradients" or "both", with hints and a score.
 
-    An answer is right if it is within `tolerance` of the true number, as a fraction of it.
+    An answer is right if it is within `tolerance`, as a fraction, of the true number or of the one
+    that the rounded numbers on screen give.
     """
     if ask not in _ASKS:
         raise InputError(f"ask must be one of {_ASKS}, not {ask!r}.")
@@ -31,9 +49,16 @@ def quiz(
         raise InputError(
             f"tolerance must be a fraction from 0 up to 1, such as 0.01, not {tolerance!r}."
         )
-    graph = Graph(tape, target)
-    contents = {
-        "tape": document_of(graph, max_nodes, with_tangents=False),
-        "quiz": {"ask": ask, "tolerance": tolerance},
-    }
-    return Stepper(graph, contents, height)
+    folding = stepper_folding(Graph(tape, target), max_nodes)
+    scene = folding.scene()
+    questions = questions_of(folding.graph, scene, ask, tolerance)
+    if not questions:
+        raise InputError(
+            f"This tape gives a quiz no questions. It asks for finite real scalars and arrays of "
+            f"up to {MOST_ELEMENTS} elements, outside folds. Record a smaller example"
+            + (", or raise max_nodes." if scene.folds else ".")
+        )
+    document = document_of(folding, with_tangents=False)
+    identity = hashlib.sha256(json.dumps([questions, document["values"]]).encode()).hexdigest()
+    contents = {"tape": document, "quiz": {"questions": questions, "id": identity[:16]}}
+    return Quiz(folding.graph, scene, contents, height)

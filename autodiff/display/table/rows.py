@@ -2,24 +2,25 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from autodiff.analysis.arrays import stacked
 from autodiff.analysis.flows import Flow, flows_of
-from autodiff.analysis.formulas import Formula, Formulas, Symbol
+from autodiff.analysis.formulas import Formula, Formulas, Symbol, terms
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.scene import Edge, Node, Scene
-from autodiff.analysis.tangents import Tangents
-from autodiff.core.tensor import Array
+from autodiff.analysis.tangents import source_named, tangents_along
+from autodiff.analysis.words import count_of
+from autodiff.core.tensor import Array, Tensor
 from autodiff.display.captions import fold_title
+from autodiff.display.narration import in_names, value_in
 from autodiff.display.notations import Text
-from autodiff.display.typeset import Binds, Typesetter
+from autodiff.display.typeset import Binds
 
 _MOST_TERMS = 4  # An adjoint with more contributions gets neither a formula nor partial sums.
 _MOST_VALUES = 12  # Of one node.
-_ACCENTS = {"upstream": "bar", "tangent": "dot"}
 
 
 @dataclass(frozen=True)
@@ -33,97 +34,127 @@ class Row:
     partial_sums: list[np.ndarray]  # The adjoint after each contribution, if there are several.
 
 
+class Equations(NamedTuple):
+    """What stands before each of a row's numbers: a name, with its formula if it has one."""
+
+    value: str
+    tangent: str
+    adjoint: str
+
+
 class Trace:
-    def __init__(self, graph: Graph, scene: Scene, tangents: Tangents | None) -> None:
-        self.graph, self.tangents = graph, tangents
+    def __init__(self, graph: Graph, scene: Scene, wrt: Tensor | str | None) -> None:
+        sources = graph.sources if wrt is None else [source_named(graph, wrt)]
+        self.graph, self.tangents = graph, tangents_along(graph, sources[0]) if sources else None
         self._formulas = Formulas(graph)
-        nodes = [node for node in scene.nodes if node.values[0].kind != "constant"]
-        self.entries = [(node, value) for node in nodes for value in node.values[:_MOST_VALUES]]
-        self.left_out = sum(len(node.values[_MOST_VALUES:]) for node in nodes)
         self._inputs: dict[Node, set[Value]] = defaultdict(set)
         for edge in scene.edges:
             self._inputs[edge.head].update(edge.values)
-        self._arrivals: dict[Value, list[tuple[Edge, Flow]]] = {}
+        self._arrivals: dict[Value, list[tuple[Edge, Flow]]] = defaultdict(list)
         for edge, flows in flows_of(graph, scene).items():
             for flow in flows:
-                self._arrivals.setdefault(flow.value, []).append((edge, flow))
+                self._arrivals[flow.value].append((edge, flow))
 
-    def row(self, value: Value) -> Row:
-        tangent = self.tangents and self.tangents.of(value)
+        # Whatever a formula names has a row. Of the rest, constants and long lists are left out.
+        named = {x for node in scene.nodes for x in self._named_operands(node)}
+        self.nodes = {
+            value: node
+            for node in scene.nodes
+            for i, value in enumerate(node.values)
+            if value in named
+            or (i < _MOST_VALUES and (value.kind != "constant" or value in graph.targets))
+        }
+        self.rows = list(map(self._row, self.nodes))
+        values = [
+            value for node in scene.nodes for value in node.values if value.kind != "constant"
+        ]
+        left_out = sum(value not in self.nodes for value in values)
+        self.notes = graph.notes + (self.tangents.notes if self.tangents else [])
+        self.notes += [f"Left out: {count_of(left_out, 'value')}."] * (left_out > 0)
+
+    def equations(self, value: Value, markup: Text, with_derivatives: bool = True) -> Equations:
+        node = self.nodes[value]
+        formulas = {"": self._expression(node, value, markup), "dot": "", "bar": ""}
+        if with_derivatives:
+            formulas |= {"dot": self._tangent(node, markup), "bar": self._adjoint(value, markup)}
+        names = {accent: markup.name(value.name, accent) for accent in formulas}
+        return Equations(
+            *[
+                markup.infix(names[a], "=", text) if text else names[a]
+                for a, text in formulas.items()
+            ]
+        )
+
+    def _named_operands(self, node: Node) -> set[Value]:
+        if node.part is None:
+            return set()
+        if node.is_fold:  # Of a function's several arguments, the tape does not know the order.
+            is_call = node.part.kind == "function" and len(self._inputs[node]) == 1
+            return self._inputs[node] if is_call else set()
+        is_short = len(self.graph.operands[node.part.start]) <= _MOST_VALUES
+        return self._inputs[node] if is_short else set()
+
+    def _row(self, value: Value) -> Row:
+        tangent = self.tangents.of(value) if self.tangents and value.kind != "constant" else None
         adjoint = self.graph.gradients.get(value.key)
+        sums = [flow.after for _, flow in self._arrivals[value]]
+        is_short = 1 < len(sums) + self._has_hidden_terms(value) <= _MOST_TERMS
+        totals = [each.total for each in sums] if is_short else []
         return Row(
             value.name,
             _numbers(value.data),
             None if tangent is None else _numbers(tangent),
             None if adjoint is None else _numbers(adjoint),
-            [_numbers(total) for total in self._partial_sums(value)],
+            list(map(_numbers, totals + [adjoint] * (is_short and self._has_hidden_terms(value)))),
         )
-
-    def _partial_sums(self, value: Value) -> list[Array]:
-        arrivals = self._arrivals.get(value, [])
-        sums = [flow.total for _, flow in arrivals]
-        if self._has_hidden_terms(value):
-            sums.append(self.graph.gradients[value.key])
-        return sums if 1 < len(sums) <= _MOST_TERMS else []
 
     def _has_hidden_terms(self, value: Value) -> bool:
         """A value that is used again in the fold that made it gets its last terms in there."""
-        in_sight = sum(len(flow.steps) for _, flow in self._arrivals.get(value, []))
+        in_sight = sum(len(flow.steps) for _, flow in self._arrivals[value])
         return in_sight < len(self.graph.arrivals.get(value, []))
 
-    def expression(self, node: Node, value: Value, notation: Text) -> str:
+    def _expression(self, node: Node, value: Value, markup: Text) -> str:
         if node.part is None:
             return ""
-        formula = None
-        if not node.is_fold and len(self.graph.operands[node.part.start]) <= _MOST_VALUES:
-            formula = self._formulas.forward(self.graph.records[node.part.start])
-        written = self._write(formula, node, notation) or notation.word(fold_title(node.part))
-        if formula is None and node.part.kind == "function" and len(self._inputs[node]) == 1:
-            (x,) = self._inputs[node]  # Of several, the tape does not know the order.
-            return notation.row(written, notation.brackets(notation.name(x.name)))
-        if formula is not None and len(node.values) > 1:
-            return notation.row(written, notation.brackets(str(node.values.index(value)), "[]"))
+        if node.is_fold:
+            title = markup.word(fold_title(node.part))
+            arguments = [markup.brackets(markup.name(x.name)) for x in self._named_operands(node)]
+            return markup.row(title, *arguments)
+        record = self.graph.records[node.part.start]
+        formula = self._formulas.forward(record) if len(record.inputs) <= _MOST_VALUES else None
+        written = self._write(formula, node, markup) or markup.word(record.op.label)
+        if len(node.values) > 1:
+            return markup.row(written, markup.brackets(str(node.values.index(value)), "[]"))
         return written
 
-    def tangent_formula(self, node: Node, notation: Text) -> str:
+    def _tangent(self, node: Node, markup: Text) -> str:
         if node.part is None or node.is_fold or len(node.values) > 1:
             return ""
-        return self._write(self._formulas.tangent(node.part.start), node, notation)
+        return self._write(self._formulas.tangent(node.part.start), node, markup)
 
-    def adjoint_formula(self, value: Value, notation: Text) -> str:
-        arrivals = self._arrivals.get(value, [])
+    def _adjoint(self, value: Value, markup: Text) -> str:
+        arrivals = self._arrivals[value]
         if not 0 < len(arrivals) <= _MOST_TERMS or self._has_hidden_terms(value):
             return ""
         if any(edge.position is None for edge, _ in arrivals):
             return ""
-        written = notation.word("seed") if value.key in self.graph.seeds else ""
+        written = markup.word("seed") if value.key in self.graph.seeds else ""
         for edge, flow in arrivals:
             needs = Binds.PRODUCT if written else Binds.ANYHOW
-            term = self._write(self._formulas.backward(flow.steps[0]), edge.head, notation, needs)
+            term = self._write(self._formulas.backward(flow.steps[0]), edge.head, markup, needs)
             if not term:
                 return ""
-            written = notation.infix(written, "+", term) if written else term
+            written = markup.infix(written, "+", term) if written else term
         return written
 
     def _write(
-        self, formula: Formula | None, node: Node, notation: Text, needs: Binds = Binds.ANYHOW
+        self, formula: Formula | None, node: Node, markup: Text, needs: Binds = Binds.ANYHOW
     ) -> str:
-        if formula is None:
+        """The formula in names, or nothing if it would name a value that has no row."""
+        symbols = [term for term in terms(formula) if isinstance(term, Symbol)] if formula else []
+        if formula is None or any(value_in(self.graph, node, s) not in self.nodes for s in symbols):
             return ""
-        on_arrays = node.values[0].data.ndim > 0
-        typesetter = Typesetter(notation, partial(self._name, node, notation), on_arrays)
-        return typesetter.write(formula, needs)
-
-    def _name(self, node: Node, notation: Text, symbol: Symbol, is_tight: bool) -> str:
-        assert node.part
-        if symbol.role == "value":
-            value: Value | None = self.graph.values[symbol.index]
-        elif symbol.role in ("input", "tangent"):
-            value = self.graph.operands[node.part.start][symbol.index]
-        else:
-            value = node.values[symbol.index]
-        assert value
-        return notation.name(value.name, _ACCENTS.get(symbol.role, ""))
+        return in_names(self.graph, node, formula, markup, needs)
 
 
 def _numbers(x: Array) -> np.ndarray:

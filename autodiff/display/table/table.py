@@ -2,72 +2,92 @@
 
 import html
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.folds import fold
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.scene import Scene, scene_of
-from autodiff.analysis.tangents import source_named, tangents_by
-from autodiff.analysis.words import count_of
+from autodiff.analysis.scene import Folding
+from autodiff.core.errors import InputError, suggest
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
 from autodiff.display.files import file_ending
 from autodiff.display.notations import Html, Latex, Text, latex_text
 from autodiff.display.table.rows import Row, Trace
-from autodiff.display.text import brief, shape_text
+from autodiff.display.text import as_ascii, brief, shape_text
 
-_RULE = "1px solid #8886"
-_COLOURS = ("#2f7fd0", "#12937a", "#d0701c")  # These read on light and dark pages alike.
+Cells = list[list[str]]  # The headings, and then the rows.
+
+_SHOWS = {
+    "all": ("values", "tangents", "adjoints"),
+    "values": ("values",),
+    "tangents": ("values", "tangents"),
+    "adjoints": ("values", "adjoints"),
+}
+# These colours read on light and dark pages alike.
+_COLOURS = {"values": "#2f7fd0", "tangents": "#12937a", "adjoints": "#d0701c"}
+_CELL = (
+    "padding:4px 11px;text-align:left;white-space:nowrap;"
+    "border-bottom:1px solid #8886;background:none"
+)
+
+# Beamer loads graphicx, which has \resizebox. Without it the table keeps its size.
+_SHRINK_TO_FIT = r"""\ifdefined\resizebox
+\ifdim\wd0>\linewidth \setbox0=\hbox{\resizebox{\linewidth}{!}{\box0}}\fi
+\ifdim\ht0>.8\textheight \setbox0=\hbox{\resizebox{!}{.8\textheight}{\box0}}\fi
+\fi"""
 
 
 class Table:
     """Each value with its tangent (forward mode) and its adjoint (reverse mode)."""
 
-    def __init__(self, trace: Trace, with_formulas: bool = True, is_blank: bool = False) -> None:
-        self._trace, self._with_formulas, self._is_blank = trace, with_formulas, is_blank
-        self.rows = [trace.row(value) for _, value in trace.entries]
+    def __init__(
+        self, trace: Trace, show: str = "all", with_formulas: bool = True, is_blank: bool = False
+    ) -> None:
+        self._trace, self._passes = trace, _SHOWS[show]
+        self._with_formulas, self._is_blank = with_formulas, is_blank
+        self.rows = trace.rows
 
     def __getitem__(self, name: str) -> Row:
-        return {row.name: row for row in self.rows}[name]
+        return {as_ascii(row.name): row for row in self.rows}[as_ascii(name)]
 
     @property
     def text(self) -> str:
-        lines = self._cells(Text())
+        lines = [list(map(as_ascii, line)) for line in self._cells(Text(), self._passes)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         written = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         written.insert(1, "-" * max(map(len, written)))
-        return "\n".join([*written, *self._notes])
+        return "\n".join([*written, *map(as_ascii, self._trace.notes)])
 
     @property
     def html(self) -> str:
-        headings, *lines = self._cells(Html())
-        padding = "10px 16px" if self._is_blank else "4px 11px"
-        cell = f"padding:{padding};text-align:left;border-bottom:{_RULE};background:none"
-        cell += ";white-space:nowrap"
-        # The columns come in pairs: a formula, and the number that it gives.
-        styles = [cell + (f";color:{_COLOURS[i // 2]}" if i % 2 else "") for i in range(6)]
-        styles = styles if self._with_formulas else [styles[i] for i in (0, 1, 3, 5)]
-        rows = ["".join(f'<th style="{cell}">{heading}</th>' for heading in headings)]
+        headings, *lines = self._cells(Html(), self._passes)
+        styles = []
+        for name in self._passes:
+            styles += [_CELL] * self._has_formulas(name) + [f"{_CELL};color:{_COLOURS[name]}"]
+        rows = ["".join(f'<th style="{_CELL}">{heading}</th>' for heading in headings)]
         for line in lines:
             pairs = zip(styles, line, strict=True)
             rows.append("".join(f'<td style="{style}">{text}</td>' for style, text in pairs))
         body = "".join(f'<tr style="background:none">{row}</tr>' for row in rows)
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes)
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._trace.notes)
         whole = f'<table style="border-collapse:collapse;font-size:14px">{body}</table>'
         return f'<div style="overflow-x:auto">{whole}</div>{notes}'
 
     @property
     def latex(self) -> str:
-        """`tabular`s, which need no package. With formulas, one for each pass, to fit a page."""
-        lines = self._cells(Latex())
-        tables = [lines]
-        if self._with_formulas:
-            values, tangents, adjoints = [[line[i : i + 2] for line in lines] for i in (0, 2, 4)]
-            tables = [values, tangents, [adjoints[0], *reversed(adjoints[1:])]]
-        return "\n\n\\medskip\n".join([*map(_tabular, tables), *map(latex_text, self._notes)])
+        """A box of `tabular`s, which needs no package. On a Beamer frame it shrinks to fit."""
+        markup, passes = Latex(), self._passes
+        tables = [self._cells(markup, passes)]
+        if len(passes) == 3 and self._with_formulas:  # Side by side they would be too wide.
+            tables = [self._cells(markup, passes[:2]), self._cells(markup, passes[2:])]
+        stacked = "\\medskip\n".join(f"\\hbox{{{_tabular(cells)}}}\n" for cells in tables)
+        # Beamer would take a group in braces for the frame's subtitle.
+        lines = [r"\begingroup\small\setbox0=\vbox{", stacked + r"\kern0pt}", _SHRINK_TO_FIT]
+        box = "\n".join([*lines, r"\noindent\box0\par\endgroup"])
+        return "\n\n".join([box, *map(latex_text, self._trace.notes)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write HTML, LaTeX or plain text, as the file's ending says."""
@@ -86,77 +106,74 @@ class Table:
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/html": self.html, "text/plain": self.text}
 
-    @property
-    def _notes(self) -> list[str]:
+    def _has_formulas(self, name: str) -> bool:
+        return self._with_formulas or name == "values"
+
+    def _cells(self, markup: Text, passes: tuple[str, ...]) -> Cells:
+        """Each pass has a column of formulas and one of numbers. Adjoints alone run backwards."""
         trace = self._trace
-        notes = trace.graph.notes + (trace.tangents.notes if trace.tangents else [])
-        return notes + [f"Left out: {count_of(trace.left_out, 'value')}."] * (trace.left_out > 0)
+        lines = [[cell for name in passes for cell in self._headings(markup, name)]]
+        for (value, node), row in zip(trace.nodes.items(), self.rows, strict=True):
+            equations = trace.equations(value, markup, with_derivatives=not self._is_blank)
+            columns: dict[str, tuple[str, Sequence[np.ndarray | None]]] = {
+                "values": (equations.value, [row.value]),
+                "tangents": (equations.tangent, [row.tangent]),
+                "adjoints": (equations.adjoint, row.partial_sums or [row.adjoint]),
+            }
+            lines.append([])
+            for name in passes:
+                equation, arrays = columns[name]
+                found = [array for array in arrays if array is not None]
+                is_hidden = self._is_blank and (node.part is not None or name == "adjoints")
+                numbers = markup.word(", then ").join(_numbers(array, markup) for array in found)
+                lines[-1] += [equation if found else ""] * self._has_formulas(name)
+                lines[-1].append("" if is_hidden else numbers)
+        is_backward = "adjoints" in passes and "tangents" not in passes
+        return [lines[0], *reversed(lines[1:])] if is_backward else lines
 
-    def _cells(self, n: Text) -> list[list[str]]:
-        trace = self._trace
-        by = n.row(n.word(" by "), n.name(trace.tangents.source.name)) if trace.tangents else ""
-        tangent, adjoint = n.word("Tangent") + by, n.word("Adjoint")
-        lines = [[n.word("Node"), n.word("Value"), tangent, "", adjoint, ""]]
-
-        def equation(name: str, formula: str) -> str:
-            return n.infix(name, "=", formula) if formula else name
-
-        for (node, value), row in zip(trace.entries, self.rows, strict=True):
-            is_given = not self._is_blank or node.part is None
-            final = [] if row.adjoint is None else [row.adjoint]
-            sums = [] if self._is_blank else row.partial_sums or final
-            tangent = "" if self._is_blank else trace.tangent_formula(node, n)
-            adjoint = "" if self._is_blank else trace.adjoint_formula(value, n)
-            lines.append(
-                [
-                    equation(n.name(row.name), trace.expression(node, value, n)),
-                    _numbers(row.value, n) if is_given else "",
-                    "" if row.tangent is None else equation(n.name(row.name, "dot"), tangent),
-                    _numbers(row.tangent, n) if is_given else "",
-                    "" if row.adjoint is None else equation(n.name(row.name, "bar"), adjoint),
-                    n.word(", then ").join(_numbers(total, n) for total in sums),
-                ]
-            )
-        if self._with_formulas:
-            return lines
-        return [
-            [lines[0][i] for i in (0, 1, 2, 4)],
-            *[[c[i] for i in (0, 1, 3, 5)] for c in lines[1:]],
-        ]
+    def _headings(self, markup: Text, name: str) -> list[str]:
+        if name == "values":
+            return [markup.word("Node"), markup.word("Value")]
+        heading = markup.word("Adjoint" if name == "adjoints" else "Tangent")
+        if name == "tangents" and (tangents := self._trace.tangents):
+            source = tangents.source
+            ones = markup.word("all ones") if source.data.ndim else markup.number("1")
+            seed = markup.infix(markup.name(source.name, "dot"), "=", ones)
+            heading = markup.row(markup.word("Tangent, for "), seed)
+        return [heading, ""] if self._with_formulas else [heading]
 
 
 def table(
     tape: Any,
     target: Tree = None,
     *,
+    show: str = "all",
     wrt: Tensor | str | None = None,
     formulas: bool = True,
     max_nodes: int = 100,
 ) -> Table:
     """A row for each value on the tape, with its tangent and its adjoint.
 
-    Tangents are by `wrt`, which defaults to the first input. Beyond `max_nodes` ops, a function
-    call or a loop takes one row.
+    `show` may choose one pass: "values", "tangents" or "adjoints". Tangents are with respect to
+    `wrt`, which defaults to the first input. Beyond `max_nodes` ops, a function call or a loop
+    takes one row.
     """
+    if not isinstance(show, str) or show not in _SHOWS:
+        raise InputError(
+            f"show must be one of {tuple(_SHOWS)}, not {show!r}.{suggest(show, _SHOWS)}"
+        )
     graph = Graph(tape, target)
-    return Table(trace_of(graph, scene_of(graph, fold(graph), max_nodes), wrt), formulas)
+    return Table(Trace(graph, Folding(graph, max_nodes).scene(), wrt), show, formulas)
 
 
-def trace_of(graph: Graph, scene: Scene, wrt: Tensor | str | None) -> Trace:
-    sources = graph.sources if wrt is None else [source_named(graph, wrt)]
-    return Trace(graph, scene, tangents_by(graph, sources[0]) if sources else None)
-
-
-def _tabular(lines: list[list[str]]) -> str:
+def _tabular(lines: Cells) -> str:
     headings, *rows = [
         " & ".join(text and f"${text}$" for text in line) + r" \\" for line in lines if any(line)
     ]
-    opening = rf"\noindent\begin{{tabular}}{{{'l' * len(lines[0])}}}"
+    opening = rf"\begin{{tabular}}{{{'l' * len(lines[0])}}}"
     return "\n".join([opening, r"\hline", headings, r"\hline", *rows, r"\hline", r"\end{tabular}"])
 
 
-def _numbers(array: np.ndarray | None, notation: Text) -> str:
-    if array is None:
-        return ""
+def _numbers(array: np.ndarray, markup: Text) -> str:
     text = brief(array)
-    return notation.number(f"{shape_text(array.shape)}, {text}" if "norm" in text else text)
+    return markup.number(f"{shape_text(array.shape)}, {text}" if "norm" in text else text)

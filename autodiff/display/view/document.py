@@ -6,71 +6,77 @@ from itertools import chain, count
 from typing import Any
 
 from autodiff.analysis.costs import Cost, reverse_cost
-from autodiff.analysis.folds import Part, fold
+from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph, Value
-from autodiff.analysis.scene import scene_of, scenes_down_to
-from autodiff.analysis.tangents import Tangents, tangents_by
-from autodiff.display.view.scene_writer import SceneWriter
+from autodiff.analysis.scene import Folding, Scene
+from autodiff.analysis.tangents import Tangents, tangents_along
+from autodiff.analysis.words import count_of
+from autodiff.display.view.scene_writer import Json, SceneWriter
 
 # A page holds the insides of folds, outermost first, until one of these is spent.
 _MOST_BYTES = 1_200_000
-_MOST_NODES = 2600
+_MOST_NODES = 2200
+_MOST_ELEMENTS_READ = 100_000_000
 _OPS_PER_NODE = 6  # A long tape has used up time already: this many ops cost as much as a node.
 
 _MOST_SEEDS = 8
 _MOST_TANGENTS = 4000
-_MOST_ELEMENTS = 250_000
+_MOST_TANGENT_ELEMENTS = 250_000
 
 
 def document_of(
-    graph: Graph,
-    max_nodes: int,
+    folding: Folding,
     inside: int | str | None = None,
     wrt: Value | None = None,
     with_tangents: bool = True,
-) -> dict[str, Any]:
-    sources = graph.sources
-    seeds = list(dict.fromkeys([wrt, *sources] if wrt else sources)) if with_tangents else []
-    seeds = seeds[: _affordable_seeds(graph)]
-    tangents = [tangents_by(graph, source) for source in seeds]
+) -> Json:
+    graph = folding.graph
+    seeds = list(dict.fromkeys([wrt, *graph.sources] if wrt else graph.sources))
+    seeds = seeds[: _affordable_seeds(graph) if with_tangents else 0]
+    tangents = [tangents_along(graph, source) for source in seeds]
     writer = SceneWriter(graph, tangents)
-    scenes, start = _scenes(writer, max_nodes, inside)
+    scenes, start = _scenes(writer, folding, folding.down_to(inside))
+    reverse = reverse_cost(graph) if seeds and graph.steps else None
     return {
         "scenes": scenes,
         "start": start,
-        "ops": len(graph.records),
         "notes": list(dict.fromkeys(chain(graph.notes, *[each.notes for each in tangents]))),
         "targets": [writer.value_id(value) for value in graph.targets[:8]],
-        "sources": [writer.value_id(value) for value in sources[:8]],
-        "sourceCount": len(sources),
-        "seeds": [writer.value_id(value) for value in seeds],
-        "costs": _costs(graph, tangents) if seeds and graph.steps else None,
+        "seeds": [
+            {
+                "name": each.source.name,
+                "meaning": f"A dot marks a tangent: {each.meaning}.",
+                "costs": _costs(graph, reverse, tangents, each) if graph.steps else None,
+            }
+            for each in tangents
+        ],
         **writer.tables,
     }
 
 
-def _scenes(writer: SceneWriter, max_nodes: int, inside: int | str | None) -> tuple[list[Any], int]:
-    graph = writer.graph
-    path = scenes_down_to(graph, fold(graph), inside, max_nodes)
+def _scenes(writer: SceneWriter, folding: Folding, path: list[Scene]) -> tuple[list[Json], int]:
+    """The scenes that the page has room for, and the index of the last one on the path."""
     ready = {scene.part: scene for scene in path}
-    scenes: list[dict[str, Any]] = []
+    scenes: list[Json] = []
     start = size = 0
-    nodes = min(len(graph.records) // _OPS_PER_NODE, _MOST_NODES * 2 // 3)
+    nodes = min(len(writer.graph.records) // _OPS_PER_NODE, _MOST_NODES * 2 // 3)
     order = count()
-    waiting: list[tuple[int, int, Part, int | None, dict[str, Any]]]
+    waiting: list[tuple[int, int, Part, int | None, Json]]
     waiting = [(0, next(order), path[0].part, None, {})]
     while waiting:
         rank, _, part, parent, opener = heapq.heappop(waiting)
-        if part not in ready and (nodes > _MOST_NODES or size > _MOST_BYTES):
+        is_full = nodes > _MOST_NODES or size > _MOST_BYTES
+        if part not in ready and (is_full or writer.summaries.elements_read > _MOST_ELEMENTS_READ):
             break
-        scene = ready.get(part) or scene_of(graph, part, max_nodes)
+        scene = ready.get(part) or folding.scene(part)
         before = writer.table_lengths()
-        written: dict[str, Any] = writer.write(scene) | {"parent": parent}
+        written: Json = writer.write(scene) | {"parent": parent}
         opener["scene"] = index = len(scenes)
         start = index if part in ready else start
         scenes.append(written)
         nodes += len(scene.nodes)
-        size += len(json.dumps([written, writer.rows_since(before)], separators=(",", ":")))
+        added = [written, writer.rows_since(before)]
+        size += len(json.dumps(added, separators=(",", ":"), ensure_ascii=False).encode())
         folds = [node for node in scene.nodes if node.part and node.is_fold]
         for place, node in enumerate(folds):
             assert node.part
@@ -87,19 +93,25 @@ def _affordable_seeds(graph: Graph) -> int:
     """How many inputs forward mode offers. Each takes a pass, and room for every tangent."""
     elements = sum(value.data.size for value in graph.values.values())
     by_ops = _MOST_TANGENTS // (len(graph.records) + 1)
-    by_elements = _MOST_ELEMENTS // (elements + 1)
+    by_elements = _MOST_TANGENT_ELEMENTS // (elements + 1)
     return max(1, min(_MOST_SEEDS, by_ops, by_elements))
 
 
-def _costs(graph: Graph, tangents: list[Tangents]) -> dict[str, Any]:
-    seeds = [each.source for each in tangents]
-    forward = [each.cost for each in tangents]
-    known = [cost for cost in forward if cost]
-    is_complete = len(known) == len(seeds) and set(seeds) == set(graph.sources)
-    total = Cost(sum(cost.passes for cost in known), sum(cost.ops for cost in known))
-    return {
-        "reverse": reverse_cost(graph),
-        "forward": total if is_complete else None,
-        "bySeed": forward,
-        "inputs": sum(value.data.size for value in graph.sources),
-    }
+def _costs(
+    graph: Graph, reverse: Cost | None, every: list[Tangents], chosen: Tangents
+) -> list[Any]:
+    """The rows of a table: what each mode takes to find all the derivatives."""
+
+    def row(name: str, passes: int, ops: int | None = None) -> list[str]:
+        counted = f"{passes:,} pass{'es' * (passes != 1)}"
+        return [name, counted, "" if ops is None else count_of(ops, "op")]
+
+    rows = [row("the function itself", 1, len(graph.records))]
+    rows += [row("reverse mode", *reverse)] if reverse else []
+    known = {each.source: each.cost for each in every if each.cost}
+    if set(known) == set(graph.sources):
+        return [*rows, row("forward mode", *map(sum, zip(*known.values(), strict=True)))]
+    rows.append(row("forward mode", sum(value.data.size for value in graph.sources)))
+    if chosen.cost:
+        rows.append(row(f"forward mode, for {chosen.source.name} alone", *chosen.cost))
+    return rows

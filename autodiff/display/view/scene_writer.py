@@ -1,54 +1,64 @@
-"""One scene as the stepper's JSON. What scenes share goes into tables, and is referred to."""
+"""One scene as the stepper's JSON. What scenes share goes into tables, and is referred to.
+
+Every number, name and sentence is finished here, and the JavaScript only arranges them.
+"""
 
 import json
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, norm, replicas
+from autodiff.analysis.arrays import is_number, is_parallel, norm, replicas
 from autodiff.analysis.costs import saved_by
-from autodiff.analysis.flows import Flow, flows_of
+from autodiff.analysis.flows import Flow, RunningSum, upstream_of
 from autodiff.analysis.folds import Part
 from autodiff.analysis.formulas import Formula, Formulas, Symbol
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.local import Crossing
-from autodiff.analysis.records import kink_at
-from autodiff.analysis.scene import Edge, Node, Scene
+from autodiff.analysis.loops import trends_of
+from autodiff.analysis.scene import Node, Scene
 from autodiff.analysis.tangents import Tangents
+from autodiff.analysis.timeline import Moment, timeline_of
+from autodiff.analysis.words import count_of
 from autodiff.core.record import Record
-from autodiff.display.captions import Caption, caption, fold_title
+from autodiff.core.tensor import Array, Tensor
+from autodiff.display.captions import caption, fold_title
+from autodiff.display.geometry import geometry_of
+from autodiff.display.narration import Narrator, progress_of, written_elements
 from autodiff.display.notations import MathML
-from autodiff.display.plan import plan_of
-from autodiff.display.text import attr_text, shorten
+from autodiff.display.text import attr_text, number, shape_text, shorten
 from autodiff.display.typeset import Typesetter
-from autodiff.display.view.geometry import geometry_of
+from autodiff.display.view.charts import chart_of, colour_levels
 from autodiff.display.view.listings import Listings
-from autodiff.display.view.summaries import Summaries, scalar
+from autodiff.display.view.summaries import MOST_ELEMENTS, Summaries, cells_of
 
 Json = dict[str, Any]
 
 _MOST_VALUES = 12  # Listed for one node or edge; the rest are counted.
-_MOST_TREND_POINTS = 100
-_MOST_KINK_CHECKS = 200
+_MOST_TERMS = 8  # Listed at the start or the end of a pass.
 
 
 class SceneWriter:
     def __init__(self, graph: Graph, tangents: list[Tangents]) -> None:
         self.graph = graph
+        self.summaries = Summaries()
         self._tangents = tangents
         self._formulas = Formulas(graph)
-        self._summaries = Summaries()
         self._listings = Listings()
-        self._refer = self._summaries.refer
+        self._refer = self.summaries.refer
         self._rows: dict[tuple[str, Any], int] = {}
         self.tables: dict[str, list[Any]] = {
             "values": [],
             "formulas": [],
             "layouts": [],
-            "feeds": [],
-            "arrays": self._summaries.arrays,
+            "jacobians": [],
+            "charts": [],
+            "arrays": self.summaries.arrays,
             "files": self._listings.files,
         }
 
@@ -59,36 +69,48 @@ class SceneWriter:
         return [table[start:] for table, start in zip(self.tables.values(), lengths, strict=True)]
 
     def write(self, scene: Scene) -> Json:
-        captions = [caption(self.graph, node) for node in scene.nodes]
-        with_derivatives = bool(self._tangents or self.graph.gradients)
-        layout = geometry_of(plan_of(self.graph, scene), captions, with_derivatives)
-        flows = flows_of(self.graph, scene)
+        narrator = Narrator(self._formulas, scene)
+        levels, decades = colour_levels([self._gradient_norm(node) for node in scene.nodes])
+        homes = {value: node for node in scene.nodes for value in node.values}
+        sums: dict[Node, dict[Value, RunningSum]] = defaultdict(dict)
+        steps = []
+        for moment in timeline_of(self.graph, scene):
+            for each in moment.sums:
+                sums[homes[each.value]][each.value] = each
+            changed = dict.fromkeys(homes[each.value] for each in moment.sums)
+            rows = [[node.index, *_gradient_row(node, sums[node].values())] for node in changed]
+            steps.append(_present(self._step(narrator, moment) | {"rows": rows}))
         return {
-            "title": fold_title(scene.part),
-            "layout": self._shared("layouts", layout),
-            "nodes": [self._node(scene, node, captions[node.index]) for node in scene.nodes],
-            "edges": [[edge.tail.index, edge.head.index] for edge in scene.edges],
-            "seeds": self._seeds(scene, flows),
-            "backward": [self._crossing(edge, crossing) for edge, crossing in flows.items()],
-            "trend": self._trend(scene.part),
+            "title": shorten(fold_title(scene.part), 32),
+            "layout": self._shared("layouts", geometry_of(self.graph, scene).to_json()),
+            "nodes": [
+                _present(self._node(scene, n) | {"level": levels[n.index]}) for n in scene.nodes
+            ],
+            "steps": steps,
+            "decades": decades,
+            "chart": self._chart(scene.part),
         }
 
     def value_id(self, value: Value) -> int:
         if ("values", value) not in self._rows:
             self._rows["values", value] = len(self.tables["values"])
+            name = shorten(value.name, 80)
             row = {
-                "name": shorten(value.name, 80),
-                "dtype": value.data.dtype.name,
+                "name": name,
+                "markup": MathML().name(name),
                 "value": self._refer(value.data),
                 "gradient": self._refer(self.graph.gradients.get(value.key)),
-                "tangents": [self._tangent(tangents, value) for tangents in self._tangents],
+                "tangents": [self._refer(tangent) for tangent in self._tangents_of(value)],
             }
             self.tables["values"].append(_present(row))
         return self._rows["values", value]
 
-    def _tangent(self, tangents: Tangents, value: Value) -> Any:
-        tangent = tangents.of(value)
-        return self._refer(tangent) if tangent is None or value.key in tangents.found else 0
+    def _tangents_of(self, value: Value) -> list[Array | None]:
+        """One for each seed. An array that does not move gets a plain 0."""
+        return [
+            each.found.get(value.key, None if each.of(value) is None else np.float64(0))
+            for each in self._tangents
+        ]
 
     def _shared(self, table: str, row: Any) -> int:
         key = (table, json.dumps(row))
@@ -97,117 +119,137 @@ class SceneWriter:
             self.tables[table].append(row)
         return self._rows[key]
 
-    def _node(self, scene: Scene, node: Node, words: Caption) -> Json:
-        gradients = [self.graph.gradients.get(value.key) for value in node.values]
-        sizes = [norm(g) for g in gradients if g is not None]
-        written = {field: text for field, text in words._asdict().items() if text} | {
+    def _gradient_norm(self, node: Node) -> float | None:
+        gradients = self.graph.gradients
+        sizes = [norm(gradients[value.key]) for value in node.values if value.key in gradients]
+        return math.hypot(*sizes) if sizes else None
+
+    def _node(self, scene: Scene, node: Node) -> Json:
+        words, (first, *others) = caption(self.graph, node), node.values
+        written: Json = words._asdict() | {
             "values": [self.value_id(value) for value in node.values[:_MOST_VALUES]],
-            "more": len(node.values[_MOST_VALUES:]) or None,
-            "size": scalar(math.hypot(*sizes)) if sizes else None,
+            "more": _and_more(node.values[_MOST_VALUES:]),
+            "valueRow": _value_row(node, words.detail),
+            "tangentRows": [] if others else [_row("tangent", t) for t in self._tangents_of(first)],
+            "facts": {"dtype": first.data.dtype.name},
         }
         part = node.part
         if part is None:
-            birth = (getattr(node.values[0].data, "_birth", None) or (None, None))[1]
-            return _present(written | {"span": self._listings.refer(birth, with_context=False)})
-        saved = saved_by(self.graph, part)
-        written |= {
-            "op": part.start + 1,
-            "span": self._listings.refer(part.site),
-            "saved": [
-                sum(array.nbytes for value in saved for array in replicas(value.data)),
-                *[shorten(value.name, 40) for value in saved[:5]],
-            ],
-            "trend": self._trend(part),
+            birth = first.data._birth if isinstance(first.data, Tensor) else None
+            return written | {"span": self._listings.refer(birth and birth[1])}
+        place = f"{part.start + 1:,} to {part.stop:,}" if node.is_fold else f"{part.start + 1:,}"
+        written["facts"] |= {"ops" if node.is_fold else "op": place}
+        written["facts"] |= {"saved for backward": self._saved(part)} if self.graph.steps else {}
+        written |= {"op": part.start + 1, "span": self._listings.refer(part.site)}
+        if not node.is_fold:
+            record = self.graph.records[part.start]
+            written["facts"] |= {
+                k: shorten(attr_text(v), 80) for k, v in record.attr_values.items()
+            }
+            return written | self._op(scene, node, part.start)
+        incomplete = [each for each in upstream_of(self.graph, node) if not each.is_complete]
+        later = {
+            self.value_id(each.value): self._refer(each.total) for each in incomplete[:_MOST_VALUES]
         }
-        return _present(written | ({} if node.is_fold else self._op(scene, part.start)))
+        return written | {"chart": self._chart(part), "fromLaterOps": later}
 
-    def _op(self, scene: Scene, position: int) -> Json:
+    def _op(self, scene: Scene, node: Node, position: int) -> Json:
         record, operands = self.graph.records[position], self.graph.operands[position]
         is_short = len(operands) <= _MOST_VALUES
         tangent = self._formulas.tangent(position) if is_short and self._tangents else None
         origin = self.graph.origins.get(position)
         forward = origin is not None and scene.node_of(self.graph.results[origin][0])
+        is_small = node.values[0].data.size <= MOST_ELEMENTS
+        mask = written_elements(self.graph, node) if is_small else None
         return {
             "label": record.op.label,
             "inputs": [value and self.value_id(value) for value in operands[:_MOST_VALUES]],
-            "attrs": {k: shorten(attr_text(v), 80) for k, v in record.attr_values.items()} or None,
             "formula": self._typeset(self._formulas.forward(record), record) if is_short else None,
             "tangent": self._typeset(tangent, record),
             "origin": forward.index if forward else None,
+            "written": None if mask is None else np.flatnonzero(mask).tolist(),
         }
 
-    def _seeds(self, scene: Scene, flows: dict[Edge, list[Flow]]) -> dict[int, Any]:
-        """The gradients that are already there when the sweep reaches this scene."""
-        first: dict[Value, Flow] = {}
-        for crossing in flows.values():
-            for flow in crossing:
-                first.setdefault(flow.value, flow)
-        seeds = {}
-        for node in scene.nodes:
-            for value in node.values[:_MOST_VALUES]:
-                if value in first:
-                    seed = first[value].before
-                elif node.part and self.graph.last_use.get(value, -1) >= scene.part.stop:
-                    seed = self.graph.gradients.get(value.key)
-                else:
-                    seed = self.graph.seeds.get(value.key)
-                if seed is not None:
-                    seeds[self.value_id(value)] = self._refer(seed)
-        return seeds
+    def _saved(self, part: Part) -> str:
+        saved = saved_by(self.graph, part)
+        size = sum(array.nbytes for value in saved for array in replicas(value.data))
+        power = min(3, int(math.log10(size or 1)) // 3)
+        amount = (
+            f"{number(size / 1000**power, 3)} {' kMG'[power]}B" if power else count_of(size, "byte")
+        )
+        names = [shorten(value.name, 40) for value in saved[:4]] + ["…"] * (len(saved) > 4)
+        return f"{amount}: {', '.join(names)}" if saved else "nothing"
 
-    def _crossing(self, edge: Edge, flows: list[Flow]) -> Json:
-        part = edge.head.part
-        assert part
-        records = self.graph.records[part.start : part.stop]
-        checked = records if len(records) <= _MOST_KINK_CHECKS else []
-        written = {
-            "edge": edge.index,
-            "flows": [self._flow(flow) for flow in flows[:_MOST_VALUES]],
-            "more": len(flows[_MOST_VALUES:]) or None,
-            "kink": next(filter(None, map(kink_at, checked)), None),
+    def _chart(self, part: Part) -> int | None:
+        chart = part.kind == "loop" and chart_of(trends_of(self.graph, part), part.iterations)
+        return self._shared("charts", chart) if chart else None
+
+    def _step(self, narrator: Narrator, moment: Moment) -> Json:
+        written: Json = {
+            "kind": moment.kind,
+            "node": moment.node and moment.node.index,
+            "heading": narrator.heading(moment),
+            "remarks": narrator.remarks(moment),
         }
-        if len(flows) > 1:
-            return _present(written)
-        step = flows[0].steps[0]
-        if edge.position is not None and len(step.record.inputs) <= _MOST_VALUES:
-            written["rule"] = self._typeset(self._formulas.backward(step), step.record)
-        if crossing := Crossing.of(self.graph, edge, flows[0].value):
-            # This runs rules on gradients of our making, which one of the learner's may refuse.
-            with suppress(Exception):
-                written |= self._local(crossing)
-        if written.get("derivative") is not None and written.get("rule") is not None:
-            written["local"] = self._typeset(self._formulas.local(step), step.record)
-        return _present(written)
+        if moment.kind == "seed":
+            return written | self._terms((each.value, each.total) for each in moment.sums)
+        if moment.kind == "end":
+            return written | self._terms(narrator.results())
+        if moment.edge is None:
+            return written
+        written |= {
+            "edge": moment.edge.index,
+            "tail": moment.edge.tail.index,
+            "flows": [self._flow(flow) for flow in moment.flows[:_MOST_VALUES]],
+            "more": _and_more(moment.flows[_MOST_VALUES:]),
+        }
+        return written | (self._chain_rule(narrator, moment) if len(moment.flows) == 1 else {})
 
-    def _local(self, crossing: Crossing) -> Json:
-        written = {"derivative": self._refer(crossing.derivative())}
-        if feeds := crossing.feeds():
-            terms = [[[t.upstream, scalar(t.weight), t.partner] for t in row] for row in feeds]
-            written |= {"feeds": self._shared("feeds", terms), "partner": crossing.partner}
-        return written
+    def _terms(self, gradients: Iterable[tuple[Value, Array]]) -> Json:
+        remaining = iter(gradients)
+        terms = [[self.value_id(x), self._refer(g)] for x, g in islice(remaining, _MOST_TERMS)]
+        return {"terms": terms, "more": _and_more(remaining)}
 
     def _flow(self, flow: Flow) -> Json:
         return _present(
             {
                 "value": self.value_id(flow.value),
                 "contribution": self._refer(flow.contribution),
-                "before": self._refer(flow.before),
-                "total": self._refer(flow.total),
-                "count": [len(flow.steps), flow.arrived, flow.expected],
+                "before": self._refer(flow.before.total),
+                "total": self._refer(flow.after.total),
+                "progress": progress_of(flow.after),
+                "isComplete": flow.after.is_complete,
             }
         )
 
-    def _trend(self, part: Part) -> list[Any] | None:
-        """The size of the gradient that reaches the end of each turn of a loop."""
-        if part.kind != "loop":
+    def _chain_rule(self, narrator: Narrator, moment: Moment) -> Json:
+        assert moment.edge
+        step, derivatives = moment.flows[0].steps[0], narrator.derivatives(moment)
+        written: Json = {
+            "position": moment.edge.position,
+            "upstream": [
+                [self.value_id(upstream.value), self._refer(upstream.total), self._refer(factor)]
+                for upstream, _, factor in derivatives[:_MOST_VALUES]
+            ],
+        }
+        if moment.edge.position is not None and len(step.record.inputs) <= _MOST_VALUES:
+            written["rule"] = self._typeset(self._formulas.backward(step), step.record)
+        if len(derivatives) == 1:
+            _, crossing, factor = derivatives[0]
+            if factor is not None and written.get("rule") is not None:
+                written["local"] = self._typeset(self._formulas.local(step), step.record)
+            with suppress(Exception):  # A learner's rule may refuse a gradient of our making.
+                written["jacobian"] = crossing and self._jacobian(crossing)
+        return written
+
+    def _jacobian(self, crossing: Crossing) -> int | None:
+        """The entries that the op's structure allows, as [row, column, the partner's element]."""
+        if not (feeds := crossing.feeds()):
             return None
-        last = len(part.children) - 1
-        trend = []
-        for i in np.linspace(0, last, min(last, _MOST_TREND_POINTS) + 1).round().astype(int):
-            result = self.graph.results[part.children[i].stop - 1][0]
-            if result.key in self.graph.gradients:
-                trend.append([part.turns[i], scalar(norm(self.graph.gradients[result.key]))])
-        return trend if len(trend) > 2 else None
+        entries = [(t, column) for column, terms in enumerate(feeds) for t in terms]
+        jacobian = cells_of(np.array([term.weight for term, _ in entries]))
+        places = [[term.upstream, column, term.partner] for term, column in entries]
+        return self._shared("jacobians", jacobian | {"places": places, "partner": crossing.partner})
 
     def _typeset(self, formula: Formula | None, record: Record) -> int | None:
         if formula is None:
@@ -219,11 +261,52 @@ class SceneWriter:
         return self._rows["typeset", formula]
 
     def _slot(self, symbol: Symbol, is_tight: bool) -> str:
+        """The stepper fills a slot with a name or with a number, so many ops share one formula."""
         index = symbol.index
         if symbol.role == "value":
             index = self.value_id(self.graph.values[index])
         return f'<mi data-slot="{symbol.role} {index}{" tight" * is_tight}"></mi>'
 
 
+def _value_row(node: Node, detail: str) -> list[Any]:
+    """A row on a node is a label, and a text for each lane or one for all."""
+    first, *others = node.values
+    if not others:
+        return (
+            ["shape", shape_text(first.data.shape)]
+            if first.data.ndim
+            else _row("value", first.data)
+        )
+    if len(others) == 1 and not any(x.data.ndim or is_parallel(x.data) for x in node.values):
+        return ["values", ", ".join(number(replicas(x.data)[0].item(), 3) for x in node.values)]
+    return ["", shorten(detail, 9)]
+
+
+def _row(label: str, x: Array | None) -> list[Any]:
+    if x is None:
+        return ["", ""]
+    texts = [f"norm {number(norm(a), 3)}" if a.ndim else number(a.item()) for a in replicas(x)]
+    return [label, texts if is_parallel(x) else texts[0]]
+
+
+def _gradient_row(node: Node, sums: Iterable[RunningSum]) -> list[Any]:
+    """The label, the text, and whether more contributions are still to come."""
+    first, *_ = sums = list(sums)
+    is_partial = not all(each.is_complete for each in sums)
+    label = "so far" if is_partial else "grad"
+    if len(node.values) > 1:
+        size = math.hypot(*[norm(each.total) for each in sums])
+        return [label, f"norm {number(size, 3)}", is_partial]
+    if is_partial and first.expected < 100:
+        label = f"{first.arrived} of {first.expected}"
+    return [*_row(label, first.total), is_partial]
+
+
+def _and_more(rest: Iterable[Any]) -> str | None:
+    count = sum(1 for _ in rest)
+    return f"and {count:,} more" if count else None
+
+
 def _present(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
+    """Leaving out what is empty keeps the page small."""
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}

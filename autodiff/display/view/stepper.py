@@ -6,57 +6,61 @@ from pathlib import Path
 from typing import Any
 
 from autodiff.analysis.backward_ops import backward_ops
-from autodiff.analysis.folds import fold
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.scene import MAX_NODES, scene_of
+from autodiff.analysis.scene import ALL_OPS_UP_TO, Folding, Scene
 from autodiff.analysis.tangents import source_named
 from autodiff.analysis.words import count_of
 from autodiff.core.errors import InputError
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
 from autodiff.display.draw.dot import Picture
-from autodiff.display.draw.drawing import Drawing, drawing_of
+from autodiff.display.draw.drawing import Deck, Drawing, drawing_of
+from autodiff.display.draw.palettes import palette_of
 from autodiff.display.files import file_ending
+from autodiff.display.geometry import stepper_folding
 from autodiff.display.view.document import document_of
 from autodiff.display.view.page import embedded, page
 
 _MOST_OPS_WITH_BACKWARD_OPS = 120
 _MODES = {"reverse": "reverse", "forward": "forward", "backward_ops": "ops"}
-_THEMES = (None, "light", "dark")
 
 
 class Stepper:
     """A page that steps through a tape. It needs neither a kernel nor a network."""
 
-    def __init__(self, graph: Graph, contents: dict[str, Any], height: int | None = None) -> None:
+    _kind, _script, _sandbox = "Stepper", "view/web/page.js", "allow-scripts"
+
+    def __init__(
+        self, graph: Graph, scene: Scene, contents: dict[str, Any], height: int | None = None
+    ) -> None:
         if height is not None and (type(height) is not int or height < 1):
             raise InputError(f"height must be a whole number of pixels, not {height!r}.")
-        self._graph = graph
+        self._picture = Picture(graph, scene, "both", colours=palette_of(contents.get("theme")))
         self.contents = contents
         self.height = height or natural_height(contents)
-        self._kind = "Quiz" if "quiz" in contents else "Stepper"
         self._title = f"{self._kind} for a tape of {count_of(len(graph.records), 'op')}"
 
     @cached_property
     def html(self) -> str:
-        return page(self.contents, self._title)
+        return page(self.contents, self._title, self._script)
 
     @property
     def still(self) -> Drawing:
         """What is shown where scripts may not run."""
-        scene = scene_of(self._graph, fold(self._graph))
-        return drawing_of(Picture(self._graph, scene, "both", {}, self._kind == "Quiz"))
+        return drawing_of(self._picture, theme=self.contents.get("theme"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page as one HTML file."""
-        file_ending(path, (".html", ".htm"))
-        Path(path).write_text(self.html, encoding="utf-8")
+        """Write the page as one HTML file, or its steps as a PDF with a slide for each."""
+        if file_ending(path, (".html", ".htm", ".pdf")) == ".pdf":
+            Deck(self._picture).save(path)
+        else:
+            Path(path).write_text(self.html, encoding="utf-8")
 
     def __repr__(self) -> str:
         return f"<{self._title}>"
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        frame = embedded(self.html, self.still.img, self._title, self.height)
+        frame = embedded(self.html, self.still.img, self._title, self.height, self._sandbox)
         return {"text/html": frame, "text/plain": repr(self)}
 
 
@@ -67,7 +71,7 @@ def view(
     mode: str = "reverse",
     wrt: Tensor | str | None = None,
     inside: int | str | None = None,
-    max_nodes: int = MAX_NODES,
+    max_nodes: int | None = None,
     step: int = 0,
     theme: str | None = None,
     height: int | None = None,
@@ -81,35 +85,40 @@ def view(
     """
     if mode not in _MODES:
         raise InputError(f"mode must be one of {tuple(_MODES)}, not {mode!r}.")
-    if theme not in _THEMES:
-        raise InputError(f'theme must be "light" or "dark", not {theme!r}.')
     if type(step) is not int:
         raise InputError(f"step must be a whole number, not {step!r}.")
-    graph = Graph(tape, target)
-    contents = contents_of(graph, max_nodes, inside, wrt)
+    palette_of(theme)
+    folding = stepper_folding(Graph(tape, target), max_nodes)
+    contents = contents_of(folding, inside, wrt)
     if mode == "backward_ops" and "ops" not in contents:
         raise InputError(contents["noOps"])
     if mode == "forward" and not contents["tape"]["seeds"]:
         raise InputError("Forward mode needs a float input to seed, and this tape has none.")
-    return Stepper(graph, contents | {"mode": _MODES[mode], "step": step, "theme": theme}, height)
+    contents |= {"mode": _MODES[mode], "step": step, "theme": theme}
+    return Stepper(folding.graph, folding.down_to(inside)[-1], contents, height)
 
 
 def contents_of(
-    graph: Graph, max_nodes: int, inside: int | str | None = None, wrt: Tensor | str | None = None
+    folding: Folding, inside: int | str | None = None, wrt: Tensor | str | None = None
 ) -> dict[str, Any]:
-    source = None if wrt is None else source_named(graph, wrt)
-    contents: dict[str, Any] = {"tape": document_of(graph, max_nodes, inside, source)}
+    graph = folding.graph
+    contents = {
+        "tape": document_of(folding, inside, None if wrt is None else source_named(graph, wrt))
+    }
     if len(graph.records) > _MOST_OPS_WITH_BACKWARD_OPS:
-        contents["noOps"] = 'For a tape this long, use ad.draw(tape, "backward_ops").'
-    elif not contents["tape"]["costs"] or not contents["tape"]["costs"]["reverse"]:
-        contents["noOps"] = "This tape has no backward pass that can be recorded."
-    else:
-        contents["ops"] = document_of(backward_ops(graph), 3 * max_nodes, with_tangents=False)
-    return contents
+        return contents | {"noOps": 'For a tape this long, use ad.draw(tape, "backward_ops").'}
+    if not graph.steps:
+        return contents | {"noOps": "This tape's backward pass runs no ops."}
+    try:
+        both_passes = backward_ops(graph)
+    except InputError as error:
+        return contents | {"noOps": str(error)}
+    most = 3 * (folding.max_nodes or ALL_OPS_UP_TO)  # Seeing each op is the point of this tab.
+    return contents | {"ops": document_of(stepper_folding(both_passes, most), with_tangents=False)}
 
 
 def natural_height(contents: dict[str, Any]) -> int:
-    """Room for the first scene, the controls, and panels that are taller if they hold arrays."""
+    """Room for the tallest scene, the controls, and panels that are taller if they hold arrays."""
     document = contents["tape"]
-    _, graph_height = document["layouts"][document["scenes"][document["start"]]["layout"]]["size"]
-    return int(min(max(graph_height + 40, 270), 440)) + (390 if document["arrays"] else 320)
+    graph_height = max(layout["size"][1] for layout in document["layouts"])
+    return int(min(max(graph_height + 40, 270), 450)) + (400 if document["arrays"] else 320)

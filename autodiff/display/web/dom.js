@@ -36,13 +36,6 @@ export function setData(element, name, value) {
   if (element.dataset[name] !== value) element.dataset[name] = value;
 }
 
-// An equation reads better a little smaller than broken over lines.
-export function shrinkToFit(element) {
-  element.style.zoom = "";
-  const ratio = element.parentElement.clientWidth / element.scrollWidth;
-  if (ratio < 1) element.style.zoom = Math.max(0.7, 0.98 * ratio);
-}
-
 export function joined(items, separator) {
   return items.flatMap((item, i) => (i ? [separator(), item] : [item]));
 }

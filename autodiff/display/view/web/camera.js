@@ -1,15 +1,35 @@
-// Which part of the graph is in sight: panning, zooming, fitting, and following the active node.
+// Which part of the graph is in sight: panning, zooming, fitting, following, and the minimap.
 
-const MARGIN = 22;
-const SMALLEST_FIT = 0.7;
+import { fill, svg } from "../../web/dom.js";
+
+const MARGIN = 14;
+const LEGIBLE = 11 / 12; // The smallest text has 12 pixels at scale 1.
+const SMALLEST_FIT = 0.65; // A pane that is a little too small still starts with the whole graph.
 const LARGEST_FIT = 1.45;
 export const ZOOM_STEP = 1.3;
 
 export class Camera {
   constructor(canvas, layer) {
     Object.assign(this, { canvas, layer, x: 0, y: 0, scale: 1, width: 0, height: 0 });
+    this.whole = { width: 1, height: 1 };
+    this.window = svg("rect.window");
+    this.minimap = svg("svg.minimap", { "aria-hidden": "true", hidden: true });
     canvas.addEventListener("pointerdown", (event) => this.drag(event));
     canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    for (const type of ["pointerdown", "pointermove"]) {
+      this.minimap.addEventListener(type, (event) => event.buttons && this.jump(event));
+    }
+  }
+
+  // Take on a new graph, of this size and with these boxes.
+  load([width, height], boxes) {
+    this.whole = { width: width + 4, height: height + 4 };
+    const outlines = boxes.map(({ left, top, ...size }) =>
+      svg("rect", { x: left, y: top, ...size }),
+    );
+    this.minimap.setAttribute("viewBox", `-10 -10 ${width + 24} ${height + 24}`);
+    this.minimap.style.aspectRatio = Math.min(5, (width + 24) / (height + 24));
+    fill(this.minimap, outlines, this.window);
   }
 
   measure() {
@@ -20,22 +40,27 @@ export class Camera {
     Object.assign(this, { x, y, scale });
     this.layer.classList.toggle("gliding", glides);
     this.layer.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+    const seen = { x: -x, y: -y, width: this.width, height: this.height };
+    for (const [name, length] of Object.entries(seen))
+      this.window.setAttribute(name, length / scale);
+    const [right, bottom] = [x + scale * this.whole.width, y + scale * this.whole.height];
+    const seesAll = x >= 0 && y >= 0 && right <= this.width && bottom <= this.height;
+    this.minimap.toggleAttribute("hidden", seesAll);
   }
 
-  // Show all of `whole` or, if that would be too small to read and need not be, its start.
-  fit(whole, { mustFit = false } = {}) {
-    const across = (this.width - 2 * MARGIN) / whole.width;
-    const down = (this.height - 2 * MARGIN) / whole.height;
+  // Show the whole graph or, if that would be too small to read and need not be, its start.
+  fit({ mustFit = false } = {}) {
+    const across = (this.width - 2 * MARGIN) / this.whole.width;
+    const down = (this.height - MARGIN) / this.whole.height;
     const fitting = Math.min(across, down, LARGEST_FIT);
-    const readable = down > 0.75 ? Math.min(down, 1) : 0.9;
-    const scale = mustFit || fitting > SMALLEST_FIT ? fitting : readable;
-    const x = (this.width - scale * whole.width) / 2;
-    const y = (this.height - scale * whole.height) / 2;
-    this.move(Math.max(x, MARGIN), y, scale, mustFit);
+    const scale = mustFit || fitting > SMALLEST_FIT ? fitting : LEGIBLE;
+    const x = (this.width - scale * this.whole.width) / 2;
+    const y = (this.height - scale * this.whole.height) / 2;
+    this.move(Math.max(x, MARGIN), Math.max(y, MARGIN / 2), scale, mustFit);
   }
 
   // Bring boxes into sight: all if they fit, and otherwise the last.
-  follow(boxes, whole, glides) {
+  follow(boxes, glides) {
     if (!boxes.length) return;
     const axes = [
       ["left", "width", this.x],
@@ -48,13 +73,21 @@ export class Camera {
         this.scale * Math.max(...some.map((box) => box[start] + box[length])),
       ];
       let [low, high] = extent(boxes);
-      if (high - low > room - MARGIN) [low, high] = extent(boxes.slice(-1));
-      if (low + offset >= MARGIN / 2 && high + offset <= room - MARGIN / 2) return offset;
-      const spare = room - this.scale * whole[length];
-      if (spare >= 2 * MARGIN) return spare / 2;
+      if (high - low > room) [low, high] = extent(boxes.slice(-1));
+      if (low + offset >= 0 && high + offset <= room) return offset;
+      const spare = room - this.scale * this.whole[length];
+      if (spare >= 0) return spare / 2;
       return Math.min(MARGIN, Math.max(spare - MARGIN, (room - low - high) / 2));
     });
     if (x !== this.x || y !== this.y) this.move(x, y, this.scale, glides);
+  }
+
+  // Centre on the place that is pressed in the minimap.
+  jump({ clientX, clientY }) {
+    const at = new DOMPoint(clientX, clientY).matrixTransform(
+      this.minimap.getScreenCTM().inverse(),
+    );
+    this.move(this.width / 2 - this.scale * at.x, this.height / 2 - this.scale * at.y, this.scale);
   }
 
   zoom(factor, x = this.width / 2, y = this.height / 2) {

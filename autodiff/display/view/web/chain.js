@@ -1,96 +1,109 @@
 // One backward step: upstream × local derivative = contribution, and then the running sum.
 
-import { fill, html, isPresent, joined } from "../../web/dom.js";
-import { countOf, formatBrief, isScalar } from "../../web/numbers.js";
+import { html, isPresent, joined } from "../../web/dom.js";
 import { ElementView } from "./elements.js";
-import { card } from "./grids.js";
-import { Formula, mathName, mathNumber, mathPartial, maths, mo, mrow, termOf } from "./maths.js";
-import { andMore, operator, table } from "./pieces.js";
+import { card, termCard } from "./grids.js";
+import { Formula, mathName, mathNumber, mathPartial, maths, mo, wrappable } from "./maths.js";
+import { aside, gradientTerm, operator, remarksOf, table } from "./pieces.js";
+import { briefOf, isScalar, termOf } from "./references.js";
 
-export function backwardStep({ doc, scene }, { node: index, crossing }) {
-  const node = scene.nodes[index];
-  const outputs = outputsWithGradient(doc, node);
-  const kink =
-    crossing.kink &&
-    html("p.kink", {}, html("b", {}, "No true derivative here: "), `${crossing.kink}.`);
-  if (crossing.flows.length > 1) {
-    return { body: [flowTable(doc, crossing), kink] };
+const MOST_OUTPUTS_WRITTEN = 4;
+
+export function backwardStep({ doc, scene }, step) {
+  const node = scene.nodes[step.node];
+  const remarks = remarksOf(step);
+  if (step.flows.length > 1) return { body: [flowTable(doc, step), remarks] };
+  const [flow] = step.flows;
+  const badge = progressBadge(flow);
+  const hasScalarFactors = step.upstream.every(([, , factor]) => isScalar(factor));
+  if (hasScalarFactors && isScalar(flow.contribution)) {
+    const product = (step.upstream.length > 1 ? sumOfProducts : scalarProduct)(doc, node, step);
+    return { body: [product, html("div.sum", {}, runningSum(doc, flow), badge), remarks] };
   }
-  const [flow] = crossing.flows;
-  const upstream = termOf(doc, outputs[0] ?? node.values[0], "bar");
-  const badge = arrivalBadge(flow);
-  if (isScalar(crossing.derivative) && isScalar(flow.contribution)) {
-    const product = scalarProduct(doc, node, crossing, upstream);
-    return { body: [product, html("div.sum", {}, runningSum(doc, flow), badge), kink] };
+  const rule = html("div.sum", {}, ruleOf(doc, node, step), badge);
+  const sum = isPresent(flow.before) && html("div.cards", {}, runningSum(doc, flow));
+  if (step.upstream.length > 1) {
+    const upstream = step.upstream.map((each) => termCard(doc, gradientTerm(doc, each)));
+    const result = card(doc, "contribution", flow.contribution, { tone: "gradient" });
+    return { body: [rule, remarks, html("div.cards", {}, upstream, operator("→"), result), sum] };
   }
-  const rule = html("div.sum", {}, ruleOf(doc, node, crossing, outputs), badge);
-  const elements = new ElementView(doc, node, crossing, upstream);
-  if (outputs.length > 1) fill(elements.row, elements.cards.result);
-  const sum = isPresent(flow.before) && html("div.cards.one-row", {}, runningSum(doc, flow));
+  const elements = new ElementView(doc, node, step);
   return {
     tools: elements.jacobianButton(),
-    body: [rule, kink, elements.row, elements.readout, sum],
+    body: [rule, remarks, elements.row, elements.readout, sum],
   };
 }
 
-export function outputsWithGradient(doc, node) {
-  return node.values.filter((id) => isPresent(doc.values[id].gradient));
+function gradientNumber(text, tight) {
+  return mathNumber(text, { tone: "gradient", tight });
 }
 
-function scalarProduct(doc, node, crossing, upstream) {
-  const [flow] = crossing.flows;
-  const { name } = doc.values[flow.value];
-  const local = isPresent(crossing.local) ? new Formula(doc, node, crossing.local) : null;
-  const derivative = mathNumber(crossing.derivative, { tone: "value" });
+function scalarProduct(doc, node, step) {
+  const [{ value, contribution }] = step.flows;
+  const [x, y] = [termOf(doc, value, "bar"), gradientTerm(doc, step.upstream[0])];
+  const local = Formula.of(doc, node, step.local);
+  const derivative = mathNumber(step.upstream[0][2], { tone: "value" });
   const worked = local?.isScalar ? local.withNumbers() : null;
   const addsSomething = worked && worked.textContent !== derivative.textContent;
-  const cell = (name, ...pieces) => html(`div.${name}`, {}, maths(pieces));
-  const gradient = (x) => mathNumber(x, { tone: "gradient" });
+  const cell = (name, ...pieces) => html(`div.${name}`, {}, wrappable(pieces));
   return html(
     "div.product",
     {},
-    ["upstream", "", "local derivative", "", "contribution"].map((word) => html("h3", {}, word)),
-    cell("named", mathName(upstream.name, "bar")),
-    operator("×"),
-    cell("named", mathPartial(upstream.name, name), local && [mo("="), local.withNames()]),
-    html("span"),
-    html("div.named", {}, html("span.aside", {}, "added to ", maths(mathName(name, "bar")))),
-    cell("upstream", gradient(upstream.reference)),
-    operator("×"),
+    html("h3", {}, "upstream"),
+    cell("named", mathName(y)),
+    cell("upstream", gradientNumber(y.reference)),
+    [html("span.operator"), operator("×"), operator("×")],
+    html("h3", {}, "local derivative"),
+    cell("named", mathPartial(y, x), local && [mo("="), local.withNames()]),
     cell("local", addsSomething ? [worked, mo("=")] : null, derivative),
-    operator("="),
-    cell("contribution", gradient(flow.contribution)),
+    [html("span.operator"), html("span.operator"), operator("=")],
+    html("h3", {}, "contribution"),
+    html("div.named", {}, html("span.aside", {}, "added to ", maths(mathName(x)))),
+    cell("contribution", gradientNumber(contribution)),
+  );
+}
+
+// With several outputs, the chain rule has a term for each.
+function sumOfProducts(doc, node, step) {
+  const product = ([, upstream, factor]) => [
+    gradientNumber(upstream, true),
+    mo("·"),
+    mathNumber(factor, { tone: "value", tight: true }),
+  ];
+  const numbers = joined(step.upstream.map(product), () => mo("+"));
+  const result = gradientNumber(step.flows[0].contribution);
+  return html(
+    "div.worked",
+    {},
+    ruleOf(doc, node, { ...step, rule: null }),
+    wrappable(mo("="), numbers, mo("="), result),
   );
 }
 
 // The op's own rule, or failing that the chain rule in general.
-export function ruleOf(doc, node, crossing, outputs) {
-  const { name } = doc.values[crossing.flows[0].value];
-  const through = (id) => {
-    const output = doc.values[id].name;
-    return mrow(mathName(output, "bar"), mo("·"), mathPartial(output, name));
+export function ruleOf(doc, node, { flows, upstream, rule }) {
+  const x = termOf(doc, flows[0].value, "bar");
+  const through = ([id]) => {
+    const y = termOf(doc, id, "bar");
+    return [mathName(y), mo("·"), mathPartial(y, x)];
   };
   const general = () => [
-    joined(outputs.slice(0, 3).map(through), () => mo("+")),
-    outputs.length > 3 && [mo("+"), mo("⋯")],
+    joined(upstream.slice(0, MOST_OUTPUTS_WRITTEN).map(through), () => mo("+")),
+    upstream.length > MOST_OUTPUTS_WRITTEN && [mo("+"), mo("⋯")],
   ];
-  const rule = isPresent(crossing.rule)
-    ? new Formula(doc, node, crossing.rule).withNames()
-    : general();
-  return maths(mathName(name, "bar"), mo("+="), rule);
+  return wrappable(mathName(x), mo("+="), Formula.of(doc, node, rule)?.withNames() ?? general());
 }
 
 function runningSum(doc, { value, before, contribution, total }) {
-  const name = mathName(doc.values[value].name, "bar");
-  const gradient = (x, tight) => mathNumber(x, { tone: "gradient", tight });
+  const name = mathName(termOf(doc, value, "bar"));
   if (isScalar(total)) {
     const sum = isPresent(before) && [
-      gradient(before),
+      gradientNumber(before),
       mo("+"),
-      gradient(contribution, true),
+      gradientNumber(contribution, true),
       mo("="),
     ];
-    return html("span.total", {}, maths(name, mo("="), sum, gradient(total)));
+    return html("span.total", {}, wrappable(name, mo("="), sum, gradientNumber(total)));
   }
   const tone = { tone: "gradient" };
   return [
@@ -102,22 +115,16 @@ function runningSum(doc, { value, before, contribution, total }) {
   ];
 }
 
-function arrivals({ count: [, arrived, expected] }) {
-  return `${arrived.toLocaleString("en")} of ${countOf(expected, "contribution")} in`;
-}
-
-function arrivalBadge(flow) {
-  const [, arrived, expected] = flow.count;
-  if (expected === 1) return null;
-  return html(`span.badge.${arrived === expected ? "complete" : "partial"}`, {}, arrivals(flow));
+function progressBadge({ progress, isComplete }) {
+  return progress && html(`span.badge.${isComplete ? "complete" : "partial"}`, {}, progress);
 }
 
 function flowTable(doc, { flows, more }) {
   const rows = flows.map((flow) => [
-    maths(mathName(doc.values[flow.value].name, "bar")),
-    formatBrief(doc, flow.contribution),
-    formatBrief(doc, flow.total),
-    arrivals(flow),
+    maths(mathName(termOf(doc, flow.value, "bar"))),
+    briefOf(doc, flow.contribution),
+    briefOf(doc, flow.total),
+    flow.progress,
   ]);
-  return [table(["", "contribution", "sum so far", ""], rows), andMore(more)];
+  return [table(["", "contribution", "sum so far", ""], rows), more && aside(more)];
 }

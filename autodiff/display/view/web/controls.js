@@ -15,6 +15,7 @@ const ICONS = {
   fit: "M2.5 6V3.5h3M13.5 6V3.5h-3M2.5 10v2.5h3M13.5 10v2.5h-3",
   theme: "M13 9.5A5.5 5.5 0 0 1 6.5 3 5.5 5.5 0 1 0 13 9.5z",
   screen: "M9.5 3H13v3.5M13 3L9 7M6.5 13H3V9.5M3 13l4-4",
+  keys: "M5.5 6a2.5 2.5 0 1 1 3.6 2.2C8.4 8.6 8 9 8 10M8 12.6v.1",
   close: "M4 4l8 8M12 4l-8 8",
 };
 const MODES = { reverse: "Reverse mode", forward: "Forward mode", ops: "Backward ops" };
@@ -55,8 +56,8 @@ export function toolbar(stepper) {
       label,
     );
   });
-  const options = doc.seeds.map((id, i) =>
-    html("option", { selected: i === stepper.seed }, doc.values[id].name),
+  const options = doc.seeds.map(({ name }, i) =>
+    html("option", { selected: i === stepper.seed }, name),
   );
   const seeds = html(
     "select",
@@ -68,13 +69,29 @@ export function toolbar(stepper) {
     onclick: () => stepper.toggleColours(),
   };
   return [
-    quiz ? html("b.score") : html("div.tabs", { role: "group", "aria-label": "Mode" }, tabs),
+    quiz ? quiz.scoreboard : html("div.tabs", { role: "group", "aria-label": "Mode" }, tabs),
     mode === "forward" && html("label.seed", {}, "seed", seeds),
     breadcrumbs(stepper),
-    !quiz && mode !== "ops" && html("button.chip", colours, "Gradient size"),
+    !quiz && mode !== "ops" && html("button.chip.colours", colours, "Gradient size"),
+    iconButton("keys", "Show the keys", () => stepper.toggleHelp()),
     iconButton("theme", "Switch between light and dark", () => toggleTheme(stepper.root)),
     document.fullscreenEnabled &&
       iconButton("screen", "Full screen", () => toggleFullScreen(stepper.root)),
+  ];
+}
+
+// What the colours and the two numbers on a compact node mean.
+export function legendOf({ scene, mode, isColoured, graph }) {
+  const [low, high] = scene.decades;
+  const words = {
+    reverse: [html("b.gradient", {}, "gradient"), html("b.gradient.partial", {}, "partial sum")],
+    forward: html("b.tangent", {}, "tangent"),
+  }[mode];
+  return [
+    graph.layout.isCompact && [html("span.value", {}, "value"), words],
+    isColoured &&
+      mode !== "ops" &&
+      html("span.scale", {}, `gradient size ${low}`, html("span.ramp"), high),
   ];
 }
 

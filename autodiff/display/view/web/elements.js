@@ -1,40 +1,43 @@
 // A backward step on arrays, element by element: which feed which, and the local Jacobian.
 
-import { fill, html, isPresent, joined, shrinkToFit } from "../../web/dom.js";
-import { arrayOf, formatIndex, formatNumber, onLane, sizeOf } from "../../web/numbers.js";
-import { card, grid, termCard } from "./grids.js";
+import { fill, html, isPresent, joined } from "../../web/dom.js";
+import { card, fitGrids, grid, levelsOf, termCard } from "./grids.js";
 import { Formula } from "./maths.js";
-import { operator } from "./pieces.js";
+import { gradientTerm, operator } from "./pieces.js";
+import { arrayOf, indexText, indicesOf, onLane } from "./references.js";
 
 const MOST_TERMS_WRITTEN = 8;
 
 export class ElementView {
-  constructor(doc, node, crossing, upstream) {
-    const [flow] = crossing.flows;
-    Object.assign(this, { doc, flow, upstream, feeds: doc.feeds[crossing.feeds] });
+  constructor(doc, node, step) {
+    const [flow] = step.flows;
+    const [[, , factor]] = step.upstream;
+    const upstream = gradientTerm(doc, step.upstream[0]);
+    Object.assign(this, { doc, flow, upstream, jacobian: doc.jacobians[step.jacobian] });
     this.name = doc.values[flow.value].name;
     this.readout = html("p.readout");
-    this.cards = { upstream: termCard(doc, upstream) };
-    const hasFactor = isPresent(crossing.derivative);
+    this.cards = { upstream: termCard(doc, upstream, { marked: node.written }) };
     const factors = [];
-    if (hasFactor) {
-      this.cards.local = card(doc, "local derivative", crossing.derivative);
+    if (isPresent(factor)) {
+      this.cards.local = card(doc, "local derivative", factor);
       factors.push(operator("⊙"), this.cards.local);
-    } else if (isPresent(crossing.rule)) {
-      const operands = new Formula(doc, node, crossing.rule).terms.filter((term) => !term.accent);
-      for (const term of operands) {
+    } else {
+      const terms = Formula.of(doc, node, step.rule)?.terms ?? [];
+      for (const term of terms.filter((each) => !each.accent)) {
         factors.push(termCard(doc, term));
-        if (term.id === node.inputs[crossing.partner]) this.cards.partner = factors.at(-1);
+        if (term.id === node.inputs[this.jacobian?.partner]) this.cards.partner = factors.at(-1);
       }
     }
-    const onPoint = this.feeds && ((element) => this.point(element));
-    this.cards.result = card(doc, "contribution", flow.contribution, { tone: "gradient", onPoint });
+    this.cards.result = card(doc, "contribution", flow.contribution, {
+      tone: "gradient",
+      onPoint: this.jacobian && ((element) => this.point(element)),
+      marked: step.position === 0 ? node.written : null,
+    });
     this.cards.result.classList.add("contribution");
-    const isSummed =
-      String(this.shapeOf(flow.contribution)) !== String(this.shapeOf(upstream.reference));
-    const sign = operator(hasFactor && !isSummed ? "=" : "→");
-    this.row = html("div.cards.one-row", {}, this.cards.upstream, factors, sign, this.cards.result);
-    if (this.feeds)
+    const isSummed = `${this.shapeOf(flow.contribution)}` !== `${this.shapeOf(upstream.reference)}`;
+    const sign = operator(isPresent(factor) && !isSummed ? "=" : "→");
+    this.row = html("div.cards", {}, this.cards.upstream, factors, sign, this.cards.result);
+    if (this.jacobian)
       fill(this.readout, "Point at an element of the contribution to see what feeds it.");
   }
 
@@ -43,18 +46,17 @@ export class ElementView {
   }
 
   elementOf(reference, index) {
-    return arrayOf(this.doc, reference)?.data[index] ?? reference;
+    return arrayOf(this.doc, reference)?.cells[index] ?? reference;
   }
 
   point(element) {
-    const terms = this.feeds[element];
-    const upstream = terms.map(([index]) => index);
-    const lit = {
-      upstream,
-      local: upstream,
-      partner: terms.map((term) => term[2]),
-      result: [element],
-    };
+    const { places, cells } = this.jacobian;
+    const terms = places.flatMap(([row, column, partner], i) =>
+      column === element ? { row, partner, weight: cells[i] } : [],
+    );
+    const rows = terms.map((term) => term.row);
+    const partners = terms.map((term) => term.partner);
+    const lit = { upstream: rows, local: rows, partner: partners, result: [element] };
     for (const [name, figure] of Object.entries(this.cards)) {
       figure.classList.add("pointed");
       figure.querySelectorAll(".cell").forEach((cell, index) => {
@@ -63,12 +65,12 @@ export class ElementView {
     }
     const products = terms
       .slice(0, MOST_TERMS_WRITTEN)
-      .map(([index, weight]) => [
-        html("span.gradient", {}, bracketed(this.elementOf(this.upstream.reference, index))),
-        weight === 1 ? null : [" × ", html("span.value", {}, bracketed(weight))],
+      .map(({ row, weight }) => [
+        html("span.gradient", {}, bracketed(this.elementOf(this.upstream.reference, row))),
+        weight === "1" ? null : [" × ", html("span.value", {}, bracketed(weight))],
       ]);
-    const place = formatIndex(this.shapeOf(this.flow.contribution), element);
-    const total = formatNumber(this.elementOf(this.flow.contribution, element), 4);
+    const place = indexText(indicesOf(this.shapeOf(this.flow.contribution))[element]);
+    const total = this.elementOf(this.flow.contribution, element);
     fill(
       this.readout,
       `${this.name}${place} gets `,
@@ -79,34 +81,39 @@ export class ElementView {
   }
 
   jacobianButton() {
-    if (!this.feeds) return null;
+    if (!this.jacobian) return null;
     const usual = [...this.row.children];
-    const button = html("button.chip", { "aria-pressed": "false" }, "Jacobian");
+    const button = html("button.chip.jacobian-button", { "aria-pressed": "false" }, "Jacobian");
     button.addEventListener("click", () => {
       const isShown = button.ariaPressed !== "true";
       button.ariaPressed = String(isShown);
       this.readout.hidden = isShown;
-      fill(this.row, isShown ? this.jacobian() : usual);
-      shrinkToFit(this.row);
+      fill(this.row, isShown ? this.matrix() : usual);
+      fitGrids(this.row);
     });
     return button;
   }
 
-  jacobian() {
-    const rows = sizeOf(this.shapeOf(this.upstream.reference));
-    const columns = this.feeds.length;
-    const data = new Array(rows * columns).fill(0);
-    this.feeds.forEach((terms, column) => {
-      for (const [row, weight] of terms) data[row * columns + column] = weight;
+  matrix() {
+    const { upstream, name, jacobian } = this;
+    const rows = indicesOf(this.shapeOf(upstream.reference));
+    const columns = indicesOf(this.shapeOf(this.flow.contribution));
+    const titles = rows.flatMap((row) =>
+      columns.map((column) => `∂${upstream.name}${indexText(row)} / ∂${name}${indexText(column)}`),
+    );
+    const [cells, levels] = [titles.map(() => "0"), titles.map(() => 0)];
+    levelsOf(jacobian).forEach((level, i) => {
+      const [row, column] = jacobian.places[i];
+      cells[row * columns.length + column] = jacobian.cells[i];
+      levels[row * columns.length + column] = level;
     });
-    const words = `a row for each element of ${this.upstream.name}, a column for each of ${this.name}`;
+    const words = `a row for each element of ${upstream.name}, a column for each of ${name}`;
     const title = html("figcaption", {}, "Jacobian", html("span.shape", {}, words));
-    const matrix = grid({ shape: [rows, columns], data }, null, columns <= 12 && rows <= 10);
-    return html("figure.card.jacobian", {}, title, matrix);
+    const numbers = grid({ cells, levels, rows, columns, titles, scale: jacobian.scale });
+    return html("figure.card.jacobian", {}, title, numbers);
   }
 }
 
-function bracketed(x) {
-  const text = formatNumber(x, 4);
-  return text.startsWith("−") ? `(${text})` : text;
+function bracketed(text) {
+  return /^−|j$/.test(text) ? `(${text})` : text;
 }

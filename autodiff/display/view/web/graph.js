@@ -1,89 +1,88 @@
 // The graph: drawn once for a scene, after which a step only changes states and numbers.
 
 import { fill, isPresent, setData, svg } from "../../web/dom.js";
-import {
-  arrayOf,
-  formatBrief,
-  formatNumber,
-  formatShape,
-  isScalar,
-  onLane,
-  toNumber,
-} from "../../web/numbers.js";
-import { decadesOf, sizeColour } from "./trend.js";
+import { isScalar, onLane } from "./references.js";
 
-const PADDING = 10;
+const PADDING = 8;
 const ROW = 17;
 const ruler = document.createElement("canvas").getContext("2d");
 
 export class GraphView {
-  constructor(layer, { onPick, onInspect }) {
-    Object.assign(this, { layer, onPick, onInspect });
+  constructor(layer, { onPick, onInspect, onFocus }) {
+    Object.assign(this, { layer, onPick, onInspect, onFocus });
   }
 
   draw(doc, scene) {
-    Object.assign(this, { doc, scene, layout: doc.layouts[scene.layout] });
+    Object.assign(this, { scene, layout: doc.layouts[scene.layout] });
     this.arrows = this.layout.arrows.map((arrow) => this.drawArrow(arrow));
     this.shapes = this.layout.shapes.map((shape) => this.drawShape(shape));
+    this.boxes = this.shapes.filter((shape) => shape.kind === "box");
     this.tags = svg("g");
-    const lanes = this.layout.lanes.map(([lane, x, y, width, height]) => [
-      svg("rect.lane", { x, y, width, height, rx: 12 }),
-      svg("text.lane-name", { x: x + 10, y: y + 15 }, `replica ${lane}`),
+    const lanes = this.layout.lanes.map(([lane, x, y, right, bottom]) => [
+      svg("rect.lane", { x, y, width: right - x, height: bottom - y, rx: 12 }),
+      svg("text.lane-name", { x: x + 8, y: y + 14 }, `replica ${lane}`),
     ]);
     const elements = [...this.arrows, ...this.shapes].map((each) => each.element);
     fill(this.layer, arrowheads(), lanes, elements, this.tags);
+    this.boxes[0].element.tabIndex = 0; // The graph is one stop for the Tab key.
   }
 
   drawArrow([edge, head, lane, points]) {
     const d = `M${points.slice(0, 2)}C${points.slice(2)}`;
     // An arrow from a collective to its lanes lights up with the edge into the collective.
-    const twin = edge ?? this.scene.edges.findIndex(([, to]) => to === head);
+    const twin = edge ?? this.layout.arrows.find(([each, to]) => each !== null && to === head)?.[0];
     return { edge: twin, isEdge: edge !== null, head, lane, element: svg("path.arrow", { d }) };
   }
 
-  drawShape([kind, index, lane, x, y, width, height]) {
+  drawShape([kind, index, lane, left, top, right, bottom]) {
     const node = this.scene.nodes[index];
-    const box = { left: x - width / 2, top: y - height / 2, width, height };
+    const [width, height] = [right - left, bottom - top];
     const element = svg(`g.shape.${kind}.${node.role}`, {
-      transform: `translate(${box.left} ${box.top})`,
+      transform: `translate(${left} ${top})`,
       "data-name": node.name,
       "data-lane": lane,
       onclick: () => (kind === "box" ? this.onPick(index) : this.onInspect(index)),
     });
-    const shape = { kind, index, lane, node, box, element };
+    const shape = { kind, index, lane, node, box: { left, top, width, height }, element };
     const outline = svg("rect.outline", { width, height, rx: kind === "stub" ? 10 : 8 });
-    const centred = (text, y) => svg("text.centred", { x: width / 2, y }, text);
-    if (kind === "stub") fill(element, outline, centred(node.name, 14));
-    if (kind === "hub") fill(element, outline, centred(node.label, 26));
+    const centred = (text) => svg("text.centred", { x: width / 2, y: height / 2 + 4 }, text);
     if (kind === "box") this.drawBox(shape, outline);
+    else fill(element, outline, centred(kind === "hub" ? node.label : node.name));
     return shape;
   }
 
   drawBox(shape, outline) {
     const { node, element, index } = shape;
     const { width, height } = shape.box;
+    const { isCompact } = this.layout;
     const isFold = node.role === "fold";
     const operation = node.operation ? ` = ${node.operation}` : "";
-    const title = svg(
-      "text.title",
-      { x: PADDING, y: 19 },
-      svg("tspan.name", {}, node.name),
-      operation,
-    );
-    const room = width - 2 * PADDING - (isFold ? 16 : 0);
-    squeeze(title, measure(node.name, "600 13px") + measure(operation, "12px"), room);
-    const detail = node.detail && svg("text.detail", { x: PADDING, y: 33 }, node.detail);
-    if (detail) squeeze(detail, measure(node.detail, "10px"), width - 2 * PADDING);
-    const row = (name, y) => ({
-      label: svg("text.label", { x: PADDING, y }),
-      number: svg(`text.number.${name}`, { x: width - PADDING, y }),
+    const name = svg("tspan.name", {}, node.name);
+    const title = svg("text.title", { x: PADDING, y: isCompact ? 17 : 19 }, name, operation);
+    const room = width - 2 * PADDING;
+    squeeze(title, measure(node.name, "600 13px") + measure(operation), room - (isFold ? 16 : 0));
+    const detail =
+      !isCompact && node.detail && svg("text.detail", { x: PADDING, y: 35 }, node.detail);
+    if (detail) squeeze(detail, measure(node.detail), room);
+    // A compact box has its two numbers side by side, and leaves their labels to the legend.
+    shape.rows = ["value", "derivative"].map((kind, i) => {
+      const y = isCompact ? 34 : (detail ? 55 : 39) + i * ROW;
+      const isLeft = isCompact && kind === "value";
+      const place = {
+        x: isLeft ? PADDING : width - PADDING,
+        y,
+        "text-anchor": isLeft ? "start" : "end",
+      };
+      const label = isCompact ? null : svg("text.label", { x: PADDING, y });
+      return { label, number: svg(`text.number.${kind}`, place) };
     });
-    const top = node.detail ? 53 : 39;
-    shape.rows = [row("value", top), row("derivative", top + ROW)];
-    element.setAttribute("tabindex", 0);
+    element.setAttribute("tabindex", -1);
     element.setAttribute("role", "button");
     element.setAttribute("aria-label", `${isFold ? "Open" : "Inspect"} ${node.name}${operation}`);
-    element.addEventListener("keydown", (event) => event.key === "Enter" && this.onPick(index));
+    element.addEventListener(
+      "focus",
+      () => element.matches(":focus-visible") && this.onFocus(shape.box),
+    );
     fill(
       element,
       isFold && svg("rect.outline.behind", { x: 4, y: 4, width, height, rx: 8 }),
@@ -93,6 +92,18 @@ export class GraphView {
       shape.rows.map(({ label, number }) => [label, number]),
       isFold && this.inspectButton(index, width),
     );
+  }
+
+  get focused() {
+    return this.boxes.find(({ element }) => element.matches(":focus"));
+  }
+
+  // Move the keyboard's focus by one node. It enters the graph at the node `start`, if there is one.
+  moveFocus(change, start) {
+    const { boxes, focused } = this;
+    const entry = boxes.find(({ index }) => index === start) ?? boxes.at(change > 0 ? 0 : -1);
+    const next = focused ? boxes.at((boxes.indexOf(focused) + change) % boxes.length) : entry;
+    next.element.focus({ preventScroll: true, focusVisible: true });
   }
 
   inspectButton(index, width) {
@@ -113,21 +124,17 @@ export class GraphView {
   show(timeline, { position, known, seed, selected, isColoured }) {
     const step = timeline.steps[position];
     const origin = this.scene.nodes[step.node]?.origin;
-    const decades = isColoured && decadesOf(this.scene);
+    const seeded = step.kind === "seed" ? step.rows.map(([index]) => index) : [];
     for (const shape of this.shapes) {
       const { index, node, element } = shape;
       let state = timeline.computedAt[index] <= position ? "done" : "waiting";
       if (index === step.node) state = step.kind === "backward" ? "upstream" : "active";
-      if (index === step.tail || index === origin) state = "receiving";
-      if (step.kind === "seed" && node.values.some((id) => id in this.scene.seeds)) {
-        state = "receiving";
-      }
+      if (index === step.tail || index === origin || seeded.includes(index)) state = "receiving";
       setData(element, "state", state);
       element.classList.toggle("selected", index === selected);
-      const colour =
-        decades && isPresent(node.size) ? sizeColour(toNumber(node.size), decades) : "";
+      const colour = isColoured && isPresent(node.level) ? sizeColour(node.level) : "";
       if (colour !== shape.colour) element.style.setProperty("--size", (shape.colour = colour));
-      if (shape.rows) this.showNumbers(shape, timeline, known, seed);
+      if (shape.rows) this.showNumbers(shape, timeline.rowsAt(index, known, seed));
     }
     const tags = [];
     for (const arrow of this.arrows) {
@@ -137,62 +144,35 @@ export class GraphView {
       if (crossedAt <= position) state = crossedAt < position ? "crossed" : "crossing";
       setData(arrow.element, "state", state);
       const isTagged = state === "crossing" && known === position && arrow.isEdge;
-      if (isTagged) tags.push(this.tag(arrow, step.crossing));
+      if (isTagged) tags.push(this.tag(arrow, step));
     }
     fill(this.tags, tags);
   }
 
-  showNumbers({ node, index, lane, rows, box }, timeline, known, seed) {
-    const isComputed = timeline.computedAt[index] <= known;
-    const [id, ...others] = node.values;
-    const value = this.doc.values[id];
-    let first = ["", ""];
-    let second = ["", ""];
-    if (others.length) {
-      const all = node.values.map((each) => onLane(this.doc.values[each].value, lane));
-      if (isComputed && all.length === 2 && all.every(isScalar)) {
-        first = ["values", all.map((x) => formatNumber(x, 4)).join(", ")];
-      }
-      const isComplete = isPresent(node.size) && timeline.turn < Infinity;
-      if (isComplete && timeline.completeAt[index] <= known) {
-        second = ["‖grad‖", formatNumber(node.size, 4)];
-      }
-    } else if (isComputed) {
-      const shown = onLane(value.value, lane);
-      const array = arrayOf(this.doc, shown);
-      first = array ? ["shape", formatShape(array.shape)] : ["value", formatBrief(this.doc, shown)];
-      const gradient = timeline.gradientAt(id, known);
-      if (timeline.mode === "forward" && isPresent(value.tangents[seed])) {
-        second = this.derivativeRow("tan", onLane(value.tangents[seed], lane));
-      } else if (gradient) {
-        second = this.derivativeRow("grad", onLane(gradient.total, lane));
-        const { arrived, expected } = gradient;
-        if (arrived < expected) second[0] = expected > 99 ? "so far" : `${arrived} of ${expected}`;
-      }
-    }
-    [first, second].forEach(([label, number], i) => {
-      if (rows[i].written === label + number) return;
-      rows[i].written = label + number;
-      const width = measure(number, "600 13px");
-      const room = box.width - 2 * PADDING;
-      rows[i].label.textContent = width + measure(label, "10px") + 4 <= room ? label : "";
-      rows[i].number.textContent = number;
-      squeeze(rows[i].number, width, room);
+  showNumbers(shape, rows) {
+    const { lane, box } = shape;
+    if (shape.shown?.every((row, i) => row === rows[i])) return;
+    shape.shown = [rows[0], rows[1]];
+    const texts = shape.shown.map((row) =>
+      Array.isArray(row?.[1]) ? row[1][lane] : (row?.[1] ?? ""),
+    );
+    const widths = texts.map((text, i) => measure(text, i ? "600 12px" : "12px"));
+    const room = box.width - 2 * PADDING;
+    const crowding = this.layout.isCompact ? (widths[0] + widths[1]) / (room - 6) : 0;
+    shape.rows.forEach(({ label, number }, i) => {
+      const [word = "", , isPartial = false] = rows[i] ?? [];
+      if (label) label.textContent = widths[i] + measure(word) + 4 <= room ? word : "";
+      number.textContent = texts[i];
+      number.classList.toggle("partial", isPartial);
+      squeeze(number, widths[i], crowding > 1 ? widths[i] / crowding : room);
     });
-  }
-
-  derivativeRow(word, reference) {
-    const array = arrayOf(this.doc, reference);
-    if (array) return [`‖${word}‖`, formatNumber(array.norm, 4)];
-    return [word === "tan" ? "tangent" : word, formatBrief(this.doc, reference)];
   }
 
   // The contribution, riding on the edge that it crosses.
   tag({ element, lane }, { flows }) {
-    const contribution = onLane(flows[0].contribution, lane);
-    if (flows.length > 1 || !isScalar(contribution)) return null;
-    const text = formatNumber(contribution, element.getTotalLength() > 100 ? 5 : 4);
-    const width = Math.max(20, measure(text, "600 11px") + 10);
+    const text = onLane(flows[0].contribution, lane);
+    if (flows.length > 1 || !isScalar(text)) return null;
+    const width = Math.max(20, measure(text, "600 12px") + 10);
     const { x, y } = element.getPointAtLength(element.getTotalLength() / 2 + 3);
     return svg(
       "g.tag",
@@ -202,16 +182,20 @@ export class GraphView {
     );
   }
 
-  // The rectangles of these nodes; of the whole graph, given none.
   boxesOf(indices) {
-    const [width, height] = this.layout.size;
-    if (!indices) return [{ left: 0, top: 0, width: width + 4, height: height + 4 }];
     const boxes = (index) => this.shapes.filter((s) => s.kind !== "stub" && s.index === index);
     return indices.flatMap(boxes).map((shape) => shape.box);
   }
 }
 
-function measure(text, font) {
+// A level is a percentage: below 0 for a gradient smaller than 1, and above 0 for a larger one.
+function sizeColour(level) {
+  if (level === "alarm") return "var(--alarm-wash)";
+  const end = level < 0 ? "var(--small)" : "var(--large)";
+  return `color-mix(in srgb, ${end} ${Math.abs(level)}%, var(--node))`;
+}
+
+function measure(text, font = "12px") {
   ruler.font = `${font} system-ui, sans-serif`;
   return ruler.measureText(text).width;
 }

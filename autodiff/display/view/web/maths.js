@@ -1,37 +1,64 @@
-// MathML: the learner's names, numbers, and the formulas that typeset.py left slots in.
+// MathML: names, numbers, and the formulas in which scene_writer.py left slots.
 
-import { mathml } from "../../web/dom.js";
-import { formatNumber, isScalar } from "../../web/numbers.js";
+import { fill, html, isPresent, mathml } from "../../web/dom.js";
+import { isScalar, termOf } from "./references.js";
 
-const SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹";
-
-export const mo = (sign) => mathml("mo", {}, sign);
-export const mrow = (...pieces) => mathml("mrow", {}, pieces);
+export const mo = (sign) => mathml("mo", { form: "infix" }, sign);
+const mrow = (...pieces) => mathml("mrow", {}, pieces);
 export const maths = (...pieces) => mathml("math", { displaystyle: "true" }, pieces);
 const fence = (sign) => mathml("mo", { stretchy: "false" }, sign);
 
-// An accent is "bar" for a gradient or "dot" for a tangent. Final digits become a subscript.
-export function mathName(name, accent) {
-  const [, stem, digits, turn] = name.match(/^(.*?\D|.*?)(\d*)(?:⁽(.*)⁾)?$/su);
-  let written = mathml([...stem].length === 1 ? "mi" : "mtext.word", {}, stem);
-  if (accent === "bar") written = mathml("mrow.bar", {}, written);
-  if (accent === "dot") written = mathml("mover", { accent: "true" }, written, mo("˙"));
-  const below = digits ? mathml("mn", {}, digits) : null;
-  const count = turn && [...turn].map((digit) => SUPERSCRIPTS.indexOf(digit)).join("");
-  const above = turn ? mathml("mn", {}, `(${count})`) : null;
-  const tag = below && above ? "msubsup" : below ? "msub" : above ? "msup" : "mrow";
-  return mathml(`mrow.${accent ?? "plain"}-name`, {}, mathml(tag, {}, written, below, above));
+// Python has escaped all the text in this markup.
+function parseMaths(markup) {
+  const root = mathml("mrow");
+  root.innerHTML = markup;
+  return root;
 }
 
-export function mathNumber(x, { tight = false, tone = "plain" } = {}) {
-  const text = formatNumber(x);
+// An accent goes over the stem of a name, and not over its subscript.
+export function mathName({ markup, accent }) {
+  const name = parseMaths(markup).firstChild;
+  if (!accent) return name;
+  const stem = name.querySelector("mi, mtext");
+  const accented = accent === "bar" ? mathml("mrow.bar") : mathml("mover", { accent: "true" });
+  stem.replaceWith(accented);
+  fill(accented, stem, accent === "dot" && mathml("mo", {}, "˙"));
+  name.setAttribute("class", `${accent}-name`);
+  return name;
+}
+
+// Where a number is `tight` against an operator, a negative or complex one needs brackets.
+export function mathNumber(text, { tight = false, tone = "plain" } = {}) {
   const written = mathml(`mn.${tone}-number`, {}, text);
-  return tight && text.includes("−") ? mrow(fence("("), written, fence(")")) : written;
+  return tight && /[−j]/.test(text) ? mrow(fence("("), written, fence(")")) : written;
 }
 
 export function mathPartial(top, bottom) {
-  const partial = (name) => mrow(mathml("mi", { mathvariant: "normal" }, "∂"), mathName(name));
+  const sign = () => mathml("mi", { mathvariant: "normal" }, "∂");
+  const partial = ({ markup }) => mrow(sign(), mathName({ markup }));
   return mathml("mfrac", {}, partial(top), partial(bottom));
+}
+
+// Browsers never break MathML, so a long formula is cut before each operator, into pieces that wrap.
+export function wrappable(...pieces) {
+  const isPlainRow = (piece) => piece.matches("mrow:not([class], :has(> [stretchy=true]))");
+  const flatten = (piece) => (isPlainRow(piece) ? [...piece.children].flatMap(flatten) : piece);
+  const lines = [[]];
+  for (const piece of pieces.flat(Infinity).filter(isPresent).flatMap(flatten)) {
+    const previous = lines.at(-1).at(-1);
+    const followsOperand =
+      previous && (previous.tagName !== "mo" || /[)\]|]/.test(previous.textContent));
+    if (piece.matches("mo:not([stretchy])")) {
+      piece.setAttribute("form", followsOperand || piece.textContent !== "−" ? "infix" : "prefix");
+      if (followsOperand && piece.textContent !== ",") lines.push([]);
+    }
+    lines.at(-1).push(piece);
+  }
+  return html(
+    "span.formula",
+    {},
+    lines.map((line) => maths(line)),
+  );
 }
 
 // One of the document's formulas, applied to a node.
@@ -40,9 +67,13 @@ export class Formula {
     Object.assign(this, { doc, node, seed, markup: doc.formulas[index] });
   }
 
+  static of(doc, node, index, seed) {
+    return isPresent(index) ? new Formula(doc, node, index, seed) : null;
+  }
+
   // What each slot stands for, in order and without repeats.
   get terms() {
-    const slots = [...this.parse().querySelectorAll("[data-slot]")];
+    const slots = [...parseMaths(this.markup).querySelectorAll("[data-slot]")];
     const terms = slots.map((slot) => this.term(slot));
     return [...new Map(terms.map((term) => [`${term.id} ${term.accent}`, term])).values()];
   }
@@ -52,21 +83,15 @@ export class Formula {
   }
 
   withNames() {
-    return this.write((term) => mathName(term.name, term.accent));
+    return this.write(mathName);
   }
 
   withNumbers() {
     return this.write((term) => mathNumber(term.reference, term));
   }
 
-  parse() {
-    const root = mathml("mrow");
-    root.innerHTML = this.markup;
-    return root;
-  }
-
   write(writeTerm) {
-    const root = this.parse();
+    const root = parseMaths(this.markup);
     for (const slot of root.querySelectorAll("[data-slot]")) {
       slot.replaceWith(writeTerm(this.term(slot)));
     }
@@ -80,12 +105,4 @@ export class Formula {
     const accent = { upstream: "bar", tangent: "dot" }[role];
     return { ...termOf(this.doc, id, accent, this.seed), tight: Boolean(tight) };
   }
-}
-
-// A value, or with an accent its gradient or its tangent.
-export function termOf(doc, id, accent, seed = 0) {
-  const { name, value, gradient, tangents } = doc.values[id];
-  const reference = accent === "bar" ? gradient : accent === "dot" ? tangents[seed] : value;
-  const tone = { bar: "gradient", dot: "tangent" }[accent] ?? "value";
-  return { id, name, accent, tone, reference: reference ?? "?" };
 }

@@ -1,12 +1,16 @@
 // Small pieces that several panels are made of.
 
-import { html, isPresent } from "../../web/dom.js";
-import { countOf, isScalar } from "../../web/numbers.js";
+import { html, isPresent, svg } from "../../web/dom.js";
 import { termCard } from "./grids.js";
-import { mathName, mathNumber, maths, mo, termOf } from "./maths.js";
+import { mathName, mathNumber, maths, mo } from "./maths.js";
+import { isScalar, termOf } from "./references.js";
 
 export function aside(...words) {
   return html("p.aside", {}, words);
+}
+
+export function remarksOf({ remarks = [] }) {
+  return remarks.map(([tone, text]) => html(`p.${tone}`, {}, text));
 }
 
 export function operator(sign) {
@@ -23,26 +27,25 @@ export function table(headings, rows) {
   return html("table", {}, line("th")(headings), rows.map(line("td")));
 }
 
-export function andMore(count) {
-  return count > 0 && aside(`and ${count.toLocaleString("en")} more`);
-}
-
 // "name = number" for scalars, side by side, and a card for each array.
 export function termList(doc, terms) {
   const item = (term) =>
     isScalar(term.reference)
-      ? html(
-          "span.equation",
-          {},
-          maths(mathName(term.name, term.accent), mo("="), mathNumber(term.reference, term)),
-        )
+      ? html("span.equation", {}, maths(mathName(term), mo("="), mathNumber(term.reference, term)))
       : termCard(doc, term);
   return html("div.cards", {}, terms.map(item));
 }
 
 export function valueList(doc, ids, accent, seed) {
-  const terms = ids.map((id) => termOf(doc, id, accent, seed));
-  return termList(doc, terms);
+  return termList(
+    doc,
+    ids.map((id) => termOf(doc, id, accent, seed)),
+  );
+}
+
+// A gradient as it stands at some step, which may not be its final value.
+export function gradientTerm(doc, [id, reference]) {
+  return { ...termOf(doc, id, "bar"), reference };
 }
 
 // Input fields, laid out in the rows of an array of this shape.
@@ -55,17 +58,38 @@ export function foldNote(node) {
   const advice = isPresent(node.scene)
     ? "Click it to step through them."
     : `They are left out to keep this page small: see ad.view(tape, inside=${node.op}).`;
-  return `${node.detail}, folded. ${advice}`;
+  return aside(`${node.detail}, folded. ${advice}`);
 }
 
 export function notesOn(doc, scene) {
-  const shut = scene.nodes.filter((node) => node.role === "fold" && !isPresent(node.scene));
-  const notes = [...doc.notes];
-  if (shut.length) {
-    const folds = countOf(shut.length, "fold");
-    notes.push(
-      `${folds} here cannot be opened, to keep the page small. Click one to see how to get it.`,
-    );
-  }
-  return notes.map((note) => aside(note));
+  const isShut = (node) => node.role === "fold" && !isPresent(node.scene);
+  const shut =
+    "Some folds here cannot be opened, to keep the page small. Click one to see how to get it.";
+  return [...doc.notes, ...(scene.nodes.some(isShut) ? [shut] : [])].map((note) => aside(note));
+}
+
+// The size of the gradient of each state variable of a loop, as charts.py has plotted it.
+export function trendChart({ curves, more, across, up }) {
+  const [left, top, width, height] = [44, 8, 216, 76];
+  const label = (text, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, text);
+  const plot = svg(
+    "svg",
+    { x: left, y: top, width, height, viewBox: "0 0 100 100", preserveAspectRatio: "none" },
+    svg("path.rules", { d: "M0 0H100M0 100H100" }),
+    curves.map(({ path }, i) => svg(`path.curve.series-${i}`, { d: path })),
+  );
+  const chart = svg(
+    "svg.trend",
+    { width: left + width + 4, height: top + height + 18, role: "img" },
+    svg("title", {}, "The norm of the gradient at each iteration, on a log scale"),
+    plot,
+    [height, 0].map((y, i) => label(up[i], left - 5, top + y + 4, "end")),
+    label(across[0], left, top + height + 15, "start"),
+    label(across[1], left + width, top + height + 15, "end"),
+  );
+  const keys = curves.map(({ name, ends }, i) =>
+    html(`div.key.series-${i}`, {}, html("b", {}, name), ` ${ends}`),
+  );
+  const caption = html("figcaption", {}, "gradient norm of the loop's state");
+  return html("figure.card.chart", {}, caption, chart, keys, more > 0 && aside(`and ${more} more`));
 }

@@ -1,4 +1,4 @@
-// The learner's code, with the running expression highlighted.
+// The lines of the learner's code that ran ops, with the running expression highlighted.
 
 import { fill, html } from "../../web/dom.js";
 import { aside } from "./pieces.js";
@@ -19,13 +19,9 @@ function showListing(pane, doc, span, isActive) {
     return fill(pane, html("h2", {}, "Source"), aside("This code has no source file."));
   }
   const [file, firstLine, firstColumn, lastLine, lastColumn] = span;
-  const { name, lines } = doc.files[file];
-  let [top, bottom] = [firstLine, lastLine];
-  while (top - 1 in lines && top > firstLine - LINES_AROUND) top--;
-  while (bottom + 1 in lines && bottom < lastLine + LINES_AROUND) bottom++;
-  while (top < firstLine && !lines[top]) top++;
-  while (bottom > lastLine && !lines[bottom]) bottom--;
-  const numbers = Array.from({ length: bottom - top + 1 }, (_, i) => top + i);
+  const { title, lines } = doc.files[file];
+  const isNear = (number) => number > firstLine - LINES_AROUND && number < lastLine + LINES_AROUND;
+  const numbers = Object.keys(lines).map(Number).filter(isNear);
   const indents = numbers.filter((n) => lines[n]).map((n) => lines[n].search(/\S/));
   const indent = Math.min(...indents);
 
@@ -43,10 +39,11 @@ function showListing(pane, doc, span, isActive) {
       html("code", {}, code),
     );
     row.classList.toggle("lit", isLit);
+    row.classList.toggle("after-gap", number > numbers[0] && !(number - 1 in lines));
     return row;
   });
   const listing = html("div.listing", {}, rows);
-  fill(pane, html("h2", {}, "Source", name ? html("span.file", {}, name) : null), listing);
-  const current = rows[firstLine - top];
+  fill(pane, html("h2", {}, "Source", html("span.file", {}, title)), listing);
+  const current = rows[numbers.indexOf(firstLine)];
   listing.scrollTop = current.offsetTop - (listing.clientHeight - current.offsetHeight) / 2;
 }

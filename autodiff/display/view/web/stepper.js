@@ -1,23 +1,21 @@
 // The stepper: it holds the mode, the scene, the step and the selection, and shows them.
 
-import { Quiz } from "../../quiz/quiz.js";
-import { fill, html, isPresent, setText, svg } from "../../web/dom.js";
+import { fill, html, isPresent, svg } from "../../web/dom.js";
 import { Camera } from "./camera.js";
-import { toolbar, zoomButtons } from "./controls.js";
+import { legendOf, toolbar, zoomButtons } from "./controls.js";
 import { GraphView } from "./graph.js";
 import { showInspector } from "./inspector.js";
-import { onKey } from "./keys.js";
+import { keyTable, onKey } from "./keys.js";
 import { showStep } from "./panel.js";
 import { notesOn } from "./pieces.js";
 import { showSource } from "./source.js";
 import { STYLES } from "./styles.js";
 import { Timeline } from "./timeline.js";
 import { Transport } from "./transport.js";
-import { decadesOf, sizeLegend } from "./trend.js";
 
 export class Stepper {
-  constructor(host, contents, onChange = () => {}) {
-    Object.assign(this, { host, contents, onChange, seed: 0, position: 0 });
+  constructor(host, contents, { onChange = () => {}, makeQuiz } = {}) {
+    Object.assign(this, { host, contents, onChange, makeQuiz, seed: 0, position: 0 });
     Object.assign(this, { selected: null, isColoured: false });
     this.mode = contents.mode ?? "reverse";
     this.positions = new Map(); // Where each scene was left.
@@ -48,18 +46,21 @@ export class Stepper {
     this.graph = new GraphView(layer, {
       onPick: (index) => this.pick(index),
       onInspect: (index) => this.select(index),
+      onFocus: (box) => this.camera.follow([box], true),
     });
     this.transport = new Transport(this);
     this.panes = {
       toolbar: html("header.toolbar"),
       notes: html("div.notes"),
       legend: html("div.legend"),
+      help: html("div.help", { hidden: true }, keyTable()),
       source: html("section.source"),
       step: html("section.step", { "aria-live": "polite" }),
       inspector: html("aside.inspector", { hidden: true, "aria-label": "Inspector" }),
     };
-    const { toolbar, notes, legend, source, step, inspector } = this.panes;
-    const zoom = zoomButtons(this);
+    const { toolbar, notes, legend, help, source, step, inspector } = this.panes;
+    const viewport = html("div.viewport", {}, this.canvas, this.camera.minimap, help);
+    this.transport.element.append(legend, zoomButtons(this));
     this.root = html(
       "div.stepper",
       {
@@ -70,7 +71,7 @@ export class Stepper {
       },
       toolbar,
       notes,
-      html("div.stage", {}, html("div.viewport", {}, this.canvas, legend, zoom), inspector),
+      html("div.stage", {}, viewport, inspector),
       this.transport.element,
       html("div.panes", {}, source, step),
     );
@@ -80,8 +81,14 @@ export class Stepper {
   load(sceneIndex, keepsCamera = false) {
     this.sceneIndex = sceneIndex;
     this.timeline = new Timeline(this.doc, this.scene, this.mode);
-    if (this.contents.quiz) this.quiz = new Quiz(this.contents.quiz, this.timeline);
+    this.quiz = this.makeQuiz?.(this);
     this.graph.draw(this.doc, this.scene);
+    const { size } = this.graph.layout;
+    this.camera.load(
+      size,
+      this.graph.shapes.map((shape) => shape.box),
+    );
+    this.root.style.setProperty("--graph-height", `${size[1]}px`);
     this.root.dataset.mode = this.mode;
     this.root.classList.toggle("with-arrays", this.doc.arrays.length > 0);
     fill(this.panes.notes, notesOn(this.doc, this.scene));
@@ -108,10 +115,7 @@ export class Stepper {
   showToolbar() {
     const hadFocus = this.panes.toolbar.matches(":focus-within");
     fill(this.panes.toolbar, toolbar(this));
-    fill(
-      this.panes.legend,
-      this.isColoured && this.mode !== "ops" && sizeLegend(decadesOf(this.scene)),
-    );
+    fill(this.panes.legend, legendOf(this));
     if (hadFocus) this.focus();
   }
 
@@ -123,18 +127,17 @@ export class Stepper {
     const hadFocus =
       panes.step.matches(":focus-within") || panes.inspector.matches(":focus-within");
     const isBackward =
-      position >= timeline.turn || this.scene.nodes[step.node]?.role === "backward";
+      position >= timeline.seedAt || this.scene.nodes[step.node]?.role === "backward";
     this.root.dataset.phase = isBackward ? "backward" : "forward";
     this.graph.show(timeline, { position, known, seed, selected, isColoured: this.isColoured });
     this.transport.show(timeline, position);
     if (isAsking) {
-      const field = quiz.ask(panes.step, () => this.show());
+      const field = quiz.ask(panes.step);
       if (hadFocus || this.root.matches(":focus-within")) field.focus({ preventScroll: true });
     } else {
       showStep(panes.step, timeline, position, seed);
       quiz?.remark(panes.step, position);
     }
-    if (quiz) setText(panes.toolbar.querySelector(".score"), quiz.score);
     showInspector(panes.inspector, timeline, selected, seed, () => this.select(null));
     if (hadFocus && !isAsking) this.focus();
     showSource(panes.source, timeline, step, selected);
@@ -157,18 +160,18 @@ export class Stepper {
   follow(glides) {
     const nodes =
       this.selected === null || glides ? this.timeline.focusAt(this.position) : [this.selected];
-    this.camera.follow(this.graph.boxesOf(nodes), this.graph.boxesOf()[0], glides);
+    this.camera.follow(this.graph.boxesOf(nodes), glides);
   }
 
   frame() {
     this.camera.measure();
     if (!this.camera.width) return;
-    this.camera.fit(this.graph.boxesOf()[0]);
+    this.camera.fit();
     this.follow(false);
   }
 
   fit() {
-    this.camera.fit(this.graph.boxesOf()[0], { mustFit: true });
+    this.camera.fit({ mustFit: true });
   }
 
   pick(index) {
@@ -183,6 +186,10 @@ export class Stepper {
     this.show();
   }
 
+  get currentNode() {
+    return this.graph.focused?.index ?? this.timeline.steps[this.position].node;
+  }
+
   get selectedName() {
     return this.scene.nodes[this.selected]?.name ?? null;
   }
@@ -194,21 +201,22 @@ export class Stepper {
 
   open(sceneIndex) {
     const { kind } = this.timeline.steps[this.position];
-    const isBackward = this.position >= this.timeline.turn;
+    const isBackward = this.position >= this.timeline.seedAt;
     const isDeeper = this.doc.scenes[sceneIndex].parent === this.sceneIndex;
     this.transport.pause();
     this.positions.set(this.sceneIndex, this.position);
     Object.assign(this, { selected: null, position: 0 });
     this.load(sceneIndex);
-    let entry = isBackward ? this.timeline.turn : 0;
+    let entry = isBackward ? this.timeline.seedAt : 0;
     if (kind === "end") entry = Infinity;
     this.go(isDeeper ? entry : (this.positions.get(sceneIndex) ?? entry));
     this.focus();
   }
 
-  // Back out by one level: first of the inspector, and then of the fold.
+  // Back out by one level: first of the help or the inspector, and then of the fold.
   leave() {
-    if (this.selected !== null) this.select(null);
+    if (!this.panes.help.hidden) this.toggleHelp();
+    else if (this.selected !== null) this.select(null);
     else if (this.scene.parent !== null) this.open(this.scene.parent);
   }
 
@@ -219,6 +227,10 @@ export class Stepper {
     Object.assign(this, { mode, selected: null, position: 0 });
     this.load(staysInScene ? this.sceneIndex : 0);
     this.go(0);
+  }
+
+  toggleHelp() {
+    this.panes.help.hidden = !this.panes.help.hidden;
   }
 
   setSeed(seed) {

@@ -27,10 +27,10 @@ export class Transport {
     );
   }
 
-  show({ last, turn }, position) {
+  show({ last, seedAt }, position) {
     this.slider.max = last;
     this.slider.value = position;
-    this.slider.style.setProperty("--turn", `${Math.min(100, (100 * (turn - 0.5)) / last)}%`);
+    this.slider.style.setProperty("--seed", `${Math.min(100, (100 * (seedAt - 0.5)) / last)}%`);
     this.slider.style.setProperty("--done", `${(100 * position) / last}%`);
     setText(this.counter, `${position} / ${last}`);
   }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.display.view import geometry
+from autodiff.display import wrapping
 
 
 def gradients(explorer):
@@ -34,9 +34,9 @@ def test_small_float_arrays_can_be_edited_and_others_are_passed_on():
 
 def test_layout_is_redone_only_when_a_branch_changes_the_graph(monkeypatch):
     layouts = []
-    render = geometry.render
-    monkeypatch.setattr(geometry, "render", lambda *args: layouts.append(args) or render(*args))
-    geometry._lay_out.cache_clear()
+    render = wrapping.render
+    monkeypatch.setattr(wrapping, "render", lambda *args: layouts.append(args) or render(*args))
+    wrapping.layout_of.cache_clear()
     explorer = ad.explore(lambda x: x * x if x > 0 else np.sin(x) + x, 1.0)
     layouts.clear()
     explorer.values = {"x": 123.456}
@@ -75,3 +75,31 @@ def test_a_range_may_be_an_array():
     explorer = ad.explore(lambda x: x * x, 1.0, ranges={"x": np.array([0, 5])})
     (control,) = json.loads(json.dumps(explorer.get_state()["_controls"]))
     assert control["range"] == {"min": 0, "max": 5, "step": 0.01}
+
+
+def by_loop(x, n):
+    result = 1.0
+    for _ in range(n):
+        result = result * x
+    return result
+
+
+def by_recursion(x, n):
+    return x if n == 1 else x * by_recursion(x, n - 1)
+
+
+@pytest.mark.parametrize("power", [by_loop, by_recursion])
+def test_an_integer_that_is_used_as_a_count_is_one(power):
+    explorer = ad.explore(power, 2.0, 3)
+    assert (explorer.error, gradients(explorer)) == ("", [12])
+    explorer.values = {"n": 4}
+    assert gradients(explorer) == [32]
+    assert explorer.get_state()["_controls"][1]["range"] == {"min": 0, "max": 6, "step": 1}
+    with pytest.raises(ad.InputError, match="whole number"):
+        explorer.values = {"n": 2.5}
+
+
+def test_one_integer_may_be_a_number_and_another_a_count():
+    explorer = ad.explore(by_loop, 2, 3)
+    explorer.values = {"x": 0.5}
+    assert gradients(explorer) == [0.75]

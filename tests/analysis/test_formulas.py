@@ -5,13 +5,12 @@ import pytest
 
 import autodiff as ad
 from autodiff.analysis.arrays import replicas, value_of
-from autodiff.analysis.flows import flows_of
-from autodiff.analysis.folds import fold
+from autodiff.analysis.flows import flows_of, upstream_of
 from autodiff.analysis.formulas import Constant, Formulas, Symbol
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.local import Crossing
 from autodiff.analysis.records import dense_contribution
-from autodiff.analysis.scene import scene_of
+from autodiff.analysis.scene import Folding
 from autodiff.core.record import as_tuple
 from autodiff.core.tensor import as_tensor
 from tests.ops.case import all_cases
@@ -50,9 +49,10 @@ def check_formulas(graph):
 
 def check_elements(graph, scene):
     for edge, flows in flows_of(graph, scene).items():
-        crossing = Crossing.of(graph, edge, flows[0].value)
+        upstream, *others = upstream_of(graph, edge.head)
+        crossing = not others and Crossing.of(graph, edge, flows[0].value, upstream)
         if crossing and (feeds := crossing.feeds()):
-            upstream = value_of(graph.gradients[crossing.y.serial]).ravel()
+            upstream = value_of(crossing.upstream).ravel()
             sums = [sum(upstream[term.upstream] * term.weight for term in terms) for terms in feeds]
             np.testing.assert_allclose(sums, np.ravel(flows[0].contribution), rtol=1e-4, atol=1e-6)
 
@@ -69,7 +69,7 @@ def test_every_op_of_the_table():
         try:
             graph = Graph(tape)
             check_formulas(graph)
-            check_elements(graph, scene_of(graph, fold(graph)))
+            check_elements(graph, Folding(graph, 40).scene())
             assert ad.view(tape).html
             assert ad.table(tape).latex
         except Exception as error:
@@ -83,7 +83,7 @@ def test_random_programs(seed):
     program = random_program(seed)
     graph = Graph(ad.record(program.function, *program.args))
     check_formulas(graph)
-    check_elements(graph, scene_of(graph, fold(graph)))
+    check_elements(graph, Folding(graph, 40).scene())
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -99,8 +99,8 @@ def test_a_new_op_gets_its_formula_from_its_rule():
         "Cube", lambda x: x**3, lambda g, y, x: g * (3 * x**2), family="elementwise"
     )
     text = ad.table(ad.record(lambda x: cube(x), 2.0)).text
-    assert "bar(x) = bar(y) · 3 · x^2" in text
-    assert "dot(y) = dot(x) · 3 · x^2" in text
+    assert "bar(x) = bar(y) * 3 * x^2" in text
+    assert "dot(y) = dot(x) * 3 * x^2" in text
 
 
 def test_a_swapped_rule_shows_its_own_formula():
@@ -109,17 +109,17 @@ def test_a_swapped_rule_shows_its_own_formula():
     x = ad.tensor(1.0)
     with ad.Tape(registry=registry) as tape:
         np.sin(x)
-    assert "bar(x) = bar(y) · tanh(x)" in ad.table(tape).text
+    assert "bar(x) = bar(y) * tanh(x)" in ad.table(tape).text
 
 
 @pytest.mark.parametrize(
     ("f", "expected"),
     [
-        (lambda a, b: a / b, "bar(b) = −bar(y) · y / b"),
-        (lambda a, b: np.tanh(a) * b, "bar(a) = bar(v1) · (1 − v1^2)"),
-        (lambda a, b: np.cos(a) * b, "bar(a) = bar(v1) · (−sin(a))"),
-        (lambda a, b: np.sqrt(a) * b, "bar(a) = bar(v1) / (2 · v1)"),
-        (lambda a, b: a**-2 * b, "bar(a) = bar(v1) · (−2 · a^(−3))"),
+        (lambda a, b: a / b, "bar(b) = -bar(y) * y / b"),
+        (lambda a, b: np.tanh(a) * b, "bar(a) = bar(v1) * (1 - v1^2)"),
+        (lambda a, b: np.cos(a) * b, "bar(a) = bar(v1) * (-sin(a))"),
+        (lambda a, b: np.sqrt(a) * b, "bar(a) = bar(v1) / (2 * v1)"),
+        (lambda a, b: a**-2 * b, "bar(a) = bar(v1) * (-2 * a^(-3))"),
     ],
 )
 def test_brackets_are_where_they_are_needed(f, expected):

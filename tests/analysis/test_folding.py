@@ -38,8 +38,7 @@ def test_nested_loops_in_one_function():
 
     tape = ad.record(f, 1.0)
     assert "loop × 7" in operations(tape)
-    turns = ad.view(tape).contents["tape"]["scenes"][1]["nodes"]
-    assert [node.get("operation") for node in turns].count("loop × 20") == 7
+    assert "loop × 20" in operations(tape, inside=41)
 
 
 def test_a_while_loop_with_branches():
@@ -87,10 +86,32 @@ def test_inside_takes_a_functions_name_or_an_ops_number():
     assert "h⁽⁵⁰⁾ = tanh" in operations(programs.rnn(), inside=200)
 
 
+def test_one_click_opens_one_level():
+    scenes = ad.view(programs.transformer(2)).contents["tape"]["scenes"]
+
+    def folds(scene):
+        return [(n["operation"], scenes[n["scene"]]) for n in scene["nodes"] if "scene" in n]
+
+    top = dict(folds(scenes[0]))
+    assert list(top) == ["block × 2", "softmax"]
+    blocks = dict(folds(top["block × 2"]))
+    assert list(blocks) == ["block #1", "block #2"]
+    layers = folds(blocks["block #2"])
+    assert [name for name, _ in layers] == ["layer_norm", "attention", "layer_norm", "feed_forward"]
+    assert not folds(layers[0][1])
+
+
+def test_a_function_too_long_to_fit_is_folded_by_statement():
+    text = operations(programs.lstm(), inside="cell")
+    assert "c⁽¹⁾ = f * c + i * g 3 ops" in text
+    assert text.count("= sigmoid(x @") == 3
+
+
 def test_code_with_no_structure_and_no_file_is_cut_into_runs():
-    assert "ops 1–25" in operations(programs.unstructured())
+    assert "ops 1–167" in operations(programs.unstructured())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [programs.scalar_loop, programs.unstructured, programs.transformer]
 )

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 import autodiff as ad
 from tests.display import programs
-from tests.display.reading import opened
+from tests.display.reading import Reader, opened
 
 pytestmark = pytest.mark.browser
 
@@ -61,3 +61,38 @@ def test_a_small_array_is_asked_element_by_element(page, tmp_path):
 
 def test_the_still_picture_gives_nothing_away():
     assert "11.652" not in ad.quiz(programs.baydin()).still.svg
+
+
+@pytest.mark.parametrize("text", ["0.00002", "0.00002464"])
+def test_work_from_the_rounded_numbers_on_screen_passes(page, tmp_path, text):
+    reader = opened(page, ad.quiz(ad.record(lambda x: np.tanh(x), 6.0), ask="gradients"), tmp_path)
+    answer(reader, "0.000022")
+    expect(reader.panel(".feedback")).to_contain_text("Not yet")
+    for _ in range(3):
+        reader.button("Hint").click()
+    expect(reader.panel(".worked")).to_contain_text("1−0.999992")
+    answer(reader, text)
+    expect(reader.panel(".verdict")).to_contain_text("Right")
+
+
+def test_a_quiz_with_no_questions_is_refused():
+    with pytest.raises(ad.InputError, match="no questions"):
+        ad.quiz(ad.record(lambda x: x * 2, np.ones(50)))
+
+
+@pytest.mark.parametrize("in_a_notebook", [False, True])
+def test_a_reload_keeps_the_score(page, tmp_path, in_a_notebook):
+    quiz = ad.quiz(programs.baydin())
+    reader = opened(page, quiz, tmp_path)
+    if in_a_notebook:
+        output = '<meta charset="utf-8">' + quiz._repr_mimebundle_()["text/html"]
+        (tmp_path / "view.html").write_text(output, encoding="utf-8")
+        page.reload()
+        reader = Reader(page.frame_locator("iframe"), page)
+    expect(reader.panel("input")).to_be_visible()
+    answer(reader, "0.693")
+    page.reload()
+    expect(reader.scope.locator(".score")).to_have_text("Score 1 of 15")
+    expect(reader.scope.locator(".counter")).to_have_text("2 / 15")
+    reader.button("Start again").click()
+    expect(reader.scope.locator(".score")).to_have_text("Score 0 of 15")

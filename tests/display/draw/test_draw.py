@@ -1,3 +1,5 @@
+import io
+import re
 import signal
 import threading
 import tracemalloc
@@ -5,10 +7,12 @@ import tracemalloc
 import graphviz
 import numpy as np
 import pytest
+from matplotlib.image import imread
 
 import autodiff as ad
 from autodiff.display import layout
 from tests.display import programs
+from tests.display.programs import MODELS
 from tests.display.reading import node_text, texts_of
 
 HOSTILE = '<b>&"\\N\\</td>\x00\n{é}'
@@ -178,6 +182,10 @@ def test_saves_without_a_system_graphviz(tmp_path, monkeypatch, ending, start):
         (lambda tape: ad.view(tape, wrt="x3"), "Nothing on this tape is named"),
         (lambda tape: ad.view(tape, theme="blue"), "theme"),
         (lambda tape: ad.quiz(tape, tolerance=5), "fraction"),
+        (lambda tape: ad.draw(tape, step=16), "from 0 to 15"),
+        (lambda tape: ad.draw(tape, step="every"), "from 0 to 15"),
+        (lambda tape: ad.draw(tape, step="all").save("steps.png"), ".pdf"),
+        (lambda tape: ad.table(tape, show="adjoint"), "Did you mean 'adjoints'"),
         (lambda tape: ad.explore(tape), "ad.view"),
     ],
 )
@@ -211,25 +219,60 @@ def test_a_layout_can_be_interrupted():
     assert node_text(ad.draw(programs.baydin()), "x1") == "x1 2"
 
 
-def test_a_page_holds_no_source_from_around_the_recorded_code():
-    password = "before"
-    x = ad.tensor(1.0)
+@pytest.mark.parametrize("show", ["forward", "backward", "both"])
+@pytest.mark.parametrize("make", MODELS)
+def test_a_model_fits_a_slide_without_small_type(make, show):
+    svg = ad.draw(make(), show).svg
+    width, height = map(float, re.findall(r'"([\d.]+)pt"', svg)[:2])
+    scale = float(re.search(r"scale\(([\d.]+)", svg)[1])
+    assert width <= 961 and height <= 541
+    assert scale * min(map(float, re.findall(r'font-size="([\d.]+)"', svg))) >= 8.5
 
-    def double(z):
-        return z * 2
 
-    password += "between"
+def test_a_wrapped_picture_has_all_that_a_straight_one_has():
+    tape = programs.two_layers()
+    wrapped, straight = ad.draw(tape, "both"), ad.draw(tape, "both", direction="right")
+    assert sorted(texts_of(wrapped)) == sorted(texts_of(straight))
+    assert len(texts_of(wrapped, "edge")) == len(texts_of(straight, "edge")) == 18
+
+
+def test_the_digraph_of_a_wrapped_picture_can_be_edited():
+    drawing = ad.draw(programs.two_layers(), "both")
+    drawing.dot.node("note", "my note")
+    assert "my note" in texts_of(drawing)
+
+
+def test_the_footnote_counts_the_ops_of_every_fold():
+    def square(z):
+        return z * z + 1
+
+    drawing = ad.draw(ad.record(lambda x: np.var(square(x)), np.arange(3.0)), max_nodes=2)
+    counts = re.findall(r"(\d+) ops", " ".join(texts_of(drawing)))
+    assert len(counts) == 2
+    assert f"{sum(map(int, counts))} ops are folded" in drawing.svg
+
+
+def test_a_dark_picture():
+    assert 'fill="#16191f"' in ad.draw(programs.baydin(), theme="dark").svg
+    assert 'fill="#16191f"' not in ad.draw(programs.baydin()).svg
+
+
+@pytest.mark.browser
+def test_a_picture_follows_the_theme_of_its_page(page):
+    page.emulate_media(color_scheme="null")
+    page.set_content(ad.draw(programs.baydin()).img)
+    for theme, is_dark in [("dark", True), ("light", False)]:
+        page.evaluate("theme => { document.body.dataset.theme = theme }", theme)
+        pixels = imread(io.BytesIO(page.locator("img").screenshot()))
+        assert (np.median(pixels[..., :3]) < 0.2) == is_dark
+
+
+def test_a_tape_that_ends_in_a_comparison_differentiates_its_last_float():
+    x = ad.tensor(3.0)
     with ad.Tape() as tape:
-        np.sin(double(x))
-    page = ad.view(tape).html + password[:0]
-    assert "password" not in page
-    for line in ["x = ad.tensor(1.0)", "def double(z):", "with ad.Tape() as tape:"]:
-        assert line in page
-
-
-def test_a_picture_too_wide_for_a_notebook_runs_downwards():
-    assert ad.draw(programs.baydin(), "both").dot.graph_attr["rankdir"] == "LR"
-    assert ad.draw(programs.mlp(), "both").dot.graph_attr["rankdir"] == "TB"
+        loss = x * x
+        assert loss > 0
+    assert node_text(ad.draw(tape, "backward"), "x") == "x grad 6"
 
 
 def test_large_weights_that_nobody_asked_about_get_no_gradient():
@@ -249,13 +292,25 @@ def test_showing_large_weights_does_not_copy_them():
     tracemalloc.stop()
     assert peak < weights.nbytes / 2
     large = [array for array in arrays if sorted(array["shape"]) == [1000, 5000]]
-    assert [array["norm"] for array in large] == pytest.approx([2 * weights.size**0.5] * 2)
-    assert large[0]["statistics"] == {"min": -2, "mean": -2, "max": -2}
+    assert [array["brief"] for array in large] == [f"norm {2 * weights.size**0.5:.5g}"] * 2
+    assert large[0]["notes"] == ["all −2"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("show", [ad.view, ad.table, lambda tape: ad.draw(tape, "both").svg])
+def test_look_ups_keep_no_copies_of_their_table(show):
+    table = np.random.default_rng(0).normal(size=(5000, 64))
+    tape = ad.record(lambda E: sum(E[i].sum() for i in range(200)), table)
+    tracemalloc.start()
+    show(tape)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 15 * table.nbytes
 
 
 def test_the_constants_of_a_traced_function_are_not_inputs():
     slope = ad.trace(ad.grad(lambda x: np.sin(x) * ad.tensor(3.0)), 0.5).passes[0].before
     assert "outside the tape" not in ad.draw(slope).svg
-    assert ad.view(slope).contents["tape"]["sourceCount"] == 1
+    assert len(ad.view(slope).contents["tape"]["scenes"][0]["steps"][-1]["terms"]) == 1
     assert "<b>c1</b>" in ad.draw(slope).dot.source
     assert ad.table(slope)["x"].adjoint == pytest.approx(-3 * np.sin(0.5))

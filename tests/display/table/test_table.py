@@ -1,11 +1,19 @@
+import os
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
+from pypdf import PdfReader
 
 import autodiff as ad
 from tests.display import programs
+
+HAS_BEAMER = os.environ.get("CI") == "true" or (
+    shutil.which("kpsewhich")
+    and not subprocess.run(["kpsewhich", "beamer.cls"], capture_output=True).returncode
+)
 
 
 def test_the_table_of_baydin_et_al():
@@ -45,7 +53,7 @@ def test_text_html_and_latex(tmp_path):
 
 def test_without_formulas():
     lines = ad.table(programs.baydin(), formulas=False).text.splitlines()
-    assert lines[-1].split() == ["y", "=", "v3", "−", "v4", "11.652", "5.5", "1"]
+    assert lines[-1].split() == ["y", "=", "v3", "-", "v4", "11.652", "5.5", "1"]
 
 
 def test_small_numbers_in_latex():
@@ -64,26 +72,30 @@ def test_names_stay_text():
 
 def test_a_long_loop_takes_one_row():
     table = ad.table(programs.rnn())
-    assert "cell × 100" in table.text
+    assert "cell x 100" in table.text
     assert len(table.rows) == 6
 
 
-def test_a_worksheet_gives_only_the_inputs_and_its_key_gives_all():
-    sheet = ad.worksheet(programs.baydin())
-    for answer in ["11.652", "1.7163", "0.69315", "0.28366"]:
-        assert f"{answer}<" not in sheet.drawing.svg
-        assert answer not in sheet.table.html
-        assert answer in sheet.key.drawing.svg
-        assert answer in sheet.key.table.html
-    assert "cos" not in sheet.table.html
-    assert ">5<" in sheet.drawing.svg
+def test_the_text_is_ascii_and_a_row_can_be_asked_for_as_typed():
+    table = ad.table(programs.rnn(3))
+    assert table.text.isascii()
+    assert table["h#2"] is table["h⁽²⁾"]
 
 
-def test_a_worksheet_lists_the_given_arrays():
-    sheet = ad.worksheet(ad.record(lambda A: (A * A).sum(), np.arange(8.0).reshape(2, 4)))
-    assert "[[0, 1, 2, 3], [4, 5, 6, 7]]" in sheet.html
-    assert "[[0, 2, 4, 6], [8, 10, 12, 14]]" not in sheet.html
-    assert "[[0, 2, 4, 6], [8, 10, 12, 14]]" in sheet.key.html
+def test_one_pass():
+    headings, _, first, *_, last = ad.table(programs.baydin(), show="adjoints").text.splitlines()
+    assert headings.split() == ["Node", "Value", "Adjoint"]
+    assert first.startswith("y =") and last.endswith("5, then 5.5")
+    assert "Adjoint" not in ad.table(programs.baydin(), show="tangents").latex
+    assert "Tangent" not in ad.table(programs.baydin(), show="values").html
+
+
+@pytest.mark.parametrize("make", [programs.logistic, *programs.MODELS])
+def test_every_name_in_a_formula_has_a_row(make):
+    table = ad.table(make())
+    name = r"<i>(.*?)\u0307?</i>(?:</span>|˙)?((?:<sub>\d+</sub>)?(?:<sup>\(\d+\)</sup>)?)"
+    rows = [row.partition("<td")[2] for row in table.html.split("<tr")[2:]]
+    assert set(re.findall(name, table.html)) == {re.search(name, row).groups() for row in rows}
 
 
 def test_tangents_follow_the_rules_of_the_registry():
@@ -124,11 +136,36 @@ def test_the_latex_compiles_and_fits_a_page(tmp_path, formulas):
     odd = ad.record(lambda p: -p["<a>&$_{%}#"], {"<a>&$_{%}#": np.inf})
     tapes = [programs.baydin(), ad.record(f, 2.0, 3.0, 1e-9), odd]
     body = "\n\n".join(ad.table(tape, formulas=formulas).latex for tape in tapes)
-    document = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
-    (tmp_path / "tables.tex").write_text(document, encoding="utf-8")
+    compiled(tmp_path, "{article}", body)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not HAS_BEAMER, reason="needs pdflatex with Beamer")
+@pytest.mark.parametrize("options", ["", "[aspectratio=169]"])
+def test_the_exports_compile_in_beamer_and_fit_their_frames(tmp_path, options):
+    a, b, c = [ad.tensor(2.0, name=name) for name in ("ℓ", "θ′", "∂L")]
+    with ad.Tape() as named:
+        a * b / c
+    tables = [ad.table(tape) for tape in (programs.baydin(), named, programs.two_layers())]
+    tables.append(ad.table(programs.baydin(), show="adjoints"))
+    ad.draw(programs.two_layers(), "both").save(tmp_path / "graph.pdf")
+    ad.view(programs.baydin()).save(tmp_path / "steps.pdf")
+    size = r"width=\linewidth,height=.8\textheight,keepaspectratio"
+    figures = [rf"\includegraphics[{size}{end}}}" for end in ("]{graph", ",page=10]{steps")]
+    frames = [*[table.latex for table in tables], *figures]
+    body = "".join(f"\\begin{{frame}}{{Title}}\n{frame}\n\\end{{frame}}\n" for frame in frames)
+    pages = compiled(tmp_path, options + "{beamer}", body).pages
+    assert len(pages) == len(frames)
+    assert "7163" in pages[0].extract_text()
+
+
+def compiled(folder, document_class, body):
+    document = rf"\documentclass{document_class}\begin{{document}}{body}\end{{document}}"
+    (folder / "tables.tex").write_text(document, encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "tables.tex"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert run.returncode == 0 and "Overfull" not in run.stdout, run.stdout
+    return PdfReader(folder / "tables.pdf")
 
 
 def test_an_adjoint_includes_what_arrives_inside_the_fold_that_made_it():
@@ -154,9 +191,9 @@ def test_the_formula_of_a_target_that_is_used_again_has_its_seed():
         y = a * 5
     table = ad.table(tape, [a, y])
     assert table["a"].adjoint == 6
-    assert "bar(a) = seed + bar(y) · 5" in table.text
+    assert "bar(a) = seed + bar(y) * 5" in table.text
 
 
 def test_a_product_with_a_rules_own_matrix_is_written_as_elementwise():
     table = ad.table(ad.record(lambda A: np.linalg.eigh(A)[0], np.diag([1.0, 2.0])))
-    assert "⊙ [[0.5, 0], [1, 0.5]]" in table.text
+    assert "⊙ [[0.5, 0], [1, 0.5]]" in table.html

@@ -61,7 +61,7 @@ def test_play_and_scrub(show, page):
 def test_a_tie_is_flagged_with_its_convention(show):
     reader = show(ad.record(lambda a, b: np.maximum(a, b), 1.0, 1.0))
     reader.go_to("to a")
-    expect(reader.panel(".kink")).to_contain_text("half")
+    expect(reader.panel(".alarm")).to_contain_text("half")
     expect(reader.panel(".contribution")).to_have_text("0.5")
 
 
@@ -127,7 +127,7 @@ def test_a_large_array_is_a_heat_map(show, page):
     reader = show(ad.record(lambda x: x.sum(), np.arange(40_000.0).reshape(200, 200)))
     reader.node("x").click()
     expect(page.locator(".inspector canvas")).to_have_count(1)
-    expect(page.locator(".inspector .value")).to_contain_text("0 to 40000")
+    expect(page.locator(".inspector .value")).to_contain_text("0 to 39999")
     expect(page.locator(".inspector .gradient")).to_contain_text("all 1")
 
 
@@ -171,9 +171,8 @@ def test_a_click_opens_a_fold_and_its_sums_go_on_from_the_later_turns(show, page
     reader = show(ad.record(f, 1.0, 0.0), step=-1)
     expect(reader.derivative("w")).to_have_text("50")
     reader.node("h⁽⁵⁰⁾").click()
-    reader.button("Fit the graph").click()
     reader.node("h⁽³⁰⁾").click()
-    expect(page.locator(".crumbs button")).to_have_text(["tape", "add × 50", "add × 10"])
+    expect(page.locator(".crumbs button")).to_have_text(["tape", "add × 50", "add #21–30"])
     reader.press("Home")
     reader.go_to("to w")
     expect(reader.panel(".total")).to_have_text("w=20+1=21")
@@ -182,14 +181,16 @@ def test_a_click_opens_a_fold_and_its_sums_go_on_from_the_later_turns(show, page
     expect(reader.derivative("w")).to_have_text("50")
 
 
+@pytest.mark.slow
 def test_what_is_left_out_is_said_and_can_be_asked_for(show, page):
     tape = programs.scalar_loop(6000)
     reader = show(tape)
-    reader.node("h⁽²⁰⁰⁰⁾").click()
+    for name in ("h⁽²⁰⁰⁰⁾", "h⁽¹⁰⁰⁰⁾", "h⁽¹⁰⁰⁾"):
+        reader.node(name).click()
     expect(page.locator(".notes")).to_contain_text("cannot be opened")
-    reader.go_to("h⁽¹⁰⁰⁰⁾")
-    expect(reader.panel()).to_contain_text("ad.view(tape, inside=2701)")
-    expect(show(tape, inside=2701).node("h⁽⁹⁰¹⁾")).to_have_count(1)
+    reader.go_to("h⁽⁵⁰⁾")
+    expect(reader.panel()).to_contain_text("ad.view(tape, inside=121)")
+    expect(show(tape, inside=121).node("h⁽⁴¹⁾")).to_have_count(1)
 
 
 def test_gradient_size_colours_the_nodes(show):
@@ -208,6 +209,9 @@ def test_each_replica_shows_its_own_numbers(show):
 
 def test_the_view_follows_the_active_node_and_can_be_moved(show, page):
     reader = show(programs.mlp())
+    expect(page.locator(".minimap")).to_be_hidden()
+    reader.press("+", 4)
+    expect(page.locator(".minimap")).to_be_visible()
     expect(reader.node("loss")).not_to_be_in_viewport()
     reader.go_to("Seed")
     expect(reader.node("loss")).to_be_in_viewport(ratio=1)
@@ -219,6 +223,8 @@ def test_the_view_follows_the_active_node_and_can_be_moved(show, page):
     assert reader.node("loss").bounding_box()["x"] == pytest.approx(before["x"] - 100)
     reader.button("Zoom in").click()
     assert reader.node("loss").bounding_box()["width"] > before["width"]
+    page.locator(".minimap rect").first.click(force=True)
+    expect(reader.node("x")).to_be_in_viewport()
     reader.button("Fit the graph").click()
     for name in ("x", "loss"):
         expect(reader.node(name)).to_be_in_viewport(ratio=1)
@@ -287,7 +293,146 @@ def test_themes(show, page):
 def test_a_narrow_page_keeps_every_control_in_sight_and_labelled(show, page):
     page.set_viewport_size({"width": 380, "height": 640})
     reader = show(programs.baydin(), step=14)
-    for button in page.locator("button").all():
+    for button in page.locator("button:visible").all():
         expect(button).to_be_in_viewport(ratio=1)
         expect(button).to_have_accessible_name(re.compile(r"\w"))
     expect(reader.panel(".contribution")).to_be_in_viewport(ratio=1)
+
+
+# The smallest type in the graph, in pixels on screen, and the nodes that are not wholly in view.
+LEGIBILITY = """() => {
+    const root = document.querySelector("main").shadowRoot;
+    const pane = root.querySelector(".canvas").getBoundingClientRect();
+    const size = (text) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().d;
+    const isCut = (shape) => {
+        const { left, top, right, bottom } = shape.getBoundingClientRect();
+        return left < pane.left || top < pane.top || right > pane.right || bottom > pane.bottom;
+    };
+    const cut = [...root.querySelectorAll("g.shape")].filter(isCut);
+    const sizes = [...root.querySelectorAll(".canvas text")].map(size);
+    return [Math.min(...sizes), cut.map((shape) => shape.dataset.name)];
+}"""
+
+
+@pytest.mark.parametrize("make", programs.MODELS)
+def test_a_model_and_each_level_of_it_is_wholly_in_view_at_11_pixels(page, tmp_path, make):
+    view = ad.view(make(), step=-1)
+    page.set_viewport_size({"width": 1100, "height": min(view.height, 800)})
+    opened(page, view, tmp_path)
+    while True:
+        smallest, cut = page.evaluate(LEGIBILITY)
+        assert smallest >= 11 and not cut, page.locator(".crumbs").text_content()
+        if not page.locator("g.box.fold").count():
+            break
+        page.locator("g.box.fold").first.click()
+
+
+def test_the_chart_plots_each_variable_that_a_loop_carries(show):
+    reader = show(programs.exploding())
+    reader.go_to("to w")
+    h = [np.array([1e-3, 2e-3]) * 1.4**i for i in range(1, 31)]
+    first = np.linalg.norm(sum(2 * (later - 0.5) * 1.4**i for i, later in enumerate(h)))
+    last = np.linalg.norm(2 * (h[-1] - 0.5))
+    expect(reader.panel(".key")).to_have_text(
+        [f"h {first / 1e6:.3g}e6 to {last:.3g}", "loss 1 to 1"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("f", "gradient"), [(lambda x: x if x >= 0 else -x, "1"), (lambda x: x if x < 0 else 5.0, "0")]
+)
+def test_a_branch_that_runs_no_op_still_has_a_gradient(show, f, gradient):
+    reader = show(ad.record(f, 2.0), step=-1)
+    expect(reader.panel(".equation")).to_have_text(f"x={gradient}")
+
+
+def test_an_input_that_a_branch_never_uses_gets_0(show):
+    reader = show(ad.record(lambda x, y: x * x if x > 0 else y, 2.0, 1.0), step=-1)
+    expect(reader.panel(".equation")).to_have_text(["x=4", "y=0"])
+    expect(reader.panel()).to_contain_text("No gradient reaches y")
+
+
+def test_a_fold_with_two_outputs_shows_numbers_that_add_up(show, page):
+    def cell(x):
+        c = 3 * x
+        h = c * c
+        return c, h
+
+    def f(x):
+        c, h = cell(x)
+        return c + h
+
+    reader = show(ad.record(f, 2.0), max_nodes=2)
+    reader.go_to("to x")
+    expect(reader.panel(".worked")).to_have_text("x+=c·∂c∂x+h·∂h∂x=1·3+1·36=39")
+    reader.press("i")
+    expect(page.locator(".inspector .gradient .cell")).to_have_text(["13", "1", "1"])
+
+
+def test_a_small_jacobian_has_numbers_indices_and_a_scale(show, page):
+    page.set_viewport_size({"width": 1100, "height": 800})
+    reader = show(ad.record(lambda A: A * A.sum(), np.arange(12.0).reshape(3, 4)))
+    reader.go_to("to A")
+    reader.press("j")
+    expect(reader.panel(".jacobian .numbered .cell")).to_have_count(144)
+    expect(reader.panel(".jacobian .index").nth(12)).to_have_text("2,3")
+    expect(reader.panel(".jacobian .scale")).to_have_text("−6666")
+
+
+def test_the_view_follows_the_keyboards_focus(show, page):
+    reader = show(programs.two_blocks())
+    reader.press("+", 4)
+    for _ in range(page.locator("g.box").count()):
+        reader.press("ArrowDown")
+        expect(page.locator("g.box:focus")).to_be_in_viewport(ratio=0.99)
+    reader.press("Enter")
+    expect(page.locator(".inspector h2")).to_contain_text("loss")
+
+
+def test_everything_is_a_few_keys_away(show, page):
+    reader = show(programs.two_blocks())
+    for _ in range(25):
+        reader.press("Tab")
+        if page.locator(".scrubber:focus").count():
+            break
+    expect(page.locator(".scrubber")).to_be_focused()
+    reader.press("ArrowRight", 2)
+    reader.press("o")
+    expect(page.locator(".crumbs button")).to_have_text(["tape", "block × 2"])
+    reader.press("]")
+    expect(reader.panel("h2")).to_have_text("Upstream")
+    reader.press("Escape")
+    reader.press("2")
+    expect(reader.button("Forward mode")).to_have_attribute("aria-pressed", "true")
+    reader.press("?")
+    expect(page.locator(".help")).to_be_visible()
+
+
+def test_the_arrow_keys_move_among_the_elements(show):
+    reader = show(ad.record(lambda A: A * 2, np.ones((2, 2))))
+    reader.go_to("to A")
+    for key in ("e", "ArrowDown", "ArrowRight"):
+        reader.press(key)
+    expect(reader.panel(".readout")).to_have_text("A[1, 1] gets 1 × 2 = 2")
+
+
+def test_a_long_formula_wraps_at_400_pixels(show, page):
+    page.set_viewport_size({"width": 400, "height": 800})
+    f = ad.define_op(
+        "Long",
+        np.sin,
+        lambda g, y, x: g * (np.sin(x) + np.cos(x) * x - np.exp(x) + np.tanh(x) * y - x * y),
+        family="elementwise",
+    )
+    reader = show(ad.record(lambda angle: f(angle), 1.2345))
+    reader.go_to("to angle")
+    assert reader.panel(".body").evaluate("body => body.scrollWidth <= body.clientWidth")
+    assert len({piece.bounding_box()["y"] // 15 for piece in reader.panel(".local math").all()}) > 1
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_a_stepper_in_a_page_follows_its_theme_button(page, theme):
+    page.emulate_media(color_scheme="null")
+    page.set_content(programs.baydin()._repr_mimebundle_()["text/html"])
+    page.evaluate("theme => { document.body.dataset.theme = theme }", theme)
+    expect(page.frame_locator("iframe").locator(".stepper")).to_have_css("color-scheme", theme)
