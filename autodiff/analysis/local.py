@@ -15,9 +15,8 @@ from autodiff.analysis.records import input_of, kink_at, with_input
 from autodiff.analysis.scene import Edge, uses_of
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
-from autodiff.core.record import descendants
 from autodiff.core.placeholders import in_form_of
-from autodiff.core.record import Record, Step
+from autodiff.core.record import Record, Step, descendants
 from autodiff.core.tensor import Array, Tensor
 
 _MOST_ELEMENTS = 64

@@ -118,7 +118,7 @@ class Table:
             columns: dict[str, tuple[str, Sequence[np.ndarray | None]]] = {
                 "values": (equations.value, [row.value]),
                 "tangents": (equations.tangent, [row.tangent]),
-                "adjoints": (equations.adjoint, row.partial_sums or [row.adjoint]),
+                "adjoints": (equations.adjoint, [*row.partial_sums[:-1], row.adjoint]),
             }
             lines.append([])
             for name in passes:

@@ -15,3 +15,12 @@ export function formatNumber(x, digits = 5) {
 export function countOf(count, noun, plural = `${noun}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
 }
+
+export function formatIndex(shape, flat) {
+  const index = [];
+  for (const size of [...shape].reverse()) {
+    index.unshift(flat % size);
+    flat = Math.floor(flat / size);
+  }
+  return shape.length ? `[${index.join(", ")}]` : "";
+}
