@@ -22,7 +22,13 @@ from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name
 from autodiff.notation import Printer, leaf
 from autodiff.provenance.sites import Site
-from autodiff.provenance.syntax import assigned_name, calls_sum, operand_name, unpacked_row
+from autodiff.provenance.syntax import (
+    assigned_name,
+    calls_sum,
+    operand_name,
+    unpacked_row,
+    written_array,
+)
 
 if TYPE_CHECKING:
     from autodiff.core.tape import Tape
@@ -75,7 +81,19 @@ def names_in_source(records: Sequence[Record]) -> dict[int, str]:
                 path = (position,) if several else ()
                 if name := unpacked_row(site, record) or assigned_name(site, path):
                     names[y.serial] = name
+        for record in run:
+            if record.op.writes and record.output.overwrites:
+                _name_write(record, site, names)
     return names
+
+
+def _name_write(record: Record, site: Site, names: dict[int, str]) -> None:
+    """After `u[1:] = 2 * v` the array is still `u`, and the product has no name of its own."""
+    array, part = written_array(site)
+    if name := names.get(record.output.overwrites.previous) or array:
+        names[record.output.serial] = names[record.output.overwrites.previous] = name
+    if part and names.get(key_of(record.inputs[1])) == part:
+        del names[key_of(record.inputs[1])]
 
 
 def _expression_run(record: Record) -> tuple[Site | None, object]:

@@ -78,6 +78,15 @@ def unpacked_row(site: Site, record: Record) -> str | None:
     return None
 
 
+def written_array(site: Site) -> tuple[str | None, str | None]:
+    """For a write such as `u[1:] = v`, return how the array and that part of it are spelled."""
+    node = node_at(site)
+    target = node.target if isinstance(node, ast.AugAssign) else node
+    if not isinstance(target, ast.Subscript):
+        return None, None
+    return _spelling(target.value), _spelling(target)
+
+
 def calls_sum(site: Site) -> bool:
     node = node_at(site)
     return isinstance(node, ast.Call) and getattr(node.func, "id", None) == "sum"

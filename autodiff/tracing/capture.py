@@ -1,6 +1,7 @@
 """Running a function under a tracer, checking that one run can stand for all, and labelling it."""
 
 import linecache
+import re
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from itertools import zip_longest
@@ -28,6 +29,8 @@ from autodiff.tracing.tracer import GraphBuilder, Traced, Tracer
 from autodiff.transforms.batching import Batched
 from autodiff.transforms.call import agree
 from autodiff.transforms.forward import push
+
+_INDEX = re.compile(r"\[[^\]]*[^\]\d][^\]]*\]$")  # A last index that is not a plain number.
 
 
 def example_value(x: Any) -> Any:
@@ -178,6 +181,9 @@ def _labelled(
         if len(path) == 1 or not names.get(x, "").isidentifier():
             by_key = len(path) > 1 and isinstance(path[1], str)
             names[x] = path_name("" if by_key else arguments[path[0]], path[1:])
+    # The source has no lists, so what the learner put in `hs[t]` is one of many called `hs`.
+    parameters = set(graph.parameters)
+    names = {x: name if x in parameters else _INDEX.sub("", name) for x, name in names.items()}
     names = numbered(names, "{}_{}".format, first=lambda x: 0)
 
     for step in tape.recorded_steps:

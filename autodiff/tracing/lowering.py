@@ -15,10 +15,12 @@ from autodiff.ops.arrays.indexing import add_at_op, get_item, set_at_op
 from autodiff.ops.arrays.joining import concat_op, stack_op
 from autodiff.ops.elementwise.arithmetic import div, mul, sub
 from autodiff.ops.elementwise.identity import copy_op, identity, identity_n, stop
+from autodiff.ops.elementwise.piecewise import where_op
 from autodiff.ops.linalg.products import matmul
 from autodiff.ops.reductions.basic import sum_op
 from autodiff.ops.reductions.softmax import cross_entropy, one_hot, softmax
 from autodiff.tracing.graph import Constant, Graph, Node, Value
+from autodiff.tracing.masks import with_fewer_masks
 from autodiff.tracing.passes import remove_dead_code, rewrite, with_input
 from autodiff.tracing.statements import is_large
 from autodiff.transforms.custom import custom_op
@@ -45,23 +47,22 @@ def lowered(graph: Graph, optimize: bool) -> Graph:
     if not optimize:
         return graph
     ops = {node.op for node in graph.nodes}
+    if where_op in ops:
+        graph = with_fewer_masks(graph)
     if cross_entropy in ops:
         graph = _with_loss_fused(graph)
     if set_at_op in ops or add_at_op in ops:
         graph = _with_reads_before_writes(graph)
-    lowering = _Lowering(graph)
-    nodes = [each for node in graph.nodes for each in lowering.quickest(node)]
-    return remove_dead_code(replace(graph, nodes=nodes))
+    return remove_dead_code(rewrite(graph, _Lowering(graph).quickest))
 
 
 class _Lowering:
     def __init__(self, graph: Graph) -> None:
-        self.names = graph.names
         self.uses = Counter([*(x for node in graph.nodes for x in node.inputs), *graph.results])
         self.producers: dict[Any, Node] = {}
         self._ones: dict[Any, Constant] = {}
 
-    def quickest(self, node: Node) -> list[Node]:
+    def quickest(self, node: Node) -> Any:
         op = node.op
         if op is matmul:
             node = _as_dot(node)
@@ -78,7 +79,7 @@ class _Lowering:
         elif op is add_at_op or op is set_at_op:
             node = self._as_concatenation(_with_plain_value(node))
         self.producers[node.outputs[0]] = node
-        return [node]
+        return node.inputs if node.op is concat_op and len(node.inputs) == 1 else node
 
     def _as_product_with_ones(self, node: Node) -> Node:
         """Summing the rows or columns of a matrix takes three times as long as this product."""
@@ -153,9 +154,11 @@ def _as_dot(node: Node) -> Node:
 
 
 def _with_plain_value(node: Node) -> Node:
-    values = node.inputs[1]
-    is_uniform = isinstance(values, Constant) and values.dtype == float and values.fill is not None
-    return with_input(node, 1, float(values.fill)) if is_uniform else node  # type: ignore[union-attr]
+    """Write `y[i] = 0.5` for an array full of 0.5."""
+    values, y = node.inputs[1], node.outputs[0]
+    if isinstance(values, Constant) and values.dtype == float and values.fill is not None:
+        return with_input(node, 1, float(values.fill))
+    return with_input(node, 1, 0) if values is False and y.dtype != bool else node
 
 
 def _with_reads_before_writes(graph: Graph) -> Graph:

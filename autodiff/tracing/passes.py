@@ -23,6 +23,7 @@ _ARITHMETIC = (add, sub, mul, div)
 # With this as its second operand an op gives back the first. Comparing text tells -0 from 0.
 _NEUTRAL = {mul: "1.0", div: "1.0", power: "1.0", sub: "0.0", add: "-0.0"}
 _IDLE_IF_ALIKE = (identity, cast, reshape_op, broadcast)
+_ABSORBED = (broadcast, neg, reshape_op, transpose_op, set_at_op)  # A later op may look past these.
 
 
 def rewrite(graph: Graph, rule: Rewrite) -> Graph:
@@ -56,16 +57,16 @@ def remove_dead_code(graph: Graph) -> Graph:
 
 def fold_constants(graph: Graph) -> Graph:
     """Compute once, now, whatever depends on no argument."""
-
-    def fold(node: Node) -> Node | list[Constant]:
-        if Value in map(type, node.inputs) or not node.is_pure:
-            return node
-        values = [x.value if isinstance(x, Constant) else x for x in node.inputs]
-        result = node.op.kernel(*values, **node.attrs)
-        return [Constant(np.asarray(y)) for y in ([result] if node.op.outputs == 1 else result)]
-
     with np.errstate(all="ignore"):
-        return rewrite(graph, fold)
+        return rewrite(graph, folded)
+
+
+def folded(node: Node) -> Node | list[Constant]:
+    if Value in map(type, node.inputs) or not node.is_pure:
+        return node
+    values = [x.value if isinstance(x, Constant) else x for x in node.inputs]
+    result = node.op.kernel(*values, **node.attrs)
+    return [Constant(np.asarray(y)) for y in ([result] if node.op.outputs == 1 else result)]
 
 
 def simplify(graph: Graph) -> Graph:
@@ -80,7 +81,8 @@ def simplify(graph: Graph) -> Graph:
         outcome = _simpler(node, producers) if node.is_pure else node
         if isinstance(outcome, Value):
             return [outcome]
-        producers[outcome.outputs[0]] = outcome
+        if outcome.op in _ABSORBED:
+            producers[outcome.outputs[0]] = outcome
         return outcome
 
     return rewrite(graph, apply_identities)
@@ -98,7 +100,8 @@ def share_subexpressions(graph: Graph) -> Graph:
     def reuse(node: Node) -> Node | Sequence[Value]:
         if not node.is_pure or node.op is custom_op:
             return node
-        first = seen.setdefault((node.op, *map(key, node.inputs), content(node.attrs)), node)
+        attrs = content(node.attrs) if node.attrs else ()
+        first = seen.setdefault((node.op, *map(key, node.inputs), attrs), node)
         return node if first is node else first.outputs
 
     return rewrite(graph, reuse)
@@ -107,6 +110,9 @@ def share_subexpressions(graph: Graph) -> Graph:
 def _simpler(node: Node, producers: dict[Any, Node]) -> Node | Value:
     """A simpler node, or an existing value that equals this node's result."""
     op = node.op
+    is_ordinary = all(type(x) is Value and x not in producers for x in node.inputs)
+    if is_ordinary and op not in _IDLE_IF_ALIKE and op is not transpose_op:
+        return node
     if op.family == "elementwise":
         node = _without_broadcasts(node, producers)
     if op in _ARITHMETIC:

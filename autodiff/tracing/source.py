@@ -1,5 +1,6 @@
 """A graph as the text of a NumPy module, and the running of that text."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -77,6 +78,9 @@ class _Scope:
             x, y = statement.overwrites, statement.node.outputs[0]
             if x is not None and x not in self.wanted and y in self.wanted:
                 self.wanted[x] = self.wanted[y]
+            if statement.template.is_update:  # All the versions of an array share its name.
+                for version in self.wanted.keys() & {x, y}:
+                    self.wanted[version] = re.sub(r"_\d+$", "", self.wanted[version])
 
     def spell(self, x: Value) -> str:
         """Return how the source refers to a value. A constant gets its name at its first use."""
@@ -95,8 +99,9 @@ class _Scope:
         if x is not None and (statement.template.is_update or wanted in (None, self.wanted.get(x))):
             name = self.spelling[x]
         elif not wanted or not self._is_free(name := identifier(wanted), statement):
+            is_gradient = statement.node.is_backward and y in self.plan.graph.names
             # Unnamed gradients are g1, g2 and so on, and other unnamed values t1, t2.
-            stem = f"{name}_" if wanted else "g" if y in self.plan.graph.names else "t"
+            stem = f"{name}_" if wanted else "g" if is_gradient else "t"
             numbers = self._numbers.setdefault(stem, count(2 if wanted else 1))
             while not self._is_free(name := f"{stem}{next(numbers)}", statement):
                 pass

@@ -113,9 +113,9 @@ class Plan:
                 adds_up = names.get(x) and names[x] == names.get(y)
                 if not (is_update or adds_up or is_large(x)):
                     continue
-                alive = [
-                    view for end, view in views.get(x, ()) if end >= position and not view.copies
-                ]
+                # An update computes a nested value before it writes, so that may use any view.
+                needed_from = position + (is_update and statement.node.inputs[1] in self.nested)
+                alive = [s for end, s in views.get(x, ()) if end >= needed_from and not s.copies]
                 if is_update and _may_copy(alive, instead_of=statement):
                     for view in alive:
                         view.copies = True
@@ -131,7 +131,8 @@ class Plan:
 
 def _fits_inside(earlier: Statement, statement: Statement) -> bool:
     node, x = statement.node, earlier.node.outputs[0]
-    if statement.template.is_update and (x is node.inputs[0] or len(node.inputs) > 2):
+    may_overlap = x is node.inputs[0] or len(node.inputs) > 2 or not earlier.is_fresh
+    if statement.template.is_update and may_overlap:  # With the part that is being written.
         return False
     # A large array keeps its name, so that this line can write over it.
     if earlier.is_fresh and is_large(x) and x in statement.overwritable():

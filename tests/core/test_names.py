@@ -80,3 +80,18 @@ def test_unpacking_a_tensor_names_its_rows():
     with ad.Tape() as tape:
         _q, _k = ad.tensor([1.0, 2.0]) * 2
     assert named(tape) == [None, "_q", "_k"]
+
+
+def test_an_array_keeps_its_name_when_it_is_written_to():
+    def f(x):
+        u = 2 * x
+        u[1:] = np.sin(x[1:])
+        row = u[:2]
+        row += 1.0
+        return u.sum()
+
+    tape = ad.record(f, np.ones(3))
+    names = variable_names(tape)
+    by_op = [(record.op.name, names.get(record.output.serial)) for record in tape.entries]
+    assert [name for op, name in by_op if op in ("Mul", "SetAt")] == ["u", "u", "u"]
+    assert ("Sin", None) in by_op

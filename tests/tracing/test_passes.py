@@ -1,5 +1,6 @@
 """What the optimiser does, and what it must leave alone."""
 
+import random
 import tracemalloc
 
 import numpy as np
@@ -137,3 +138,48 @@ def test_many_reads_by_index_fill_one_gradient():
     fn = ad.trace(gradient, x)
     assert_same(fn(x), gradient(x))
     assert peak_bytes(fn, x) < 1.1 * x.nbytes
+
+
+def test_one_mask_does_for_a_chain_of_rules():
+    def f(x, w):
+        return np.where(x > 0, np.sqrt(x) * w, np.exp(np.sin(x * w))).sum()
+
+    gradient, x = ad.grad(f, (0, 1)), np.array([-1.0, 0.0, 4.0])
+    with np.errstate(all="ignore"):
+        fn = ad.trace(gradient, X, X)
+        assert_same(fn(x, X), gradient(x, X))
+        assert np.isfinite(fn(x, X)).all()
+    assert fn.source.count("np.where(") == 2 + 2  # One for each gradient, and two comments.
+
+
+def test_picking_a_label_in_every_row_needs_no_mask():
+    def loss(logits, labels, rows=np.arange(3)):  # noqa: B008
+        return -np.log(ad.nn.softmax(np.log(logits))[rows, labels]).mean()
+
+    logits, labels = np.array([[1.0, 2.0], [3.0, 1.0], [1.0, 1.0]]), np.array([0, 1, 1])
+    fn = ad.trace(ad.grad(loss), logits, labels)
+    assert "where" not in fn.source
+    assert_same(fn(logits, 1 - labels), ad.grad(loss)(logits, 1 - labels))
+
+    some = ad.grad(lambda logits, labels: loss(logits, labels, np.array([0, 0, 1])))
+    fn, logits[2] = ad.trace(some, logits, labels), 0
+    with np.errstate(all="ignore"):
+        assert (fn(logits, labels)[2] == 0).all()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_nested_choices_give_the_gradients_of_the_tape(seed):
+    chance = random.Random(seed)
+
+    def expression(depth):
+        if depth == 0:
+            return chance.choice(["x", "w", "x[::-1]", "w[0]", "x[:, None]"])
+        forms = ["np.where(x > 0, {}, {})", "np.where(w > x, {}, {})", "np.where(x > 0, 1.0, {})"]
+        forms += ["np.sqrt({})", "np.log({})", "({} * {})", "({} + {})", "({} / {})", "np.sum({})"]
+        return chance.choice(forms).format(expression(depth - 1), expression(depth - 1))
+
+    code = f"lambda x, w: np.sum(np.where(x > 0, {expression(3)}, {expression(3)}) * w * x)"
+    gradient = ad.grad(eval(code), (0, 1))
+    x, w = np.array([-1.0, 0.0, 4.0, 2.0]), np.array([2.0, 1.0, 3.0, -1.0])
+    with np.errstate(all="ignore"):
+        assert_same(ad.trace(gradient, np.ones(4), np.ones(4))(x, w), gradient(x, w))
