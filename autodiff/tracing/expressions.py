@@ -21,7 +21,7 @@ from autodiff.core.record import as_tuple
 from autodiff.interop.indices import join_index
 from autodiff.interop.protocols import UFUNCS
 from autodiff.notation import Binds, Expression, Piece, Printer, call, expression_of, leaf
-from autodiff.ops.arrays.indexing import add_at_op, get_item, is_last, set_at_op
+from autodiff.ops.arrays.indexing import add_at_op, get_item, set_at_op
 from autodiff.tracing.graph import Constant, Node, Value, content
 from autodiff.tracing.namespace import Namespace, Unwritable, library_name
 
@@ -119,11 +119,6 @@ def template_of(node: Node, namespace: Namespace) -> Template:
     inputs: list[Any] = [leaf(i) if isinstance(x, Value) else x for i, x in enumerate(node.inputs)]
     if op is add_at_op or op is set_at_op:
         return _update(node, inputs, namespace)
-    if op is is_last:
-        index = join_index(node.attrs["index"], inputs)
-        return _template(
-            call(namespace.include(kernels.last_of_repeats), node.attrs["shape"], index)
-        )
     if not op.name:  # It comes from lowering, which gives its source as its notation.
         with suppress(Unwritable):
             return _template(call(namespace.include(op.kernel), *inputs), is_fresh=True)
