@@ -1,5 +1,6 @@
 """HTTP requests: connections, proxies, redirects, retries, and errors that leak no secret."""
 
+import base64
 import email.utils
 import functools
 import logging
@@ -289,10 +290,7 @@ def _origin(url: Url) -> tuple[object, ...]:
 
 
 def _basic(user_and_password: str) -> str:
-    headers = urllib3.make_headers(
-        basic_auth=unquote(user_and_password), basic_auth_encoding="utf-8"
-    )
-    return headers["authorization"]
+    return "Basic " + base64.b64encode(unquote(user_and_password).encode()).decode()
 
 
 def _release(response: urllib3.BaseHTTPResponse) -> None:

@@ -72,7 +72,12 @@ class Case:
 def all_cases():
     topics = sorted(path.stem for path in Path(__file__).with_name("cases").glob("*.py"))
     modules = [importlib.import_module(f"tests.ops.cases.{topic}") for topic in topics]
-    return [case for module in modules for case in module.CASES]
+    return [case for module in modules for case in module.CASES if case.function]
+
+
+def newer(name):
+    """A function that NumPy gained after 2.0. Without it, its case is left out."""
+    return getattr(np, name, None)
 
 
 def normal(*shape):

@@ -51,7 +51,10 @@ def test_matmul_reference_values(transposed, by_a, by_b):
         lambda t: t @ 2.0,
         lambda t: np.tensordot(t, np.ones((1, 3)), 1),
         lambda t: np.vecdot(t, np.ones(1)),
-        lambda t: np.matvec(t[0], t[0]),
+        pytest.param(
+            lambda t: np.matvec(t[0], t[0]),
+            marks=pytest.mark.skipif(not hasattr(np, "matvec"), reason="new in NumPy 2.2"),
+        ),
         lambda t: np.cross(t, np.ones(4)),
         lambda t: linalg.multi_dot([t, t[0], t]),
         lambda t: linalg.lstsq(t, np.ones(2)),

@@ -24,10 +24,14 @@ def test_parameters_have_the_names_and_order_of_numpys():
         if inspect.isfunction(getattr(theirs, "__wrapped__", None)):  # Those written in Python.
             compared += 1
             for expected, found in zip(positional(theirs), positional(ours), strict=False):
-                assert found.name == expected.name or expected.kind is expected.POSITIONAL_ONLY, (
-                    ours
-                )
+                name = {"newshape": "shape"}.get(expected.name, expected.name)  # In NumPy 2.0.
+                assert found.name == name or expected.kind is expected.POSITIONAL_ONLY, ours
     assert compared > 100
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.1.0", reason="NumPy renamed it")
+def test_reshape_takes_its_older_keyword():
+    assert np.reshape(ad.tensor(MATRIX), newshape=-1).shape == (MATRIX.size,)
 
 
 @pytest.mark.parametrize(

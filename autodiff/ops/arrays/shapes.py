@@ -73,7 +73,16 @@ broadcast = linear(
 
 
 @implements(np.reshape)
-def reshape(a: Array, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Array:
+def reshape(
+    a: Array,
+    /,
+    shape: Any = None,
+    order: str | None = "C",
+    *,
+    copy: bool | None = None,
+    newshape: Any = None,
+) -> Array:
+    shape = newshape if shape is None else shape  # NumPy 2.0 calls it newshape.
     if order in ("F", "f"):
         return reshape(a.T, as_shape(shape)[::-1], copy=copy).T
     if order not in ("C", "c", None):

@@ -3,7 +3,7 @@ import operator
 import numpy as np
 
 import autodiff as ad
-from tests.ops.case import Case, normal
+from tests.ops.case import Case, newer, normal
 
 matmul = ad.op_def("MatMul")
 
@@ -61,8 +61,8 @@ CASES = [
     Case(np.linalg.tensordot, normal(2, 3), normal(2, 4), axes=(0, 0)),
     Case(np.vecdot, normal(2, 3), normal(3)),
     Case(np.linalg.vecdot, normal(3, 2), normal(3, 1), axis=0),
-    Case(np.matvec, normal(4, 2, 3), normal(4, 3)),
-    Case(np.vecmat, normal(4, 2), normal(2, 3)),
+    Case(newer("matvec"), normal(4, 2, 3), normal(4, 3)),
+    Case(newer("vecmat"), normal(4, 2), normal(2, 3)),
     Case(np.kron, normal(2, 3), normal(3, 2)),
     Case(np.kron, normal(2), normal(2, 1, 3)),
     Case(np.kron, normal(), normal(3)),

@@ -1,7 +1,7 @@
 import numpy as np
 
 import autodiff as ad
-from tests.ops.case import Case, normal, positive
+from tests.ops.case import Case, newer, normal, positive
 
 REDUCTIONS = [np.sum, np.mean, np.prod, np.max, np.min, np.var, np.std, np.median, np.ptp]
 SKIPPING_NAN = [np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd, np.nanmax, np.nanmin]
@@ -70,8 +70,8 @@ CASES = [
     # Products are smooth at zeros, although the usual rules fail there.
     *[Case(f, with_zeros, axis) for f in (np.prod, np.cumprod) for axis in (None, 0, 1)],
     *[Case(f, normal(3, 4), axis) for f in (np.cumsum, np.cumprod) for axis in (None, 0, -1)],
-    Case(np.cumulative_sum, normal(2, 3), axis=-1, include_initial=True),
-    Case(np.cumulative_prod, normal(3), include_initial=True),
+    Case(newer("cumulative_sum"), normal(2, 3), axis=-1, include_initial=True),
+    Case(newer("cumulative_prod"), normal(3), include_initial=True),
     Case(ad.op_def("Recurrence"), normal(7, 2), normal(7, 2), reference=recurrence),
     Case(np.diff, normal(2, 4)),
     Case(np.diff, normal(4, 2), 2, 0),

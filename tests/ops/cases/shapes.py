@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.ops.case import Case, normal
+from tests.ops.case import Case, newer, normal
 
 integers = np.array([[3, 1, 2], [1, 4, 4]], np.int32)
 
@@ -87,7 +87,7 @@ CASES = [
     Case(np.append, normal(2, 2), 1.0),
     Case(np.append, normal(2, 2), normal(1, 2), 0),
     Case(lambda a, b: np.block([[a, np.eye(2)], [b, 1, 2]]), normal(2, 2), normal(2)),
-    Case(np.unstack, normal(2, 3), axis=-1),
+    Case(newer("unstack"), normal(2, 3), axis=-1),
     Case(np.split, normal(2, 4), 2, -1),
     Case(np.split, normal(5), [1, 4, 2, 9]),
     Case(np.array_split, normal(5, 2), 3),
