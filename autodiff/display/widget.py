@@ -1,10 +1,14 @@
 """A widget that leaves its last picture in the notebook, for when its kernel has gone."""
 
+import sys
 import uuid
 from typing import Any
 
 import anywidget
 from IPython.display import DisplayHandle, display
+
+if sys.platform == "emscripten":
+    from pyodide.ffi import jsnull
 
 # Without its kernel, JupyterLab writes "model not found" in the output before the picture.
 _HIDE_THE_EMPTY_WIDGET = (
@@ -36,6 +40,15 @@ class Widget(anywidget.AnyWidget):
         for handle in self._shown:
             handle.update(self._last_picture(), raw=True)  # type: ignore[no-untyped-call]
 
+    if sys.platform == "emscripten":
+        # JupyterLite would drop a None, and passes JavaScript's null as an object of its own.
+
+        def get_state(self, *args: Any, **options: Any) -> Any:
+            return _replaced(super().get_state(*args, **options), None, jsnull)
+
+        def set_state(self, sync_data: Any) -> None:
+            super().set_state(_replaced(sync_data, jsnull, None))
+
     def _ipython_display_(self, **options: Any) -> None:
         live, metadata = super()._repr_mimebundle_() or ({}, {})
         display(live | {"text/plain": ""}, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
@@ -53,3 +66,11 @@ class Widget(anywidget.AnyWidget):
             f'<style>{_HIDE_THE_EMPTY_WIDGET}</style><div class="{classes}">{self.picture()}</div>'
         )
         return {"text/html": shown, "text/plain": repr(self)}
+
+
+def _replaced(data: Any, old: Any, new: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _replaced(value, old, new) for key, value in data.items()}
+    if isinstance(data, (list, tuple)):
+        return [_replaced(item, old, new) for item in data]
+    return new if data is old else data

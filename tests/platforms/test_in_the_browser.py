@@ -236,6 +236,8 @@ def test_a_lesson_runs_in_jupyterlite(page, host, lesson):
 
 
 def test_an_exercise_of_lesson_5_is_passed_in_jupyterlite(page, host):
+    logged = []
+    page.on("console", lambda message: logged.append(message.text))
     cells = run_lesson(page, host, "05-reverse-mode.ipynb")
 
     def go_to(words):
@@ -255,5 +257,10 @@ def test_an_exercise_of_lesson_5_is_passed_in_jupyterlite(page, host):
     expect(exercise.locator(".jp-OutputArea")).to_contain_text("Correct", timeout=PATIENCE)
 
     explorer = go_to("ad.explore(")
+    reader = Reader(explorer, page)
+    reader.button("Previous step").click()  # This sends Python a null, for "no node is selected".
+    reader.button("Last step").click()
     explorer.get_by_label("Drag b").fill("2")
-    expect(Reader(explorer, page).derivative("b")).to_have_text("0.25", timeout=PATIENCE)
+    expect(reader.derivative("b")).to_have_text("0.25", timeout=PATIENCE)
+    assert not [message for message in logged if "TraitError" in message]
+    expect(page.get_by_text("TraitError")).to_have_count(0)
