@@ -40,6 +40,9 @@ RULES = [
     ("wrong_mask", lambda x: np.maximum(x - 1.5, 0), lambda g, y, x: g * (x < 1.5)),
     ("diagonal", lambda x: np.exp(x) / np.exp(x).sum(), lambda g, y, x: g * y * (1 - y)),
     ("product_rule", lambda x: x**2 * np.sin(x), lambda g, y, x: g * 2 * x * np.cos(x)),
+    ("inverted", np.log, lambda g, y, x: g * x),
+    ("transpose", lambda x: np.cumsum(x), lambda g, y, x: np.cumsum(g)),
+    ("transpose", lambda x: x[[1, 2, 0]], lambda g, y, x: g[[1, 2, 0]]),
     (None, np.sin, lambda g, y, x: g * np.cos(x + 0.3)),
 ]
 
@@ -67,6 +70,25 @@ def as_a_derivation(f, rule):
 def test_the_slips_that_students_make_in_a_rule(check, slip, f, rule):
     report = check(f, rule)
     assert (report.ok, report.slip) == (False, slip), str(report)
+
+
+def test_slips_with_matrices():
+    A, B, G = np.random.default_rng(0).normal(size=(3, 2, 2))
+    product = ad.record(lambda A: np.sum((A @ B) * G), A)
+    assert ad.check_backward(product, {"A": G * B.T}).slip == "elementwise"
+    assert ad.check_backward(product, {"A": B.T @ G}).slip == "transpose"
+    report = ad.check_grad(lambda x: x.T, np.ones((2, 3)), backward=lambda g, x: g.reshape(2, 3))
+    assert "which a reshape is not" in " ".join(str(report).split())
+
+
+def test_gradients_that_are_returned_in_the_wrong_order():
+    def backward(g, a, b):
+        return g * a * np.exp(b), g * np.exp(b)
+
+    assert (
+        ad.check_grad(lambda a, b: a * np.exp(b), POINT, 1 / POINT, backward=backward).slip
+        == "swapped"
+    )
 
 
 def test_a_function_that_refuses_tensors():

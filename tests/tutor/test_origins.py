@@ -195,6 +195,27 @@ def test_saturation_goes_back_to_the_large_input():
     assert finding.cause == "saturated" and "sigmoid" in finding.message and finding.evidence
 
 
+def test_a_value_that_is_compared_with_itself():
+    def loss(w):
+        h = np.tanh(X @ w)
+        return np.mean((h - h) ** 2)
+
+    assert "`h` is subtracted from itself" in explained(loss, W1)[0].message
+
+
+def test_no_repair_is_offered_inside_a_function_of_ours():
+    finding, _ = explained(lambda x: x.var(ddof=1), V([1.0]))
+    assert "inside var" in finding.message and not finding.repair
+
+
+def test_a_mask_that_was_multiplied_by_minus_infinity_keeps_its_infinities():
+    def loss(s):
+        return nn.softmax(s + (1 - np.tri(2)) * -np.inf)[0, 0]
+
+    finding, _ = explained(loss, np.ones((2, 2)))
+    assert "np.where" in finding.repair and "[0, 0, 0, 0]" in finding.evidence
+
+
 def test_terms_that_cancel_at_one_point_are_a_stationary_point():
     assert explained(lambda x: x * x - 2 * x, 1.0)[0].cause == "stationary"
 

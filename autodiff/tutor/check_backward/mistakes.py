@@ -38,6 +38,12 @@ def on_edge(graph: Inquiry, step: Step, term: Array) -> Mistakes:
         written = np.zeros(x.shape, x.dtype)
         written[step.contribution.index] = step.contribution.values
         yield "overwrite", "An index is repeated, so add its terms with np.add.at.", written
+    if op.family in ("linear", "bilinear") and op is not matmul and x.size == y.size:
+        needs = f"{through} needs the adjoint (transpose) of {graph.label(record)}"
+        yield "transpose", f"{needs}, which a reshape is not.", g.reshape(x.shape)
+        if x.shape == y.shape:
+            again = value_of(run_with(record, step.position, g).output)
+            yield "transpose", f"{needs}, and not that op itself.", again
     if op.family == "elementwise":
         yield from _in_elementwise(graph, step, term)
     elif op.family == "reduction":
@@ -107,7 +113,9 @@ def _in_elementwise(graph: Inquiry, step: Step, term: Array) -> Mistakes:
     elif op is mul:
         message = f"The term through {graph.code(y)} needs the other factor, not {name} itself."
         yield "wrong_operand", message, g * x._value
-    elif op not in (add, sub, div):
+    elif op not in (add, sub):
+        message = f"The derivative of {graph.code(y)} is upside down, as with x for 1 / x."
+        yield "inverted", message, np.divide(g * g, term)
         yield from _in_rule(graph, step, term)
 
 
@@ -150,6 +158,7 @@ def _in_matmul(graph: Inquiry, step: Step) -> Mistakes:
     for factor in (other, other.mT) if g.shape == other.shape == x.shape else ():
         swapped = g @ factor if is_right else factor @ g
         yield "transpose", f"The two factors are in the wrong order. {rule}", swapped
+        yield "elementwise", f"This uses `*` for `@`. {rule}", g * factor
 
 
 def _in_summing(graph: Inquiry, step: Step) -> Mistakes:

@@ -27,6 +27,7 @@ from autodiff.tutor.experiments import masks_of, pull
 from autodiff.tutor.inquiry import Inquiry
 
 SLIPS = {
+    "swapped": "gradients in the wrong order",
     "transpose": "transposed",
     "diagonal": "cross terms left out",
     "missing_sum": "missing sum",
@@ -42,7 +43,9 @@ SLIPS = {
     "function_for_derivative": "the function for its derivative",
     "input_for_output": "input and output mixed up",
     "power": "wrong power",
+    "inverted": "derivative upside down",
     "wrong_mask": "wrong mask",
+    "elementwise": "elementwise for matrix product",
     "product_rule": "product rule",
 }
 """Each slip and its title. Where several give the same numbers, the first listed is named."""

@@ -44,8 +44,15 @@ def at_all(points: list[Point], slips_at: Callable[[Point], list[Slip]]) -> list
 
 
 def in_gradient(problem: Problem, i: int, theirs: Any, alone: bool, point: Point) -> list[Slip]:
-    given = conjugate(theirs(point)[i] * problem.unit)
-    return _slips(_truth_of_function(problem, point, i), given, alone)
+    given = [conjugate(g * problem.unit) for g in theirs(point)]
+    graph, x = truth = _truth_of_function(problem, point, i)
+    found = _slips(truth, given[i], alone)
+    for name, g in zip(problem.names, given, strict=True):
+        if g is not given[i] and g.any() and is_same(g, graph.gradients[x.serial], 1e-4, 0, alone):
+            found.append(
+                Slip("swapped", f"The right numbers are given as the gradient of `{name}`.")
+            )
+    return found
 
 
 def in_rule(problem: Problem, i: int, place: int, point: Point) -> list[Slip]:

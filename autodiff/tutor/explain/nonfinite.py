@@ -143,10 +143,11 @@ def _at_pole(graph: Inquiry, pole: Record, index: Index, finding: Finding) -> Fi
     if is_mask and pole.op is div and sum_op in ops and not any(op.singularity for op in ops):
         sentence = f"The mask is off at {origin.described(graph)}, and for all else in that sum."
         return finding.adding(sentence, cause="masked_row")
-    earlier = [e for e in trail[1:] if not graph.is_internal(e.array) and not is_number(e.array)]
-    if not isinstance(x, Tensor):
-        return finding.adding("That argument is plain data, which was computed off the tape.")
-    return finding.adding(f"That goes back to {earlier[-1].described(graph)}." if earlier else "")
+    seen = [e for e in trail if not graph.is_internal(e.array) and not is_number(e.array)]
+    if seen and not isinstance(x, Tensor):
+        return finding.adding(f"The culprit is {graph.code(x, at)}, which was made off the tape.")
+    is_news = seen and (seen[-1].record or seen[-1] is not trail[0])
+    return finding.adding(f"That goes back to {seen[-1].described(graph)}." if is_news else "")
 
 
 def _outside_domain(graph: Inquiry, record: Record, index: Index, finding: Finding) -> Finding:
@@ -177,7 +178,9 @@ def _bad_input(graph: Inquiry, trail: list[Element]) -> Finding:
         return replace(finding, cause="diverged", repair=scale.STEP_SIZE)
     if origin.value != -np.inf:
         words = f"Drop or fill the bad elements of {graph.code(x)}, as `np.nan_to_num` does."
-        cleaned = np.nan_to_num(value_of(x), posinf=0, neginf=0)
+        cleaned = np.nan_to_num(value_of(x), posinf=0, neginf=-np.inf)
+        if np.any(cleaned == -np.inf):
+            words = "If this is a mask made by `0 * -np.inf`, write `np.where(keep, 0, -np.inf)`."
         return replace(finding, untried=[(words, {key_of(x): cleaned})])
 
     runs, i = repairs.same_place(graph, user), [a is x for a in user.inputs].index(True)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.analysis.arrays import value_of
+from autodiff.analysis.arrays import is_number, value_of
 from autodiff.analysis.words import number
 from autodiff.core.record import Record, first_serial
 from autodiff.core.tensor import Array, Tensor
@@ -184,7 +184,8 @@ def away_from_pole(graph: Inquiry, record: Record) -> Repairs:
     points, (low, high), position = record.op.singularity or ((), (0, 0), 0)
     x = record.inputs[position]
     name = graph.names.describe(x) if isinstance(x, Tensor) else graph.names.variable(x) or "x"
-    for margin in ("1e-12", "1e-7", "1e-4") if points and not graph.is_internal(x) else ():
+    is_open = not is_number(x) and not any(map(graph.is_internal, record.inputs))
+    for margin in ("1e-12", "1e-7", "1e-4") if points and is_open else ():
         code, guard = f"{name} + {margin}", partial(np.add, eps := float(margin))
         if math.isfinite(high):
             code = f"np.clip({name}, {low} + {margin}, {high} - {margin})"

@@ -116,7 +116,9 @@ def why_extreme(graph: Inquiry, x: Array, sign: int = 1) -> tuple[str, Repairs]:
         return finding.message, finding.untried
     worst = max(route, key=lambda link: sign * link.gain)
     words = f"The size comes from {graph.code(worst.result)}{on_line(worst.record)}."
-    return words, _rescaled(graph, [worst], worst.size)
+    if (runs := sum(place_of(link.record) == place_of(worst.record) for link in route)) > 2:
+        return f"{words} It has built up over {runs} runs of that line.", ()
+    return words, _rescaled(graph, [worst] if is_product(worst.record) else [], worst.size)
 
 
 def may_be_updated(graph: Inquiry, x: Array) -> bool:

@@ -14,6 +14,7 @@ from autodiff.core.record import Record, Step, ancestors
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
 from autodiff.ops.elementwise.activations import leaky_relu, relu
+from autodiff.ops.elementwise.arithmetic import sub
 from autodiff.ops.elementwise.identity import cast, stop
 from autodiff.ops.families import axes_of
 from autodiff.transforms.custom import custom_op
@@ -72,7 +73,7 @@ class _Search:
         rules = graph.tape.registry.gradient_of(record.op)
         lacks_rule = isinstance(rules, tuple) and not any(rules[position : position + 1])
         if not fed.any():
-            unused = f"{graph.code(y)} does not take {name}.", "If it should, check the index."
+            unused = f"{graph.code(y)} does not take {name}.", "Check the index."
             found = Finding("not_used", *unused)
             if y.overwrites and y.overwrites.previous == x.serial:
                 found = Finding("overwritten", f"{name} is overwritten{on_line(record)}.")
@@ -135,8 +136,10 @@ class _Search:
         nudged = [value_of(x) + k * mask * (1 + abs(value_of(x))) for k in (-1e-3, 1e-3)]
         results = (run_with(record, position, value).output for value in nudged)
         if y is record.output and all(value_of(r)[index] == value_of(y)[index] for r in results):
-            message = f"At {at}, {label} does not choose {graph.code(x, peak_of(mask))}."
-            return Finding("not_chosen", message, "Only what is chosen gets a gradient.")
+            message = f"{label} passes a gradient only to what it chooses."
+            if not graph.is_internal(x):
+                message += f" At {at} that is not {graph.code(x, peak_of(mask))}."
+            return Finding("not_chosen", message, "Check that this is meant.")
         cause, message = "stationary", f"The local derivative is 0 at {at}{on_line(record)}."
         if convention := kink_at(record):
             cause, message = "kink", f"{at}{on_line(record)} is a kink: {convention}."
@@ -156,7 +159,9 @@ def _without_slope(graph: Inquiry, record: Record, x: Tensor, y: Tensor, index: 
     removed = instead(runs, lambda record, x, *others: x)
     if record.op is stop:
         message = f"stop_gradient makes {graph.code(x)} a constant from here on."
-        return Finding("stop_gradient", message, "", [("If it should not, remove it.", removed)])
+        return Finding(
+            "stop_gradient", message, "", [("If the gradient should flow, remove it.", removed)]
+        )
     if record.op is cast:
         message = f"{graph.code(x)} is cast to {y.dtype}, which has no gradient: {at}."
         return Finding("integer", message, "", [("Keep it a float.", removed)])
@@ -236,6 +241,9 @@ def _origin_of_zero(graph: Inquiry, x: Array, index: Index, finding: Finding) ->
     start, at, record = origin = trail[-1]
     if record and origin.is_rounded and record.op.saturates:
         return scale.saturated(graph, record, at).adding(finding.message)
+    if record and record.op is sub and record.inputs[0] is record.inputs[1]:
+        message = f"{graph.code(record.inputs[0])} is subtracted from itself, which gives 0."
+        return Finding("cancellation", message).at(record)
     if record:
         finding = finding.adding(f"That 0 comes from {origin.described(graph)}.")
         wider = repairs.wider_dtype(graph, start)

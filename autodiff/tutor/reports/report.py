@@ -25,6 +25,7 @@ _TITLES = {
     "singular": "Singular point",
     "domain": "Outside the domain",
     "flat": "Flat op",
+    "times_zero": "Multiplied by zero",
     "left_tape": "Off the tape",
     "branch": "Special case",
     "outside_tape": "Outside the tape",
