@@ -19,6 +19,8 @@ from autodiff.core.placeholders import Restorer
 from autodiff.core.record import Record, Step
 from autodiff.core.rules import Edges, Gradient, Joint, Scattered, edges_of
 from autodiff.core.tensor import Array, Tensor, next_serial
+from autodiff.guards.outer_values import rule_writes
+from autodiff.guards.registry import as_recorded
 from autodiff.guards.unselected import masks_for, skipping
 from autodiff.interop.operands import PLAIN
 
@@ -46,6 +48,7 @@ def sweep(
     if masks is None:
         newest_first = list(newest_first)
         masks = masks_for(newest_first, dict.fromkeys(totals), needed, overrides)
+    rule_writes.set({})
     raw = is_eager()
     gradients = Gradients(totals, kept, raw, is_watched=on_step is not None)
     take, accumulate = gradients.take, gradients.accumulate
@@ -84,7 +87,7 @@ def _special_edges(
 ) -> Edges:
     """One rule for each input, even if the op's rule is overridden, joint or to skip elements."""
     op = record.op
-    gradient = overrides.get(op.name, op.gradient)
+    gradient = as_recorded(overrides[op.name], record) if op.name in overrides else op.gradient
     edges = op.edges if gradient is op.gradient else edges_of(gradient)
     if edges is None:
         wanted = [

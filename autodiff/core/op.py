@@ -73,7 +73,7 @@ class OpDef:
     saturates: bool = False  # It is smooth, and far from 0 its slope can vanish, as for tanh.
     doc: str = ""
     builtin: bool = False
-    as_of_now: Callable[[], OpDef] | None = None  # The op, with what its rules close over fixed.
+    bind_rules: Callable[[OpDef], OpDef] | None = None  # Saves the outer values of a user's rules.
     defaults: dict[str, Any] = field(init=False)
     edges: Edges | None = field(init=False)
     takes_list: bool = field(init=False)

@@ -67,6 +67,7 @@ class Tape(Context):
         self.watched: set[int] = set()  # Serial numbers, with those of all recorded results.
         self.inputs: dict[int, unseen.Use] = {}  # The tensors that came from outside.
         self.has_large = False
+        self._bound_rules: list[object] = []
         self._snapshots = Snapshots(always_share=self.keeps_all)
         self._calls = CallTracker() if self.keeps_all else None
         if self.keeps_all:
@@ -93,6 +94,10 @@ class Tape(Context):
             return output
         if self.thread is None or (op.gradient is FLAT and not self.keeps_all):
             return output
+        if op.bind_rules:  # A user's rules run later, but must see their outer values as of now.
+            op = op.bind_rules(op)
+        if self.registry.overrides:
+            self._bound_rules.append(self.registry.bind(op, output))
         call, offset = self._calls.here() if self._calls else (None, 0)
         record = _make(Record, (op, inputs, attrs, output, call, offset))
         if type(output) is tuple:

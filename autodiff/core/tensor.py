@@ -238,8 +238,6 @@ def computed_from(result: Tensor, tensors: list[Tensor], gradient_of: Any = None
 
 def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
     """The dispatch: run an op in the innermost context. Gives a tensor, or a tuple of several."""
-    if op.as_of_now:
-        op = op.as_of_now()
     inputs: Any = []
     has_array = has_placeholder = False
     for x in given:

@@ -1,15 +1,23 @@
-"""Rules written by users: the checks around them, and a registry to swap them in."""
+"""A registry swaps in a user's rules for those of some ops, on the tapes that are given it."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
-import numpy as np
-
-from autodiff.core.errors import OpDefinitionError, RuleError, no_gradient
+from autodiff.core.errors import OpDefinitionError, no_gradient
 from autodiff.core.op import OpDef, op_def
-from autodiff.core.rules import FLAT, Gradient, Joint, Rule
-from autodiff.core.tree import tree_map
-from autodiff.guards.snapshots import read_only
+from autodiff.core.record import Record, as_tuple, first_serial
+from autodiff.core.rules import FLAT, Gradient, Rule
+from autodiff.guards.user_rules import UserRules
+
+
+class BoundRules:
+    """A registry's rules for one record, with their outer values. The tape keeps this alive."""
+
+    def __init__(self, gradient: Gradient | None) -> None:
+        self.gradient = gradient
+
+
+_bound: WeakValueDictionary[tuple[int, int], BoundRules] = WeakValueDictionary()
 
 
 class GradientRegistry:
@@ -17,14 +25,16 @@ class GradientRegistry:
 
     def __init__(self) -> None:
         self.overrides: dict[str, Gradient] = {}
+        self._rules: dict[str, UserRules] = {}
 
     def register(self, name: str, *rules: Rule | None, replace: bool = False) -> None:
         """Use `rule(g, y, *inputs, **attrs)` for the op of this name.
 
         Give one rule per input, or a single rule that returns a gradient for each input.
         """
-        op = op_def(name)
-        self._add(name, user_gradient(name, op.inputs, rules), replace)
+        checked = UserRules(name, op_def(name).inputs, rules)
+        self._add(name, checked.gradient, replace)
+        self._rules[name] = checked
 
     def register_not_differentiable(self, name: str, *, replace: bool = False) -> None:
         """Let no gradient through the op of this name, without an error."""
@@ -48,67 +58,16 @@ class GradientRegistry:
             )
         self.overrides[name] = gradient
 
-
-def user_gradient(name: str, inputs: Sequence[str], rules: Sequence[Rule | None]) -> Gradient:
-    """A user's rules, wrapped so that a slip in them is an error and never a wrong number."""
-    if not rules or not all(rule is None or callable(rule) for rule in rules):
-        raise OpDefinitionError(f"The rules of {name} must be functions `rule(g, y, *inputs)`.")
-    takes_list = any(input_name.startswith("*") for input_name in inputs)
-    if len(rules) == 1 and rules[0] is not None and (len(inputs) > 1 or takes_list):
-        return Joint(_checked_joint(name, rules[0]))
-    if len(rules) != len(inputs) or takes_list:
-        raise OpDefinitionError(
-            f"{name} takes the inputs ({', '.join(inputs)}), but got {len(rules)} rules. Give one "
-            "per input, or a single rule that returns a gradient for each."
-        )
-    return tuple(rule and _checked(name, rule) for rule in rules)
+    def bind(self, op: OpDef, output: Any) -> BoundRules | None:
+        """Save the outer values of the rules for an op that has just run."""
+        if op.name not in self._rules:
+            return None
+        rules = self._rules[op.name]
+        key = as_tuple(output)[0].serial, id(rules.gradient)
+        return _bound.setdefault(key, BoundRules(rules.bind(op).gradient))
 
 
-def isolated(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep a user's function from writing to our arrays, or to its results after it returns."""
-
-    def call(*args: Any, **attrs: Any) -> Any:
-        return tree_map(_own, function(*tree_map(_protected, list(args)), **attrs))
-
-    call.__wrapped__ = function  # type: ignore[attr-defined]
-    return call
-
-
-def _protected(x: Any) -> Any:
-    return read_only(x) if isinstance(x, np.ndarray) else x
-
-
-def _own(x: Any) -> Any:
-    return np.array(x) if isinstance(x, np.ndarray) else x
-
-
-def one_each(name: str, gradients: Any, count: int) -> Sequence[Any]:
-    """Check that a rule returned `count` gradients. A lone gradient needs no tuple."""
-    if gradients is None:
-        raise RuleError(f"The rule of {name} returned None. Is a `return` missing?")
-    if not isinstance(gradients, (tuple, list)):
-        gradients = (gradients,)
-    if len(gradients) != count:
-        raise RuleError(
-            f"The rule of {name} returned {len(gradients)} gradient(s) for {count} input(s). "
-            "Return one for each, with None for an input that has none."
-        )
-    return gradients  # type: ignore[no-any-return]
-
-
-def _checked(name: str, rule: Rule) -> Rule:
-    run = isolated(rule)
-
-    def checked(*args: Any, **attrs: Any) -> Any:
-        return one_each(name, run(*args, **attrs), 1)[0]
-
-    return checked
-
-
-def _checked_joint(name: str, rule: Rule) -> Callable[..., Sequence[Any]]:
-    run = isolated(rule)
-
-    def checked(needed: Sequence[bool], /, *args: Any, **attrs: Any) -> Sequence[Any]:
-        return one_each(name, run(*args, **attrs), len(needed))
-
-    return checked
+def as_recorded(gradient: Gradient | None, record: Record) -> Gradient | None:
+    """A registry's rules, among the outer values that they had when this op ran."""
+    bound = _bound.get((first_serial(record), id(gradient)))
+    return bound.gradient if bound else gradient

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.contexts import is_eager
-from autodiff.core.tensor import EAGER, Tensor, current, variable
+from autodiff.core.tensor import Tensor, current, variable
+from autodiff.guards.user_rules import kernel_context
 from autodiff.interop.operands import as_operand, holds_tensor
 
 Ours = Mapping[str, Any]
@@ -72,7 +73,7 @@ def wrapped(function: Any, ours: Callable[..., Any] | None = None) -> Any:
     stacked = _each_stacked if name in _TAKE_SEQUENCES else _stacked
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if current.get() is EAGER or is_eager():
+        if current.get() is kernel_context.get() or is_eager():
             return function(*args, **kwargs)
         if ours is not None:
             return as_tensors(ours(*args, **kwargs), args, kwargs)

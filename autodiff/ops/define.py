@@ -3,19 +3,16 @@
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autodiff.builder.attributes import Attr
-from autodiff.core.errors import InputError, OpDefinitionError, suggest
+from autodiff.core.errors import OpDefinitionError, suggest
 from autodiff.core.op import Kink, OpDef, Selection, Singularity, register_op
 from autodiff.core.rules import FLAT, Gradient, Joint, Rule
-from autodiff.guards.closures import Snapshot
-from autodiff.guards.registry import isolated, user_gradient
-from autodiff.interop.operands import numeric_array
+from autodiff.guards.user_rules import UserRules, user_kernel
 from autodiff.interop.protocols import UFUNCS
 from autodiff.ops.families import FAMILIES
 
@@ -70,12 +67,13 @@ def define_op(
     if family == "reduction" and not attrs.keys() >= {"axis", "keepdims"}:
         raise OpDefinitionError(f"The reduction {name} needs the attributes axis and keepdims.")
     inputs = _input_names(name, kernel, attrs) if inputs is None else tuple(inputs)
+    users = UserRules(name, inputs, rules) if rules and differentiable and not builtin else None
     op = OpDef(
         name,
         inputs,
         attrs,
-        kernel if builtin else _user_kernel(name, kernel, outputs),
-        _gradient(name, inputs, rules, builtin) if differentiable else FLAT,
+        kernel if builtin else user_kernel(name, kernel, outputs),
+        users.gradient if users else _gradient(rules) if differentiable else FLAT,
         tangent=tangent or FAMILIES[family].tangent,
         batch=batch or FAMILIES[family].batch,
         outputs=outputs,
@@ -92,31 +90,9 @@ def define_op(
         saturates=saturates,
         doc=doc or (inspect.isfunction(kernel) and inspect.getdoc(kernel)) or "",
         builtin=builtin,
+        bind_rules=users.bind if users else None,
     )
-    if not builtin and differentiable and rules:
-        op.as_of_now = _Versions(op, kernel, rules)
     return register_op(op)
-
-
-class _Versions:
-    """Gives each record rules that see outer arrays and numbers as the kernel saw them."""
-
-    def __init__(self, op: OpDef, kernel: Callable[..., Any], rules: Sequence[Any]) -> None:
-        self.op, self.kernel, self.rules = op, kernel, rules
-        self.latest: tuple[OpDef, list[Snapshot]] | None = None
-
-    def __call__(self) -> OpDef:
-        if self.latest is not None:
-            op, snapshots = self.latest
-            if all(snapshot.is_current() for snapshot in snapshots):
-                return op
-        op = self.op
-        rules = [rule and Snapshot(rule, op.name, self.kernel) for rule in self.rules]
-        snapshots = [rule for rule in rules if rule]
-        if not all(snapshot.is_empty for snapshot in snapshots):
-            op = replace(op, gradient=user_gradient(op.name, op.inputs, rules))
-        self.latest = op, snapshots
-        return op
 
 
 declare = partial(define_op, builtin=True)
@@ -183,27 +159,7 @@ def _input_names(name: str, kernel: Any, attrs: Mapping[str, Attr]) -> tuple[str
     )
 
 
-def _gradient(name: str, inputs: Sequence[str], rules: Any, builtin: bool) -> Gradient | None:
+def _gradient(rules: Any) -> Gradient | None:
     if not rules:
         return None
-    if not builtin:
-        return user_gradient(name, inputs, rules)
     return rules[0] if isinstance(rules[0], Joint) else tuple(rules)
-
-
-def _user_kernel(name: str, kernel: Callable[..., Any], outputs: int | None) -> Callable[..., Any]:
-    run = isolated(kernel)
-
-    def checked(*inputs: Any, **attrs: Any) -> Any:
-        result = run(*inputs, **attrs)
-        parts = result if isinstance(result, tuple) else (result,)
-        if result is None or outputs not in (None, len(parts)):
-            raise InputError(
-                f"The kernel of {name} returned {0 if result is None else len(parts)} values, "
-                f"but the op is declared with outputs={outputs}."
-            )
-        arrays = tuple(numeric_array(part)[()] for part in parts)
-        return arrays[0] if outputs == 1 else arrays
-
-    checked.__wrapped__ = kernel  # type: ignore[attr-defined]
-    return checked

@@ -5,8 +5,9 @@ keep their own derivatives. One last op then passes the result on unchanged, and
 gradient through `backward` straight to the arguments.
 """
 
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Callable, Container, Sequence
+from functools import partial, wraps
+from types import CellType, NoneType
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,25 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import in_form_of
+from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
+from autodiff.core.tape import LARGE
 from autodiff.core.tensor import (
     Array,
     AttrValues,
     Inputs,
     Tensor,
-    as_node,
+    Variable,
+    apply,
     as_tensor,
+    for_user,
+    next_serial,
+    version_of,
 )
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
-from autodiff.guards.closures import Snapshot
-from autodiff.guards.registry import one_each
+from autodiff.guards.outer_values import OuterValues
+from autodiff.guards.user_rules import NotesReads, Reads, after_reads, one_each, run_rule
+from autodiff.interop.views import View
 from autodiff.ops.define import declare
 from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.families import map_all
@@ -42,65 +50,111 @@ def custom_gradient(f: Transformed) -> Transformed:
     """
     name = getattr(f, "__name__", "the function")
 
+    outsider = (
+        f"{name} has a custom gradient, but uses a tensor that is being differentiated and is not "
+        "one of its positional arguments. Pass it as one, or apply ad.stop_gradient to it first."
+    )
+
     @wraps(f)
     def with_custom_gradient(*args: Any, **options: Any) -> Tree:
-        guard = _ArgumentsOnly(
-            f"{name} has a custom gradient, but uses a tensor that is being differentiated and is "
-            "not one of its positional arguments. Pass it as one, or apply ad.stop_gradient to it "
-            "first."
-        )
-        args = tree_map(_own, args)  # Made after the guard, so they do not count as outsiders.
-        passed, args = args, tree_map(lambda x: as_node(x) if isinstance(x, Tensor) else x, args)
-        with guard:
-            value, backward = _value_and_backward(name, f(*passed, **options))
-            for y in leaves(value):
-                guard.check(y)
-        sources = [x for x in leaves(args) if isinstance(x, Tensor)]
-        if not sources:
+        if not any(isinstance(x, Tensor) for x in leaves(args)):
+            with _Body(outsider, None) as body:
+                value, _ = _value_and_backward(name, f(*tree_map(_own, args), **options))
+                tree_map(body.check, value)
             return value
-        values = leaves(value)
-        outputs = custom_op(
-            *map(as_tensor, values),
-            *sources,
-            name=name,
-            results=len(values),
-            backward=_Backward(name, backward, passed, value),
-        )
-        return rebuild(value, outputs)
+        body = _Body(outsider, lambda: OuterValues(f, passed, options))
+        # A large array is lent and not copied, since a function may read only one row of it.
+        large = [x for x in leaves(args) if _is_large(x)]
+        lent = OuterValues(*large) if large else None
+        passed: Tree = tree_map(lambda x: x if large and _is_large(x) else _own(x), args)
+        versions = tree_map(version_of, passed)
+        try:
+            with body:
+                value, backward = _value_and_backward(name, f(*passed, **options))
+                tree_map(body.check, value)
+            results = list(map(as_tensor, leaves(value)))
+            bound = _Backward(name, backward, versions, value, body)
+        finally:
+            if lent:
+                lent.put_back()
+        sources = [x for x in leaves(versions) if isinstance(x, Tensor)]
+        attrs = {"name": name, "results": len(results), "backward": bound}
+        return rebuild(value, apply(custom_op, (*results, *sources), attrs))
 
     return with_custom_gradient
 
 
-class _ArgumentsOnly(NoOutsiders):
+class _Body(NoOutsiders, NotesReads):
     """`backward` gives gradients for the arguments alone. Others may come in through a stop."""
 
+    def __init__(self, message: str, outer_values: Any) -> None:
+        super().__init__(message)
+        self.reads = []
+        self.outer_values = outer_values
+        self.before_reads: OuterValues | None = None
+        self.clean: set[int] = set()  # Later tensors that no value which was read went into.
+
     def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        if op is stop:
-            return self.parent.execute(op, inputs, attrs)
-        return super().execute(op, inputs, attrs)
+        for x in inputs if op is not stop else ():
+            self.check(x)
+        output = self.parent.execute(op, inputs, attrs)
+        if self.before_reads and not any(map(self._may_come_from_a_read, inputs)):
+            self.clean.update(y.serial for y in as_tuple(output))
+        return output
+
+    def on_read(self, tensor: Tensor, how: str) -> None:
+        super().on_read(tensor, how)
+        if self.reads and self.before_reads is None and self.outer_values:
+            self.before_reads, self.read_at = self.outer_values(), next_serial()
+
+    def reads_behind(self, outer: OuterValues, results: Container[int]) -> Reads:
+        """The body's reads, if `backward` can reach any float, but a result, made since then."""
+        if self.before_reads is None:
+            return []
+        changed = self.before_reads.changed_arrays()
+        for x in outer.reached.values():
+            if id(x) not in results and (id(x) in changed or self._may_come_from_a_read(x)):
+                return self.reads
+        return []
+
+    def _may_come_from_a_read(self, x: Any) -> bool:
+        if isinstance(x, Variable) or id(x) in self.before_reads.reached:  # type: ignore[union-attr]
+            return False
+        if isinstance(x, (Tensor, np.ndarray, np.generic)):
+            is_known = isinstance(x, Tensor) and (x.serial < self.read_at or x.serial in self.clean)
+            return x.dtype.kind in "fc" and not is_known
+        return not (callable(x) or hasattr(x, "__dict__") or isinstance(x, _NO_FLOATS))
+
+
+_NO_FLOATS = (int, str, NoneType, slice, range, tuple, list, dict, set, CellType, np.dtype)
 
 
 class _Backward:
     """The user's `backward`, made to take and give flat lists."""
 
-    def __init__(self, name: str, backward: Transformed, args: Tree, value: Tree) -> None:
-        self.name, self.args, self.value = name, args, value
-        self.snapshot = Snapshot(backward, name)
-        results = {id(y): position for position, y in enumerate(leaves(value))}
-        self.result_variables = {
-            variable: results[id(x)]
-            for variable, x in self.snapshot.variables.items()
-            if id(x) in results and hasattr(x, "shape") and not any(x is a for a in leaves(args))
-        }
+    def __init__(
+        self, name: str, backward: Transformed, args: Tree, value: Tree, body: _Body
+    ) -> None:
+        self.name, self.backward, self.args, self.value = name, backward, args, value
+        self.outer = OuterValues(backward)
+        arguments = [id(x) for x in leaves(args)]
+        self.results = {}  # By the id of each result that is no argument: its position.
+        for position, y in enumerate(leaves(value)):
+            version = version_of(y)
+            if id(version) not in arguments and not isinstance(y, int):
+                self.results[id(y if isinstance(y, View) else version)] = position
+        self.reads = body.reads_behind(self.outer, self.results)
+        self._held = list(map(version_of, leaves(value)))  # So that those ids are not reused.
 
     def __call__(self, upstream: Sequence[Tensor], outputs: Sequence[Array]) -> list[Array]:
         # Where `backward` uses the result, as in `g * y`, that has the custom derivative too.
-        results = {
-            variable: outputs[position]
-            for variable, position in self.result_variables.items()
-            if isinstance(outputs[position], Tensor)
+        swaps = {
+            key: outputs[i] for key, i in self.results.items() if isinstance(outputs[i], Tensor)
         }
-        returned = self.snapshot.restored(results)(rebuild(self.value, upstream))
+        call = partial(self.backward, rebuild(self.value, map(for_user, upstream)))
+        returned, reads = run_rule(
+            self.name, partial(_settled, call), self.backward, self.outer, swaps=swaps
+        )
         if len(self.args) == 1 and isinstance(self.args[0], (tuple, list)):
             is_wrapped = isinstance(returned, tuple) and len(returned) == 1 != len(self.args[0])
             returned = returned if is_wrapped else (returned,)
@@ -113,7 +167,8 @@ class _Backward:
             for x, g in zip(parts, found, strict=True):
                 if isinstance(x, Tensor):
                     gradients.append(None if g is None else self._checked(as_tensor(g), x))
-        return gradients
+        reads += [read for read in self.reads if read[0]._is_differentiated()]
+        return list(after_reads(self.name, gradients, reads))
 
     def _checked(self, g: Tensor, x: Tensor) -> Tensor:
         if g.shape != x.shape:
@@ -122,6 +177,11 @@ class _Backward:
                 f"an argument of shape {x.shape}. Is a sum over broadcast axes missing?"
             )
         return g
+
+
+def _settled(call: Callable[[], Tree]) -> Tree:
+    """The gradients as they are now. They may be outer values, which are about to be set again."""
+    return tree_map(lambda g: g.copy() if isinstance(g, np.ndarray) else version_of(g), call())
 
 
 class _BatchedBackward:
@@ -177,6 +237,10 @@ def _own(x: Any) -> Any:
     if isinstance(x, Tensor):
         return +x
     return x.copy() if isinstance(x, np.ndarray) else x
+
+
+def _is_large(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.size > LARGE
 
 
 def _value_and_backward(name: str, returned: Any) -> tuple[Tree, Callable[..., Any]]:

@@ -31,9 +31,12 @@ from autodiff.core.tensor import (
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
 from autodiff.guards.questions import conjugate, fitted
+from autodiff.guards.user_rules import is_rehearsal
 from autodiff.interop.operands import PLAIN
+from autodiff.ops.families import FAMILIES
 from autodiff.provenance.sites import Site
 from autodiff.transforms.arguments import Transformed, finish, is_plain, new_input, split_aux
+from autodiff.transforms.linearity import check_linear
 
 
 class Forward(Context):
@@ -76,7 +79,8 @@ class Forward(Context):
         innermost = current.get()
         try:
             current.set(self.parent)
-            pushed = push(op, tangents, output, inputs, attrs)
+            step = checked_push if op.runs_user_code else push
+            pushed = step(op, tangents, output, inputs, attrs)
         finally:
             current.set(innermost)
         for position, tangent in enumerate(pushed):
@@ -114,6 +118,20 @@ def push(
     if type(output) is tuple:
         return list(map(partial(_fit, op), pushed, output))
     return [_fit(op, pushed, output)]
+
+
+def checked_push(
+    op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
+) -> list[Any]:
+    """`push` for an op whose rules a user wrote. They must give the same derivative both ways."""
+    token = is_rehearsal.set(True)
+    try:
+        pushed = push(op, tangents, output, inputs, attrs)
+        if op.gradient and op.tangent in (None, FAMILIES[op.family].tangent):
+            check_linear(Record(op, inputs, attrs, output), tangents, pushed)
+        return pushed
+    finally:
+        is_rehearsal.reset(token)
 
 
 def jvp(
@@ -154,11 +172,6 @@ def _by_transposing(
     with Tape(watch_all=False) as tape:
         tape.watch(probes)
         sweep([Record(op, inputs, attrs, output)], pulled, moving, masks={})
-    if tape.exits:
-        raise RuleError(
-            f"Forward mode needs the rule of {op.label} to keep its gradient a tensor, but it "
-            f"calls {tape.exits[0][1]}{tape.exits[0][2].where}. Write it with NumPy functions."
-        )
     pulled = {serial: g for serial, g in pulled.items() if isinstance(g, Tensor)}
     failures = [moving[serial] for serial in pulled if type(moving[serial]) is NoGradientError]
     if failures or not pulled:

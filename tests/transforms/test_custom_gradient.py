@@ -4,6 +4,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import digamma, gammaln
 
 import autodiff as ad
 from tests.transforms.test_derivatives import WAYS
@@ -133,7 +134,7 @@ def test_backward_sees_its_variables_as_they_were(monkeypatch):
     assert (ad.grad(f)(1.0), calls) == (18 * 50, 2)
 
 
-def test_a_layer_that_overwrites_its_cache_is_refused():
+def test_a_layer_that_overwrites_its_cache():
     class Square:
         calls = 0
 
@@ -147,12 +148,11 @@ def test_a_layer_that_overwrites_its_cache_is_refused():
 
     square = ad.custom_gradient(Square().forward)
     assert ad.grad(square)(3.0) == ad.grad(square)(3.0) == 6
-    with pytest.raises(ad.RuleError, match=r"self\.x, which has changed"):
-        ad.grad(lambda x: square(square(x)))(2.0)
+    assert ad.grad(lambda x: square(square(x)))(2.0) == 32
 
 
 @pytest.mark.parametrize("holder", ["default", "dict", "list", "partial"])
-def test_a_held_array_that_changes_is_refused_but_a_log_may_grow(holder):
+def test_a_held_array_may_change_and_a_log_may_grow(holder):
     buffer, log = np.array(2.0), [0.0]
     by_key, by_place = {"scale": buffer}, [buffer]
     backward = {
@@ -168,5 +168,109 @@ def test_a_held_array_that_changes_is_refused_but_a_log_may_grow(holder):
         y = logged(scaled(logged(x)))
     assert (tape.gradient(y, x), log) == (2, [0, 1, 2])
     buffer[...] = 5
-    with pytest.raises(ad.RuleError, match="has changed"):
-        tape.gradient(y, x)
+    assert tape.gradient(y, x) == 2
+
+
+@ad.custom_gradient
+def reads_in_backward(x):
+    return ad.tensor(gammaln(x.numpy())), lambda g: g * digamma(x.numpy())
+
+
+@ad.custom_gradient
+def reads_in_the_body(x):
+    value = x.numpy()
+    return gammaln(value), lambda g: g * digamma(value)
+
+
+@ad.custom_gradient
+def hides_the_read_in_a_tensor(x):
+    slope = digamma(x.item()) + 0 * x
+    return gammaln(x.item()), lambda g: g * slope
+
+
+reads_in_a_rule = ad.define_op("LogGamma", gammaln, lambda g, y, x: g * digamma(x.item()))
+
+
+@pytest.mark.parametrize(
+    "f", [reads_in_backward, reads_in_the_body, hides_the_read_in_a_tensor, reads_in_a_rule]
+)
+@pytest.mark.parametrize("inner", [ad.grad, lambda f: lambda x: ad.jvp(f, (x,), (1.0,))[1]])
+def test_a_rule_that_leaves_the_tape_has_one_derivative_and_no_more(f, inner):
+    assert_allclose(inner(f)(2.0), digamma(2))
+    for outer in ad.grad, lambda f: lambda x: ad.jvp(f, (x,), (1.0,)):
+        with pytest.raises(ad.RuleError, match=r"higher derivative.*\.(numpy|item)\(\)"):
+            outer(inner(f))(2.0)
+    assert_allclose(ad.grad(lambda k: inner(lambda x: k * f(x))(2.0))(3.0), digamma(2))
+
+
+def test_a_body_may_leave_the_tape_if_backward_does_not():
+    half, log = np.array(0.5), []
+
+    @ad.custom_gradient
+    def root(x):
+        y = np.sqrt(x.numpy())
+        positive, same = x.numpy() > 0, x + 0
+
+        def backward(g):
+            log.append(ad.stop_gradient(g).item())
+            return g * half * positive * y / same
+
+        return y, backward
+
+    assert_allclose(ad.grad(ad.grad(root))(4.0), -1 / 32)
+    assert_allclose(ad.hessian(root)(4.0), -1 / 32)
+
+
+def test_backward_may_write_to_g_and_to_its_residuals():
+    @ad.custom_gradient
+    def f(x):
+        slope = 2 * x
+
+        def backward(g):
+            g[0] = 0
+            slope[1:] += 1
+            g *= slope
+            return g
+
+        return x * x, backward
+
+    x = np.array([1.0, 2.0, 3.0])
+    for mode in "reverse", "forward":
+        assert_allclose(ad.jacobian(lambda x: f(x) + x, mode=mode)(x), np.diag([1, 6, 8]))
+    _, pullback = ad.vjp(lambda x: f(x) + x, x)
+    assert pullback(np.ones(3))[0].tolist() == pullback(np.ones(3))[0].tolist() == [1, 6, 8]
+
+
+@pytest.mark.parametrize("size", [2, 10_000])
+def test_the_body_writes_to_its_own_arguments(size):
+    @ad.custom_gradient
+    def f(x, by):
+        x *= 2
+        by += 1
+        return x * x * by[0], lambda g: (g * 4 * x * by[0], None)
+
+    x, by = ad.tensor([3.0]), np.zeros(size)
+    with ad.Tape() as tape:
+        y = f(x, by)
+    assert (y, tape.gradient(y, x), x, by.any()) == (36, 24, 3, False)
+    assert (f(np.array([3.0]), by), by.any()) == (36, False)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_caller_may_write_to_what_backward_closes_over(way):
+    def f(x):
+        u, scale = x * np.ones(2), ad.tensor([2.0, 2.0])
+        tail = scale[1:]
+
+        @ad.custom_gradient
+        def op(v):
+            y = np.exp(v) * v
+            return y, lambda g: g * (y + y / v) * tail / 2
+
+        y = op(u)
+        total = y.sum()
+        u[:] = y[:] = scale[:] = 7
+        return total
+
+    assert_allclose(way(f)(1.0), 4 * np.e)
+    assert_allclose(way(ad.grad(f))(1.0), 6 * np.e)

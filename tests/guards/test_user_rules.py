@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autodiff as ad
+import autodiff.numpy as anp
 
 X = np.array([0.5, -1.0, 2.0])
 
@@ -126,3 +127,54 @@ def test_a_rule_sees_outer_arrays_as_its_kernel_did(mode):
         return x
 
     assert ad.jacobian(f, mode=mode)(1.0) == 6
+
+
+def test_add_at_cannot_get_past_the_protection():
+    def rule(g, y, x):
+        np.add.at(g, [0], g[1])
+        return g
+
+    op = ad.define_op("AddsAt", lambda x: x + np.array([0, x[0], 0]), rule)
+    assert ad.grad(lambda x: ((op(x) + x) * X).sum())(X).tolist() == [0, -2, 4]
+
+
+def test_a_kernel_that_writes_to_its_input_is_refused():
+    op = ad.define_op("Sorting", lambda x: x.sort() or x)
+    with pytest.raises(ad.RuleError, match=r"kernel of Sorting.*change a copy"):
+        op(ad.tensor(X))
+
+
+def test_a_kernel_sees_plain_numpy():
+    kinds = set()
+
+    def kernel(x):
+        y = anp.zeros(3)
+        kinds.add(type(y))
+        y[1:] = x[:-1] ** 2
+        return y
+
+    def rule(g, y, x):
+        dx = anp.zeros(3)
+        dx[:-1] = 2 * x[:-1] * g[1:]
+        return dx
+
+    op = ad.define_op("ShiftedSquare", kernel, rule)
+    assert_allclose(ad.grad(lambda x: op(x).sum())(X), [1, -2, 0])
+    assert_allclose(ad.hessian(lambda x: op(x).sum())(X), np.diag([2, 2, 0]))
+    assert kinds == {np.ndarray}
+
+
+def test_a_kernel_may_not_close_over_what_is_being_differentiated():
+    with pytest.raises(ad.LeavesTapeError):
+        ad.grad(lambda w: ad.define_op("Closes", lambda x: x * w, lambda g, y, x: g * w)(w))(2.0)
+
+
+@pytest.mark.parametrize("door", ["general", "elementwise", "custom_gradient"])
+def test_a_complex_rule_takes_no_conjugates(door):
+    if door == "custom_gradient":
+        cube = ad.custom_gradient(lambda z: (z**3, lambda g: g * 3 * z**2))
+    else:
+        cube = ad.define_op("Cubed", lambda z: z**3, lambda g, y, z: g * 3 * z**2, family=door)
+    z = 1 + 2j
+    expected = ad.grad(lambda z: abs(z**3 - 1j))(z)
+    assert_allclose(ad.grad(lambda z: abs(cube(z) - 1j))(z), expected)
