@@ -39,7 +39,12 @@ def logsumexp(answer: Function) -> str:
         return ad.nn.logsumexp(scores)
 
     cases = draw_cases(lambda rng: (3 * rng.normal(size=rng.integers(2, 6)),))
-    library = [ad.nn.logsumexp, ad.nn.log_softmax, ad.nn.softmax, ad.nn.cross_entropy]
+    library: list[Function] = [
+        ad.nn.logsumexp,
+        ad.nn.log_softmax,
+        ad.nn.softmax,
+        ad.nn.cross_entropy,
+    ]
     forbid(answer, cases[0], library, "Write it with NumPy alone.")
     mistakes: dict[str, Function] = {
         "You subtracted the maximum from every score. Now add it back to the result.": (

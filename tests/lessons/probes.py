@@ -208,6 +208,16 @@ PROBES = {
     "17 history": lambda s: [var.value for var in s.history(tangle(s)[2])],
     "17 backward": backward,
     "17 grad": grad,
+    "18 write": lambda s: s.write_backward(
+        random(9, seed=1), random(9), np.array([7, 2]), random(2)
+    ),
+    "18 heat-step": lambda s: s.heat_step_backward(random(12, seed=1), random(12), 0.7),
+    "18 spring": lambda s: ad.vjp(lambda k, c: s.spring(k, c, 0.3, 9), 1.5, 0.1)[1](random(9)),
+    "19 minimum": lambda s: s.minimum_derivative(lambda x, a: np.cosh(x - a**3), 8.0, 2.0),
+    "19 solve": lambda s: s.solve_backward(random(6, seed=1), random(6, 6), random(6)),
+    "19 euler": lambda s: s.euler_backward(
+        lambda y, p: np.tanh(p @ y), list(random(6, 3)), random(3, 3), 0.4, random(3)
+    ),
 }
 
 

@@ -1,10 +1,13 @@
 """The lessons print what their prose states, and keep their other promises."""
 
+import inspect
 import re
 import sys
 
 import pytest
 
+import autodiff as ad
+from autodiff.core import accumulate, backward, tensor
 from tests.lessons.running import SOLUTIONS, answers, execute, read, run, text_of
 
 pytestmark = pytest.mark.slow
@@ -109,7 +112,31 @@ PRINTED = {
         "shards of 500 and 500 rows: off by 0% shards of 900 and 100 rows: off by 34%",
         "shards = 1: off by 0% shards = 2: off by 7%",
     ],
-    "17-your-own-engine": ["sub = 11.652", "✗ Depth first", "16 ops: 131,071 visits"],
+    "17-your-own-engine": [
+        "sub = 11.652",
+        "✗ Depth first",
+        "16 ops: 131,071 visits",
+        "Mul: a gets 0.997, making 0.997 Mul: b gets 1.500, making 1.500",
+        "Sin: a gets 0.106, making 1.104",
+        "x gets 3.311, making 3.311 ad.grad gives 3.311",
+    ],
+    "18-simulations": [
+        "[ 0. 40. 30.]",
+        "value 37, gradient [ 2. 36.]",
+        "D = 0.61, k = 3.9",
+        "The gradient agrees with finite differences",
+        "Write `import autodiff.numpy as np`",
+        "value -0.3 derivative -3 copy=False value 0.0 derivative 0",
+    ],
+    "19-solvers": [
+        "from the tape 0.000000 finite differences -0.324205",
+        "implicit differentiation -0.324205",
+        "through brentq -0.324205",
+        "adjoint equation [-0.1333 0.7864] unrolled Runge-Kutta [-0.1333 0.7864]",
+        "sensitivity equations [-0.1333 0.7864] finite differences [-0.1333 0.7864]",
+        "the program -0.065 implicit, at a point that is no solution -0.355",
+        "a = 1e-10: dx/da = 50,000",
+    ],
 }
 
 
@@ -125,6 +152,28 @@ def test_the_figures_are_printed(lesson):
 def test_the_convnet_reads_unseen_digits():
     accuracy = re.search(r"([\d.]+)% right", printed("11-train-a-network"))
     assert float(accuracy[1]) > 94
+
+
+def test_the_model_that_is_updated_in_place_learns():
+    assert float(re.search(r"linear model gets ([\d.]+)%", printed("11-train-a-network"))[1]) > 90
+
+
+@pytest.mark.parametrize(
+    "function, landmarks",
+    [
+        (tensor.apply, ["context.execute"]),
+        (ad.Tape.execute, ["self.parent.execute", "self.entries.append"]),
+        (
+            backward.sweep,
+            ["for record in newest_first", "g", "rule", "needed", "accumulate", "totals"],
+        ),
+        (accumulate.Gradients.accumulate, ["+"]),
+    ],
+)
+def test_the_guided_read_points_to_lines_that_exist(function, landmarks):
+    prose = " ".join(cell.source for cell in read("17-your-own-engine").cells)
+    for code in landmarks:
+        assert f"`{code}`" in prose and code in inspect.getsource(function)
 
 
 def test_data_parallelism_needs_no_dask(monkeypatch, capsys):

@@ -1,0 +1,52 @@
+"""Typical wrong answers to lesson 18, each with words of its diagnosis."""
+
+# ruff: noqa: F811, F821
+
+
+# %% write: Look again at `u`
+def write_backward(g, u, index, v):
+    return g, g[index]
+
+
+# %% write: Look again at `v`
+def write_backward(g, u, index, v):
+    g[index] = 0
+    return g, g[index]
+
+
+# %% heat-step: Look again at `u`
+def heat_step_backward(g, u, r):
+    return heat_step(g, r), g[1:-1] @ np.diff(u, 2)
+
+
+# %% heat-step: rules out `vjp`
+def heat_step_backward(g, u, r):
+    return ad.vjp(heat_step, u, r)[1](g)
+
+
+# %% spring: old velocity
+def spring(stiffness, damping, dt, steps):
+    positions, x, v = np.zeros(steps), 1.0, 0.0
+    for step in range(steps):
+        x, v = x + dt * v, v - dt * (stiffness * x + damping * v)
+        positions[step] = x
+    return positions
+
+
+# %% spring: store a copy
+def spring(stiffness, damping, dt, steps):
+    positions, x, v = [], np.array(1.0), 0.0
+    for _ in range(steps):
+        v -= dt * (stiffness * x + damping * v)
+        x += dt * v
+        positions.append(x)
+    return positions
+
+
+# %% spring: with respect to `damping`
+def spring(stiffness, damping, dt, steps):
+    positions, x, v = np.zeros(steps), 1.0, 0.0
+    for step in range(steps):
+        v -= dt * (stiffness * x + ad.stop_gradient(damping) * v)
+        positions[step] = x = x + dt * v
+    return positions
