@@ -40,7 +40,7 @@ class Replay:
     def _run(self, record: Record) -> Any:
         if (changed := self.change.get(first_serial(record))) is not None:
             return changed(self) if callable(changed) else changed
-        pairs = [(value_of(x), value_of(self(x))) for x in record.inputs]
+        pairs = ((value_of(x), value_of(self(x))) for x in record.inputs)
         if record.op is custom_op and not all(np.array_equal(*pair) for pair in pairs):
             raise RuleError("A custom gradient remembers the values of its own run.")
         return run(record, *map(self, record.inputs))

@@ -60,19 +60,20 @@ class _Search:
                     yield from self._at_tensor(y)
 
     def _is_loud(self, x: Tensor, g: Array, mask: Array) -> Array:
-        return mask & (abs(g) > largest(self.noise.get(x.serial, 0.0) * mask))
+        return mask & (abs(g) > (largest(self.noise[x.serial] * mask) if x.serial in self.noise else 0))
 
     def _across(self, record: Record, position: int, y: Tensor) -> Iterator[Finding]:
         """Pass the starvation on to `y`, and say why if a gradient gets no further than `y`."""
         graph, x = self.graph, record.inputs[position]
         mask = self.starved[x.serial]
-        fed, name = fed_by(record, position, mask, y), graph.code(x, peak_of(mask))
+        fed = fed_by(record, position, mask, y)
         steps = [
             s for s in graph.steps_at.get(graph.position(record), ()) if s.position == position
         ]
         rules = graph.tape.registry.gradient_of(record.op)
         lacks_rule = isinstance(rules, tuple) and not any(rules[position : position + 1])
         if not fed.any():
+            name = graph.code(x, peak_of(mask))
             unused = f"{graph.code(y)} does not take {name}.", "Check the index."
             found = Finding("not_used", *unused)
             if y.overwrites and y.overwrites.previous == x.serial:
@@ -84,8 +85,8 @@ class _Search:
             blocked = self._is_loud(y, graph.gradients.get(y.serial, 0.0), fed)
             if (fed & ~blocked).any():
                 self.starved[y.serial] = (fed & ~blocked) | self.starved.get(y.serial, False)
-            arrives = any(self._is_loud(x, dense_contribution(s), mask).any() for s in steps)
-            if blocked.any() and not arrives:  # What does arrive is cancelled at `x`.
+            arrives = (self._is_loud(x, dense_contribution(s), mask).any() for s in steps)
+            if blocked.any() and not any(arrives):  # What does arrive is cancelled at `x`.
                 found = self._why_blocked(record, position, y, peak_of(blocked), steps)
                 yield found if found.op else found.at(record, peak_of(blocked))
 
@@ -95,8 +96,8 @@ class _Search:
         if x.serial in graph.seeds and not steps:
             message = f"The seed of {graph.code(x, peak_of(mask))} is 0."
             yield Finding("zero_seed", message, "Check the seed.", serial=x.serial)
-        loud = [s for s in steps if self._is_loud(x, dense_contribution(s), mask).any()]
-        if len(steps) > 1 and loud:
+        several = steps if len(steps) > 1 else []
+        if loud := [s for s in several if self._is_loud(x, dense_contribution(s), mask).any()]:
             at = peak_of(dense_contribution(loud[0]) * mask)
             terms = [(dense_contribution(step)[at], arrival(step)[0]) for step in loud[:4]]
             listed = ", ".join(f"{number(term)} through {graph.code(y)}" for term, y in terms)
