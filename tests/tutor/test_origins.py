@@ -232,6 +232,7 @@ def test_the_overview_lists_every_parameter_in_order_of_depth():
     assert rows["tokens"].zeros == gpt.WIDTH * (50 - len(np.unique(gpt.TOKENS[:, :-1])))
     # A softmax does not change when a key's bias adds the same to every score of a row.
     assert (report.source, report.cause) == ("blocks[0].k.b", "cancellation")
+    assert rows["blocks[1].k.b"].symptom == "zero"
     assert report.alike == ["blocks[1].k.b"] and "paths" not in str(report)
 
 

@@ -194,7 +194,9 @@ class Derivation:
                 )
         if record.op is mul and record.inputs[0] is record.inputs[1]:
             yield "factor", f"The 2 in the derivative of {self.graph.code(y)} is missing.", term / 2
-        elif record.op is mul and all(getattr(a, "serial", 0) in self.inner for a in record.inputs):
+        elif record.op is mul and all(
+            getattr(a, "serial", None) in self.inner for a in record.inputs
+        ):
             a, b = (self.effect(factor, np.ones(factor.shape), on=x) for factor in record.inputs)
             yield "product_rule", "A product's derivative is a'b + ab', and not a'b'.", g * a * b
 

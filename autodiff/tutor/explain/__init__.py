@@ -75,12 +75,12 @@ def _overview(graph: Inquiry, cases: list[tuple[Any, Explanation]], index: Any) 
     reports = [
         report if report.findings else _measured(report, graph, x, index) for x, report in cases
     ]
-    parameters = [Parameter.of(x, report) for (x, _), report in zip(cases, reports, strict=True)]
+    order = sorted(range(len(cases)), key=lambda i: _GRAVEST_FIRST.index(reports[i].symptom))
 
     explained: dict[object, Explanation] = {}
-    reports.sort(key=lambda report: _GRAVEST_FIRST.index(report.symptom))
-    for report in [report for report in reports if not report.ok][:_MOST_DIAGNOSED]:
-        report = _diagnosed(report, question) if (question := report.question) else report
+    for i in [i for i in order if not reports[i].ok][:_MOST_DIAGNOSED]:
+        question = reports[i].question
+        report = reports[i] = _diagnosed(reports[i], question) if question else reports[i]
         causes = tuple((finding.cause, finding.quote) for finding in report.findings)
         if causes in explained:
             explained[causes].alike.append(report.source)
@@ -92,6 +92,7 @@ def _overview(graph: Inquiry, cases: list[tuple[Any, Explanation]], index: Any) 
         paths, count = healthy.largest_paths(graph, question.source)
         paths = [healthy.Path(names, g if index is None else g[index]) for names, g in paths]
         first = replace(first, paths=paths, path_count=count, notes=healthy.notes_on(question))
+    parameters = [Parameter.of(x, report) for (x, _), report in zip(cases, reports, strict=True)]
     return replace(first, others=others, parameters=parameters if len(cases) > 1 else [])
 
 

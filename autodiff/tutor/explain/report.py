@@ -106,8 +106,9 @@ class Explanation(Report):
         if len(self.parameters) > 2:
             bars = [(p.name, p.norm or 0, p.symptom) for p in self.parameters]
             page.figure(charts.norm_chart(bars), "The norm of each gradient, in order of depth")
-        marks = {f.serial or -1: title_of(f).lower() for f in self.findings + self.notes}
-        charts.mark_graph(page, self.graph, marks)
+        found = self.findings + self.notes
+        marks = {f.serial: title_of(f).lower() for f in found if f.serial is not None}
+        charts.mark_graph(page, self.graph, marks if len(self.parameters) < 8 else {})
 
     def _headline(self) -> str:
         if self.ok and self.parameters:
@@ -116,7 +117,10 @@ class Explanation(Report):
         state = _STATES.get(self.symptom, self.symptom)
         if self.symptom in ("nan", "infinite") and g.size > 1:
             count = np.sum(np.isnan(g) if self.symptom == "nan" else np.isinf(g))
-            state += f" in {count:,} of {g.size:,} elements, as at {subscript(self.element or ())}"
+            state += f" in {count:,} of {g.size:,} elements"
+            state += (
+                f", such as {subscript(self.element)}" if self.element and count < g.size else ""
+            )
         elif self.symptom == "zero" and g.any():
             state += f", up to rounding ({number(largest(g), 2)})"
         elif self.symptom in ("healthy", "tiny", "huge"):

@@ -21,7 +21,7 @@ def mark_graph(page: Page, graph: Graph | None, marks: Mapping[int, str]) -> Non
     if graph and marks and graph.records:
         from autodiff.display.draw.drawing import draw  # Graphviz is slow to load.
 
-        drawing = draw(graph.tape, "both", mark=marks, max_nodes=24)
+        drawing = draw(graph.tape, "both", mark=marks, max_nodes=14)
         page.figure(drawing.svg, drawing.description)
 
 
