@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import scipy
 
+from autodiff.kernels import lower_inverse
+
 Array = Any
 
 
@@ -46,7 +48,43 @@ def matrix_root(a: Array) -> Array:
 
 def convolve_nd(a: Array, b: Array, mode: str, method: str) -> Array:
     """The convolution of two arrays with the same number of axes."""
+    if method == "auto" and a.ndim == b.ndim == 2 and a.size and b.size:
+        large, small = (a, b) if a.size >= b.size else (b, a)
+        if mode == "full" and small.size <= 121:
+            (rows, columns), (down, across) = large.shape, np.subtract(small.shape, 1)
+            padded = np.zeros((rows + 2 * down, columns + 2 * across), large.dtype)
+            padded[down : down + rows, across : across + columns] = large
+            return convolve_directly(padded, small)
+        rows, columns = np.subtract(large.shape, small.shape) + 1
+        if mode == "valid" and min(rows, columns) > 0 and min(small.size, rows * columns) <= 121:
+            return convolve_directly(large, small)
     return scipy.signal.convolve(a, b, mode, method)
+
+
+def convolve_directly(large: Array, small: Array) -> Array:
+    """A valid 2-d convolution in a short loop. With a small filter or result, it beats the FFT."""
+    width, flat = large.shape[1], large.ravel()
+    rows, columns = np.subtract(large.shape, small.shape) + 1
+    result = np.zeros((rows, width), np.result_type(large, small))
+    if small.size <= rows * columns:
+        length = result.size - (width - columns)
+        for i, taps in enumerate(small[::-1]):
+            stretch = flat[i * width : i * width + result.size]
+            result.reshape(-1)[:length] += np.convolve(stretch, taps, "valid")
+    else:
+        flipped = np.ascontiguousarray(small[::-1, ::-1])
+        for i, j in np.ndindex(rows, columns):
+            window = large[i : i + small.shape[0], j : j + small.shape[1]]
+            result[i, j] = np.einsum("ij,ij", window, flipped)
+    return result[:, :columns]
+
+
+def gaussian_log_density(offsets: Array, cov: Array) -> Array:
+    """The normal log-density of each row's offset from the mean. It reads cov's lower triangle."""
+    factor = np.linalg.cholesky(cov)
+    whitened = offsets @ lower_inverse(factor).T
+    constant = np.log(factor.diagonal()).sum() + len(cov) * np.log(2 * np.pi) / 2
+    return -0.5 * np.einsum("...i,...i->...", whitened, whitened) - constant
 
 
 def linear_filter(b: Array, a: Array, x: Array) -> Array:

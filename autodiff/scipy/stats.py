@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,12 +11,17 @@ import scipy.special as sp
 import scipy.stats
 
 from autodiff.core.errors import ShapeError
+from autodiff.core.op import OpDef
+from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array, Tensor
 from autodiff.interop.protocols import Unsupported
 from autodiff.ops.arguments import as_array, as_dtype
+from autodiff.ops.define import declare
 from autodiff.ops.elementwise.activations import softplus
 from autodiff.ops.elementwise.identity import stop
-from autodiff.scipy.linalg import solve_triangular
+from autodiff.ops.linalg.decompositions import lower_inverse
+from autodiff.ops.linalg.matrices import unmirrored
+from autodiff.scipy import kernels
 from autodiff.scipy.mirroring import mirror, replaces, with_fallback
 
 __getattr__, __dir__ = mirror(__name__)
@@ -497,8 +502,35 @@ betabinom = Discrete(
 # Distributions of vectors.
 
 
-def _factored(mean: Array, cov: Array, allow_singular: bool) -> tuple[Array, Array]:
-    """The mean as a vector, and the Cholesky factor of a matrix, a diagonal or one variance."""
+def _gaussian_rule(
+    needed: Sequence[bool], g: Array, y: Array, offsets: Array, cov: Array
+) -> list[Array]:
+    inverse = lower_inverse(np.linalg.cholesky(cov))
+    precision = inverse.T @ inverse
+    pulls = offsets @ precision
+    weighted = g[:, None] * pulls
+    if not needed[1]:
+        return [-weighted, None]
+    return [-weighted, unmirrored(weighted.T @ pulls - g.sum() * precision) / 2]
+
+
+def _gaussian_batch(op: OpDef, mapped: Sequence[bool], offsets: Array, cov: Array) -> Array:
+    if mapped[1]:
+        return NotImplemented
+    return op(offsets.reshape(-1, len(cov)), cov).reshape(offsets.shape[:-1])
+
+
+_gaussian = declare(
+    "GaussianLogDensity",
+    kernels.gaussian_log_density,
+    Joint(_gaussian_rule),
+    batch=_gaussian_batch,
+    label="gaussian_logpdf",
+)
+
+
+def _mean_and_matrix(mean: Array, cov: Array, allow_singular: bool) -> tuple[Array, Array]:
+    """The mean as a vector, and a covariance matrix, diagonal or single variance as a matrix."""
     if allow_singular or isinstance(cov, scipy.stats.Covariance):
         raise Unsupported("allow_singular=" if allow_singular else "a Covariance object")
     cov = as_dtype(1.0 if cov is None else cov, float)
@@ -510,44 +542,46 @@ def _factored(mean: Array, cov: Array, allow_singular: bool) -> tuple[Array, Arr
             f"A mean of shape {mean.shape} does not fit a covariance of shape {cov.shape}. They "
             "must be a vector and a square matrix; for a batch of them, use ad.vmap."
         )
-    return mean, np.linalg.cholesky(cov if cov.ndim == 2 else cov * np.eye(size))
+    return mean, cov if cov.ndim == 2 else cov * np.eye(size)
+
+
+def _offsets(x: Array, mean: Array) -> tuple[Array, tuple[int, ...]]:
+    """A row for each point along the last axis of x, and the shape that SciPy gives the result."""
+    x = as_dtype(x, float)
+    offsets = (x[..., None] if len(mean) == 1 and x.ndim < 2 else x) - mean
+    shape = tuple([size for size in offsets.shape[:-1] if size != 1])
+    return offsets if offsets.ndim == 2 else offsets.reshape(-1, len(mean)), shape
 
 
 def _half_log_det(factor: Array) -> Array:
     return np.log(np.diagonal(factor)).sum()
 
 
-def _mahalanobis(x: Array, mean: Array, factor: Array) -> Array:
-    """The squared distance of each point, along the last axis of x, from the mean."""
-    x = as_dtype(x, float)
-    offsets = (x[..., None] if len(mean) == 1 and x.ndim < 2 else x) - mean
-    whitened = solve_triangular(factor, offsets.reshape(-1, len(mean)).T, lower=True)
-    shape = [size for size in offsets.shape[:-1] if size != 1]
-    return (whitened**2).sum(axis=0).reshape(shape)
-
-
 def _log_multivariate_normal(
     x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
 ) -> Array:
-    mean, factor = _factored(mean, cov, allow_singular)
-    return -0.5 * _mahalanobis(x, mean, factor) - (_half_log_det(factor) + len(mean) * _LOG_2PI / 2)
+    mean, cov = _mean_and_matrix(mean, cov, allow_singular)
+    offsets, shape = _offsets(x, mean)
+    result = _gaussian(offsets, cov)
+    return result if result.shape == shape else result.reshape(shape)[()]
 
 
 def _multivariate_normal_entropy(
     mean: Array = None, cov: Array = 1, allow_singular: bool = False
 ) -> Array:
-    mean, factor = _factored(mean, cov, allow_singular)
-    return _half_log_det(factor) + len(mean) * (1 + _LOG_2PI) / 2
+    mean, cov = _mean_and_matrix(mean, cov, allow_singular)
+    return _half_log_det(np.linalg.cholesky(cov)) + len(mean) * (1 + _LOG_2PI) / 2
 
 
 def _log_multivariate_t(
     x: Array, loc: Array = None, shape: Array = 1, df: Array = 1, allow_singular: bool = False
 ) -> Array:
-    loc, factor = _factored(loc, shape, allow_singular)
+    loc, matrix = _mean_and_matrix(loc, shape, allow_singular)
+    (offsets, result_shape), factor = _offsets(x, loc), np.linalg.cholesky(matrix)
+    distances = ((offsets @ lower_inverse(factor).T) ** 2).sum(axis=1).reshape(result_shape)
     df, size = _double(df), len(loc)
     constant = sp.gammaln((df + size) / 2) - sp.gammaln(df / 2) - size / 2 * np.log(df * np.pi)
-    falloff = (df + size) / 2 * np.log1p(_mahalanobis(x, loc, factor) / df)
-    return constant - _half_log_det(factor) - falloff
+    return constant - _half_log_det(factor) - (df + size) / 2 * np.log1p(distances / df)
 
 
 def _log_dirichlet(x: Array, alpha: Array) -> Array:

@@ -10,7 +10,14 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.linalg.matrices import matrix_op, matrix_shape, mirrored, per_column
+from autodiff.ops.linalg.matrices import (
+    lower_half,
+    matrix_op,
+    matrix_shape,
+    mirrored,
+    per_column,
+    unmirrored,
+)
 
 Parts = Sequence[Array]
 
@@ -31,18 +38,6 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
-def _lower_half(m: Array) -> Array:
-    """The lower triangle, with half of the diagonal."""
-    weights = np.tri(m.shape[-1], dtype=m.dtype)
-    np.fill_diagonal(weights, 0.5)
-    return m * weights
-
-
-def _unmirrored(g: Array) -> Array:
-    """The gradient through `mirrored`: an element below the diagonal was used twice."""
-    return _lower_half(g + g.mT)
-
-
 def _diagonal(m: Array) -> Array:
     return np.einsum("...ii->...i", m)
 
@@ -58,12 +53,12 @@ lower_inverse = matrix_op(
 
 def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
     inverse = lower_inverse(y)
-    return _unmirrored(inverse.mT @ _lower_half(y.mT @ g) @ inverse)
+    return unmirrored(inverse.mT @ lower_half(y.mT @ g) @ inverse)
 
 
 def _cholesky_tangent(op: OpDef, tangents: Parts, y: Array, a: Array) -> Array:
     inverse = lower_inverse(y)
-    return y @ _lower_half(inverse @ mirrored(tangents[0]) @ inverse.mT)
+    return y @ lower_half(inverse @ mirrored(tangents[0]) @ inverse.mT)
 
 
 cholesky_op = matrix_op(
@@ -129,7 +124,7 @@ def _eigh_rule(g: Parts, y: Parts, a: Array, UPLO: str) -> Array:
     left = 0 if g_w is None else v * per_column(g_w)
     if g_v is not None:
         left = left + v @ _over_gaps(v.mT @ g_v, w)
-    lower = _unmirrored(left @ v.mT)
+    lower = unmirrored(left @ v.mT)
     return lower if UPLO == "L" else lower.mT
 
 

@@ -1,7 +1,7 @@
 """What the ops of linear algebra share. Each of them takes a stack of matrices as well as one."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,26 @@ def mirrored(m: Array) -> Array:
     full = np.where(np.tri(m.shape[-1], dtype=bool), m, adjoint(m))
     is_diagonal = np.eye(m.shape[-1], dtype=bool)
     return np.where(is_diagonal, np.real(m), full) if m.dtype.kind == "c" else full
+
+
+def unmirrored(g: Array) -> Array:
+    """The gradient through `mirrored`: an element below the diagonal was used twice."""
+    return lower_half(g + adjoint(g))
+
+
+def lower_half(m: Array) -> Array:
+    """The lower triangle, with half of the diagonal."""
+    size = m.shape[-1]
+    return m * (_cached_weights if size <= 256 else _half_weights)(size, m.dtype)
+
+
+def _half_weights(size: int, dtype: np.dtype) -> np.ndarray:
+    weights = np.tri(size, dtype=dtype)
+    np.fill_diagonal(weights, 0.5)
+    return weights
+
+
+_cached_weights = lru_cache(maxsize=8)(_half_weights)
 
 
 def per_matrix(numbers: Array) -> Array:

@@ -66,6 +66,8 @@ CASES = [
     Case(linalg.block_diag, normal(2, 3), normal(2), normal()),
     *[Case(signal.convolve, normal(4, 3), normal(2, 3), mode) for mode in MODES],
     *[Case(signal.correlate, normal(2), normal(5), mode) for mode in MODES],
+    *[Case(signal.convolve, normal(12, 13), normal(12, 11), mode) for mode in MODES],
+    Case(signal.convolve, normal(2, 3, 2), normal(3, 1, 2)),
     Case(signal.fftconvolve, normal(6), normal(4), "same"),
     Case(signal.oaconvolve, normal(6), normal(3)),
     Case(signal.convolve2d, normal(4, 3), normal(2, 2), "same", "wrap"),
