@@ -18,6 +18,12 @@ Sizes = tuple[int, ...]
 # Elementwise functions.
 
 
+def real_only(x: Array, name: str) -> Array:
+    if np.result_type(x).kind == "c":
+        raise TypeError(f"{name} takes only real numbers. Apply it to np.real(z) or np.abs(z).")
+    return x
+
+
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), which rounds to 1 well before exp(x) would overflow."""
     is_half = hasattr(x, "dtype") and x.dtype.char == "e"
@@ -27,7 +33,7 @@ def sigmoid(x: Array) -> Array:
 
 def normal_cdf(x: Array) -> Array:
     """The probability that a standard normal variable is below x."""
-    z = np.asarray(x / -math.sqrt(2))
+    z = np.asarray(real_only(x, "gelu") / -math.sqrt(2))
     tails = np.fromiter(map(math.erfc, z.ravel().tolist()), z.dtype, z.size)  # NumPy has no erfc.
     return tails.reshape(z.shape) / 2
 
@@ -171,6 +177,27 @@ def qr(a: Array) -> tuple[Array, Array]:
     return q, r
 
 
+def eig(a: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of any square matrix, always as complex numbers."""
+    w, v = np.linalg.eig(a)
+    dtype = np.result_type(w, np.complex64)
+    return w.astype(dtype), v.astype(dtype)
+
+
+def normalize(x: Array, length: Array, axis: Axis, p: float) -> Array:
+    """x divided by its p-norm `length`, even if that has overflowed or underflowed. 0 stays 0."""
+    limits = np.finfo(length.dtype)
+    with np.errstate(all="ignore"):
+        total = length**p
+        if ((total > limits.tiny / limits.eps) & (total < np.inf)).all():
+            return x / length
+        wide = x.astype(np.result_type(x, np.float64))
+        largest = np.abs(wide).max(axis=axis, keepdims=True, initial=0)
+        wide = wide / np.where(largest == 0, 1, largest)
+        length = (np.abs(wide) ** p).sum(axis=axis, keepdims=True) ** (1 / p)
+        return (wide / np.where(length == 0, np.inf, length)).astype(x.dtype)
+
+
 def product_of_others(numbers: Array) -> Array:
     itself = np.eye(numbers.shape[-1], dtype=bool)
     return np.where(itself, 1, numbers[..., None, :]).prod(axis=-1)
@@ -181,7 +208,7 @@ def singular_cofactor(a: Array) -> Array:
     scales = np.abs(a).max(axis=-1)
     u, s, vh = np.linalg.svd(a / np.where(scales == 0, 1, scales)[..., None])
     sign = np.sign(np.linalg.det(u @ vh))[..., None, None]
-    scaled = (u * product_of_others(s)[..., None, :]) @ vh
+    scaled = ((u * product_of_others(s)[..., None, :]) @ vh).conj()
     return sign * scaled * product_of_others(scales)[..., None]
 
 
@@ -201,7 +228,7 @@ def cofactor(a: Array) -> Array:
 
 def as_floats(x: Array) -> Array:
     x = np.asarray(x)
-    return x if x.dtype.kind == "f" else x.astype(float)
+    return x if x.dtype.kind == "f" else real_only(x, "A softmax or a pooling").astype(float)
 
 
 def minus_max(x: Array, axis: Axis) -> Array:
@@ -296,7 +323,7 @@ def deviation(centred: Array, axis: Axis, eps: float) -> Array:
 
 def standardize(x: Array, axis: Axis, eps: float) -> Array:
     """(x - mean) / sqrt(variance + eps) along some axes: the heart of layer and batch norm."""
-    centred = x - x.mean(axis=axis, keepdims=True)
+    centred = real_only(x, "A normalisation") - x.mean(axis=axis, keepdims=True)
     centred /= deviation(centred, axis, eps)
     return centred
 

@@ -17,7 +17,7 @@ from autodiff.core.errors import AttrValueError, InputError, ShapeError
 from autodiff.core.tensor import Array, Tensor, tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
 from autodiff.ops.arguments import as_array, as_dtype
-from autodiff.ops.elementwise.arithmetic import root
+from autodiff.ops.elementwise.cones import root
 
 __all__ = ["SGD", "Adam", "AdamW", "clip_by_norm"]
 

@@ -1,6 +1,7 @@
 """The ops, a file per topic. Importing a file declares its ops and their NumPy names."""
 
 # ruff: noqa: F401
+from autodiff.ops import fourier
 from autodiff.ops.arrays import (
     creation,
     diagonals,
@@ -17,6 +18,8 @@ from autodiff.ops.arrays import (
 from autodiff.ops.elementwise import (
     activations,
     arithmetic,
+    complex_parts,
+    cones,
     flat,
     identity,
     piecewise,
@@ -25,6 +28,7 @@ from autodiff.ops.elementwise import (
 from autodiff.ops.linalg import (
     decompositions,
     determinants,
+    eigen,
     einsum,
     matrices,
     norms,

@@ -44,6 +44,17 @@ def as_dtype(x: Any, dtype: Any) -> Array:
     return x if dtype is None or x.dtype == dtype else x.astype(dtype)
 
 
+def as_double(x: Any) -> Array:
+    """`x` as float64, or as complex128 if it is complex."""
+    x = as_array(x)
+    return as_dtype(x, complex if x.dtype.kind == "c" else float)
+
+
+def conjugate(x: Array) -> Array:
+    """The complex conjugate. For real values, no op is recorded."""
+    return np.conjugate(x) if x.dtype.kind == "c" else x
+
+
 def widened(x: Array) -> Array:
     """float16 as float32, to count or add in: its sums stall at 2,048, and overflow at 65,520."""
     return x.astype(np.float32) if x.dtype.char == "e" else x

@@ -16,5 +16,5 @@ __getattr__, __dir__ = mirror(__name__)
 
 def declare_ops() -> None:
     """Import each module that declares ops, as loading a saved function that names one needs."""
-    for name in ("linalg", "signal", "solvers", "sparse.linalg", "stats"):
+    for name in ("fft", "linalg", "signal", "solvers", "sparse.linalg", "stats"):
         importlib.import_module(f"{__name__}.{name}")

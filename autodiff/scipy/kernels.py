@@ -79,6 +79,11 @@ def convolve_directly(large: Array, small: Array) -> Array:
     return result[:, :columns]
 
 
+def cosine_transform(x: Array, type: int, axis: int, sine: bool) -> Array:
+    """The orthonormal discrete cosine or sine transform along an axis."""
+    return (scipy.fft.dst if sine else scipy.fft.dct)(x, type, axis=axis, norm="ortho")
+
+
 def gaussian_log_density(offsets: Array, cov: Array) -> Array:
     """The normal log-density of each row's offset from the mean. It reads cov's lower triangle."""
     factor = np.linalg.cholesky(cov)

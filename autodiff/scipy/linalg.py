@@ -12,10 +12,11 @@ from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported
-from autodiff.ops.arguments import as_array, as_dtype, check_choice
+from autodiff.ops.arguments import as_array, as_dtype, check_choice, conjugate
 from autodiff.ops.define import declare
 from autodiff.ops.elementwise.identity import stop
-from autodiff.ops.linalg.matrices import adjoint, conjugate, matrix_op, mirrored
+from autodiff.ops.linalg.eigen import eig_op
+from autodiff.ops.linalg.matrices import adjoint, matrix_op, mirrored
 from autodiff.scipy import kernels
 from autodiff.scipy.mirroring import mirror, replaces
 
@@ -376,6 +377,17 @@ def eigh(
     if eigvals_only:
         return values
     return values, vectors if b is None else _triangular(adjoint(factor), vectors, lower=False)
+
+
+@replaces(scipy.linalg.eig)
+def eig(a: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eig(_matrix(a))
+    return as_dtype(values, np.result_type(values, np.complex64)), vectors
+
+
+@replaces(scipy.linalg.eigvals)
+def eigvals(a: Array) -> Array:
+    return eig_op(_matrix(a))[0]
 
 
 @replaces(scipy.linalg.eigvalsh)

@@ -11,9 +11,8 @@ from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
-from autodiff.ops.arguments import as_array, check_choice
+from autodiff.ops.arguments import as_array, check_choice, conjugate
 from autodiff.ops.define import declare
-from autodiff.ops.linalg.matrices import conjugate
 from autodiff.scipy import kernels
 from autodiff.scipy.mirroring import mirror, replaces
 

@@ -16,6 +16,7 @@ from autodiff.interop.protocols import UFUNCS, Unsupported, implements
 from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.define import elementwise, flat
 from autodiff.ops.elementwise import activations, arithmetic, transcendental
+from autodiff.ops.elementwise.cones import abs_slope
 from autodiff.ops.elementwise.identity import stop
 from autodiff.scipy import kernels
 from autodiff.scipy.mirroring import mirror, replaces
@@ -351,7 +352,7 @@ _BY_ORDER = _no_rule("the order of a Bessel function")
 def _scaled_iv_rule(g: Array, y: Array, v: Array, x: Array) -> Array:
     if np.iscomplexobj(x):
         raise NoGradientError("ive has no rule for complex x. Write iv(v, x) * exp(-abs(x.real)).")
-    return g * ((sp.ive(v - 1, x) + sp.ive(v + 1, x)) / 2 - y * np.sign(x))
+    return g * ((sp.ive(v - 1, x) + sp.ive(v + 1, x)) / 2 - y * abs_slope(x))
 
 
 _bessel("BesselJ", sp.jv, _BY_ORDER, lambda g, y, v, x: g * (sp.jv(v - 1, x) - sp.jv(v + 1, x)) / 2)

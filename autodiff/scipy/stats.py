@@ -232,9 +232,8 @@ _SUMMARIES: dict[str, Formula] = {
 
 
 def _constants(shapes: list[Array]) -> list[Array]:
-    if any(isinstance(shape, Tensor) for shape in shapes):
-        raise Unsupported("a tensor as a shape parameter")
-    return shapes
+    how = "use as a shape parameter here"
+    return [x._leave(how) if isinstance(x, Tensor) else x for x in shapes]
 
 
 class Discrete(Univariate):

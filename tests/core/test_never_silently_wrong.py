@@ -144,7 +144,7 @@ def assign(x):
         (assign, THE_IMPORT),
         (lambda x: np.sin(x, out=np.zeros(())), "out="),
         (lambda x: np.sin(x, where=np.array(False)), "where="),
-        (lambda x: np.unwrap(x[None]), r"np\.unwrap.*define_op"),
+        (lambda x: np.histogram(x[None]), r"np\.histogram.*define_op"),
         (pickle.dumps, r"\.numpy\(\)"),
     ],
 )

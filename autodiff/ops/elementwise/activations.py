@@ -23,7 +23,7 @@ def _leaky_relu(x: Array, slope: float) -> Array:
 
 def _softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(1.0 * x)))
+    return np.maximum(kernels.real_only(x, "softplus"), 0) + np.log1p(np.exp(-np.abs(1.0 * x)))
 
 
 def _gelu_gate(x: Array) -> Array:

@@ -7,8 +7,9 @@ import numpy as np
 from autodiff.core.op import Kink, Singularity
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
-from autodiff.ops.arguments import as_dtype
+from autodiff.ops.arguments import as_double, as_dtype
 from autodiff.ops.define import elementwise
+from autodiff.ops.elementwise.cones import cancelling
 
 AT_ZERO = Singularity((0,), domain=(0, np.inf))
 
@@ -34,7 +35,11 @@ reciprocal = elementwise(
     singularity=Singularity((0,)),
 )
 square = elementwise(
-    "Square", np.square, lambda g, y, x: g * (2 * x), reads="x", notation=lambda x: x**2
+    "Square",
+    np.square,
+    lambda g, y, x: _power_by_base(g, y, x, 2),
+    reads="x",
+    notation=lambda x: x**2,
 )
 sqrt = elementwise("Sqrt", np.sqrt, lambda g, y, x: g / (2 * y), reads="y", singularity=AT_ZERO)
 cbrt = elementwise(
@@ -47,14 +52,22 @@ def _power_by_base(g: Array, y: Array, a: Array, b: Array) -> Array:
     if type(b) in (int, float):
         if b in (0, 1):
             return g if b == 1 else None
-        return g * (b * a) if b == 2 else g * (b * a ** (b - 1))
+        if b == 2:
+            return cancelling(g, a, 1, lambda: g * (b * a), lambda rest: rest * b)
+        if b > 2:
+            return cancelling(
+                g, a, 1, lambda: g * (b * a ** (b - 1)), lambda rest: rest * (b * a ** (b - 2))
+            )
+        return g * (b * a ** (b - 1))
     # a ** 0 is constant even at 0, where a ** -1 would be infinite.
     return g * (b * a ** np.where((a == 0) & (b == 0), 1, b - 1.0))
 
 
 def _power_by_exponent(g: Array, y: Array, a: Array, b: Array) -> Array:
     # 0 ** b is constant for b > 0, where log(0) would be infinite.
-    if type(a) in (int, float):
+    if y.dtype.kind == "c":
+        a = as_dtype(a, y.dtype)
+    elif type(a) in (int, float):
         return g * (y * (math.log(a or 1) if a >= 0 else math.nan))
     return g * (y * np.log(np.where(a == 0, 1.0, a)))
 
@@ -63,37 +76,6 @@ power = elementwise(
     "Pow", np.power, _power_by_base, _power_by_exponent, reads=("a b", "y a"), singularity=AT_ZERO
 )
 
-
-def _unless_zero(y: Array) -> Array:
-    """A divisor that makes the quotient 0 where `y` is 0."""
-    return np.where(y == 0, np.inf, y)
-
-
-_TIP_OF_A_CONE = Kink(lambda y, *inputs: y == 0, "where the result is 0, so is the gradient")
-
-hypot = elementwise(
-    "Hypot",
-    np.hypot,
-    lambda g, y, a, b: g * (a / _unless_zero(y)),
-    lambda g, y, a, b: g * (b / _unless_zero(y)),
-    reads=("y a", "y b"),
-    kink=_TIP_OF_A_CONE,
-)
-
-
-def _root(x: Array) -> Array:
-    """The square root of a sum of squares, as in `std`. At 0 that has a kink, not a pole."""
-    return np.sqrt(x)
-
-
-root = elementwise(
-    "Root",
-    _root,
-    lambda g, y, x: g / (2 * _unless_zero(y)),
-    reads="y",
-    label="sqrt",
-    kink=_TIP_OF_A_CONE,
-)
 
 _JUMP = "the result jumps at a multiple of b; the slope is that of the piece which starts there"
 
@@ -117,7 +99,7 @@ fmod = elementwise(
 
 @implements(np.float_power)
 def float_power(x1: Array, x2: Array, /) -> Array:
-    return as_dtype(x1, float) ** (x2 if type(x2) in (int, float) else as_dtype(x2, float))
+    return as_double(x1) ** (x2 if type(x2) in (int, float) else as_double(x2))
 
 
 @implements(np.divmod)

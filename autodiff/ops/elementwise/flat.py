@@ -35,7 +35,7 @@ flat("SignBit", np.signbit)
 _JUMP = "at a jump the slope is taken to be 0, as on either side"
 _AT_WHOLE_NUMBERS = Kink(lambda y, x: y == x, _JUMP)
 
-flat("Sign", np.sign, kink=Kink(lambda y, x: x == 0, _JUMP))
+sign_op = flat("Sign", np.sign, kink=Kink(lambda y, x: x == 0, _JUMP))
 flat("Floor", np.floor, kink=_AT_WHOLE_NUMBERS)
 flat("Ceil", np.ceil, kink=_AT_WHOLE_NUMBERS)
 flat("Trunc", np.trunc, kink=Kink(lambda y, x: (y == x) & (x != 0), _JUMP))

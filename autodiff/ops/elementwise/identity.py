@@ -35,7 +35,7 @@ def _copy(x: Array, order: Any) -> Array:
 
 
 identity = elementwise("Identity", _same, lambda g, y, x: g, reads="")
-UFUNCS[np.positive] = UFUNCS[np.conjugate] = identity
+UFUNCS[np.positive] = identity
 copy_op = elementwise(
     "Copy", _copy, lambda g, y, x, order: g, attrs={"order": Attr("string", "C")}, reads=""
 )
@@ -92,13 +92,3 @@ def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
         is_ready, order = in_memory.f_contiguous, "F"
     # Versions never change, so a copy can share the value unless it must lie otherwise in memory.
     return variable(as_node(identity(a) if is_ready else copy_op(a, order=order)))
-
-
-@implements(np.real)
-def real(val: Array) -> Array:
-    return val
-
-
-@implements(np.imag)
-def imag(val: Array) -> Array:
-    return np.zeros_like(val)

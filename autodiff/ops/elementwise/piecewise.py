@@ -8,9 +8,10 @@ import numpy as np
 from autodiff import kernels
 from autodiff.core.op import Kink
 from autodiff.core.tensor import Array
-from autodiff.interop.protocols import implements
+from autodiff.interop.protocols import Unsupported, implements
 from autodiff.ops.arguments import as_dtype, refuse
 from autodiff.ops.define import elementwise, flat
+from autodiff.ops.elementwise.cones import abs_slope
 
 step = flat("Step", kernels.step)
 
@@ -46,13 +47,10 @@ clip_op = elementwise(
         "on a bound, x and that bound each get half of the gradient",
     ),
 )
-absolute = elementwise(
-    "Abs", np.abs, lambda g, y, x: g * np.sign(x), reads="x", label="abs", kink=_CORNER
-)
 copysign = elementwise(
     "CopySign",
     np.copysign,
-    lambda g, y, a, b: g * (np.sign(a) * np.sign(y)),
+    lambda g, y, a, b: g * (abs_slope(a) * np.sign(y)),
     None,
     reads=("y a", ""),
     kink=Kink(lambda y, a, b: (a == 0) | (b == 0), "at 0 the slope is taken to be 0"),
@@ -115,11 +113,6 @@ def clip(
     return maximum(a, low) if high is None else clip_op(a, low, high)
 
 
-@implements(np.fabs)
-def fabs(x: Array, /) -> Array:
-    return absolute(as_dtype(x, np.result_type(x, np.float16)))
-
-
 @implements(np.fmax)
 def fmax(a: Array, b: Array, /) -> Array:
     return maximum(np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b))
@@ -134,6 +127,8 @@ def fmin(a: Array, b: Array, /) -> Array:
 def nan_to_num(
     x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
 ) -> Array:
+    if x.dtype.kind == "c":
+        raise Unsupported("complex values")
     if x.dtype.kind != "f":
         return x.copy() if copy else x
     limits = np.finfo(x.dtype)

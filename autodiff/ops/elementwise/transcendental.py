@@ -52,7 +52,12 @@ arctanh = elementwise(
     "Arctanh", np.arctanh, lambda g, y, x: g / (1 - x * x), reads="x", singularity=_AT_THE_ENDS
 )
 # These two avoid x * x, which overflows long before their slopes vanish.
-arcsinh = elementwise("Arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(x, 1), reads="x")
+arcsinh = elementwise(
+    "Arcsinh",
+    np.arcsinh,
+    lambda g, y, x: g / (np.sqrt(1 + x * x) if x.dtype.kind == "c" else np.hypot(x, 1)),
+    reads="x",
+)
 arccosh = elementwise(
     "Arccosh",
     np.arccosh,

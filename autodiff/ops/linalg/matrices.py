@@ -8,6 +8,7 @@ import numpy as np
 
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
+from autodiff.ops.arguments import conjugate
 from autodiff.ops.define import declare
 
 
@@ -18,11 +19,6 @@ def _stack_batch(op: OpDef, mapped: Sequence[bool], a: Array, **attrs: Any) -> A
 
 matrix_op = partial(declare, inputs=["a"], batch=_stack_batch)
 """Declares an op of one matrix."""
-
-
-def conjugate(x: Array) -> Array:
-    """The complex conjugate. For real values, no op is recorded."""
-    return np.conjugate(x) if x.dtype.kind == "c" else x
 
 
 def adjoint(m: Array) -> Array:
@@ -65,6 +61,43 @@ def per_matrix(numbers: Array) -> Array:
 def per_column(numbers: Array) -> Array:
     """`m * per_column(v)` is `m @ diag(v)`."""
     return numbers[..., None, :]
+
+
+def diagonal(m: Array) -> Array:
+    return np.einsum("...ii->...i", m)
+
+
+def _gaps(values: Array) -> Array:
+    """values[j] - values[i] at [i, j]. The diagonal is infinite, so that dividing by it gives 0."""
+    itself = np.eye(values.shape[-1], dtype=bool)
+    return np.where(itself, np.inf, values[..., None, :] - values[..., None])
+
+
+def ties(values: Array) -> Array:
+    """Which pairs of values differ by no more than their rounding errors."""
+    largest = np.abs(values).max(axis=-1, keepdims=True, initial=0)
+    return np.abs(_gaps(values)) <= 8 * np.finfo(values.dtype).eps * largest[..., None]
+
+
+def over_gaps(m: Array, values: Array, is_unused: Array = False) -> Array:
+    """m / gaps. Dividing by a mere rounding error would give a plausible but wrong number.
+
+    The columns that belong to vectors which the result never selects are 0, whatever the gaps.
+    """
+    gaps = _gaps(values)
+    undefined = (gaps == 0) | (ties(values) & (m != 0))
+    is_skipped = is_unused | np.eye(values.shape[-1], dtype=bool)
+    with np.errstate(invalid="ignore"):
+        return np.where(
+            is_skipped, 0, m / np.where(is_skipped, 1, np.where(undefined, np.nan, gaps))
+        )
+
+
+def unused_columns(selected: Array) -> Array:
+    """From the selected elements of a matrix, or None for all, a row that marks the columns."""
+    if selected is None:
+        return np.False_
+    return ~np.any(selected, axis=-2, keepdims=True) if selected.ndim else ~selected
 
 
 def matrix_shape(a: Array) -> tuple[int, int]:

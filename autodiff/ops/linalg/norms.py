@@ -1,17 +1,21 @@
 """Norms of vectors and matrices. At the origin each has a kink, where its gradient is zero."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.errors import AttrValueError, ShapeError
-from autodiff.core.op import Kink
+from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
-from autodiff.ops.define import AXIS, reduction
-from autodiff.ops.families import Axis
+from autodiff.ops.arguments import conjugate
+from autodiff.ops.define import AXIS, elementwise, reduction
+from autodiff.ops.elementwise.cones import cancelling
+from autodiff.ops.families import Axis, align, axes_of, map_all
 from autodiff.ops.linalg.decompositions import svdvals
 from autodiff.ops.reductions.basic import keep
 
@@ -19,23 +23,68 @@ from autodiff.ops.reductions.basic import keep
 def _norm(x: Array, axis: Axis, keepdims: bool, p: float) -> Array:
     """sum(abs(x) ** p) ** (1 / p) along some axes, for a finite p other than 0."""
     if p == 2:
-        return np.sqrt((x * x).sum(axis=axis, keepdims=keepdims))
+        squares = np.real(x * np.conjugate(x)) if x.dtype.kind == "c" else x * x
+        return np.sqrt(squares.sum(axis=axis, keepdims=keepdims))
     if p == 0 or not np.isfinite(p):
         raise ValueError(f"Norm needs a finite p other than 0. For ord={p}, use np.linalg.norm.")
     return (np.abs(x) ** p).sum(axis=axis, keepdims=keepdims) ** (1 / p)
 
 
-def _norm_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool, p: float) -> Array:
-    g, y = keep(g, x.shape, axis), keep(y, x.shape, axis)
-    direction = x / np.where(y == 0, np.inf, y)
+def _length_or_nan(length: Array) -> Array:
+    return np.where((length == 0) | (length == np.inf), np.nan, length)
+
+
+def _normalize_batch(
+    op: OpDef, mapped: Sequence[bool], x: Array, length: Array, axis: Axis, p: float
+) -> Array:
+    x, length = align(map_all([x, length], mapped), [True, True])
+    return op(x, length, axis=tuple(i + 1 for i in axes_of(axis, x.ndim - 1)), p=p)
+
+
+# It is a division, except at the tip of the cone and where the length is out of range.
+normalize = elementwise(
+    "Normalize",
+    kernels.normalize,
+    lambda g, y, x, length, axis, p: g / _length_or_nan(length),
+    lambda g, y, x, length, axis, p: -g * y / _length_or_nan(length),
+    attrs={"axis": AXIS, "p": Attr("float", 2.0)},
+    batch=_normalize_batch,
+)
+
+
+def _slopes(y: Array, x: Array, axis: Axis, p: float) -> Array:
+    direction = conjugate(normalize(x, keep(y, x.shape, axis), axis=axis, p=p))
     if p == 2:
-        return g * direction
+        return direction
     size = np.abs(direction) if p > 1 else np.where(direction == 0, 1, np.abs(direction))
-    return g * (np.sign(direction) * size ** (p - 1))
+    return np.sign(direction) * size ** (p - 1)
+
+
+def _norm_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool, p: float) -> Array:
+    def rule() -> Array:
+        return keep(g, x.shape, axis) * _slopes(y, x, axis, p)
+
+    if p != 2:
+        return rule()
+    return cancelling(g, y, -1, rule, lambda rest: keep(rest, x.shape, axis) * conjugate(x))
+
+
+def _norm_tangent(
+    op: OpDef, tangents: Sequence[Array], y: Array, x: Array, axis: Axis, keepdims: bool, p: float
+) -> Array:
+    def along(slopes: Array, dx: Array) -> Array:
+        return np.real(np.sum(slopes * dx, axis, keepdims=keepdims))
+
+    def rule() -> Array:
+        return along(_slopes(y, x, axis, p), tangents[0])
+
+    if p != 2:
+        return rule()
+    return cancelling(tangents[0], y, -1, rule, lambda dx: along(conjugate(x), dx))
 
 
 def _at_kink(y: Array, x: Array, axis: Axis, keepdims: bool, p: float) -> Array:
-    return y == 0 if p > 1 else np.any(x == 0, axis=axis, keepdims=keepdims)
+    return (np.all if p > 1 else np.any)(x == 0, axis=axis, keepdims=keepdims)
 
 
 norm_op = reduction(
@@ -43,6 +92,7 @@ norm_op = reduction(
     _norm,
     _norm_rule,
     attrs={"axis": AXIS, "keepdims": Attr("bool", False), "p": Attr("float", 2.0)},
+    tangent=_norm_tangent,
     kink=Kink(_at_kink, "at 0 the slope is taken to be 0"),
 )
 
@@ -85,7 +135,7 @@ def vector_norm(x: Array, /, *, axis: Axis = None, keepdims: bool = False, ord: 
     if ord in (np.inf, -np.inf):
         return _extreme(np.abs(x), ord, axis, keepdims)
     if ord == 0:
-        return (x != 0).astype(x.dtype).sum(axis=axis, keepdims=keepdims)
+        return (x != 0).astype(np.finfo(x.dtype).dtype).sum(axis=axis, keepdims=keepdims)
     if ord == 1:
         return np.abs(x).sum(axis=axis, keepdims=keepdims)
     return norm_op(x, axis=axis, keepdims=keepdims, p=2.0 if ord is None else ord)
@@ -104,4 +154,4 @@ def _extreme(lengths: Array, ord: float, axis: Axis, keepdims: bool) -> Array:
 
 
 def _floats(x: Array) -> Array:
-    return x if x.dtype.kind == "f" else x.astype(float)
+    return x if x.dtype.kind in "fc" else x.astype(float)

@@ -11,7 +11,7 @@ from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import UFUNCS, Unsupported, implements
-from autodiff.ops.arguments import as_array, if_numpy_has
+from autodiff.ops.arguments import as_array, conjugate, if_numpy_has
 from autodiff.ops.define import bilinear
 from autodiff.ops.families import align
 from autodiff.ops.linalg.einsum import LETTERS, einsum_op
@@ -109,7 +109,7 @@ def dot(a: Array, b: Array) -> Array:
 
 @implements(np.vdot)
 def vdot(a: Array, b: Array) -> Array:
-    return _flat(a) @ _flat(b)
+    return conjugate(_flat(a)) @ _flat(b)
 
 
 @implements(np.inner)
@@ -146,7 +146,7 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(a: Array, b: Array, /, *, axis: int = -1) -> Array:
     a, b = _axis_last(a, axis), _axis_last(b, axis)
-    return (a[..., None, :] @ b[..., None])[..., 0, 0]
+    return (conjugate(a)[..., None, :] @ b[..., None])[..., 0, 0]
 
 
 @implements(*if_numpy_has("matvec"))
@@ -156,7 +156,7 @@ def matvec(matrices: Array, vectors: Array, /) -> Array:
 
 @implements(*if_numpy_has("vecmat"))
 def vecmat(vectors: Array, matrices: Array, /) -> Array:
-    return (_at_least(1, vectors)[..., None, :] @ _at_least(2, matrices))[..., 0, :]
+    return (conjugate(_at_least(1, vectors))[..., None, :] @ _at_least(2, matrices))[..., 0, :]
 
 
 @implements(np.kron)

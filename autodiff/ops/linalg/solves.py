@@ -12,11 +12,11 @@ from autodiff.core.op import Kink, OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.arguments import as_array, as_dtype
+from autodiff.ops.arguments import as_array, as_double, as_dtype, conjugate
 from autodiff.ops.define import declare
 from autodiff.ops.families import align
 from autodiff.ops.linalg.decompositions import svdvals
-from autodiff.ops.linalg.matrices import matrix_op, matrix_shape
+from autodiff.ops.linalg.matrices import adjoint, matrix_op, matrix_shape
 
 
 def _solve_rule(needed: Sequence[bool], g: Array, y: Array, a: Array, b: Array) -> list[Array]:
@@ -76,8 +76,9 @@ def _pinv_rule(g: Array, y: Array, a: Array, rcond: float) -> Array:
     rows, columns = a.shape[-2:]
     if rows < columns:  # So that each product below is a small square.
         return _pinv_rule(g.mT, y.mT, a.mT, rcond).mT
-    left, right = g.mT @ (y @ y.mT), y.mT @ (y @ g.mT)
-    return -y.mT @ (g @ y.mT) + (left - a @ (y @ left)) + (right - right @ (y @ a))
+    left, right = g.mT @ (y @ adjoint(y)), adjoint(y) @ (y @ g.mT)
+    beside = (left - a @ (y @ left)) + (right - right @ (y @ a))
+    return conjugate(beside) - y.mT @ (g @ y.mT)
 
 
 pinv_op = matrix_op(
@@ -121,17 +122,18 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     if _truncates(a, rcond):
         raise Unsupported("a large rcond=")
     # As in NumPy, the work is done in float64 whatever the inputs are.
-    dtype = np.float32 if a.dtype == b.dtype == np.float32 else np.float64
-    a, b = as_dtype(a, np.float64), as_dtype(b, np.float64)
+    dtype = np.float32 if {a.dtype.char, b.dtype.char} <= {"f", "F"} else np.float64
+    a, b = as_double(a), as_double(b)
     if rcond is None or rcond < 0:
         rcond = np.finfo(float).eps * (max(a.shape) if rcond is None else 1)
     x, s = pinv_op(a, rcond=rcond) @ b, svdvals(a)
     rank = (s > rcond * s[:1]).sum().astype(np.int32)
     errors = (b - a @ x).reshape(len(b), -1)
-    residuals = (errors * errors).sum(axis=0)
+    residuals = np.real(errors * conjugate(errors)).sum(axis=0)
     if len(a) <= a.shape[1] or rank < a.shape[1]:
         residuals = residuals[:0]
-    return as_dtype(x, dtype), as_dtype(residuals, dtype), rank, as_dtype(s, dtype)
+    x = as_dtype(x, np.result_type(dtype, 1j) if x.dtype.kind == "c" else dtype)
+    return x, as_dtype(residuals, dtype), rank, as_dtype(s, dtype)
 
 
 @implements(np.linalg.matrix_rank)
@@ -159,7 +161,7 @@ def matrix_power(a: Array, n: int) -> Array:
 
 def _rounding(a: Array) -> Any:
     """The size, relative to the largest, below which a singular value cannot be told from 0."""
-    dtype: Any = a.dtype if a.dtype.kind == "f" else float
+    dtype: Any = a.dtype if a.dtype.kind in "fc" else float
     return max(a.shape[-2:], default=1) * np.finfo(dtype).eps
 
 

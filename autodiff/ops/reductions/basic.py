@@ -154,7 +154,7 @@ def mean(
         return mean_op(a, axis=axis, keepdims=bool(keepdims))
     a = as_dtype(a, dtype)
     # Like NumPy, add in a dtype that will not overflow.
-    wide = np.promote_types(a.dtype, np.float32) if a.dtype.kind == "f" else float
+    wide = np.promote_types(a.dtype, np.float32) if a.dtype.kind in "fc" else float
     total = sum(a, axis, wide, out, keepdims, where=where)
     y = total / count_where(a, axis, keepdims, where)
     return as_dtype(y, np.result_type(a, 1.0) if dtype is None else dtype)

@@ -10,7 +10,7 @@ from autodiff.ops.families import Axis
 
 
 def _filled(a: Array, value: float) -> Array:
-    return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
 
 
 def _present(a: Array, where: Array) -> Array:
@@ -63,6 +63,6 @@ def nanmin(a: Array, axis: Axis = None, out: Any = None, keepdims: bool = False)
 
 
 def _nan_if_empty(result: Array, a: Array, axis: Axis, keepdims: bool) -> Array:
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         return result
     return np.where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, result)

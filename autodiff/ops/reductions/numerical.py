@@ -7,7 +7,7 @@ import numpy as np
 from autodiff.builder.attributes import Attr
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.arguments import along, as_array, as_dtype, refuse
+from autodiff.ops.arguments import along, as_array, as_double, as_dtype, conjugate, refuse
 from autodiff.ops.arrays.indexing import pick
 from autodiff.ops.define import bilinear
 from autodiff.ops.families import Axis, axes_of
@@ -27,7 +27,7 @@ def interp(
     x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None, period: Any = None
 ) -> Array:
     refuse(period=period)
-    x, xp, fp = as_dtype(x, float), as_dtype(xp, float), as_dtype(fp, float)
+    x, xp, fp = as_dtype(x, float), as_dtype(xp, float), as_double(fp)
     if xp.ndim != 1 or xp.shape != fp.shape or xp.size == 0:
         raise ValueError("np.interp needs xp and fp to be vectors of one length, and not empty.")
     widths = np.diff(xp)
@@ -71,7 +71,7 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 
 @implements(np.correlate)
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
-    a, v = as_array(a), as_array(v)
+    a, v = as_array(a), conjugate(as_array(v))
     if len(a) < len(v):  # With mode="same", this decides which side loses an element.
         return convolve(v, a[::-1], mode)[::-1]
     return convolve(a, v[::-1], mode)

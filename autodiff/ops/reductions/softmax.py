@@ -8,7 +8,7 @@ import numpy as np
 from autodiff import kernels
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
-from autodiff.core.tensor import Array
+from autodiff.core.tensor import Array, Tensor
 from autodiff.ops.define import declare, reduction
 from autodiff.ops.families import Axis, elementwise_tangent, map_all, reduction_batch
 from autodiff.ops.reductions.basic import keep
@@ -50,8 +50,10 @@ log_softmax = declare(
 
 
 def _logsumexp_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    # As in logaddexp, terms that are all -inf share the gradient. Their softmax would be NaN.
-    x = np.where(keep(y, x.shape, axis) == -np.inf, 0, x)
+    # As in logaddexp, the terms that equal an infinite result share the gradient.
+    y = keep(y, x.shape, axis)
+    if isinstance(y, Tensor) or np.isinf(y).any():
+        x = np.where(np.isinf(y), np.where(x == y, 0, -np.inf).astype(y.dtype), x)
     return keep(g, x.shape, axis) * softmax(x, axis=tuple(range(x.ndim)) if axis is None else axis)
 
 

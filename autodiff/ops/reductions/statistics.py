@@ -6,12 +6,12 @@ import numpy as np
 
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.arguments import as_array, as_dtype, refuse, widened
+from autodiff.ops.arguments import as_array, as_double, as_dtype, conjugate, refuse, widened
 from autodiff.ops.arrays.indexing import At
 from autodiff.ops.arrays.taking import take
-from autodiff.ops.elementwise.arithmetic import root
 from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.families import Axis, axes_of
+from autodiff.ops.linalg.norms import norm_op
 from autodiff.ops.reductions.basic import count, count_where
 from autodiff.ops.reductions.basic import mean as mean_of
 
@@ -30,17 +30,25 @@ def var(
     correction: float | None = None,
 ) -> Array:
     refuse(out=out)
-    if correction is not None:
-        if ddof != 0:
-            raise ValueError("ddof and correction mean the same. Give only one of them.")
-        ddof = correction
     a = as_dtype(a, dtype)
     deviations = _deviations(a, axis, where, mean)
-    if ddof == 0:
-        return mean_of(np.square(deviations), axis, keepdims=keepdims, where=where)
-    total = np.sum(np.square(widened(deviations)), axis, keepdims=keepdims, where=where)
-    freedom = np.maximum(count_where(a, axis, keepdims, where) - ddof, 0)
-    return as_dtype(total / as_dtype(freedom, total.dtype), deviations.dtype)
+    if ddof == 0 and correction is None:
+        return mean_of(_squared(deviations), axis, keepdims=keepdims, where=where)
+    total = np.sum(_squared(widened(deviations)), axis, keepdims=keepdims, where=where)
+    freedom = _freedom(a, axis, keepdims, where, ddof, correction)
+    return as_dtype(total / as_dtype(freedom, total.dtype), np.finfo(deviations.dtype).dtype)
+
+
+def _squared(x: Array) -> Array:
+    return np.real(x * np.conjugate(x)) if x.dtype.kind == "c" else np.square(x)
+
+
+def _freedom(
+    a: Array, axis: Axis, keepdims: bool, where: Array, ddof: float, correction: float | None
+) -> Array:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction mean the same. Give only one of them.")
+    return np.maximum(count_where(a, axis, keepdims, where) - (correction or ddof), 0)
 
 
 @implements(np.std)
@@ -56,14 +64,19 @@ def std(
     mean: Array = None,
     correction: float | None = None,
 ) -> Array:
+    refuse(out=out)
+    a = as_dtype(a, dtype)
     if mean is None:
-        # Rounding leaves (0.1, 0.1, 0.1) a little off its own mean, and the root would blow that
-        # up into a gradient. Centring here, and again in var, makes the deviations exactly 0.
-        a = _deviations(as_dtype(a, dtype), axis, where, None)
-    variance = var(
-        a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
+        # Rounding leaves (0.1, 0.1, 0.1) a little off its own mean, and the norm would blow that
+        # up into a gradient. Centring twice makes the deviations exactly 0.
+        a = _deviations(a, axis, where, None)
+    deviations = _deviations(a, axis, where, mean)
+    wide, freedom = widened(deviations), _freedom(a, axis, True, where, ddof, correction)
+    scaled = wide / as_dtype(np.sqrt(freedom), np.finfo(wide.dtype).dtype)
+    result = norm_op(scaled, axis=axis, keepdims=bool(keepdims))
+    return as_dtype(
+        result if count(a.shape, axis) else result * np.nan, np.finfo(deviations.dtype).dtype
     )
-    return root(variance)
 
 
 def _deviations(a: Array, axis: Axis, where: Array, mean: Array) -> Array:
@@ -86,7 +99,7 @@ def average(
         total = np.asarray(count(a.shape, axis), result.dtype)
     else:
         weights = _laid_along(as_array(weights), a, axis)
-        dtype = np.result_type(a, weights, *([] if a.dtype.kind == "f" else [float]))
+        dtype = np.result_type(a, weights, *([] if a.dtype.kind in "fc" else [float]))
         weights = as_dtype(weights, dtype)
         total = np.sum(weights, axis, keepdims=keepdims)
         result = np.sum(a * weights, axis, keepdims=keepdims) / total
@@ -190,10 +203,10 @@ def cov(
     if any(x.ndim > 2 for x in groups):
         raise ValueError("np.cov takes arrays with at most two axes.")
     rows = [np.atleast_2d(x if rowvar or x.ndim < 2 else x.T) for x in groups]
-    variables = as_dtype(np.concatenate(rows), dtype or float)
+    variables = as_dtype(np.concatenate(rows), dtype) if dtype else as_double(np.concatenate(rows))
     deviations = variables - variables.mean(axis=1, keepdims=True)
     freedom = variables.shape[1] - (int(not bias) if ddof is None else ddof)
-    return np.squeeze(deviations @ deviations.T / max(freedom, 0))
+    return np.squeeze(deviations @ conjugate(deviations.T) / max(freedom, 0))
 
 
 @implements(np.corrcoef)
@@ -201,8 +214,10 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = Non
     covariance = cov(x, y, rowvar, dtype=dtype)
     if covariance.ndim == 0:
         return covariance / covariance
-    spreads = np.sqrt(np.diagonal(covariance))
+    spreads = np.sqrt(np.real(np.diagonal(covariance)))
     correlation = covariance / spreads[:, None] / spreads
+    if correlation.dtype.kind == "c":
+        return correlation
     # Rounding may overstep 1. A plain clip would take that for a kink and cut the derivatives.
     return correlation + stop(np.clip(correlation, -1, 1) - correlation)
 
