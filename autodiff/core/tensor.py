@@ -251,6 +251,8 @@ def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
             elif type(x) is not Tensor:
                 has_placeholder = True
         inputs.append(x)
+    if inputs and type(inputs[0]) is complex and getattr(inputs[-1], "dtype", None) == "d":
+        inputs[0] = np.complex128(inputs[0])  # Or 1j * np.float64(2) would be a Python number.
     inputs = tuple(inputs)
     if has_placeholder:
         for x in inputs:

@@ -7,7 +7,7 @@ import numpy as np
 from autodiff.core.errors import InputError
 from autodiff.interop.protocols import ArrayLike
 
-NUMBERS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64})
+NUMBERS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.complex128})
 """A Python number stays one as an operand, since NumPy gives it the other operand's dtype."""
 
 PLAIN = NUMBERS | {np.ndarray}

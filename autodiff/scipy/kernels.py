@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-from autodiff.kernels import lower_inverse
+from autodiff.kernels import lower_inverse, real_only
 
 Array = Any
 
 
 def hurwitz_zeta(s: Array, q: Array) -> Array:
     """The sum of (q + k) ** -s over k = 0, 1, 2, ... It gives the derivatives of digamma."""
-    return scipy.special.zeta(s, q)
+    return scipy.special.zeta(s, real_only(q, "The derivative of digamma"))
 
 
 def triangular_solve(a: Array, b: Array, lower: bool) -> Array:

@@ -405,6 +405,8 @@ def logsumexp(
     if b is None and not return_sign:
         return nn.logsumexp(a, axis, bool(keepdims))
     a, b = np.broadcast_arrays(as_array(a), as_array(1 if b is None else b))
+    if np.iscomplexobj(a) or np.iscomplexobj(b):
+        raise Unsupported("complex values")
     b = as_dtype(b, np.result_type(a, 1.0)) if b.dtype.kind != "f" else b
     # A term of weight 0 adds nothing however large it is, but the weight still has a gradient.
     largest = stop(np.max(np.where(b == 0, -np.inf, a), axis, keepdims=True))

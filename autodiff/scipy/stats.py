@@ -81,6 +81,8 @@ def _quietly(formula: Formula, *args: Any, **kwargs: Any) -> Array:
     """As in SciPy, an impossible value or parameter shows in the result, with no warning."""
     if "k" in kwargs:  # SciPy's name for the x of a discrete distribution.
         args = (kwargs.pop("k"), *args)
+    if any(isinstance(x, Tensor) and x.dtype.kind == "c" for x in (*args, *kwargs.values())):
+        raise Unsupported("complex values")
     with np.errstate(all="ignore"):
         return formula(*args, **kwargs)
 

@@ -89,7 +89,7 @@ def test_an_op_is_right_on_complex_input_or_refuses_it(case):
         pulled = ad.grad(lambda parts: inner(seeds, f(parts)))(point)
         pushed = ad.jvp(f, (point,), (direction,))[1]
     except REFUSALS as error:
-        assert "complex" in str(error).lower() or "only real" in str(error)
+        assert "complex" in str(error) or "only real" in str(error)
         return
     assert_close(value, case.expected(*arrays), 1e-10)
     expected = difference(f, point, direction)
@@ -98,8 +98,8 @@ def test_an_op_is_right_on_complex_input_or_refuses_it(case):
     try:
         by_forward = ad.jvp(gradient, (point,), (direction,))[1]
         by_reverse = ad.grad(lambda parts: inner(gradient(parts), direction))(point)
-    except ad.NoGradientError as error:
-        assert "complex" in str(error)
+    except REFUSALS as error:
+        assert "complex" in str(error) or "only real" in str(error)
         return
     assert_close(by_forward, difference(gradient, point, direction), 100 * case.tolerance)
     assert_close(by_reverse, by_forward, 1e-8)

@@ -8,7 +8,7 @@ import numpy as np
 from autodiff import kernels
 from autodiff.core.op import Kink
 from autodiff.core.tensor import Array
-from autodiff.interop.protocols import Unsupported, implements
+from autodiff.interop.protocols import implements
 from autodiff.ops.arguments import as_dtype, refuse
 from autodiff.ops.define import elementwise, flat
 from autodiff.ops.elementwise.cones import abs_slope
@@ -128,13 +128,15 @@ def nan_to_num(
     x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
 ) -> Array:
     if x.dtype.kind == "c":
-        raise Unsupported("complex values")
-    if x.dtype.kind != "f":
+        real, imag = (nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
+        result: Array = real + 1j * imag
+    elif x.dtype.kind != "f":
         return x.copy() if copy else x
-    limits = np.finfo(x.dtype)
-    result: Array = np.where(np.isnan(x), nan, x)
-    result = np.where(x == np.inf, limits.max if posinf is None else posinf, result)
-    result = np.where(x == -np.inf, limits.min if neginf is None else neginf, result)
+    else:
+        limits = np.finfo(x.dtype)
+        result = np.where(np.isnan(x), nan, x)
+        result = np.where(x == np.inf, limits.max if posinf is None else posinf, result)
+        result = np.where(x == -np.inf, limits.min if neginf is None else neginf, result)
     if copy or not x.ndim:
         return as_dtype(result, x.dtype)
     x[...] = result

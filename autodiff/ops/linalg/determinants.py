@@ -42,14 +42,14 @@ det_op = matrix_op(
 def _slogdet_rule(g: Sequence[Array], y: Sequence[Array], a: Array) -> Array:
     g_sign, g_log = g
     if g_sign is not None and a.dtype.kind == "c":  # A complex sign turns with the determinant.
-        turn = 1j * np.imag(g_sign * y[0])
+        turn = np.imag(g_sign * y[0]) * 1j
         g_log = turn if g_log is None else g_log + turn
     return None if g_log is None else per_matrix(g_log) * np.linalg.inv(a).mT
 
 
 def _slogdet_tangent(op: OpDef, tangents: Sequence[Array], y: Array, a: Array) -> Array:
     change = (np.linalg.inv(a).mT * tangents[0]).sum(axis=(-2, -1))
-    return y[0] * (1j * change.imag) if a.dtype.kind == "c" else None, change
+    return y[0] * (change.imag * 1j) if a.dtype.kind == "c" else None, change
 
 
 slogdet_op = matrix_op(

@@ -1,4 +1,4 @@
-"""Real arrays in, and complex values on the way. `test_complex.py` gives every case complex input."""
+"""Real arrays in, and complex values on the way. See also `test_complex.py`."""
 
 import numpy as np
 from numpy import fft, linalg

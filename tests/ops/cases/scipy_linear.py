@@ -25,7 +25,7 @@ def lu_solve(a, b, trans):
 
 def squared_vectors(a, b):
     values, vectors = linalg.eigh(a, b, lower=False, subset_by_index=[1, 2])
-    return values, vectors**2
+    return values, np.abs(vectors) ** 2
 
 
 MATRIX = sparse.csr_array(np.array([[1, 0, 2], [0, 0, -3]], np.float32))
