@@ -14,6 +14,7 @@ from autodiff.core.placeholders import Placeholder, in_form_of
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array, as_tensor, version_of
+from autodiff.guards.questions import conjugate
 from autodiff.transforms.arguments import substitute
 from autodiff.transforms.batching import Batched, batched
 from autodiff.transforms.reverse import vjp
@@ -58,7 +59,9 @@ def _pull_back(
             "random. Call the function directly, or pass the random numbers in as an input."
         )
     seeds = tuple(map(in_form_of, map(as_tensor, again), as_tuple(g)))
-    return substitute([None] * len(x), positions, pullback(seeds))
+    # A pullback takes and gives complex gradients in the users' convention, and a rule does not.
+    gradients = pullback(tuple(map(conjugate, seeds)))
+    return substitute([None] * len(x), positions, tuple(map(conjugate, gradients)))
 
 
 def agree(first: Array, second: Array) -> bool:

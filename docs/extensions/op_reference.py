@@ -16,12 +16,21 @@ from autodiff.scipy import declare_ops
 declare_ops()
 
 MARKER = "<!-- The op reference is generated here. -->"
-NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.lib.stride_tricks": np.lib.stride_tricks}
+NAMESPACES = {
+    "np": np,
+    "np.linalg": np.linalg,
+    "np.fft": np.fft,
+    "np.lib.stride_tricks": np.lib.stride_tricks,
+}
 UFUNC_METHODS = ("reduce", "accumulate", "outer")
 TOPICS = {  # For the files whose names would tell a reader little.
-    **dict.fromkeys(("flat", "identity", "piecewise", "transcendental"), "elementwise"),
-    **dict.fromkeys(("decompositions", "determinants", "solves", "norms"), "linear algebra"),
+    **dict.fromkeys(("cones", "flat", "identity", "piecewise", "transcendental"), "elementwise"),
+    **dict.fromkeys(
+        ("decompositions", "determinants", "eigen", "solves", "norms"), "linear algebra"
+    ),
     **dict.fromkeys(("einsum", "op"), "products"),
+    "complex_parts": "complex numbers",
+    "fourier": "Fourier transforms",
     "writing": "writing in place",
     "basic": "reductions",
     "nan_reductions": "skipping NaN",

@@ -52,7 +52,7 @@ def assert_close(found, expected, tolerance):
 def numpy_takes(case, arrays):
     try:
         with warnings.catch_warnings(action="error"):
-            case.expected(*arrays)
+            case.expected(*map(np.copy, arrays))
     except Exception:
         return False
     return True
@@ -77,7 +77,7 @@ def test_an_op_is_right_on_complex_input_or_refuses_it(case):
         return ad.tree_map(lambda x: rng.standard_normal(np.shape(x)), tree)
 
     point = [(case.arrays[i], 0.2 * random_like(case.arrays[i])) for i in case.floats]
-    arrays = filled([np.asarray(a + 1j * b)[()] for a, b in point])
+    arrays = filled([np.asarray(a + 1j * b) for a, b in point])
     if not numpy_takes(case, arrays):
         return
     f = split(lambda *zs: case(*map(ad.tensor, filled(zs))))

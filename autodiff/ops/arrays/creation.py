@@ -9,7 +9,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
 from autodiff.interop.operands import as_operand
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.arguments import as_array, as_dtype, as_shape, outline, refuse
+from autodiff.ops.arguments import as_array, as_double, as_dtype, as_shape, outline, refuse
 from autodiff.ops.arrays.shapes import broadcast
 from autodiff.ops.define import flat
 
@@ -132,5 +132,5 @@ def geomspace(
 ) -> Array:
     if axis != 0:
         raise Unsupported("axis=")
-    start, stop = np.broadcast_arrays(as_dtype(start, float), as_dtype(stop, float))
+    start, stop = np.broadcast_arrays(as_double(start), as_double(stop))
     return as_dtype(start * np.exp(linspace(0.0, np.log(stop / start), num, endpoint)), dtype)

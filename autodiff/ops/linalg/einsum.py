@@ -107,7 +107,8 @@ def einsum(*arguments: Any, optimize: Any = False) -> Array:
     subscripts, *operands = arguments if isinstance(arguments[0], str) else _as_text(arguments)
     operands = [as_array(x) for x in operands]
     terms, output = _parse(subscripts, tuple([x.ndim for x in operands]))
-    if len(terms) == 1 and set(terms[0]) == set(output):  # With nothing to sum, NumPy gives a view.
+    # With nothing to sum, NumPy gives a view.
+    if len(terms) == 1 and output and set(terms[0]) == set(output):
         return view(einsum_op, operands[0], subscripts=_join(terms, output))
     return einsum_op(*operands, subscripts=_join(terms, output))
 

@@ -68,21 +68,21 @@ def diagonal(m: Array) -> Array:
 
 
 def _gaps(values: Array) -> Array:
-    """values[j] - values[i] at [i, j]. The diagonal is infinite, so that dividing by it gives 0."""
-    itself = np.eye(values.shape[-1], dtype=bool)
-    return np.where(itself, np.inf, values[..., None, :] - values[..., None])
+    """values[j] - values[i] at [i, j]."""
+    return values[..., None, :] - values[..., None]
 
 
 def ties(values: Array) -> Array:
     """Which pairs of values differ by no more than their rounding errors."""
     largest = np.abs(values).max(axis=-1, keepdims=True, initial=0)
-    return np.abs(_gaps(values)) <= 8 * np.finfo(values.dtype).eps * largest[..., None]
+    is_close = np.abs(_gaps(values)) <= 8 * np.finfo(values.dtype).eps * largest[..., None]
+    return is_close & ~np.eye(values.shape[-1], dtype=bool)
 
 
 def over_gaps(m: Array, values: Array, is_unused: Array = False) -> Array:
     """m / gaps. Dividing by a mere rounding error would give a plausible but wrong number.
 
-    The columns that belong to vectors which the result never selects are 0, whatever the gaps.
+    It is 0 on the diagonal, and in the columns of vectors that the result never selects.
     """
     gaps = _gaps(values)
     undefined = (gaps == 0) | (ties(values) & (m != 0))
