@@ -53,15 +53,23 @@ class Instance:
     attributes: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class ComplexParts:
+    """The place of a complex128 array, which safetensors can only hold as two real ones."""
+
+    real: Slot
+    imag: Slot
+
+
 def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
-    """The tree's arrays by name, its description, and whether it holds a dataclass."""
+    """The tree's arrays by name, its description, and whether that needs format version 2."""
     leaves: dict[str, Leaf] = {}
     paths: dict[str, Path] = {}
-    has_dataclass = False
+    is_extended = False
     torch = sys.modules.get("torch")
 
     def describe(node: object, path: Path) -> list[Any]:
-        nonlocal has_dataclass
+        nonlocal is_extended
         _check_depth(len(path))
         if torch and isinstance(node, torch.Tensor):
             node = _from_pytorch(node, path)
@@ -71,6 +79,10 @@ def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
                 "Save its .data and its .mask."
             )
         if isinstance(node, np.ndarray | np.generic | Tensor) and not isinstance(node, str | bytes):
+            if node.dtype.name == "complex128":
+                is_extended, z = True, node.numpy() if isinstance(node, Tensor) else node
+                real, imag = describe(z.real, (*path, "real")), describe(z.imag, (*path, "imag"))
+                return ["complex128", [real, imag]]
             name = ".".join(map(str, path)) if path else ROOT_NAME
             if name in leaves:
                 raise UnsavableError(
@@ -89,13 +101,13 @@ def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
             children = [describe(child, (*path, index)) for index, child in enumerate(node)]
             return ["list" if isinstance(node, list) else "tuple", children]
         if dataclasses.is_dataclass(node) and not isinstance(node, type):
-            has_dataclass = True
+            is_extended = True
             parts = [describe(part, path) for part in instances.take_apart(node)]
             return ["dataclass", [type(node).__module__, type(node).__qualname__, *parts]]
         return _describe_plain(node, path, len(path))
 
     description = describe(tree, ())
-    return leaves, description, has_dataclass
+    return leaves, description, is_extended
 
 
 def _from_pytorch(tensor: Any, path: Path) -> Any:
@@ -149,6 +161,11 @@ def parse(description: Any, names: Container[str], depth: int = 0) -> Any:
     if kind in ("list", "tuple"):
         children = [parse(child, names, depth + 1) for child in content]
         return children if kind == "list" else tuple(children)
+    if kind == "complex128":
+        real, imag = [parse(part, names, depth + 1) for part in content]
+        if not isinstance(real, Slot) or not isinstance(imag, Slot):
+            raise ValueError("The parts of a complex array must be arrays.")
+        return ComplexParts(real, imag)
     if kind == "dataclass":
         module, name, (_, fields), (_, attributes) = content
         parts = [parse(["dict", items], names, depth) for items in (fields, attributes)]
@@ -165,6 +182,10 @@ def fill(template: Any, arrays: Mapping[str, Any], classes: Sequence[type] | Non
             return arrays[name].tobytes()
         case Slot(name):
             return arrays[name]
+        case ComplexParts(real, imag):
+            z = np.array(arrays[real.name], np.complex128)
+            z.imag = arrays[imag.name]  # Adding 1j * imag would turn an infinity into NaN.
+            return z[()] if real.kind == "scalar" else z
         case Instance(module, name, fields, attributes):
             fields, attributes = fill([fields, attributes], arrays, classes)
             return instances.put_together(module, name, fields, attributes, classes)

@@ -36,7 +36,7 @@ def save(
     The save is atomic: whatever goes wrong, a file that was there before stays whole.
     """
     target = _checked_path(path)
-    leaves, structure, has_dataclass = flatten(tree)
+    leaves, structure, is_extended = flatten(tree)
     # Widest elements first, so that every tensor is aligned for readers that map the file.
     order = sorted(leaves, key=lambda name: -leaves[name].dtype.itemsize)
     sizes = {name: math.prod(leaves[name].shape) * leaves[name].dtype.itemsize for name in order}
@@ -44,7 +44,7 @@ def save(
     chunk_size = chunk_size_for(sum(sizes.values()))
     notes = {
         **_checked_metadata({} if metadata is None else metadata),
-        keys.VERSION: keys.DATACLASS_VERSION if has_dataclass else keys.PLAIN_VERSION,
+        keys.VERSION: keys.EXTENDED_VERSION if is_extended else keys.PLAIN_VERSION,
         keys.TREE: _compact(structure),
         keys.CHUNK_SIZE: str(chunk_size),
     }

@@ -129,7 +129,6 @@ def containing_itself():
         ({frozenset(): 1}, None, "frozenset"),
         ({"x": np.array([None])}, None, "no dtype object"),
         ({"x": np.array(["a"], "T")}, None, "no dtype"),
-        ({"x": MATRIX * 1j}, None, "imag"),
         ({"x": np.ma.masked_less(MATRIX, 1)}, None, "mask"),
         ({"\ud800": MATRIX}, None, "UTF-8"),
         (containing_itself(), None, "contains itself"),
@@ -303,3 +302,13 @@ def test_saving_over_an_open_file_under_the_rules_of_windows(path, monkeypatch, 
         assert_same_tree(opened.tree(), MATRIX)
     assert_same_tree(checkpoint.load(path), MATRIX if failing_rename else -MATRIX)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_complex128_is_stored_as_two_real_arrays(tmp_path):
+    tree = {"z": np.array([1 + 2j, complex(3, np.inf)]), "t": ad.tensor(1j), "s": np.complex128(2j)}
+    checkpoint.save(tmp_path / "z.safetensors", tree)
+    loaded = checkpoint.load(tmp_path / "z.safetensors")
+    assert [type(z) for z in loaded.values()] == [np.ndarray, np.ndarray, np.complex128]
+    assert all(np.array_equal(loaded[name], tree[name]) for name in tree)
+    with checkpoint.open(tmp_path / "z.safetensors") as file:
+        assert list(file)[:2] == ["z.real", "z.imag"]

@@ -22,7 +22,7 @@ from autodiff.checkpoint.structure import Slot, parse
 from cache import CachedFile
 
 MAX_HEADER_BYTES = 100_000_000
-PLAIN_VERSION, DATACLASS_VERSION = "1", "2"
+PLAIN_VERSION, EXTENDED_VERSION = "1", "2"
 """Only a file that holds a dataclass gets the newer version, so old releases read the others."""
 
 METADATA = "__metadata__"
@@ -131,10 +131,10 @@ def _read_our_keys(
     verify: bool,
 ) -> None:
     version = metadata.get(VERSION, PLAIN_VERSION)
-    if version not in (PLAIN_VERSION, DATACLASS_VERSION):
+    if version not in (PLAIN_VERSION, EXTENDED_VERSION):
         raise UnsupportedFormatError(
             f"{file.label} has format version {version!r}, and this release reads up to "
-            f"version {DATACLASS_VERSION}. Upgrade autodiff-lab."
+            f"version {EXTENDED_VERSION}. Upgrade autodiff-lab."
         )
     claimed = metadata.pop(HEADER_CHECKSUM, None)
     if claimed != hash_header({METADATA: metadata, **tensors}):

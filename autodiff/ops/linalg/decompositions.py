@@ -127,7 +127,7 @@ def _svd_rule(
         raise _complex_vectors()
     rows, columns = a.shape[-2:]
     left, _, right = [mask if np.ndim(mask) or mask is None else None for mask in selected]
-    unused = [
+    unused: list[Array] = [
         np.True_ if part is None else unused_columns(mask)
         for part, mask in [(g[0], left), (g[2], None if right is None else right.mT)]
     ]

@@ -58,7 +58,7 @@ def _before_keeping_phase(g: Array, v: Array, is_pivot: Array) -> Array:
     return g - _over_pivots(v, is_pivot) * (1j * _column_sums(g * v).imag)
 
 
-def _edge_row(v: Array, UPLO: str) -> np.ndarray:
+def _edge_row(v: Array, UPLO: str) -> Array:
     """The pivots of eigh are in the first row, or the last if it reads the upper triangle."""
     size = v.shape[-1]
     return np.arange(size)[:, None] == (0 if UPLO == "L" else size - 1)
