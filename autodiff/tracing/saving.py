@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str], fs: Any) -> tuple[Graph, Signature, bool]
             raise checkpoint.UnsupportedFormatError(
                 f"{file.path} holds a function in format {version!r}. Upgrade autodiff-lab."
             )
-        arrays = file.read()
+        arrays = file.tree()
     try:
         return _with_scipy_ops(file.metadata[PROGRAM_KEY], arrays)
     except UnknownOpError as error:
