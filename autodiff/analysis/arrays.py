@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.placeholders import Placeholder
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, version_of
+from autodiff.transforms.parallel import Parallel
 
 _PIECE = 65_536
 
 
 def is_parallel(x: Array) -> bool:
-    return isinstance(x, Tensor) and hasattr(x, "components")
+    return isinstance(version_of(x), Parallel)
 
 
 def replicas(x: Array) -> list[np.ndarray]:
     """The value on each replica. Anything but a parallel tensor has just one."""
     if is_parallel(x):
-        return [stacked(part) for part in x.components]
+        return [stacked(part) for part in version_of(x).components]
     return [value_of(x)]
 
 
@@ -29,6 +30,7 @@ def stacked(x: Array) -> np.ndarray:
 
 
 def value_of(x: Array) -> np.ndarray:
+    x = version_of(x)
     if isinstance(x, Placeholder):
         x._read("a picture")  # It has no one value, and knows best how to say why.
     return np.asarray(x._value if isinstance(x, Tensor) else x)

@@ -25,13 +25,14 @@ from autodiff.core.tree import Tree, leaves
 from autodiff.guards.questions import seeds
 from autodiff.kernels import add_at
 from autodiff.provenance.names import Names, key_of
+from autodiff.transforms.custom import custom_op
 
 Kind = Literal["input", "outside", "constant", "result"]
 
 MOST_OPS = 200_000
 
 _MOST_UNASKED_ELEMENTS = 4_000_000  # As when a function closes over a pretrained model's weights.
-_ONLY_SOURCES = "Gradients are shown only on the way to the tensors that were differentiated by."
+_ONLY_SOURCES = "Gradients are shown only on the way to the tape's sources."
 
 
 @dataclass(eq=False, slots=True)
@@ -55,7 +56,7 @@ class Graph:
         if len(tape) > MOST_OPS:
             raise InputError(
                 f"This tape has {len(tape):,} ops, and pictures take at most {MOST_OPS:,}. "
-                "Record fewer turns of the loop, or work on arrays in place of single numbers."
+                "Record fewer iterations of the loop, or work on arrays in place of single numbers."
             )
         self.target = last_target if target is None else target
         self.tape, self.aliases = without_noise(tape, _target_tensors(self.target))
@@ -106,12 +107,12 @@ class Graph:
 
     @property
     def sources(self) -> list[Value]:
-        """What was last differentiated by, or else every float tensor that the tape starts from."""
+        """Those of the last gradient, or else every float tensor that the tape starts from."""
         asked = [self.values.get(x.serial) for x in leaves(self.tape.sources)]
         return [value for value in asked if value] or [
             value
             for value in self.values.values()
-            if value.kind in ("input", "outside") and value.data.dtype.kind == "f"
+            if value.kind in ("input", "outside") and value.data.dtype.kind in "fc"
         ]
 
     def find(self, serial: int) -> Value | None:
@@ -162,7 +163,7 @@ class Graph:
     def has_learners_rule(self, record: Record) -> bool:
         op = record.op
         is_swapped = op.name in self.tape.registry.overrides
-        return is_swapped or not op.builtin or op.name == "CustomGradient"
+        return is_swapped or not op.builtin or op is custom_op
 
     def _differentiate_if_possible(self) -> None:
         """A rule that fails must not cost the learner the picture, which may explain why."""

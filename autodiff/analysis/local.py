@@ -1,4 +1,4 @@
-"""One edge of a scene by itself: its local derivative, its kinks, and which elements feed which."""
+"""One edge of a scene by itself: its local derivative, kinks and skipped NaNs, and its Jacobian."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,16 +7,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, is_parallel, replicas, value_of
+from autodiff.analysis.arrays import is_number, is_parallel, replicas, stacked, value_of
 from autodiff.analysis.flows import RunningSum
 from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph, Value
-from autodiff.analysis.records import input_of, kink_at, with_input
+from autodiff.analysis.records import dense_contribution, input_of, kink_at, with_input
 from autodiff.analysis.scene import Edge, uses_of
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
 from autodiff.core.placeholders import in_form_of
-from autodiff.core.record import Record, Step, descendants
+from autodiff.core.record import Record, Step, as_tuple, descendants
 from autodiff.core.tensor import Array, Tensor
 
 _MOST_ELEMENTS = 64
@@ -49,6 +49,8 @@ class Crossing:
             return None
         records = graph.records[part.start : part.stop]
         y = upstream.value.data
+        if "c" in (value.data.dtype.kind, y.dtype.kind):
+            return None  # A function such as conj or abs has no complex derivative.
         crossing = cls(graph, records, value.data, y, upstream.total, edge.position)
         if edge.position is None:
             return crossing
@@ -177,6 +179,38 @@ def kinks_of(graph: Graph, part: Part) -> dict[Value, str]:
         for value in inputs - found.keys():
             if value.key in marks and any(map(np.any, replicas(marks[value.key]))):
                 found[value] = convention
+    return found
+
+
+def skips_a_nan(graph: Graph, step: Step) -> bool:
+    """Whether a step would give NaN or infinity for an element that was never selected."""
+    if step.selected is None:
+        return False
+    x = input_of(step)
+    pairs = zip(step.record.outputs, as_tuple(step.upstream), strict=True)
+    gradients = {y.serial: g for y, g in pairs if g is not None}
+    unskipped: list[Step] = []
+    with unobserved(), np.errstate(all="ignore"), suppress(Exception):
+        sweep([step.record], gradients, {x.serial}, (), graph.overrides, unskipped.append, {})
+    return any(
+        np.any(
+            np.isfinite(stacked(dense_contribution(step)))
+            > np.isfinite(stacked(dense_contribution(other)))
+        )
+        for other in unskipped
+        if other.position == step.position
+    )
+
+
+def skipping_inputs(graph: Graph, part: Part) -> set[tuple[Value, int | None]]:
+    """The values whose gradient passes a skipped NaN in a part, each with its input position."""
+    found: set[tuple[Value, int | None]] = set()
+    for position in reversed(range(part.start, part.stop)):
+        is_behind = any((y, None) in found for y in graph.results[position])
+        for step in graph.steps_at.get(position, ()):
+            if is_behind or skips_a_nan(graph, step):
+                value = graph.values[input_of(step).serial]
+                found |= {(value, None), (value, step.position)}
     return found
 
 

@@ -7,10 +7,11 @@ from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array, Tensor
 from autodiff.kernels import add_at
+from autodiff.transforms.custom import custom_op
 
 
 def op_label(record: Record) -> str:
-    is_custom = record.op.name == "CustomGradient"
+    is_custom = record.op is custom_op
     return str(record.attr_values["name"]) if is_custom else record.op.label
 
 
@@ -44,7 +45,7 @@ def kink_at(record: Record) -> str | None:
     kink = record.op.kink
     if kink is None:
         return None
-    lanes = max(len(getattr(x, "components", [x])) for x in record.inputs)
+    lanes = max(len(replicas(x)) if is_parallel(x) else 1 for x in record.inputs)
 
     def on_lane(x: Array, lane: int) -> Array:
         if type(x) is tuple:

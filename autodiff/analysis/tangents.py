@@ -43,7 +43,7 @@ class Tangents:
         """None if it cannot be known, or if the value is not a float."""
         if value.key in self.found:
             return self.found[value.key]
-        if value.key in self.unknown or value.data.dtype.kind != "f":
+        if value.key in self.unknown or value.data.dtype.kind not in "fc":
             return None
         return np.broadcast_to(0.0, value.data.shape)
 
@@ -104,7 +104,7 @@ def _rules_at_odds(graph: Graph, found: dict[int, Array], unknown: set[int]) -> 
 def _products(gradient: Array | None, tangent: Array | None) -> np.ndarray:
     if gradient is None or tangent is None:
         return np.zeros(0)
-    return np.ravel(np.multiply(replicas(gradient), replicas(tangent), dtype=float))
+    return np.ravel(np.real(np.conjugate(replicas(gradient)) * replicas(tangent)).astype(float))
 
 
 def source_named(graph: Graph, wrt: Tensor | str) -> Value:
@@ -116,6 +116,6 @@ def source_named(graph: Graph, wrt: Tensor | str) -> Value:
         value: Value | None = by_name[wrt]
     else:
         value = graph.find(wrt.serial) if isinstance(wrt, Tensor) else None
-    if value is None or value.kind == "constant" or value.data.dtype.kind != "f":
+    if value is None or value.kind == "constant" or value.data.dtype.kind not in "fc":
         raise InputError("wrt must be a float tensor that is on this tape, or the name of one.")
     return value

@@ -10,7 +10,7 @@ from autodiff.analysis.arrays import is_parallel, value_of
 from autodiff.analysis.flows import RunningSum, upstream_of
 from autodiff.analysis.formulas import Formula, Formulas, Symbol
 from autodiff.analysis.graph import Graph, Value
-from autodiff.analysis.local import Crossing, kinks_of
+from autodiff.analysis.local import Crossing, kinks_of, skipping_inputs
 from autodiff.analysis.scene import Node, Scene
 from autodiff.analysis.timeline import Moment
 from autodiff.analysis.words import count_of
@@ -23,8 +23,15 @@ from autodiff.display.typeset import Binds, Typesetter
 from autodiff.ops.arrays.indexing import set_at_op
 
 ACCENTS = {"upstream": "bar", "tangent": "dot"}
+SKIPPED = (
+    "a NaN is skipped. The result never selected that element, so it gets no gradient at all. "
+    "An engine that multiplies by a zero instead gives NaN."
+)
 
 _MOST_NAMES = 4
+_COMPLEX = (
+    "The gradient of a complex value is ∂/∂Re + j ∂/∂Im, so each derivative enters conjugated."
+)
 
 
 class Remark(NamedTuple):
@@ -44,6 +51,7 @@ class Narrator:
     def __init__(self, formulas: Formulas, scene: Scene) -> None:
         self.graph, self.formulas, self.scene = formulas.graph, formulas, scene
         self._kinks: dict[Node, dict[Value, str]] = {}
+        self._skipping: dict[Node, set[tuple[Value, int | None]]] = {}
 
     def heading(self, moment: Moment) -> list[str]:
         """The phase, and then words and code by turns."""
@@ -112,7 +120,7 @@ class Narrator:
             yield "The result is not a float, so it has no gradient."
         elif names := [x.name for x, _ in self.results() if x.key not in graph.gradients]:
             yield (
-                f"No gradient reaches {_listed(names)} along the recorded ops, "
+                f"No gradient reaches {listed(names)} along the recorded ops, "
                 f"so the tape gives {'it' if len(names) == 1 else 'them'} 0."
             )
 
@@ -122,25 +130,33 @@ class Narrator:
             return
         old, new = (x and x.name for x in self.graph.operands[moment.node.part.start][:2])
         which = f"{np.count_nonzero(mask):,} of the {count_of(mask.size, 'element')} of {old}"
+        is_added = self.graph.records[moment.node.part.start].op is not set_at_op
         if moment.edge is None:
-            yield Remark("aside", f"The write replaces {which}.")
+            yield Remark("aside", f"The write {'adds to' if is_added else 'replaces'} {which}.")
+        elif moment.edge.position == 0 and is_added:
+            yield Remark("aside", f"The write only added to {old}, which gets the whole gradient.")
         elif moment.edge.position == 0:
-            yield Remark("aside", f"The write replaced {which}. The gradient is cleared there.")
+            yield Remark("aside", f"The write replaced {which}. Their gradient is cleared.")
         else:
-            yield Remark("aside", f"The gradient at the replaced elements goes to {new}.")
+            yield Remark("aside", f"The gradient at the written elements goes to {new}.")
 
     def _on_a_crossing(self, moment: Moment) -> Iterator[Remark]:
-        node = moment.node
-        assert node and node.part
+        node, edge = moment.node, moment.edge
+        assert node and node.part and edge
         if node not in self._kinks:
             self._kinks[node] = kinks_of(self.graph, node.part)
+            self._skipping[node] = skipping_inputs(self.graph, node.part)
         kinks = self._kinks[node]
         for convention in dict.fromkeys(kinks[f.value] for f in moment.flows if f.value in kinks):
             yield Remark("alarm", f"No true derivative here: {convention}.")
+        if any((flow.value, edge.position) in self._skipping[node] for flow in moment.flows):
+            yield Remark("alarm", f"{'In this fold' if node.is_fold else 'Here'} {SKIPPED}")
+        if any(x.data.dtype.kind == "c" for x in (*edge.values, *node.values)):
+            yield Remark("aside", _COMPLEX)
         if names := [g.value.name for g in upstream_of(self.graph, node) if not g.is_complete]:
             yield Remark(
                 "aside",
-                f"The fold also uses {_listed(names)} itself. The upstream gradient is only what "
+                f"The fold also uses {listed(names)} itself. The upstream gradient is only what "
                 "came from later ops, since the derivative through the fold counts the rest.",
             )
 
@@ -148,7 +164,7 @@ class Narrator:
 def objective(graph: Graph) -> str:
     """The one number that all the gradients are derivatives of."""
     targets = [y for y in graph.targets if y.key in graph.seeds] or graph.targets
-    names = _listed([y.name for y in targets])
+    names = listed([y.name for y in targets])
     seeds = [graph.seeds[y.key] for y in targets if y.key in graph.seeds]
     is_weighted = any(np.any(seed != 1) for seed in seeds if not is_parallel(seed))
     has_arrays = any(y.data.ndim for y in targets)
@@ -166,11 +182,11 @@ def progress_of(so_far: RunningSum) -> str | None:
 
 
 def written_elements(graph: Graph, node: Node) -> np.ndarray | None:
-    """If the node is a write, then True for each element that it replaces."""
+    """If the node is a write, then True for each element that it changes."""
     if node.part is None or node.is_fold:
         return None
     record = graph.records[node.part.start]
-    if record.op is not set_at_op or any(map(is_parallel, record.inputs)):
+    if not record.op.writes or any(map(is_parallel, record.inputs)):
         return None
     old, _, *index = record.inputs
     mask = set_at_op(
@@ -199,7 +215,7 @@ def in_names(
     return Typesetter(markup, name, node.values[0].data.ndim > 0).write(formula, needs)
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     if len(names) > _MOST_NAMES:
         names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"]
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

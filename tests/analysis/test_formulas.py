@@ -6,11 +6,11 @@ import pytest
 import autodiff as ad
 from autodiff.analysis.arrays import replicas, value_of
 from autodiff.analysis.flows import flows_of, upstream_of
-from autodiff.analysis.formulas import Constant, Formulas, Symbol
-from autodiff.analysis.graph import Graph
+from autodiff.analysis.formulas import Constant, Symbol
 from autodiff.analysis.local import Crossing
 from autodiff.analysis.records import dense_contribution
 from autodiff.analysis.scene import Folding
+from autodiff.analysis.shown import ShownFormulas, ShownGraph
 from autodiff.core.record import as_tuple
 from autodiff.core.tensor import as_tensor
 from tests.ops.case import all_cases
@@ -39,7 +39,7 @@ def evaluate(formula, step, graph):
 
 
 def check_formulas(graph):
-    formulas = Formulas(graph)
+    formulas = ShownFormulas(graph)
     for step in graph.steps:
         if formula := formulas.backward(step):
             shown = replicas(evaluate(formula, step, graph))
@@ -67,7 +67,7 @@ def test_every_op_of_the_table():
             continue
         seen.add(ops)
         try:
-            graph = Graph(tape)
+            graph = ShownGraph(tape)
             check_formulas(graph)
             check_elements(graph, Folding(graph, 40).scene())
             assert ad.view(tape).html
@@ -81,7 +81,7 @@ def test_every_op_of_the_table():
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs(seed):
     program = random_program(seed)
-    graph = Graph(ad.record(program.function, *program.args))
+    graph = ShownGraph(ad.record(program.function, *program.args))
     check_formulas(graph)
     check_elements(graph, Folding(graph, 40).scene())
 

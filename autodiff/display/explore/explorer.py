@@ -11,7 +11,7 @@ import numpy as np
 import traitlets
 
 from autodiff.analysis.arrays import value_of
-from autodiff.analysis.graph import Graph
+from autodiff.analysis.shown import ShownGraph
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.tape import Tape
@@ -106,7 +106,7 @@ class Explorer(Widget):
         counts = {self._editable[name]: self.values[name] for name in self._counts}
         try:
             tape = _record(self._f, rebuild(self._args, given), self._argnums, counts)
-            folding = stepper_folding(Graph(tape), self._max_nodes)
+            folding = stepper_folding(ShownGraph(tape), self._max_nodes)
             contents = contents_of(folding)
         except Exception as error:  # The next inputs may be fine, so the widget has to live on.
             self.error = f"{type(error).__name__}{_line_of(error)}: {error}"
@@ -188,7 +188,7 @@ def _counts(f: Callable[..., Any], args: tuple[Tree, ...], editable: dict[str, i
     def is_count(name: str, i: int) -> bool:
         others = {j: n for j, n in integers.items() if j != i}
         try:
-            graph = Graph(_record(f, args, None, others))
+            graph = ShownGraph(_record(f, args, None, others))
         except Exception:
             return True
         steering = [x.name for x in graph.sources if x.key not in graph.gradients]

@@ -62,7 +62,7 @@ def _of_a_gradient(graph: Graph, moment: Moment) -> Iterator[tuple[str, np.ndarr
     if others or flow.value.data.size > MOST_ELEMENTS or not _can_be_asked(flow.contribution):
         return
     worked = answer = value_of(flow.contribution)
-    if moment.edge.position is not None:
+    if moment.edge.position is not None and moment.edge.head.values[0].data.dtype.kind != "c":
         with unobserved(), np.errstate(all="ignore"), suppress(Exception):
             worked = _contribution_on_screen(graph, flow.steps[0])
     yield "contribution", answer, worked

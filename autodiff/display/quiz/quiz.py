@@ -4,8 +4,8 @@ import hashlib
 import json
 from typing import Any
 
-from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import ALL_OPS_UP_TO
+from autodiff.analysis.shown import ShownGraph
 from autodiff.core.errors import InputError
 from autodiff.core.tree import Tree
 from autodiff.display.draw.blanks import BlankPicture
@@ -49,7 +49,7 @@ def quiz(
         raise InputError(
             f"tolerance must be a fraction from 0 up to 1, such as 0.01, not {tolerance!r}."
         )
-    folding = stepper_folding(Graph(tape, target), max_nodes)
+    folding = stepper_folding(ShownGraph(tape, target), max_nodes)
     scene = folding.scene()
     questions = questions_of(folding.graph, scene, ask, tolerance)
     if not questions:

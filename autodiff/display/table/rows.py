@@ -8,14 +8,16 @@ import numpy as np
 
 from autodiff.analysis.arrays import stacked
 from autodiff.analysis.flows import Flow, flows_of
-from autodiff.analysis.formulas import Formula, Formulas, Symbol, terms
+from autodiff.analysis.formulas import Formula, Symbol, terms
 from autodiff.analysis.graph import Graph, Value
+from autodiff.analysis.local import skips_a_nan
 from autodiff.analysis.scene import Edge, Node, Scene
+from autodiff.analysis.shown import ShownFormulas, has_too_many_versions
 from autodiff.analysis.tangents import source_named, tangents_along
 from autodiff.analysis.words import count_of
 from autodiff.core.tensor import Array, Tensor
 from autodiff.display.captions import fold_title
-from autodiff.display.narration import in_names, value_in
+from autodiff.display.narration import SKIPPED, in_names, listed, value_in
 from autodiff.display.notations import Text
 from autodiff.display.typeset import Binds
 
@@ -45,8 +47,12 @@ class Equations(NamedTuple):
 class Trace:
     def __init__(self, graph: Graph, scene: Scene, wrt: Tensor | str | None) -> None:
         sources = graph.sources if wrt is None else [source_named(graph, wrt)]
-        self.graph, self.tangents = graph, tangents_along(graph, sources[0]) if sources else None
-        self._formulas = Formulas(graph)
+        has_tangents = sources and not has_too_many_versions(graph)
+        self.graph, self.tangents = (
+            graph,
+            tangents_along(graph, sources[0]) if has_tangents else None,
+        )
+        self._formulas = ShownFormulas(graph)
         self._inputs: dict[Node, set[Value]] = defaultdict(set)
         for edge in scene.edges:
             self._inputs[edge.head].update(edge.values)
@@ -70,6 +76,11 @@ class Trace:
         ]
         left_out = sum(value not in self.nodes for value in values)
         self.notes = graph.notes + (self.tangents.notes if self.tangents else [])
+        skipping = [
+            graph.names.label(s.record.outputs[0]) for s in graph.steps if skips_a_nan(graph, s)
+        ]
+        if skipping:
+            self.notes.append(f"Going back from {listed(list(dict.fromkeys(skipping)))}: {SKIPPED}")
         self.notes += [f"Left out: {count_of(left_out, 'value')}."] * (left_out > 0)
 
     def equations(self, value: Value, markup: Text, with_derivatives: bool = True) -> Equations:

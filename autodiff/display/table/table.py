@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import Folding
+from autodiff.analysis.shown import ShownGraph
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
@@ -162,7 +162,7 @@ def table(
         raise InputError(
             f"show must be one of {tuple(_SHOWS)}, not {show!r}.{suggest(show, _SHOWS)}"
         )
-    graph = Graph(tape, target)
+    graph = ShownGraph(tape, target)
     return Table(Trace(graph, Folding(graph, max_nodes).scene(), wrt), show, formulas)
 
 

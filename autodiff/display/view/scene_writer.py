@@ -17,11 +17,12 @@ from autodiff.analysis.arrays import is_number, is_parallel, norm, replicas
 from autodiff.analysis.costs import saved_by
 from autodiff.analysis.flows import Flow, RunningSum, upstream_of
 from autodiff.analysis.folds import Part
-from autodiff.analysis.formulas import Formula, Formulas, Symbol
+from autodiff.analysis.formulas import Formula, Symbol
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.local import Crossing
 from autodiff.analysis.loops import trends_of
 from autodiff.analysis.scene import Node, Scene
+from autodiff.analysis.shown import ShownFormulas
 from autodiff.analysis.tangents import Tangents
 from autodiff.analysis.timeline import Moment, timeline_of
 from autodiff.analysis.words import count_of
@@ -48,7 +49,7 @@ class SceneWriter:
         self.graph = graph
         self.summaries = Summaries()
         self._tangents = tangents
-        self._formulas = Formulas(graph)
+        self._formulas = ShownFormulas(graph)
         self._listings = Listings()
         self._refer = self.summaries.refer
         self._rows: dict[tuple[str, Any], int] = {}
@@ -232,6 +233,12 @@ class SceneWriter:
                 for upstream, _, factor in derivatives[:_MOST_VALUES]
             ],
         }
+        if moment.edge.position is not None and isinstance(step.selected, (np.ndarray, np.bool_)):
+            y = step.record.outputs[0]
+            if step.record.op.family == "elementwise" and y.size <= MOST_ELEMENTS:
+                written["skipped"] = np.flatnonzero(
+                    ~np.broadcast_to(step.selected, y.shape)
+                ).tolist()
         if moment.edge.position is not None and len(step.record.inputs) <= _MOST_VALUES:
             written["rule"] = self._typeset(self._formulas.backward(step), step.record)
         if len(derivatives) == 1:

@@ -8,6 +8,7 @@ from typing import Any
 from autodiff.analysis.backward_ops import backward_ops
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import ALL_OPS_UP_TO, Folding, Scene
+from autodiff.analysis.shown import ShownGraph
 from autodiff.analysis.tangents import source_named
 from autodiff.analysis.words import count_of
 from autodiff.core.errors import InputError
@@ -88,7 +89,7 @@ def view(
     if type(step) is not int:
         raise InputError(f"step must be a whole number, not {step!r}.")
     palette_of(theme)
-    folding = stepper_folding(Graph(tape, target), max_nodes)
+    folding = stepper_folding(ShownGraph(tape, target), max_nodes)
     contents = contents_of(folding, inside, wrt)
     if mode == "backward_ops" and "ops" not in contents:
         raise InputError(contents["noOps"])

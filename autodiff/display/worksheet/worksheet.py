@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.graph import Graph, Value
+from autodiff.analysis.graph import Value
 from autodiff.analysis.scene import ALL_OPS_UP_TO, Folding, Scene
+from autodiff.analysis.shown import ShownGraph
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
 from autodiff.display.draw.blanks import BlankPicture
@@ -135,7 +136,7 @@ def worksheet(
     max_nodes: int = ALL_OPS_UP_TO,
 ) -> Worksheet:
     """A blank graph and trace table of a tape, with the inputs given. `.key` has the answers."""
-    graph = Graph(tape, target)
+    graph = ShownGraph(tape, target)
     scene = Folding(graph, max_nodes).scene()
     return Worksheet(Trace(graph, scene, wrt), scene, str(title))
 

@@ -20,6 +20,13 @@ export function backwardStep({ doc, scene }, step) {
     const product = (step.upstream.length > 1 ? sumOfProducts : scalarProduct)(doc, node, step);
     return { body: [product, html("div.sum", {}, runningSum(doc, flow), badge), remarks] };
   }
+  const formula = Formula.of(doc, node, step.rule);
+  if (formula?.isScalar && isScalar(flow.contribution)) {
+    const forms = [formula.withNumbers(), gradientNumber(flow.contribution)];
+    const equalities = forms.map((form) => wrappable(mo("="), form));
+    const worked = html("div.worked", {}, ruleOf(doc, node, step), equalities);
+    return { body: [worked, html("div.sum", {}, runningSum(doc, flow), badge), remarks] };
+  }
   const rule = html("div.sum", {}, ruleOf(doc, node, step), badge);
   const sum = isPresent(flow.before) && html("div.cards", {}, runningSum(doc, flow));
   if (step.upstream.length > 1) {

@@ -15,11 +15,12 @@ export class ElementView {
     const upstream = gradientTerm(doc, step.upstream[0]);
     Object.assign(this, { doc, flow, upstream, jacobian: doc.jacobians[step.jacobian] });
     this.name = doc.values[flow.value].name;
+    this.skipped = step.skipped ?? [];
     this.readout = html("p.readout");
-    this.cards = { upstream: termCard(doc, upstream, { marked: node.written }) };
+    this.cards = { upstream: termCard(doc, upstream, { marked: node.written ?? step.skipped }) };
     const factors = [];
     if (isPresent(factor)) {
-      this.cards.local = card(doc, "local derivative", factor);
+      this.cards.local = card(doc, "local derivative", factor, { marked: step.skipped });
       factors.push(operator("⊙"), this.cards.local);
     } else {
       const terms = Formula.of(doc, node, step.rule)?.terms ?? [];
@@ -52,7 +53,7 @@ export class ElementView {
   point(element) {
     const { places, cells } = this.jacobian;
     const terms = places.flatMap(([row, column, partner], i) =>
-      column === element ? { row, partner, weight: cells[i] } : [],
+      column === element && !this.skipped.includes(row) ? { row, partner, weight: cells[i] } : [],
     );
     const rows = terms.map((term) => term.row);
     const partners = terms.map((term) => term.partner);
