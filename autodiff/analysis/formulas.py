@@ -94,7 +94,7 @@ class Formulas:
         """The tangent of an op's first output, given those of all the inputs that can have one."""
         record = self.graph.records[position]
         moving = tuple(
-            bool(value and value.kind != "constant" and value.data.dtype.kind == "f")
+            bool(value and value.kind != "constant" and value.data.dtype.kind in "fc")
             for value in self.graph.operands[position]
         )
         return self._cached(record, ("tangent", moving), lambda: self._tangent(record, moving))

@@ -192,14 +192,9 @@ def skips_a_nan(graph: Graph, step: Step) -> bool:
     unskipped: list[Step] = []
     with unobserved(), np.errstate(all="ignore"), suppress(Exception):
         sweep([step.record], gradients, {x.serial}, (), graph.overrides, unskipped.append, {})
-    return any(
-        np.any(
-            np.isfinite(stacked(dense_contribution(step)))
-            > np.isfinite(stacked(dense_contribution(other)))
-        )
-        for other in unskipped
-        if other.position == step.position
-    )
+    twins = [other for other in unskipped if other.position == step.position]
+    finite, *otherwise = [np.isfinite(stacked(dense_contribution(s))) for s in (step, *twins)]
+    return any(np.any(finite & ~each) for each in otherwise)
 
 
 def skipping_inputs(graph: Graph, part: Part) -> set[tuple[Value, int | None]]:

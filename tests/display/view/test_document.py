@@ -213,3 +213,27 @@ def test_a_rule_that_cannot_be_recorded_shows_its_numbers_without_a_formula():
     assert ad.table(tape).latex and ad.draw(tape, step=-2).svg and ad.quiz(tape).html
     with pytest.raises(ad.InputError, match="cannot be recorded"):
         ad.draw(tape, "backward_ops")
+
+
+@pytest.mark.parametrize("max_nodes", [1, 40])
+@pytest.mark.parametrize(("x", "flagged"), [(-1.0, ["x"]), (1.0, [])])
+def test_a_skipped_nan_is_reported_only_where_there_is_one(x, flagged, max_nodes):
+    def guarded(x, w):
+        return np.where(x > 0, np.log(x) + np.sqrt(x), w * 2)
+
+    with np.errstate(invalid="ignore"):
+        tape = ad.record(lambda x, w: guarded(x, w).sum(), np.array([x, 4.0]), 1.0)
+    steps = steps_of(ad.view(tape, max_nodes=max_nodes), "backward")
+    assert [step["heading"][-1] for step in steps if "skipped" in remarks(step)] == flagged
+    assert ("a NaN is skipped" in ad.table(tape).text) == bool(flagged)
+
+
+def test_writes_past_the_limit_leave_the_forward_pass_and_say_so():
+    def fill(u):
+        for i in range(30):
+            u[i] = 0
+        return u.sum()
+
+    view = ad.view(ad.record(fill, np.ones(700_000, np.float32)), max_nodes=2)
+    assert "no derivatives are shown" in view.contents["tape"]["notes"][0]
+    assert not steps_of(view, "backward")

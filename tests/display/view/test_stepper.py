@@ -436,3 +436,33 @@ def test_a_stepper_in_a_page_follows_its_theme_button(page, theme):
     page.set_content(programs.baydin()._repr_mimebundle_()["text/html"])
     page.evaluate("theme => { document.body.dataset.theme = theme }", theme)
     expect(page.frame_locator("iframe").locator(".stepper")).to_have_css("color-scheme", theme)
+
+
+def test_a_write_is_a_step_that_marks_its_elements(show):
+    def f(x, v):
+        u = x.copy()
+        u[1:] = v
+        return np.sum(u**2)
+
+    reader = show(ad.record(f, np.array([1.0, 2.0, 3.0]), np.array([4.0, 5.0])))
+    reader.go_to("set(v)")
+    expect(reader.panel()).to_contain_text("replaces 2 of the 3 elements of u")
+    expect(reader.panel(".marked")).to_have_text(["2", "3", "4", "5"])
+    reader.go_to("set(v) to u")
+    expect(reader.panel()).to_contain_text("Their gradient is cleared")
+    expect(reader.panel(".contribution .cell")).to_have_text(["2", "0", "0"])
+    expect(reader.panel(".marked")).to_have_text(["8", "10", "0", "0"])
+    reader.go_to("set(v) to v")
+    expect(reader.panel()).to_contain_text("goes to v")
+    expect(reader.panel(".contribution .cell")).to_have_text(["8", "10"])
+
+
+def test_a_skipped_nan_is_pointed_out(show):
+    with np.errstate(invalid="ignore"):
+        tape = ad.record(lambda x: np.where(x > 0, np.sqrt(x), x).sum(), np.array([-1.0, 4.0]))
+    reader = show(tape)
+    reader.go_to("sqrt(x) to x")
+    expect(reader.panel(".alarm")).to_contain_text("a NaN is skipped")
+    expect(reader.panel(".marked")).to_have_text(["0", "NaN"])
+    reader.press("e")
+    expect(reader.panel(".readout")).to_have_text("x[0] gets nothing")

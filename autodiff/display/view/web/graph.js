@@ -173,6 +173,7 @@ export class GraphView {
     const text = onLane(flows[0].contribution, lane);
     if (flows.length > 1 || !isScalar(text)) return null;
     const width = Math.max(20, measure(text, "600 12px") + 10);
+    if (width > element.getTotalLength() + 4 * PADDING) return null; // It would hide the nodes' text.
     const { x, y } = element.getPointAtLength(element.getTotalLength() / 2 + 3);
     return svg(
       "g.tag",
