@@ -13,6 +13,7 @@ from typing import Any, Literal
 import graphviz
 
 from autodiff.analysis.backward_ops import backward_ops
+from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import ALL_OPS_UP_TO, Folding, Scene
 from autodiff.analysis.shown import ShownGraph
 from autodiff.analysis.timeline import timeline_of
@@ -166,7 +167,7 @@ def draw(
         if not isinstance(serial, Integral) or not isinstance(text, str):
             raise InputError('mark takes serial numbers and texts, as in {y.serial: "here"}.')
     colours, rankdir = palette_of(theme), _DIRECTIONS[direction]
-    graph = ShownGraph(tape, target, differentiate=show != "forward" or step is not None)
+    graph: Graph = ShownGraph(tape, target, differentiate=show != "forward" or step is not None)
     if show == "backward_ops":
         graph, show = backward_ops(graph), "forward"
         max_nodes = ALL_OPS_UP_TO if max_nodes is None else max_nodes

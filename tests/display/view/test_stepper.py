@@ -448,13 +448,13 @@ def test_a_write_is_a_step_that_marks_its_elements(show):
     reader.go_to("set(v)")
     expect(reader.panel()).to_contain_text("replaces 2 of the 3 elements of u")
     expect(reader.panel(".marked")).to_have_text(["2", "3", "4", "5"])
+    reader.go_to("set(v) to v")
+    expect(reader.panel()).to_contain_text("goes to v")
+    expect(reader.panel(".contribution .cell")).to_have_text(["8", "10"])
     reader.go_to("set(v) to u")
     expect(reader.panel()).to_contain_text("Their gradient is cleared")
     expect(reader.panel(".contribution .cell")).to_have_text(["2", "0", "0"])
     expect(reader.panel(".marked")).to_have_text(["8", "10", "0", "0"])
-    reader.go_to("set(v) to v")
-    expect(reader.panel()).to_contain_text("goes to v")
-    expect(reader.panel(".contribution .cell")).to_have_text(["8", "10"])
 
 
 def test_a_skipped_nan_is_pointed_out(show):
