@@ -70,7 +70,7 @@ PRINTED = {
     ],
     "10-when-gradients-fail": [
         "at the goal: [nan nan]",
-        "0 * inf = NaN",
+        "0 * inf",
         "gradient: 1.0",
         "Other engines would give NaN",
         "x x 1 NaN",

@@ -63,7 +63,7 @@ def test_both_modes_and_finite_differences_agree(printed):
 
 
 def test_the_header_and_ten_rows_come_without_the_rest(printed):
-    header, rows = map(int, re.findall(r"(\d+) KiB fetched", printed))
+    header, rows = map(int, re.findall(r"(\d+) KiB read", printed))
     assert 0 < header < 1024
     assert 0 < rows < 1024
 
