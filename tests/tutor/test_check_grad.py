@@ -87,6 +87,9 @@ def test_a_fault_at_second_order_alone():
     assert ad.check_grad(sine, B).ok
     report = ad.check_grad(sine, B, order=2)
     assert not report.ok and "second derivative" in str(report) and "np.cos(x)" in str(report)
+    sine = ad.custom_gradient(lambda x: (np.sin(x), lambda g: g * np.cos(x.item())))
+    report = ad.check_grad(sine, 1.0, order=2)
+    assert (report.ok, report.cause) == (False, "rule") and ".item()" in str(report)
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,18 @@ def test_a_nan_and_a_decay_are_followed_through_a_preallocated_array():
     assert ad.explain(ad.record(lambda x: fill(x, np.log), 1.0)).findings[0].op == "Log"
 
 
+def test_a_derivation_through_a_write():
+    def f(x):
+        u = x * x
+        u[0] = 3 * u[1]
+        return np.sum(u)
+
+    tape = ad.record(f, X)
+    assert ad.check_backward(tape, {"x": [0, 16, 8]}).ok
+    assert not ad.check_backward(tape, {"x": [2, 16, 8]}).ok
+    assert ad.check_grad(f, X, gradient=lambda x: x * [0, -8, -2]).slip == "sign"
+
+
 def test_a_value_that_was_computed_where_the_tape_could_not_see():
     x = ad.tensor(2.0)
     h = x * x
@@ -150,3 +162,30 @@ def test_a_gradient_for_a_dataclass_is_a_dataclass():
         return Model(2 * model.w * model.b, np.sum(model.w**2))
 
     assert ad.check_grad(f, Model(X, 2.0), gradient=gradient).ok
+
+
+@pytest.mark.parametrize("z", [Z, 1 + 2j, np.tile(Z, 50)])
+@pytest.mark.parametrize("f", [lambda z: np.sum(z * z), lambda z: np.exp(z) * np.conj(z)])
+def test_complex_values_pass(f, z):
+    assert ad.check_grad(f, z, order=2).ok
+
+
+def test_complex_gradients_follow_the_convention_of_descent():
+    def f(z):
+        return np.sum(np.real(z * np.conj(z)))
+
+    tape = ad.record(f, Z)
+    assert ad.check_grad(f, Z, gradient=lambda z: 2 * z).ok
+    assert ad.check_grad(f, Z, gradient=lambda z: 2 * np.conj(z)).worst.name.endswith(".imag")
+    assert ad.check_grad(f, Z, gradient=lambda z: -2 * z).slip == "sign"
+    assert ad.check_backward(tape, {"z": 2 * Z}).ok
+    assert not ad.check_backward(tape, {"z": 2 * Z.conj()}).ok
+    assert "[2+4j, -1+2j]" in str(ad.explain(tape))
+    assert ad.wrong_sweep(tape).rows["z"].right.tolist() == (2 * Z).tolist()
+
+
+def test_a_faulty_rule_is_found_among_complex_values():
+    registry = ad.GradientRegistry()
+    registry.register("Exp", lambda g, y, x: -g * y)
+    report = ad.check_grad(lambda z: np.sin(np.exp(z)), Z, registry=registry)
+    assert (report.op, report.slip) == ("Exp", "sign")

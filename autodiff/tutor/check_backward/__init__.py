@@ -71,9 +71,8 @@ class _Marker:
         self.noise = {k: largest(g) for k, g in rounding_noise(graph, self.eps, trials=3).items()}
         # An exact zero has no digits to shake, yet another way of computing it may leave a crumb.
         crumb = 16 * self.eps * max(map(largest_finite, graph.gradients.values()), default=0.0)
-        self.noise |= {
-            k: max(self.noise[k], crumb) for k, g in graph.gradients.items() if not g.any()
-        }
+        for serial in [serial for serial, g in graph.gradients.items() if not g.any()]:
+            self.noise[serial] = max(self.noise[serial], crumb)
         # At a kink, the gradients from just below it and from just above it are right too.
         sides = [[_beside_kink(r, side) for r in graph.records] for side in (-1, 1)]
         self.sides = [sweep_again(graph, s) for s in sides if any(map(kink_at, graph.records))]
@@ -81,9 +80,8 @@ class _Marker:
         # The backward pass as the learner would have run it: right rules on their own answers.
         self.steps: list[Step] = []
         self.implied: dict[int, Array] = {}  # What each answer should be, given the earlier ones.
-        self.implied = (
-            sweep_again(graph, graph.records, self._theirs, self.steps.append) | self.implied
-        )
+        swept = sweep_again(graph, graph.records, self._theirs, self.steps.append)
+        self.implied = swept | self.implied
 
     def mark(self) -> dict[str, Verdict]:
         verdicts: dict[str, Verdict] = {}
@@ -117,10 +115,8 @@ class _Marker:
     def _verdict(self, verdict: Verdict, culprit: Verdict | None) -> Verdict:
         graph, x, given = self.graph, verdict.tensor, self.given.get(verdict.tensor.serial)
         verdict = replace(verdict, expected=(expected := graph.gradient_of(x)))
-        implied, agrees = (
-            np.asarray(self.implied.get(x.serial, 0 * expected)),
-            partial(self._agrees, x),
-        )
+        implied = np.asarray(self.implied.get(x.serial, 0 * expected))
+        agrees = partial(self._agrees, x)
         if given is None:
             return verdict
         if agrees(conjugate(expected)) or (agrees(implied) and not culprit):
@@ -134,11 +130,8 @@ class _Marker:
             message = f"It cannot be judged until `{culprit.name}` has the right shape."
             return replace(verdict, status="unclear", message=message)
 
-        derivation = Derivation(graph, self.steps, x, self.given)
-        slips, steps = (
-            confirmed([derivation.slips(given, implied, agrees, True)]),
-            graph.steps_into(x),
-        )
+        found = Derivation(graph, self.steps, x, self.given).slips(given, implied, agrees, True)
+        slips, steps = confirmed([found]), graph.steps_into(x)
         uses = ", ".join(dict.fromkeys(graph.code(arrival(step)[0]) for step in steps[:4]))
         message = f"{NO_SLIP} Derive it again from {uses or 'the seed'}."
         if given.shape != x.shape:
@@ -147,14 +140,12 @@ class _Marker:
             message = "The tape's own gradient is not finite here. Ask ad.explain why."
         elif x.serial not in graph.gradients:
             message = "No gradient reaches this tensor from the target, so its gradient is zero."
-        record = (slips[0].record if slips else None) or (
-            steps[0].record if len(steps) == 1 else None
-        )
+        lone_use = steps[0].record if len(steps) == 1 else None
+        record = (slips[0].record if slips else None) or lone_use
         element = peak_of(given - conjugate(expected)) if given.shape == x.shape else None
-        verdict = replace(
-            verdict, status="wrong", element=element, quote=quote(record and record.site)
-        )
-        return replace(verdict, slips=tuple(slips), message=slips[0].message if slips else message)
+        message, quoted = slips[0].message if slips else message, quote(record and record.site)
+        verdict = replace(verdict, status="wrong", message=message, slips=tuple(slips))
+        return replace(verdict, element=element, quote=quoted)
 
 
 def _beside_kink(record: Record, side: int) -> Record:

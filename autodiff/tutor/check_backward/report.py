@@ -69,9 +69,8 @@ class BackwardCheck(Report):
         return self.ok
 
     def write(self, page: Page) -> None:
-        page.heading(
-            self._headline(), "good" if self.ok else "bad" if self.first_wrong else "quiet"
-        )
+        tone = "good" if self.ok else "bad" if self.first_wrong else "quiet"
+        page.heading(self._headline(), tone)
         for verdict in [self.verdicts[name] for name in self.named("wrong")[:3]]:
             given, expected, index = verdict.given, verdict.expected, verdict.element
             write_slips(page, verdict.slips, f"`{verdict.name}`", verdict.quote, self.reveal)

@@ -156,12 +156,8 @@ class Derivation:
                 yield step.record, x, term, ("overwrite", f"{why} {through} is missing.", 0 * term)
         for y, g, record in _ends(self.upstream.values()):
             yield record, y, g, ("missing_upstream", mistakes.no_upstream(graph, y), 0 * g + 1)
-            yield (
-                record,
-                y,
-                g,
-                ("sign", f"The term through {graph.code(y)} has the wrong sign.", -g),
-            )
+            message = f"The term through {graph.code(y)} has the wrong sign."
+            yield record, y, g, ("sign", message, -g)
 
     def _formulas_of(self, x: Tensor) -> Iterator[tuple[Tensor, Array, Record]]:
         """The nearby results that take several ops, and whose gradient all goes through `x`."""
@@ -188,10 +184,8 @@ class Derivation:
             *[(softmax, {"axis": i}) for i in range(x.ndim)],
         ]:
             if x.dtype.kind == "f" and np.allclose(op(x._value, **attrs), y._value, 1e-6, 0):
-                fused = Record(op, (x,), attrs, y)
-                yield from mistakes.on_edge(
-                    self.graph, Step(fused, 0, g, term, None, range(0)), term
-                )
+                fused = Step(Record(op, (x,), attrs, y), 0, g, term, None, range(0))
+                yield from mistakes.on_edge(self.graph, fused, term)
         if record.op is mul and record.inputs[0] is record.inputs[1]:
             yield "factor", f"The 2 in the derivative of {self.graph.code(y)} is missing.", term / 2
         elif record.op is mul and all(
@@ -213,9 +207,8 @@ class Derivation:
                 continue
             k = 1 + _ratio(excess := given - expected, term)
             part = f"The term through {self.graph.code(record.outputs[0])}" if record else "It"
-            is_fit = largest(excess - (k - 1) * term) <= 2e-5 * min(abs(k - 1), abs(k)) * largest(
-                term
-            )
+            misfit = largest(excess - (k - 1) * term) / largest(term)
+            is_fit = misfit <= 2e-5 * min(abs(k - 1), abs(k))
             if record and largest(given - term) <= 1e-6 * largest(term):
                 yield Slip("overwrite", f"{part} is here, but not the others.", record, "", True)
             elif record and given.any() and largest(excess + term) <= 1e-6 * largest(term):

@@ -106,6 +106,10 @@ class _Checker:
             try:
                 comparisons = self._compare(differences, mode)
             except (RuleError, LeavesTapeError) as error:  # A rule may be for reverse mode only.
+                if mode == "second order":
+                    return replace(
+                        report, ok=False, worst=None, finding=Finding("rule", str(error))
+                    )
                 if mode != "forward":
                     raise
                 return replace(report, notes=[f"Forward mode was not checked. {error}"])

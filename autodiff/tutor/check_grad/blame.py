@@ -46,9 +46,8 @@ class Motion:
             pushed = push(record.op, tangents, record.output, record.inputs, record.attr_values)
             return real, sum(map(_product, upstream, pushed))
         steps = graph.steps_at.get(graph.position(record), ())
-        return real, sum(
-            _product(dense_contribution(s), rates.get(input_of(s).serial)) for s in steps
-        )
+        terms = [_product(dense_contribution(s), rates.get(input_of(s).serial)) for s in steps]
+        return real, sum(terms)
 
     def blame(self, forward: bool) -> tuple[Finding, Record | None]:
         """What is at fault and, if that is an op's rule in reverse mode, the op's record."""

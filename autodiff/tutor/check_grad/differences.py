@@ -27,7 +27,7 @@ from autodiff.tutor.elements import (
 
 _FEW = 64  # With no more elements in all than this, directions would save nothing.
 _EVERY_ELEMENT_UP_TO, _SAMPLED, _ENOUGH_WRONG = 256, 24, 4
-_GRAVEST_FIRST = ("wrong shape", "differs", "not finite", "unclear", "kink", "agrees")
+_RANKS = {"wrong shape": 0, "differs": 1, "not finite": 2, "unclear": 3, "kink": 4, "agrees": 5}
 
 
 class Slope(NamedTuple):
@@ -74,7 +74,7 @@ class Comparison(NamedTuple):
 
 
 def gravest(comparisons: list[Comparison]) -> Comparison:
-    return min(comparisons, key=lambda comparison: _GRAVEST_FIRST.index(comparison.status))
+    return min(comparisons, key=lambda comparison: _RANKS[comparison.status])
 
 
 def dot(g: Array, direction: Array) -> float:
@@ -117,9 +117,7 @@ class Differences:
                 probes.append(probe)
                 if not is_small and sum(p.status == "differs" for p in probes) == _ENOUGH_WRONG:
                     break
-            worst = min(
-                probes, key=lambda p: (_GRAVEST_FIRST.index(p.status), -p.error), default=None
-            )
+            worst = min(probes, key=lambda p: (_RANKS[p.status], -p.error), default=None)
             status = "wrong shape" if g.shape != x.shape else worst.status if worst else "agrees"
             comparisons.append(Comparison(name, mode, i, x.size, probes, status, worst))
         return comparisons
@@ -189,9 +187,8 @@ class Differences:
         direction = self.directions[variable]
 
         def misfit(mask: Array) -> float:
-            return abs(
-                self.along(variable, direction * mask, 1e-6).value - dot(g, direction * mask)
-            )
+            part = direction * mask
+            return abs(self.along(variable, part, 1e-6).value - dot(g, part))
 
         return halve(direction != 0, lambda half, rest: misfit(half) >= misfit(rest))
 

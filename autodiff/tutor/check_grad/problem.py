@@ -146,8 +146,8 @@ class Problem:
     def record(self, point: Sequence[Array]) -> Tape:
         inputs = [new_input(x if isinstance(x, Tensor) else x[()]) for x in point]
         sources = list(map(as_tensor, inputs))  # They stay as they are if the function writes.
-        for source, name in zip(sources, self.names, strict=True):
-            source._birth = (name, None)
+        for source, x, name in zip(sources, point, self.names, strict=True):
+            source._birth = None if isinstance(x, Tensor) else (name, None)
         with Tape(registry=self.registry) as tape:
             result = tree_map(as_tensor, self.function(inputs))
         tape.target, tape.sources, tape.seed = result, sources, checked_seed(result, self.seed)
@@ -161,9 +161,8 @@ class Problem:
 
     def forward_mode(self, point: Point, variable: int, direction: Array) -> float:
         def of_one(x: Array) -> Tree:
-            return self.function(
-                [x if i == variable else new_input(a) for i, a in enumerate(point)]
-            )
+            inputs = [x if i == variable else new_input(a) for i, a in enumerate(point)]
+            return self.function(inputs)
 
         _, tangent = jvp(of_one, [point[variable][()]], [direction.astype(point[variable].dtype)])
         return float(self.terms(tangent).sum())

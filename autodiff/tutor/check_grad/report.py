@@ -76,6 +76,8 @@ class GradCheck(Report):
             return "No bug found, but this point is on a kink", "warn"
         if self.ok:
             return "The gradient agrees with finite differences", "good"
+        if not failed and self.cause == "rule":
+            return "The second derivative cannot be computed", "bad"
         if not failed:
             return "The gradient cannot be checked at this point", "warn"
         subject = f"{_SUBJECTS.get(failed[0], 'The gradient')} with respect to `{self.first_wrong}`"

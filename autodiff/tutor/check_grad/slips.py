@@ -49,9 +49,7 @@ def in_gradient(problem: Problem, i: int, theirs: Any, alone: bool, point: Point
     found = _slips(truth, given[i], alone)
     for name, g in zip(problem.names, given, strict=True):
         if g is not given[i] and g.any() and is_same(g, graph.gradients[x.serial], 1e-4, 0, alone):
-            found.append(
-                Slip("swapped", f"The right numbers are given as the gradient of `{name}`.")
-            )
+            found.append(Slip("swapped", f"The right numbers are given for `{name}`."))
     return found
 
 

@@ -64,9 +64,8 @@ def _bad_upstream(graph: Inquiry, step: Step, index: Index) -> tuple[Tensor, Ind
     record, mask = step.record, only(index, input_of(step).shape)
 
     def reaches(part: Array, rest: Array) -> bool:
-        return not np.isfinite(
-            pull(graph, step, lambda g: np.where(part, np.nan, 0 * g + 1))[index]
-        )
+        dye = np.where(part, np.nan, 1)
+        return not np.isfinite(pull(graph, step, lambda g: dye.astype(g.dtype))[index])
 
     for y, g in zip(record.outputs, as_tuple(step.upstream), strict=True):
         bad = np.False_ if g is None else ~np.isfinite(g)

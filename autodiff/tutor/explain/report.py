@@ -118,9 +118,7 @@ class Explanation(Report):
         if self.symptom in ("nan", "infinite") and g.size > 1:
             count = np.sum(np.isnan(g) if self.symptom == "nan" else np.isinf(g))
             state += f" in {count:,} of {g.size:,} elements"
-            state += (
-                f", such as {subscript(self.element)}" if self.element and count < g.size else ""
-            )
+            state += f", such as {subscript(self.element or ())}" if count < g.size else ""
         elif self.symptom == "zero" and g.any():
             state += f", up to rounding ({number(largest(g), 2)})"
         elif self.symptom in ("healthy", "tiny", "huge"):

@@ -60,9 +60,8 @@ class _Search:
                     yield from self._at_tensor(y)
 
     def _is_loud(self, x: Tensor, g: Array, mask: Array) -> Array:
-        return mask & (
-            abs(g) > (largest(self.noise[x.serial] * mask) if x.serial in self.noise else 0)
-        )
+        noise = largest(self.noise[x.serial] * mask) if x.serial in self.noise else 0
+        return mask & (abs(g) > noise)
 
     def _across(self, record: Record, position: int, y: Tensor) -> Iterator[Finding]:
         """Pass the starvation on to `y`, and say why if a gradient gets no further than `y`."""

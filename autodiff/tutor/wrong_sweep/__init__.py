@@ -138,9 +138,10 @@ def _order(graph: Inquiry, mistake: str) -> list[Record]:
         if record and id(record) not in visited:
             visited[id(record)] = record
             inputs = [x for x in record.inputs if getattr(x, "serial", None) in graph.gradients]
-            waiting = deque(
-                [*inputs, *waiting] if mistake == "depth_first" else [*waiting, *inputs]
-            )
+            if mistake == "depth_first":
+                waiting.extendleft(reversed(inputs))
+            else:
+                waiting.extend(inputs)
     return list(visited.values())
 
 
