@@ -21,13 +21,15 @@ from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
-from cache.spans import Source
+from cache.spans import Destination, Source
 from cache.threads import reset_after_fork
 
 LAYOUT = "blocks-v1"
 DEFAULT_BUDGET = 4 * 2**30
 CHECKED_BYTES = 32 * 2**10
 DIGEST_BYTES = 8
+PIECE_BYTES = 8 * CHECKED_BYTES
+"""Reading in pieces reuses one small buffer, which is quicker than filling fresh memory."""
 REGION_BYTES = 16 * 2**20
 """Each region of a file has its own folder, so that a lookup lists only a few names."""
 PAGE_BYTES = 4096
@@ -129,16 +131,15 @@ class DiskCache:
         regions = [region for region in self._regions() if region.name.startswith(name)]
         return [(start, stop - start) for region in regions for start, stop, _ in _extents(region)]
 
-    def read(self, name: str, offset: int, data: memoryview) -> tuple[int, int]:
-        """Fill what can be filled of `data`. Return the (start, stop) in it around all the gaps."""
+    def read(self, name: str, offset: int, destination: Destination) -> tuple[int, int]:
+        """Fill what can be filled. Return the (start, stop) in the destination around all gaps."""
         gaps = []
-        for first, last in _split_by_region(offset, offset + len(data)):
+        for first, last in _split_by_region(offset, offset + destination.length):
             found = []
             for extent in _extents(self._region(name, first)) if self._is_private() else ():
-                start, stop = max(extent.start, first), min(extent.stop, last)
-                part = data[start - offset : stop - offset]
-                if start < stop and _read_extent(name, extent, start, part):
-                    found.append((start, stop))
+                for position, data in _read_extent(name, extent, first, last):
+                    destination.write(position - offset, data)
+                    found.append((position, position + len(data)))
             gaps += _gaps(first, last, found)
         return (gaps[0][0] - offset, gaps[-1][1] - offset) if gaps else (0, 0)
 
@@ -163,7 +164,7 @@ class DiskCache:
 
     def recall(self, name: str) -> str | None:
         data = bytearray(NOTE_BYTES)
-        start, stop = self.read(name, 0, memoryview(data))
+        start, stop = self.read(name, 0, Destination([memoryview(data)]))
         return data.decode().rstrip() if start == stop else None
 
     @cached_property
@@ -298,25 +299,29 @@ def _lock(file: BinaryIO) -> bool:
     return False
 
 
-def _read_extent(name: str, extent: Extent, offset: int, view: memoryview) -> bool:
-    """Fill the view from `offset` of the remote file. A damaged extent is deleted instead."""
-    length, skipped = extent.stop - extent.start, offset - extent.start
-    first, end = skipped - skipped % CHECKED_BYTES, skipped + len(view)
-    wanted = min(end + -end % CHECKED_BYTES, length) - first
-    with suppress(OSError, ValueError, OverflowError):
-        with open(extent.path, "rb", 0) as file:
+def _read_extent(
+    name: str, extent: Extent, start: int, stop: int
+) -> Iterator[tuple[int, memoryview]]:
+    """Checked pieces of [start, stop) of the remote file. A damaged extent is deleted."""
+    length = extent.stop - extent.start
+    start, stop = max(start - extent.start, 0), min(stop - extent.start, length)
+    if start >= stop:
+        return
+    end = min(stop + -stop % CHECKED_BYTES, length)
+    with suppress(OSError, OverflowError), open(extent.path, "rb", 0) as file:
+        for first in range(start - start % CHECKED_BYTES, end, PIECE_BYTES):
+            wanted = min(PIECE_BYTES, end - first)
             file.seek(first)
             data = memoryview(file.read(wanted))
             expected = _digests(name, extent.start + first, data)
             file.seek(length + first // CHECKED_BYTES * DIGEST_BYTES)
-            is_intact = len(data) == wanted and file.read(len(expected)) == expected
-        if is_intact:
-            view[:] = data[skipped - first : end - first]
-            _mark_used(extent.path)
-            return True
+            if len(data) != wanted or file.read(len(expected)) != expected:
+                break
+            yield extent.start + max(first, start), data[max(start - first, 0) : stop - first]
+        else:
+            return _mark_used(extent.path)
     with suppress(OSError):
         os.unlink(extent.path)
-    return False
 
 
 def _digests(name: str, offset: int, data: memoryview) -> bytes:

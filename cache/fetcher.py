@@ -9,12 +9,12 @@ from cache.disk import DiskCache
 from cache.errors import InconsistentFileError, WaitTimeoutError
 from cache.records import Read
 from cache.spans import (
+    Destination,
     Progress,
     Source,
     Span,
     block_range,
     group_into_requests,
-    scatter,
     split_by_block,
 )
 from cache.store import BlockStore, Plan, Run
@@ -192,18 +192,20 @@ class Fetcher:
         disk = self._disk
         if disk is None or source.disk_name is None:
             return source.fill(offset, views)
-        # The views may be the caller's memory, which could change before it reached the disk.
-        data = memoryview(bytearray(sum(map(len, views))))
-        start, stop = disk.read(source.disk_name, offset, data)
+        destination = Destination(views)
+        start, stop = disk.read(source.disk_name, offset, destination)
         if start < stop:
-            source.fill(offset + start, [data[start:stop]])
+            # The views may be the caller's memory, which could change before it reached the disk.
+            data = memoryview(bytearray(stop - start))
+            source.fill(offset + start, [data])
             if source.take_whole_copy():
                 disk.write_whole(source)
             # A read above the budget would push out everything, including its own beginning.
             if read.nbytes <= disk.max_bytes:
-                disk.write(source, offset + start, data[start:stop])
-        self._store.count_disk_read(read, len(data) - (stop - start))
-        return scatter([data], views)
+                disk.write(source, offset + start, data)
+            destination.write(start, data)
+        self._store.count_disk_read(read, destination.length - (stop - start))
+        return destination.length
 
 
 def _take_back(views: list[memoryview]) -> None:

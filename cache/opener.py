@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -115,7 +116,8 @@ class FileOpener:
             raise TypeError(f"disk takes True, False, a folder or a DiskCache, not {self.disk!r}.")
         # Whoever turns the cache off, or wants old blocks fetched again, means both tiers.
         keeps_blocks = self.block_size and self.max_bytes and not self.max_staleness
-        if self.disk is False or not keeps_blocks:
+        # A browser's file system lives in memory.
+        if self.disk is False or not keeps_blocks or sys.platform == "emscripten":
             return None
         chosen = None if self.disk is True else self.disk
         disk = chosen if isinstance(chosen, DiskCache) else DiskCache(chosen)

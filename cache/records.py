@@ -40,9 +40,8 @@ class Read:
     error: str | None = None
     """The name of the exception that ended the read, if it failed."""
 
-    @property
-    def nbytes(self) -> int:
-        return sum(length for _, length in self.ranges)
+    def __post_init__(self) -> None:
+        self.nbytes = sum(length for _, length in self.ranges)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 import io
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import accumulate
 
 Span = tuple[int, memoryview]
 """An offset in a file, and the memory that the bytes found there should go to."""
@@ -36,22 +38,33 @@ class Source(ABC):
         return False
 
 
-def scatter(chunks: Iterable[bytes | memoryview], views: Iterable[memoryview]) -> int:
+def scatter(chunks: Iterable[bytes | memoryview], views: Sequence[memoryview]) -> int:
     """Deal the chunks out over the views, and return how many bytes fitted."""
-    pieces = iter(chunks)
-    piece = memoryview(b"")
-    total = 0
-    for view in views:
-        done = 0
-        while done < len(view):
-            if not piece:
-                if (chunk := next(pieces, None)) is None:
-                    return total
-                piece = memoryview(chunk)
-            count = min(len(piece), len(view) - done)
-            view[done : done + count] = piece[:count]
-            piece, done, total = piece[count:], done + count, total + count
-    return total
+    destination, position = Destination(views), 0
+    for chunk in chunks:
+        fitting = memoryview(chunk)[: destination.length - position]
+        destination.write(position, fitting)
+        position += len(fitting)
+        if position == destination.length:
+            break
+    return position
+
+
+class Destination:
+    """Several views, written to as if they were one piece of memory."""
+
+    def __init__(self, views: Sequence[memoryview]) -> None:
+        self._views = views
+        self._edges = [0, *accumulate(map(len, views))]
+        self.length = self._edges[-1]
+
+    def write(self, position: int, data: memoryview) -> None:
+        index = bisect_right(self._edges, position) - 1
+        while data:
+            start, view = position - self._edges[index], self._views[index]
+            count = min(len(view) - start, len(data))
+            view[start : start + count] = data[:count]
+            data, position, index = data[count:], position + count, index + 1
 
 
 def collect(length: int, read_into: Callable[[memoryview], int]) -> bytes:

@@ -26,7 +26,7 @@ class TensorSlicer:
 
     def __getitem__(self, index: Any) -> Any:
         first, *rest = index if isinstance(index, tuple) and index else (index,)
-        selection = self._select(first) if self._has_rows() else None
+        selection = self._select(first) if self.fetches_rows else None
         if selection is None:
             array = read_tensors([self._entry], self._options)[0]
         else:
@@ -37,7 +37,8 @@ class TensorSlicer:
         is_small_view = isinstance(result, np.ndarray) and 2 * result.nbytes < array.nbytes
         return result.copy() if is_small_view else result
 
-    def _has_rows(self) -> bool:
+    @property
+    def fetches_rows(self) -> bool:
         """Whether each row lies in one piece in the file, so that it can be fetched alone."""
         entry = self._entry
         is_plain = entry.order == "C" and not (entry.strides or entry.is_deflated or entry.refusal)

@@ -2,15 +2,20 @@
 
 Remote reads go to a loopback server, in its own process, that takes 30 ms a request. Each peer is
 tried at several settings and its best time counts. Every result is compared with the saved
-arrays before its time is accepted.
+arrays before its time is accepted. To run some parts only, name their functions, as in `restarts`.
 """
 
+import inspect
 import json
 import multiprocessing
+import os
+import subprocess
+import sys
 import tempfile
 import threading
 import time
 import tracemalloc
+import zlib
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,6 +29,7 @@ from cache import CachingFileSystem
 from tests.cache.server import Server
 
 KiB, MiB = 2**10, 2**20
+BYTECODE = tempfile.TemporaryDirectory()
 LARGE = ["embedding"]
 SCATTERED = [f"layer.{index:03}.bias" for index in range(100)]
 
@@ -73,8 +79,8 @@ def read_from_file(file, names):
 # Each set-up starts cold, and returns the function that one notebook cell would call.
 
 
-def ours(url):
-    fs = CachingFileSystem()
+def ours(url, folder):
+    fs = CachingFileSystem(disk=tempfile.mkdtemp(dir=folder))
 
     def cell(names):
         with checkpoint.open(url, fs, progress=False) as model:
@@ -149,16 +155,101 @@ def rerun_cells(path, model):
             "fsspec simplecache (whole file)": partial(on_disk, "simplecache"),
         }
         measure = partial(best_time, names=LARGE + SCATTERED, model=model, cells=8)
-        our_time = measure(partial(ours, url))
+        our_time = measure(partial(ours, url, path.parent))
         for peer, set_up in peers.items():
             report("Eight cells, 50 MB/s link", our_time, peer, measure(set_up))
+
+
+# A cell in a new process. NumPy is imported before the clock starts, for every contestant.
+RESTARTED_CELL = """
+import json, sys, time, zlib
+import numpy as np
+url, folder, names = sys.argv[1], sys.argv[2], sys.argv[3:]
+start = time.perf_counter()
+{imports}
+imported = time.perf_counter()
+{cell}
+end = time.perf_counter()
+print(json.dumps([end - imported, end - start, [zlib.crc32(arrays[name]) for name in names]]))
+"""
+OUR_IMPORTS = "from autodiff import checkpoint; import cache.sources.http"
+OUR_CELL = """
+with checkpoint.open(url, progress=False) as model:
+    arrays = model.read(names)
+"""
+PEER_IMPORTS = "import fsspec, fsspec.implementations.http, fsspec.implementations.cached"
+PEER_CELL = """
+fs = fsspec.filesystem({protocol!r}, target_protocol="http", cache_storage=folder)
+with fs.open(url, **{options!r}) as file:
+    arrays = read_from_file(file, names)
+"""
+
+
+def run_python(arguments, cache_folder):
+    """Bytecode is kept between processes, as it is in an installed package."""
+    settings = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": BYTECODE.name}
+    settings["AUTODIFF_CACHE_DIR"] = str(cache_folder)
+    return subprocess.check_output([sys.executable, "-c", *arguments], env=os.environ | settings)
+
+
+def time_restarts(imports, cell, url, folder, model, cells=8):
+    """The total time of the cells without their imports, and with them."""
+    names = LARGE + SCATTERED
+    script = RESTARTED_CELL.format(imports=imports, cell=cell)
+    script = inspect.getsource(locate) + inspect.getsource(read_from_file) + script
+    totals = np.zeros(2)
+    with tempfile.TemporaryDirectory(dir=folder) as storage:
+        run_python([f"import numpy; {imports}"], storage)
+        for _ in range(cells):
+            output = run_python([script, url, storage, *names], storage)
+            *times, checksums = json.loads(output)
+            assert checksums == [zlib.crc32(model[name]) for name in names]
+            totals += times
+    return totals
+
+
+def restarts(path, model):
+    """We ask the server for the file's version in every cell. fsspec's caches by default do not."""
+    peers = {
+        f"fsspec blockcache, {size} KiB blocks": ("blockcache", {"block_size": size * KiB})
+        for size in (64, 1024, 16384)
+    }
+    peers |= {f"fsspec {name} (whole file)": (name, {}) for name in ("simplecache", "filecache")}
+    with served(path, bytes_per_second=50e6) as url:
+        measure = partial(time_restarts, url=url, folder=path.parent, model=model)
+        our_times = measure(OUR_IMPORTS, OUR_CELL)
+        times = {
+            peer: measure(PEER_IMPORTS, PEER_CELL.format(protocol=protocol, options=options))
+            for peer, (protocol, options) in peers.items()
+        }
+    for column, which in enumerate(("without imports", "with imports")):
+        best = min(times, key=lambda peer: times[peer][column])
+        task = f"Eight cells with restarts, 50 MB/s link, {which}"
+        report(task, our_times[column], best, times[best][column])
+
+
+def first_open(path, model):
+    """The first open of a new process, with every import, NumPy's included."""
+
+    def best_of_five(opening, where):
+        script = (
+            f"import sys, time; t = time.perf_counter(); {opening}; print(time.perf_counter() - t)"
+        )
+        return min(float(run_python([script, where], path.parent)) for _ in range(5))
+
+    our_open = "import autodiff as ad; ad.checkpoint.open(sys.argv[1])"
+    peer = best_of_five("import numpy, safetensors; safetensors.safe_open(sys.argv[1], 'np')", path)
+    report("First local open, with imports", best_of_five(our_open, path), "safe_open", peer)
+    with served(path) as url:
+        peer = best_of_five("import numpy, fsspec; fsspec.open(sys.argv[1]).open().read(8)", url)
+        report("First remote open, with imports", best_of_five(our_open, url), "fsspec.open", peer)
 
 
 def cold_reads(path, model):
     with served(path) as url:
         for task, names in [("Cold, one 16 MiB tensor", LARGE), ("Cold, 100 scattered", SCATTERED)]:
             measure = partial(best_time, names=names, model=model)
-            our_time = measure(partial(ours, url), repeats=5)
+            our_time = measure(partial(ours, url, path.parent), repeats=5)
             lru_time, kind, size = min(
                 (measure(partial(fsspec_lru, url, kind, size * MiB), repeats=2), kind, size)
                 for kind in ("blockcache", "background")
@@ -210,9 +301,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.safetensors")
         safetensors.numpy.save_file(model, path)
-        rerun_cells(path, model)
-        cold_reads(path, model)
-        local_load(path, model)
+        for part in (restarts, first_open, rerun_cells, cold_reads, local_load):
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                part(path, model)
 
 
 if __name__ == "__main__":

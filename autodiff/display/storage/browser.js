@@ -1,5 +1,9 @@
 // The checkpoint browser: a list of tensors to choose from, and a slider through the run.
 
+import { fill, html } from "../web/dom.js";
+import { formatIndex } from "../web/numbers.js";
+import { paintOnChange, panel, send } from "./elements.js";
+
 const MOST_ROWS = 400;
 
 function breakAtDots(name) {
@@ -8,14 +12,9 @@ function breakAtDots(name) {
 
 // Sends the slider's position, but only the latest one while Python is still drawing another.
 function scrubber(model) {
-  const steps = model.get("labels").length;
-  const slider = html("input", {
-    type: "range",
-    min: 0,
-    max: steps - 1,
-    "aria-label": "Checkpoint",
-  });
+  const slider = html("input", { type: "range", min: 0, "aria-label": "Checkpoint" });
   const position = html("span.ads-position");
+  const element = html("div.ads-slider", {}, slider, position);
   let waiting = false;
   function push() {
     waiting = Number(slider.value) !== model.get("step");
@@ -24,21 +23,41 @@ function scrubber(model) {
   slider.addEventListener("input", () => waiting || push());
   slider.addEventListener("change", push);
   return {
-    element: steps > 1 && html("div.ads-slider", {}, slider, position),
+    element,
     onAnswer: () => waiting && push(),
     onStep() {
+      const steps = model.get("labels").length;
+      element.style.display = steps > 1 ? "" : "none";
+      slider.max = steps - 1;
       if (!waiting) slider.value = model.get("step");
       position.textContent = `${model.get("step") + 1} of ${steps}`;
     },
   };
 }
 
+// Says which element of the tensor the pointer is on.
+function readOnHover(image, readout, { shape, columns, indices, texts }) {
+  const hint = readout.textContent || "Point at a cell to read it.";
+  const cell = (offset, size, count) =>
+    Math.max(0, Math.min(Math.floor((offset / size) * count), count - 1));
+  image.addEventListener("mousemove", (event) => {
+    const line = cell(event.offsetY, image.clientHeight, texts.length / columns);
+    const at = line * columns + cell(event.offsetX, image.clientWidth, columns);
+    readout.textContent = `${formatIndex(shape, indices[at]) || "[()]"} = ${texts[at]}`;
+  });
+  image.addEventListener("mouseleave", () => (readout.textContent = hint));
+  readout.textContent = hint;
+}
+
+function row(tag, cells, attributes = {}) {
+  const children = cells.map((cell) => html(tag, {}, cell));
+  return html("tr", attributes, children);
+}
+
 function render({ model, el }) {
-  const title = html("b");
-  const totals = note();
-  const metadata = note();
+  const header = html("div");
   const rows = html("tbody");
-  const overflow = note();
+  const overflow = html("div.ads-note");
   const detail = html("div.ads-detail");
   const filter = html("input", {
     type: "search",
@@ -54,14 +73,11 @@ function render({ model, el }) {
   }
 
   function paintList() {
-    const listing = model.get("listing");
     const wanted = filter.value.toLowerCase();
-    const matches = listing.tensors.filter(([name]) => name.toLowerCase().includes(wanted));
+    const matches = model.get("listing").filter(([name]) => name.toLowerCase().includes(wanted));
     fill(rows, matches.slice(0, MOST_ROWS).map(tensorRow));
     const hidden = matches.length - MOST_ROWS;
-    overflow.textContent = hidden > 0 ? `${formatCount(hidden)} more: filter to find them.` : "";
-    totals.textContent = listing.totals;
-    metadata.textContent = listing.metadata.map((pair) => pair.join(": ")).join(" · ");
+    overflow.textContent = hidden > 0 ? `${hidden} more: filter to find them.` : "";
     paintSelection();
   }
 
@@ -72,32 +88,30 @@ function render({ model, el }) {
   }
 
   function paintDetail() {
-    fill(detail, detailPane(model.get("detail"), model.get("labels").length));
+    const answer = model.get("detail");
+    header.innerHTML = answer.header;
+    detail.innerHTML = answer.pane;
+    const find = (kind) => detail.querySelector(`.ads-${kind}`);
+    if (answer.heat) readOnHover(find("heat"), find("readout"), answer.heat);
     run.onAnswer();
   }
 
-  function paintStep() {
-    title.textContent = model.get("labels")[model.get("step")];
-    run.onStep();
+  function onClick({ target }) {
+    if (!target.dataset.action) return;
+    target.disabled = true; // Python's answer replaces the button.
+    target.textContent = "Reading…";
+    model.send(target.dataset.action);
   }
 
-  const table = html(
-    "table",
-    {},
-    html("thead", {}, row("th", ["Tensor", "Shape", "Dtype", "Size"])),
-    rows,
-  );
-  const list = html("div.ads-list", {}, filter, html("div.ads-scroll", {}, table), overflow);
-  el.append(
-    panel(
-      html("div.ads-title", {}, title, totals),
-      metadata,
-      run.element,
-      html("div.ads-columns", {}, list, detail),
-    ),
-  );
+  const head = html("thead", {}, row("th", ["Tensor", "Shape", "Dtype", "Size"]));
+  const table = html("div.ads-scroll", {}, html("table", {}, head, rows));
+  const list = html("div.ads-list", {}, filter, table, overflow);
+  const whole = panel(header, run.element, html("div.ads-columns", {}, list, detail));
+  whole.addEventListener("click", onClick);
+  el.append(whole);
   return paintOnChange(model, [
-    ["step", paintStep],
+    ["labels", run.onStep],
+    ["step", run.onStep],
     ["listing", paintList],
     ["selected", paintSelection],
     ["detail", paintDetail],

@@ -1,5 +1,14 @@
 // The cache widget: the cache as it is, and sliders that replay its reads under other settings.
 
+import { html } from "../web/dom.js";
+import { paintOnChange, panel, send } from "./elements.js";
+
+function formatBinary(count) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(count, 1)) / 10), units.length - 1);
+  return `${Number((count / 1024 ** power).toFixed(1))} ${units[power]}`;
+}
+
 // A slider over the powers of two around a setting's first value.
 function sizeSlider(model, name, label, below, above) {
   const power = () => Math.round(Math.log2(model.get(name)));
@@ -27,14 +36,14 @@ function render({ model, el }) {
   const budget = sizeSlider(model, "max_bytes", "Budget", 14, 5);
 
   function paintLive() {
-    fill(live, livePane(model.get("live")));
-    fill(reads, heading("Latest reads, newest first"), readsTable(model.get("live").reads));
+    live.innerHTML = model.get("live").tiers;
+    reads.innerHTML = model.get("live").reads;
   }
 
   const whatIf = html(
     "div",
     {},
-    heading("Replay with other settings"),
+    html("div.ads-heading", {}, "Replay with other settings"),
     blockSize.element,
     budget.element,
     replay,
@@ -42,7 +51,7 @@ function render({ model, el }) {
   el.append(panel(live, html("div.ads-columns.ads-halves", {}, reads, whatIf)));
   return paintOnChange(model, [
     ["live", paintLive],
-    ["replayed", () => fill(replay, replayPane(model.get("replayed")))],
+    ["replayed", () => (replay.innerHTML = model.get("replayed"))],
     ["block_size", blockSize.paint],
     ["max_bytes", budget.paint],
   ]);

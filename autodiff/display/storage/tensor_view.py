@@ -1,98 +1,140 @@
-"""The numbers behind a tensor's histogram and heat map."""
+"""The pictures of one tensor: its figures, histogram, trend over a run, and heat map."""
 
-import math
-from dataclasses import dataclass
+import struct
+import zlib
 from typing import Any
 
 import numpy as np
 
-from autodiff.checkpoint import Checkpoint, UnsupportedFormatError
 from autodiff.checkpoint.entry import Array
+from autodiff.display.storage.charts import BLUE, ORANGE, PURPLE, Chart, number_axis
+from autodiff.display.storage.elements import (
+    Markup,
+    data_address,
+    figure,
+    heading,
+    join,
+    percent,
+    tag,
+)
+from autodiff.display.storage.survey import HeatMap, Histogram, Survey
 from autodiff.display.text import number
 
-MOST_VALUES = 2**20
-BANDS = 16
-BINS = 48
-HEAT_ROWS, HEAT_COLUMNS = 96, 160
+
+def element_text(value: Any) -> str:
+    """Whole numbers keep every digit, even in a tensor of floats."""
+    if isinstance(value, complex):
+        sign = "−" if value.imag < 0 else "+"
+        return f"{element_text(value.real)}{sign}{element_text(abs(value.imag))}j"
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e9
+    return number(int(value) if is_whole else value)
 
 
-@dataclass
-class Sample:
-    """A tensor, or some of its rows, as real numbers."""
-
-    values: Array
-    note: str
-
-
-@dataclass
-class Statistics:
-    """Of the finite values. `typical` is a magnitude that only outliers exceed."""
-
-    low: float
-    high: float
-    mean: float
-    std: float
-    typical: float
+def figures(found: Survey) -> Markup:
+    """Each figure of a sample says so itself, since a maximum is easily taken for the tensor's."""
+    shown = {}
+    if statistics := found.statistics:
+        values = (statistics.low, statistics.high, statistics.mean, statistics.std)
+        shown = dict(zip(("min", "max", "mean", "std"), map(element_text, values), strict=True))
+    shown["zeros"] = percent(found.zeros, found.size)
+    where = " in sample" if found.is_sample else ""
+    return tag(
+        "div.figures",
+        [figure(label + where, text) for label, text in shown.items()],
+        figure(f"NaN or infinite{where}", f"{found.not_finite:,}", found.not_finite > 0),
+    )
 
 
-def take_sample(checkpoint: Checkpoint, name: str, most_values: int = MOST_VALUES) -> Sample:
-    """A large tensor is read as evenly spaced bands of rows, so that a click stays cheap."""
-    shape = checkpoint.tensors[name].shape
-    notes = []
-    if math.prod(shape) <= most_values or shape[0] == 1:
-        values = checkpoint[name]
-    else:
-        wanted = max(most_values // math.prod(shape[1:]), 1)
-        bands = min(BANDS, wanted)
-        height = wanted // bands
-        starts = np.linspace(0, shape[0] - height, bands).astype(np.int64)
-        values = checkpoint.slice(name)[np.unique(starts[:, None] + np.arange(height))]
-        notes.append(f"A sample: {len(values):,} of {shape[0]:,} rows.")
-    if values.dtype.kind == "c":
-        values = np.abs(values)
-        notes.append("Magnitudes of complex numbers.")
-    if not np.can_cast(values.dtype, np.float64, "same_kind"):
-        raise UnsupportedFormatError(f"{name!r} holds {values.dtype}, not numbers to draw.")
-    with np.errstate(all="ignore"):
-        return Sample(values.astype(np.float64), " ".join(notes))
+def histogram_chart(histogram: Histogram, is_sample: bool) -> Markup:
+    counts, low, high = histogram.counts, histogram.low, histogram.high
+    chart = Chart("Histogram", number_axis(low, high), number_axis(0, max(counts), 1), "value")
+    shares = [index / len(counts) for index in range(len(counts) + 1)]
+    edges = [low * (1 - share) + high * share for share in shares]
+    bars = []
+    for count, left, right in zip(counts, edges, edges[1:], strict=False):
+        height = max(chart.y(0) - chart.y(count), 1) if count else 0
+        shape = {"x": chart.x(left), "width": max(chart.x(right) - chart.x(left) - 0.6, 1)}
+        title = tag("title", f"{number(left)} to {number(right)}: {count:,}")
+        bars.append(tag("rect", title, **shape, y=chart.y(0) - height, height=height, fill=BLUE))
+    return tag("div", heading("Histogram" + " of the sample" * is_sample), chart.draw(bars))
 
 
-def statistics(values: Array) -> Statistics | None:
-    finite = values[np.isfinite(values)]
-    if finite.size == 0:
+def trend_chart(trend: dict[int, Survey], step: int, steps: int) -> Markup | None:
+    points = [(at + 1, each.statistics) for at, each in sorted(trend.items()) if each.statistics]
+    if len(trend) < 2 or not points:
         return None
-    # A run that has diverged holds values whose squares overflow.
-    scale = float(np.abs(finite).max()) or 1.0
-    unit = finite / scale
-    typical = float(np.quantile(np.abs(finite), 0.999, method="higher")) or scale
-    mean, std = float(unit.mean()) * scale, float(unit.std()) * scale
-    return Statistics(float(finite.min()), float(finite.max()), mean, std, typical)
+    low, high = min(each.low for _, each in points), max(each.high for _, each in points)
+    chart = Chart("Trend", number_axis(1, steps, 1), number_axis(low, high), "checkpoint")
+
+    def band(lower: list[float], upper: list[float]) -> Markup:
+        across = [at for at, _ in points]
+        outline = zip([*across, *across[::-1]], [*lower, *upper[::-1]], strict=True)
+        return chart.line(outline, fill=BLUE, opacity=0.22)
+
+    failures = [at + 1 for at, each in trend.items() if each.not_finite]
+    chart.caption += " (● has NaN or ∞)" * bool(failures)
+    marks = [
+        band([each.low for _, each in points], [each.high for _, each in points]),
+        band(
+            [max(each.mean - each.std, each.low) for _, each in points],
+            [min(each.mean + each.std, each.high) for _, each in points],
+        ),
+        chart.line([(at, each.mean) for at, each in points], stroke=BLUE, stroke_width=2.5),
+        chart.line([(step + 1, low), (step + 1, high)], stroke=ORANGE, stroke_width=2),
+        [tag("circle", cx=chart.x(at), cy=chart.y(high), r=4, fill=PURPLE) for at in failures],
+    ]
+    of_samples = any(each.is_sample for each in trend.values())
+    return tag(
+        "div", heading("Mean, ± std and range" + " of samples" * of_samples), chart.draw(marks)
+    )
 
 
-def histogram(values: Array, low: float, high: float) -> dict[str, Any]:
-    scale = max(abs(low), abs(high)) or 1.0
-    first, last = low / scale, high / scale
-    if last - first < 1e-9:  # All values are equal: put them in the middle.
-        first, last = max(first - 0.5, -1.0), min(last + 0.5, 1.0)
-    counts, _ = np.histogram(values[np.isfinite(values)] / scale, BINS, (first, last))
-    return {"counts": counts.tolist(), "low": first * scale, "high": last * scale}
+def heat_picture(heat: HeatMap, limit: float, found: Survey) -> Markup:
+    """Strength is opacity, so zero is the page's own background in any theme."""
+    values = heat.values
+    is_finite = np.isfinite(values)
+    colours = np.array([[*bytes.fromhex(each[1:]), 255] for each in (ORANGE, BLUE, PURPLE)], "u1")
+    pixels = colours[np.where(is_finite, values < 0, 2)]
+    pixels[is_finite, 3] = 255 * (np.minimum(np.abs(values[is_finite]), limit) / limit)
+    height, width = values.shape
+    side = min(640 / width, 260 / height, 40)
+    image = tag(
+        "img.heat",
+        src=data_address("image/png", _png(pixels)),
+        alt="Heat map",
+        width=round(max(width * side, 160 if heat.pooled > 1 else 24)),
+        height=round(max(height * side, 24)),
+    )
+    ramp = f"width: 110px; background: linear-gradient(to right, {BLUE}, transparent, {ORANGE})"
+    pooling = f"Each cell is the largest in magnitude of up to {heat.pooled:,} values."
+    key = tag(
+        "div.key",
+        f"≤ {element_text(-limit)} ",
+        tag("i", style=ramp),
+        f" ≥ {element_text(limit)} ",
+        found.not_finite > 0 and [tag("i", style=f"background: {PURPLE}"), "NaN or infinite "],
+        tag("span.readout", pooling if heat.pooled > 1 else ""),
+    )
+    return join(heading("Heat map" + " of the sample" * found.is_sample), image, key)
 
 
-def heat_map(values: Array) -> dict[str, Any]:
-    """The last axis runs across and the others down. Where a cell covers several values it shows
-    the one of largest magnitude, so that no outlier or NaN is lost."""
-    matrix = values.reshape(-1, values.shape[-1] if values.ndim else 1)
-    down = math.ceil(matrix.shape[0] / HEAT_ROWS)
-    across = math.ceil(matrix.shape[1] / HEAT_COLUMNS)
-    padded = np.pad(matrix, [(0, -matrix.shape[0] % down), (0, -matrix.shape[1] % across)])
-    rows, columns = padded.shape[0] // down, padded.shape[1] // across
-    groups = padded.reshape(rows, down, columns, across).swapaxes(1, 2).reshape(rows * columns, -1)
-    cells = groups[np.arange(len(groups)), np.abs(groups).argmax(axis=1)]
+def heat_readings(heat: HeatMap, shape: tuple[int, ...]) -> dict[str, Any]:
+    """What the page needs in order to say which element the pointer is on."""
+    elements = heat.elements if heat.elements.dtype.kind in "biuc" else heat.values
     return {
-        "rows": rows,
-        "columns": columns,
-        "down": down,
-        "across": across,
-        # JSON has no NaN or infinity.
-        "cells": [cell if math.isfinite(cell) else number(cell) for cell in cells.tolist()],
+        "shape": list(shape),
+        "columns": heat.elements.shape[1],
+        "indices": heat.flat_indices.ravel().tolist(),
+        "texts": [element_text(each) for each in elements.ravel().tolist()],
     }
+
+
+def _png(pixels: Array) -> bytes:
+    def chunk(body: bytes) -> bytes:
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    height, width, _ = pixels.shape
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0)  # 8-bit RGBA.
+    lines = b"".join(b"\0" + line.tobytes() for line in pixels)
+    chunks = (header, b"IDAT" + zlib.compress(lines), b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))

@@ -14,7 +14,12 @@ BRIDGE = """async ([source, state]) => {
     get: (name) => state[name],
     set(name, value) { unsent[name] = value; apply({ [name]: value }); },
     on: (event, call) => (listeners[event] ??= []).push(call),
-    save_changes: async () => apply(JSON.parse(await window.toPython(unsent))),
+    async save_changes() {
+      const changes = { ...unsent };
+      Object.keys(changes).forEach((name) => delete unsent[name]);
+      apply(JSON.parse(await window.toPython(changes)));
+    },
+    send: async (content) => apply(JSON.parse(await window.toPython({}, content))),
   };
   window.fromPython = apply;
   const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
@@ -29,8 +34,10 @@ def mount(page, widget):
         public = {key: value for key, value in widget.get_state().items() if key[0] != "_"}
         return json.dumps(public, allow_nan=False)
 
-    def to_python(changes):
+    def to_python(changes, message=None):
         widget.set_state(changes)
+        if message is not None:
+            widget._handle_custom_msg(message, [])
         return state()
 
     page.set_content("<!doctype html><body></body>")

@@ -1,0 +1,1 @@
+from tests.cache.conftest import disk_folder, server  # noqa: F401
