@@ -17,7 +17,7 @@ from cache.fetcher import Fetcher
 from cache.records import Read, Snapshot, Stats
 from cache.spans import Progress, Source, Span, block_range, collect, merge, scatter
 from cache.store import BlockStore
-from cache.threads import reset_after_fork, start_thread
+from cache.threads import reset_after_fork, start_thread, synchronized
 
 Fetch = Callable[[Any, int, int], bytes]
 
@@ -95,7 +95,7 @@ class BlockCache:
         self._fetcher = Fetcher(
             self._store, self.disk, self._max_request, self._workers, self._max_wait
         )
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._streaks: dict[Hashable, tuple[int, int]] = {}
         self._listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
         self._closed: SimpleQueue[None] = SimpleQueue()
@@ -169,16 +169,20 @@ class BlockCache:
 
     def validate_signature(self, name: Hashable, signature: Hashable) -> bool:
         """False if the file had another signature before, in which case its blocks are dropped."""
-        with self._lock:
-            unchanged = self._signatures.get(name, signature) == signature
-            if not unchanged:
-                self._store.remove_file(name)
-            self._signatures[name] = signature
-            self._signatures.move_to_end(name)
-            if len(self._signatures) > REMEMBERED_FILES:
-                # Without its signature, nobody could tell that a file's blocks are out of date.
-                self._store.remove_file(self._signatures.popitem(last=False)[0])
+        unchanged = self._note_signature(name, signature)
         self._notify()
+        return unchanged
+
+    @synchronized
+    def _note_signature(self, name: Hashable, signature: Hashable) -> bool:
+        unchanged = self._signatures.get(name, signature) == signature
+        if not unchanged:
+            self._store.remove_file(name)
+        self._signatures[name] = signature
+        self._signatures.move_to_end(name)
+        if len(self._signatures) > REMEMBERED_FILES:
+            # Without its signature, nobody could tell that a file's blocks are out of date.
+            self._store.remove_file(self._signatures.popitem(last=False)[0])
         return unchanged
 
     def remove_file(self, name: Hashable) -> None:
@@ -216,15 +220,15 @@ class BlockCache:
         self._fetcher.prefetch(source, indices, read, self._notify)
         self._store.record(read)
 
+    @synchronized
     def _extend_streak(self, name: Hashable, offset: int, end: int) -> int:
         """Note a read, and give how many bytes were read in sequence just before it."""
-        with self._lock:
-            start, previous_end = self._streaks.pop(name, (offset, -1))
-            if previous_end != offset:
-                start = offset
-            if len(self._streaks) >= REMEMBERED_FILES:
-                self._streaks.clear()
-            self._streaks[name] = (start, end)
+        start, previous_end = self._streaks.pop(name, (offset, -1))
+        if previous_end != offset:
+            start = offset
+        if len(self._streaks) >= REMEMBERED_FILES:
+            self._streaks.clear()
+        self._streaks[name] = (start, end)
         return offset - start
 
     def _notify(self) -> None:

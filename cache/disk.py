@@ -6,6 +6,8 @@ only cost it a refetch. Writers take turns, in order to keep one budget. docs/ca
 layout.
 """
 
+from __future__ import annotations
+
 import errno
 import os
 import re
@@ -22,7 +24,7 @@ from typing import BinaryIO, NamedTuple
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from cache.spans import Destination, Source
-from cache.threads import reset_after_fork
+from cache.threads import reset_after_fork, synchronized
 
 LAYOUT = "blocks-v1"
 DEFAULT_BUDGET = 4 * 2**30
@@ -171,6 +173,10 @@ class DiskCache:
     def _root(self) -> Path:
         return self.folder / LAYOUT
 
+    @property
+    def _lock(self) -> threading.RLock:
+        return _WRITERS.lock
+
     def _region(self, name: str, offset: int) -> Path:
         return self._root / f"{name}-{offset // REGION_BYTES}"
 
@@ -189,23 +195,23 @@ class DiskCache:
             return False
         return True
 
+    @synchronized
     def _in_turn(self, change: Callable[[BinaryIO], None]) -> None:
         """Make a change as the only writer, or skip it. A failure here must not fail a read."""
-        with _WRITERS.lock:
-            if time.monotonic() < self._paused_until:
-                return
-            try:
-                self._root.mkdir(0o700, parents=True, exist_ok=True)
-                if not self._is_private():
-                    raise OSError(errno.EACCES, "The folder belongs to another user")
-                with open(self._root / "usage", "r+b", 0, opener=_create_private) as usage:
-                    if not _lock(usage):
-                        self._paused_until = time.monotonic() + PAUSE_AFTER_WAIT
-                        raise OSError(errno.EBUSY, "Another process keeps the folder locked")
-                    change(usage)
-                self.problem = None
-            except OSError as error:
-                self.problem = error.strerror or type(error).__name__
+        if time.monotonic() < self._paused_until:
+            return
+        try:
+            self._root.mkdir(0o700, parents=True, exist_ok=True)
+            if not self._is_private():
+                raise OSError(errno.EACCES, "The folder belongs to another user")
+            with open(self._root / "usage", "r+b", 0, opener=_create_private) as usage:
+                if not _lock_file(usage):
+                    self._paused_until = time.monotonic() + PAUSE_AFTER_WAIT
+                    raise OSError(errno.EBUSY, "Another process keeps the folder locked")
+                change(usage)
+            self.problem = None
+        except OSError as error:
+            self.problem = error.strerror or type(error).__name__
 
     def _add(self, name: str, label: str, offset: int, data: memoryview, usage: BinaryIO) -> None:
         for first, last in _split_by_region(offset, offset + len(data)):
@@ -274,14 +280,14 @@ class _Writers:
     """A lock on a file keeps out other processes. This one keeps out our own other threads."""
 
     def _reset(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
 
 
 _WRITERS = _Writers()
 reset_after_fork(_WRITERS)
 
 
-def _lock(file: BinaryIO) -> bool:
+def _lock_file(file: BinaryIO) -> bool:
     """Lock the file until it is closed or the process dies. Return False if that takes long."""
     deadline = time.monotonic() + LONGEST_WAIT
     while time.monotonic() < deadline:

@@ -103,11 +103,13 @@ class Fetcher:
             on_arrival()
 
         plan = Plan()
-        with plan.wanted:
+        try:
             self._store.claim(plan, source, indices, self._max_request or 0, read)
             for run in plan.own:
                 self._workers.submit(partial(fetch, run))
                 run.is_read_ahead = True
+        finally:
+            plan.reader.is_waiting = False
 
     def _gather(
         self,
@@ -124,7 +126,7 @@ class Fetcher:
                 self._store.remove_file(source.key)
 
         plan = Plan()
-        with plan.wanted:
+        try:
             self._store.claim(plan, source, indices, self._max_request or 0, read)
             read.misses += sum(len(run.lengths) for run in plan.own)
             inline = len(plan.own) == 1 or self._workers.limit == 1 or source.is_local
@@ -141,6 +143,8 @@ class Fetcher:
                     raise run.error
                 for index, block in run.blocks.items():
                     deliver(index, block)
+        finally:
+            plan.reader.is_waiting = False
 
         for index, run in plan.shared.items():
             self._wait_for_another_reader(run, source)
@@ -167,13 +171,15 @@ class Fetcher:
             )
 
     def _run(self, source: Source, run: Run, read: Read) -> None:
-        with run.fetching:
-            try:
-                if self._store.may_start(run):
-                    run.blocks = self._fetch_blocks(source, run.lengths, read)
-            except BaseException as error:
-                run.error = error
-            self._store.finish(run)
+        try:
+            run.is_fetching = True
+            if self._store.may_start(run):
+                run.blocks = self._fetch_blocks(source, run.lengths, read)
+        except BaseException as error:
+            run.error = error
+        finally:
+            run.is_fetching = False
+        self._store.finish(run)
 
     def _fetch_blocks(
         self, source: Source, lengths: dict[int, int], read: Read

@@ -15,7 +15,7 @@ from cache.disk import DiskCache
 from cache.file import CachedFile
 from cache.sources.base import FileKey, PinnedSource
 from cache.sources.local import LocalSource, absolute_path
-from cache.threads import reset_after_fork
+from cache.threads import reset_after_fork, synchronized
 
 if TYPE_CHECKING:
     from cache.sources.http import HttpSettings
@@ -59,7 +59,7 @@ class FileOpener:
         reset_after_fork(self)
 
     def _reset(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process gets the same options, and its own memory tier."""
@@ -123,13 +123,13 @@ class FileOpener:
         disk = chosen if isinstance(chosen, DiskCache) else DiskCache(chosen)
         return disk if disk.max_bytes else None
 
+    @synchronized
     def _drop_older_version(self, key: FileKey) -> None:
         """This only frees its room: the version is part of the key, so it is never served."""
-        with self._lock:
-            older = self._latest.pop(key.location, key)
-            self._latest[key.location] = key
-            if len(self._latest) > REMEMBERED_FILES:
-                self._latest.popitem(last=False)
+        older = self._latest.pop(key.location, key)
+        self._latest[key.location] = key
+        if len(self._latest) > REMEMBERED_FILES:
+            self._latest.popitem(last=False)
         if older != key:
             self.cache.remove_file(older)
 

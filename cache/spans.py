@@ -67,9 +67,14 @@ class Destination:
             data, position, index = data[count:], position + count, index + 1
 
 
+class _Memory(io.BytesIO):
+    def __del__(self) -> None:
+        """Closing would fail noisily if the traceback of a failed read still has a view of this."""
+
+
 def collect(length: int, read_into: Callable[[memoryview], int]) -> bytes:
     """The bytes that `read_into` writes. BytesIO hands its memory over without a copy."""
-    result = io.BytesIO(bytes(length))
+    result = _Memory(bytes(length))
     count = read_into(result.getbuffer())
     return result.getvalue()[:count]
 

@@ -13,16 +13,21 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import wraps
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from cache.lru import LruBlocks
 from cache.records import Read, Snapshot, Stats
 from cache.spans import Source
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from cache.threads import Method, synchronized
 
 SECONDS_BETWEEN_CHECKS = 0.05
 RECORDED_READS = 2000
+
+
+@dataclass
+class Reader:
+    is_waiting: bool = True
+    """A `finally` clears this. Unlike a call, an assignment cannot be interrupted."""
 
 
 @dataclass(eq=False)
@@ -31,10 +36,9 @@ class Run:
     store, so that an eviction cannot undo a read."""
 
     name: Hashable
-    wanted: threading.Lock
-    """Held by the reader that planned the run, for as long as it waits for the blocks."""
-    fetching: threading.Lock = field(default_factory=threading.Lock)
+    reader: Reader
     is_read_ahead: bool = False
+    is_fetching: bool = False
     is_done: bool = False
     lengths: dict[int, int] = field(default_factory=dict)
     nbytes: int = 0
@@ -44,14 +48,14 @@ class Run:
 
     @property
     def is_wanted(self) -> bool:
-        return self.wanted.locked() or self.is_read_ahead
+        return self.reader.is_waiting or self.is_read_ahead
 
 
 @dataclass
 class Plan:
     """Where a reader will get its blocks. Those that the budget has no room for yet are absent."""
 
-    wanted: threading.Lock = field(default_factory=threading.Lock)
+    reader: Reader = field(default_factory=Reader)
     held: dict[int, bytearray] = field(default_factory=dict)
     own: list[Run] = field(default_factory=list)
     shared: dict[int, Run] = field(default_factory=dict)
@@ -62,15 +66,14 @@ def _locked(method: Method) -> Method:
 
     @wraps(method)
     def wrapper(store: BlockStore, *arguments: Any) -> Any:
-        with store._lock:
-            if store._is_changing:
-                store._held.repair()
-            store._is_changing = True
-            result = method(store, *arguments)
-            store._is_changing = False
-            return result
+        if store._is_changing:
+            store._held.repair()
+        store._is_changing = True
+        result = method(store, *arguments)
+        store._is_changing = False
+        return result
 
-    return cast(Method, wrapper)
+    return cast(Method, synchronized(wrapper))
 
 
 class BlockStore:
@@ -85,7 +88,7 @@ class BlockStore:
         self._max_bytes = max_bytes
         self._max_staleness = max_staleness
         self._clock = clock
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._is_changing = False
         self._held: LruBlocks[bytearray] = LruBlocks()
         self._runs: set[Run] = set()
@@ -167,7 +170,7 @@ class BlockStore:
             if room < 0:
                 return
             if run is None or index - 1 not in run.lengths or run.nbytes + length > max_run:
-                run = Run(source.key, plan.wanted)
+                run = Run(source.key, plan.reader)
                 plan.own.append(run)
                 self._runs.add(run)
             run.lengths[index] = length
@@ -229,7 +232,7 @@ class BlockStore:
             waiter.put(None)
 
     def _end_abandoned_runs(self) -> None:
-        for run in [run for run in self._runs if not (run.is_wanted or run.fetching.locked())]:
+        for run in [run for run in self._runs if not (run.is_wanted or run.is_fetching)]:
             self._finish(run)
 
     def _remove_file(self, name: Hashable) -> None:

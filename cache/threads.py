@@ -1,8 +1,8 @@
 """Threads that survive Ctrl-C and `fork`, and code that runs where there are no threads.
 
-Ctrl-C can raise between any two lines of Python, including those inside `threading.Event`,
-`Condition` and `concurrent.futures`, which then keep a lock for ever. So this package uses only
-the two primitives that are written in C: `with threading.Lock()` and `queue.SimpleQueue`.
+Ctrl-C can raise after any call, including those inside `threading.Event`, `Condition` and
+`concurrent.futures`, which then keep a lock for ever. In Python 3.14 even `with lock:` can. So this
+package waits only on `queue.SimpleQueue`, and takes locks only through `synchronized`.
 """
 
 import _thread
@@ -12,12 +12,32 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def synchronized(method: Method) -> Method:
+    """Run a method while holding its object's `_lock`, which is a `threading.RLock`."""
+
+    @wraps(method)
+    def wrapper(self: Any, *arguments: Any) -> Any:
+        lock = self._lock
+        try:
+            lock.acquire()
+            return method(self, *arguments)
+        finally:
+            # No other call may come before the release, so `suppress` will not do.
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:  # Ctrl-C came while we were still waiting for the lock.
+                pass
+
+    return cast(Method, wrapper)
 
 
 def start_thread(work: Callable[[], object]) -> bool:
@@ -34,17 +54,15 @@ class Workers:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._jobs: deque[Callable[[], object]] = deque()
-        self._busy = 0
+        self._busy: set[object] = set()
 
     def submit(self, job: Callable[[], object]) -> None:
         """Queue a job, which must catch its own errors."""
-        with self._lock:
-            self._jobs.append(job)
-            has_room = self._busy < self.limit
-        if has_room and not start_thread(self._work):
-            self._work_here()
+        self._jobs.append(job)
+        if self._has_room() and not start_thread(self._work):
+            self._work()
 
     def as_finished(
         self, function: Callable[[Item], Result], items: Sequence[Item], at_once: int
@@ -68,24 +86,25 @@ class Workers:
                 raise error
             yield position, result
 
-    def _work_here(self) -> None:
-        with self._lock:
-            jobs, self._jobs = self._jobs, deque()
-        for job in jobs:
-            job()
-
     def _work(self) -> None:
-        with self._lock:
-            if self._busy >= self.limit:
-                return
-            self._busy += 1
-        while True:
-            with self._lock:
-                if not self._jobs:
-                    self._busy -= 1
-                    return
-                job = self._jobs.popleft()
-            job()
+        me = object()
+        try:
+            while job := self._next_job(me):
+                job()
+        finally:
+            self._busy.discard(me)
+
+    @synchronized
+    def _has_room(self) -> bool:
+        return len(self._busy) < self.limit
+
+    @synchronized
+    def _next_job(self, worker: object) -> Callable[[], object] | None:
+        self._busy.discard(worker)
+        if not (self._jobs and self._has_room()):
+            return None
+        self._busy.add(worker)
+        return self._jobs.popleft()
 
 
 def map_in_threads(

@@ -1,15 +1,20 @@
 """Dataclasses in checkpoints. A file holds a class's name and an instance's fields, never code.
 
-Loading imports nothing and calls no method: it finds a class that the program has already
-defined, makes a blank instance, and puts the values in.
+Loading imports no module of the file's choosing and calls no method: it finds a class that exists,
+makes a blank instance, and puts the values in. A function in a field, such as an
+activation, is saved by its name too. The model will go on to call it, so a file may choose only
+among our own and NumPy's mathematical functions, and those that the user lists.
 """
 
 import dataclasses
+import importlib
 import sys
 import weakref
-from collections.abc import Mapping, Sequence
-from types import MemberDescriptorType
+from collections.abc import Callable, Mapping, Sequence
+from types import MemberDescriptorType, MethodType
 from typing import Any
+
+import numpy as np
 
 from autodiff.checkpoint.errors import CheckpointError
 
@@ -25,7 +30,7 @@ def take_apart(instance: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     fields = {}
     for name, field in declared.items():
         value = getattr(instance, name, dataclasses.MISSING)
-        # A function cannot be saved, but a default, as in `activation = np.tanh`, need not be.
+        # A function that is the field's default will come back by itself.
         if value is not dataclasses.MISSING and not (callable(value) and value is field.default):
             fields[name] = value
     attributes = getattr(instance, "__dict__", {})
@@ -69,6 +74,41 @@ def put_together(
         elif kind.__dictoffset__:
             object.__getattribute__(instance, "__dict__")[key] = value
     return instance
+
+
+def name_function(function: Any) -> list[str] | None:
+    """Where a function comes from and its name, or None if it has no name to be found by."""
+    name = getattr(function, "__name__", "")
+    if not name.isidentifier() or isinstance(function, MethodType):
+        return None
+    homes = [
+        home
+        for home in ("numpy", "autodiff.numpy", "autodiff.nn")
+        if _safe_function(home, name) is function
+    ]
+    return [homes[0] if homes else "user", name]
+
+
+def find_function(home: str, name: str, functions: Sequence[Callable[..., Any]]) -> Any:
+    listed = [each for each in functions if getattr(each, "__name__", None) == name]
+    found = _safe_function(home, name) or (listed[0] if listed else None)
+    if found is None:
+        raise CheckpointError(
+            f"The checkpoint names the function {name!r}, and a file may not choose the code that "
+            "runs. Pass it yourself, as in load(path, functions=[...])."
+        )
+    return found
+
+
+def _safe_function(home: str, name: str) -> Any:
+    if home == "autodiff.nn":
+        nn = importlib.import_module(home)
+        return vars(nn)[name] if name in nn.__all__ else None
+    found = vars(np).get(name)
+    is_number_type = isinstance(found, type) and issubclass(found, np.number)
+    if home in ("numpy", "autodiff.numpy") and (isinstance(found, np.ufunc) or is_number_type):
+        return getattr(importlib.import_module(home), name)
+    return None
 
 
 def _find(module: str, name: str) -> type | None:

@@ -1,6 +1,6 @@
 """Opening and loading checkpoints."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from autodiff.checkpoint.formats import read_contents
 from autodiff.checkpoint.formats.npy import StoredDtype, name_raw_dtypes
 from autodiff.checkpoint.reading import ReadOptions, read_tensors
 from autodiff.checkpoint.slicing import TensorSlicer
-from autodiff.checkpoint.structure import fill, placeholder
+from autodiff.checkpoint.structure import complex_parts, fill, placeholder
 from cache import CachedFile
 from cache.opener import FileOpener, Location, default_opener
 
@@ -80,7 +80,9 @@ class Checkpoint(Mapping[str, Array]):
         options = self._options if verify else replace(self._options, verify=False)
         return TensorSlicer(self._entry(name), options)
 
-    def tree(self, classes: Sequence[type] | None = None) -> Any:
+    def tree(
+        self, classes: Sequence[type] | None = None, functions: Sequence[Callable[..., Any]] = ()
+    ) -> Any:
         """Everything, nested as it was saved. See `load`."""
         if classes is not None and not all(
             isinstance(each, type) and is_dataclass(each) for each in classes
@@ -91,8 +93,12 @@ class Checkpoint(Mapping[str, Array]):
             for name, entry in self._contents.entries.items()
             if self._options.skip_unknown and isinstance(entry.refusal, UnsupportedFormatError)
         }
-        arrays = self.read(name for name in self if name not in skipped)
-        return fill(self._contents.template, {**arrays, **skipped}, classes)
+        # `dtype` converts real numbers only, so it must not round the halves of a complex one.
+        halves = complex_parts(self._contents.template)
+        unrounded = read_tensors(list(map(self._entry, halves)), replace(self._options, dtype=None))
+        arrays = dict(zip(halves, unrounded, strict=True))
+        arrays |= self.read(name for name in self if name not in skipped and name not in arrays)
+        return fill(self._contents.template, {**arrays, **skipped}, classes, functions)
 
     def close(self) -> None:
         for file in (self._file, *self._contents.shards):
@@ -161,15 +167,17 @@ def load(
     fs: "CachingFileSystem | None" = None,
     *,
     classes: Sequence[type] | None = None,
+    functions: Sequence[Callable[..., Any]] = (),
     **options: Any,
 ) -> Any:
     """The tree that was saved, with NumPy arrays for its tensors. It takes the options of `open`.
 
     A dataclass comes back as the class of that name among `classes`, or by default among those
     that your own code has defined. If there is none, it comes back as a dict of its fields.
+    `functions` are your own functions that its fields may name, such as an activation.
     """
     with open(path_or_url, fs, **options) as checkpoint:
-        return checkpoint.tree(classes)
+        return checkpoint.tree(classes, functions)
 
 
 def _opener_of(fs: "CachingFileSystem | None") -> FileOpener:

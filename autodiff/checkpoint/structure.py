@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from autodiff.checkpoint import instances
-from autodiff.checkpoint.dtypes import CODES, NARROW_BYTES, resolve
+from autodiff.checkpoint.dtypes import CODES, NAMES, NARROW_BYTES, resolve
 from autodiff.checkpoint.entry import Array
 from autodiff.checkpoint.errors import LimitError, UnsavableError
 from autodiff.core.tensor import Tensor
@@ -32,6 +32,7 @@ _PLAIN_VALUES: dict[str, Callable[[Any], object]] = {
     "complex": lambda content: complex(*map(float.fromhex, content)),
     "str": str,
     "bytes": bytes.fromhex,
+    "dtype": lambda code: resolve(NAMES[code]),
 }
 
 
@@ -61,6 +62,14 @@ class ComplexParts:
     imag: Slot
 
 
+@dataclass(frozen=True)
+class FunctionName:
+    """The place of a function in a dataclass."""
+
+    home: str
+    name: str
+
+
 def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
     """The tree's arrays by name, its description, and whether that needs format version 2."""
     leaves: dict[str, Leaf] = {}
@@ -68,7 +77,7 @@ def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
     is_extended = False
     torch = sys.modules.get("torch")
 
-    def describe(node: object, path: Path) -> list[Any]:
+    def describe(node: object, path: Path, in_dataclass: bool = False) -> list[Any]:
         nonlocal is_extended
         _check_depth(len(path))
         if torch and isinstance(node, torch.Tensor):
@@ -93,17 +102,23 @@ def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
             return ["scalar" if isinstance(node, np.generic) else "array", name]
         if isinstance(node, Mapping):
             items = [
-                [_describe_plain(key, path, len(path)), describe(value, (*path, key))]
+                [_describe_plain(key, path, len(path)), describe(value, (*path, key), in_dataclass)]
                 for key, value in node.items()
             ]
             return ["dict", items]
         if isinstance(node, list | tuple):
-            children = [describe(child, (*path, index)) for index, child in enumerate(node)]
+            children = [
+                describe(child, (*path, index), in_dataclass) for index, child in enumerate(node)
+            ]
             return ["list" if isinstance(node, list) else "tuple", children]
         if dataclasses.is_dataclass(node) and not isinstance(node, type):
             is_extended = True
-            parts = [describe(part, path) for part in instances.take_apart(node)]
+            parts = [describe(part, path, True) for part in instances.take_apart(node)]
             return ["dataclass", [type(node).__module__, type(node).__qualname__, *parts]]
+        if in_dataclass and isinstance(node, np.dtype) and node.name in CODES:
+            return ["dtype", CODES[node.name]]
+        if in_dataclass and callable(node) and (function := instances.name_function(node)):
+            return ["function", function]
         return _describe_plain(node, path, len(path))
 
     description = describe(tree, ())
@@ -144,6 +159,10 @@ def _describe_plain(value: object, path: Path, depth: int) -> list[Any]:
             return ["bytes", data.hex()]
         case tuple(parts):
             return ["tuple", [_describe_plain(part, path, depth + 1) for part in parts]]
+    if type(value).__name__ == "Generator":
+        raise UnsavableError(
+            f"Cannot save the Generator at {_spell(path)}. Save its .bit_generator.state."
+        )
     raise UnsavableError(
         f"Cannot save the {type(value).__name__} at {_spell(path)}. A checkpoint holds dicts, "
         "lists, tuples and dataclasses of arrays, tensors, numbers, strings, bytes and None."
@@ -170,11 +189,22 @@ def parse(description: Any, names: Container[str], depth: int = 0) -> Any:
         module, name, (_, fields), (_, attributes) = content
         parts = [parse(["dict", items], names, depth) for items in (fields, attributes)]
         return Instance(str(module), str(name), *parts)
+    if kind == "function":
+        return FunctionName(*map(str, content))
     return _PLAIN_VALUES[kind](content)
 
 
-def fill(template: Any, arrays: Mapping[str, Any], classes: Sequence[type] | None) -> Any:
-    """A new tree, with the arrays in their slots."""
+def fill(
+    template: Any,
+    arrays: Mapping[str, Any],
+    classes: Sequence[type] | None,
+    functions: Sequence[Callable[..., Any]],
+) -> Any:
+    """A new tree, with the arrays in their slots. `load` describes the other arguments."""
+
+    def filled(child: Any) -> Any:
+        return fill(child, arrays, classes, functions)
+
     match template:
         case Slot(name, "scalar") if isinstance(arrays[name], np.ndarray):
             return arrays[name][()]
@@ -187,15 +217,31 @@ def fill(template: Any, arrays: Mapping[str, Any], classes: Sequence[type] | Non
             z.imag = arrays[imag.name]  # Adding 1j * imag would turn an infinity into NaN.
             return z[()] if real.kind == "scalar" else z
         case Instance(module, name, fields, attributes):
-            fields, attributes = fill([fields, attributes], arrays, classes)
+            fields, attributes = filled([fields, attributes])
             return instances.put_together(module, name, fields, attributes, classes)
+        case FunctionName(home, name):
+            return instances.find_function(home, name, functions)
         case dict():
-            return {key: fill(value, arrays, classes) for key, value in template.items()}
+            return {key: filled(value) for key, value in template.items()}
         case list() | tuple() | set():
-            return type(template)(fill(child, arrays, classes) for child in template)
+            return type(template)(map(filled, template))
         case np.ndarray():
             return template.copy()
     return template
+
+
+def complex_parts(template: Any) -> list[str]:
+    """The names of the tensors that are halves of complex arrays."""
+    match template:
+        case ComplexParts(real, imag):
+            return [real.name, imag.name]
+        case Instance(fields=fields, attributes=attributes):
+            return complex_parts([fields, attributes])
+        case dict():
+            return complex_parts(list(template.values()))
+        case list() | tuple():
+            return [name for child in template for name in complex_parts(child)]
+    return []
 
 
 def placeholder(name: str) -> str:

@@ -132,7 +132,7 @@ class HttpClient:
         reset_after_fork(self)
 
     def _reset(self) -> None:
-        self._routes: dict[tuple[object, ...], urllib3.PoolManager] = {}
+        self._routes: dict[tuple[object, ...], urllib3.HTTPConnectionPool] = {}
 
     def retrying(self, label: str, attempt: Callable[[], T]) -> T:
         """Call `attempt` until it works or the retries are spent."""
@@ -213,9 +213,13 @@ class HttpClient:
         headers["Accept-Encoding"] = "identity"
         if url.auth:
             headers["Authorization"] = _basic(url.auth)
-        return self._route(url).urlopen(
+        pool = self._route(url)
+        # A proxy that forwards plain HTTP needs the whole address.
+        is_forwarded = pool.proxy is not None and url.scheme == "http"
+        return pool.urlopen(
             method,
-            url._replace(auth=None, fragment=None).url,
+            url._replace(auth=None, fragment=None).url if is_forwarded else url.request_uri,
+            assert_same_host=False,
             headers=headers,
             timeout=self._timeout,
             retries=False,
@@ -223,7 +227,7 @@ class HttpClient:
             preload_content=False,
         )
 
-    def _route(self, url: Url) -> urllib3.PoolManager:
+    def _route(self, url: Url) -> urllib3.HTTPConnectionPool:
         """The connections to a server, through the proxy that the environment names for it."""
         origin = _origin(url)
         if origin not in self._routes:
@@ -242,7 +246,9 @@ class HttpClient:
                     ssl_context=context,
                 )
             manager.pool_classes_by_scheme = {"http": _HttpPool, "https": _HttpsPool}
-            self._routes.setdefault(origin, manager)
+            self._routes.setdefault(
+                origin, manager.connection_from_host(url.host, url.port, url.scheme)
+            )
         return self._routes[origin]
 
 

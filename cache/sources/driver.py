@@ -19,7 +19,7 @@ from cache.errors import (
 from cache.sources.base import CountFetch, PinnedSource, fingerprint
 from cache.sources.local import Descriptor, temporary_copy
 from cache.spans import scatter
-from cache.threads import reset_after_fork
+from cache.threads import reset_after_fork, synchronized
 
 T = TypeVar("T")
 
@@ -68,13 +68,11 @@ class DriverSource(PinnedSource):
 
     def _reset(self) -> None:
         self._connection: tuple[Any, str] | None = None
-        self._download_lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         if not self._serves_ranges:
-            with self._download_lock:
-                self._copy = copy = self._copy or self._call(self._download)
-            return copy.fill(offset, views)
+            return self._whole_copy().fill(offset, views)
         end = offset + sum(map(len, views))
         try:
             data = self._call(lambda driver, path: driver.cat_file(path, start=offset, end=end))
@@ -92,6 +90,11 @@ class DriverSource(PinnedSource):
 
     def close(self) -> None:
         self._copy = None
+
+    @synchronized
+    def _whole_copy(self) -> Descriptor:
+        self._copy = self._copy or self._call(self._download)
+        return self._copy
 
     def _download(self, driver: Any, path: str) -> Descriptor:
         why = f"The driver of {self._label} cannot tell its versions apart"

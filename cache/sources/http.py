@@ -32,7 +32,7 @@ from cache.sources.client import BadStatusError, TransientError
 from cache.sources.client import HttpClient as HttpClient
 from cache.sources.local import Descriptor, temporary_copy
 from cache.spans import scatter
-from cache.threads import reset_after_fork
+from cache.threads import reset_after_fork, synchronized
 
 CHUNK = 256 * 1024
 COMPARED_BYTES = 32 * 1024
@@ -76,7 +76,7 @@ class HttpSource(PinnedSource):
         self._client.retrying(self._label, self._open)
 
     def _reset(self) -> None:
-        self._download_lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         end = offset + sum(map(len, views))
@@ -88,9 +88,7 @@ class HttpSource(PinnedSource):
             position += len(pieces[-1])
         if position == end:
             return scatter(pieces, views)
-        with self._download_lock:
-            copy = self._copy or self._client.retrying(self._label, self._download)
-        return copy.fill(offset, views)
+        return self._whole_copy().fill(offset, views)
 
     def take_whole_copy(self) -> bool:
         is_new, self._is_copy_new = self._is_copy_new, False
@@ -195,6 +193,10 @@ class HttpSource(PinnedSource):
             self._resolved = reply.address
         self._check_version(response.headers, size)
         return data
+
+    @synchronized
+    def _whole_copy(self) -> Descriptor:
+        return self._copy or self._client.retrying(self._label, self._download)
 
     def _download(self) -> Descriptor:
         with self._client.request("GET", self._original, self._label) as reply:

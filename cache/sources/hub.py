@@ -29,7 +29,7 @@ from cache.sources.base import PinnedSource, fingerprint
 from cache.sources.client import Address, BadStatusError, TransientError
 from cache.sources.http import HttpSettings, HttpSource
 from cache.sources.local import LocalSource
-from cache.threads import reset_after_fork
+from cache.threads import reset_after_fork, synchronized
 
 try:
     from huggingface_hub import constants
@@ -85,7 +85,7 @@ class HubSource(PinnedSource):
         self.pin(url, f"{location}@{self._commit}", self._commit, size, is_shared=True)
 
     def _reset(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         source = self._connect()
@@ -115,13 +115,13 @@ class HubSource(PinnedSource):
     def _snapshot(self) -> str:
         return f"hf://{self._prefix}{self._repo}@{self._commit}"
 
+    @synchronized
     def _connect(self) -> PinnedSource:
         """The download starts only when some bytes are wanted that no tier holds."""
-        with self._lock:
-            if self._source is None:
-                address = self._address(self._commit)
-                self._source = HttpSource(address, self._settings, immutable_as=self._url)
-            return self._source
+        if self._source is None:
+            address = self._address(self._commit)
+            self._source = HttpSource(address, self._settings, immutable_as=self._url)
+        return self._source
 
     def _resolve(self, name: str) -> Revision:
         """Ask the Hub. A commit needs no asking, and without a network the last answer serves."""

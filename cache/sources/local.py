@@ -18,6 +18,7 @@ from cache.errors import (
     NotFoundError,
 )
 from cache.sources.base import CountFetch, PinnedSource
+from cache.threads import synchronized
 
 TICK = 0.02
 """File times advance in ticks of up to 16 ms."""
@@ -29,7 +30,7 @@ class Descriptor:
     def __init__(self, number: int) -> None:
         self.number = number
         self.close = weakref.finalize(self, os.close, number)
-        self._seek_lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         position = offset
@@ -45,7 +46,11 @@ class Descriptor:
             raise ValueError("The file is closed.")
         if hasattr(os, "preadv"):
             return os.preadv(self.number, [view], position)
-        with self._seek_lock, open(self.number, "rb", buffering=0, closefd=False) as file:
+        return self._seek_and_read(view, position)
+
+    @synchronized
+    def _seek_and_read(self, view: memoryview, position: int) -> int:
+        with open(self.number, "rb", buffering=0, closefd=False) as file:
             file.seek(position)
             return file.readinto(view)
 

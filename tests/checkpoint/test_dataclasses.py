@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import safetensors
 
+import autodiff as ad
+import autodiff.numpy as anp
 from autodiff import checkpoint
 from tests.checkpoint.helpers import assert_same_tree
 
@@ -99,6 +101,44 @@ def test_changed_fields_are_named_with_a_remedy(path, fields):
     assert checkpoint.load(path, classes=[]) == fields
 
 
-def test_a_function_that_is_not_the_default_is_refused(path):
+def swish(x):
+    return x / (1 + np.exp(-x))
+
+
+def test_settings_come_back_but_a_file_cannot_choose_the_users_functions(path):
+    settings = [np.sin, anp.tanh, ad.nn.relu, np.float32, np.dtype("f2")]
+    checkpoint.save(path, Model([], settings))
+    assert checkpoint.load(path).activation == settings
+    for function in (swish, np.load):
+        checkpoint.save(path, Model([], function))
+        with pytest.raises(checkpoint.CheckpointError, match=f"{function.__name__}.*functions="):
+            checkpoint.load(path)
+        assert checkpoint.load(path, functions=[function]).activation is function
+    for home, name in [
+        ("numpy", "load"),
+        ("numpy", "memmap"),
+        ("autodiff.nn", "np"),
+        ("os", "system"),
+    ]:
+        with pytest.raises(checkpoint.CheckpointError):
+            checkpoint.instances.find_function(home, name, [])
     with pytest.raises(checkpoint.UnsavableError, match="activation"):
-        checkpoint.save(path, Model([], np.sin))
+        checkpoint.save(path, Model([], lambda x: x))
+
+
+def test_a_model_trains_on_from_its_checkpoint(path):
+    def step(model, state):
+        gradients = ad.grad(lambda m: np.sum(m.activation(m.layers[0].w)))(model)
+        return optimizer.step(model, gradients, state)
+
+    optimizer, model = ad.optim.Adam(lr=0.1), Model([Layer(W)], np.sin)
+    run = step(model, optimizer.init(model))
+    checkpoint.save(path, run)
+    assert_same_tree(step(*checkpoint.load(path))[0].layers[0].w, step(*run)[0].layers[0].w)
+
+
+def test_a_tensor_that_was_written_to_saves_its_present_values(path):
+    tensor = ad.tensor(W)
+    tensor[0] = 7
+    checkpoint.save(path, Layer(tensor.T))
+    assert checkpoint.load(path).w.tolist() == [[7, 3], [7, 4], [7, 5]]

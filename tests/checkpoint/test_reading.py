@@ -219,7 +219,7 @@ def test_a_first_open_is_a_miss(path, server):
 def test_dtype_converts_floats_and_nothing_else(path):
     every_bfloat16 = np.arange(2**16, dtype=np.uint16).view(ml_dtypes.bfloat16).reshape(-1, 4)
     floats = {"bf": every_bfloat16, "f8": CUBE.astype(ml_dtypes.float8_e4m3fn), "f64": CUBE}
-    others = {"steps": np.arange(3), "z": np.ones(2, np.complex64), "lr": 0.1}
+    others = {"steps": np.arange(3), "z": np.ones(2, np.complex64), "lr": 0.1, "exact": CUBE * 1j}
     checkpoint.save(path, floats | others)
     converted = {name: array.astype(np.float32) for name, array in floats.items()}
     assert_same_tree(checkpoint.load(path, dtype=np.float32), converted | others)

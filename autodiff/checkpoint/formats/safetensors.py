@@ -23,7 +23,7 @@ from cache import CachedFile
 
 MAX_HEADER_BYTES = 100_000_000
 PLAIN_VERSION, EXTENDED_VERSION = "1", "2"
-"""Only a file that holds a dataclass gets the newer version, so old releases read the others."""
+"""Only a file with a dataclass or complex128 gets the newer one, so old releases read the rest."""
 
 METADATA = "__metadata__"
 VERSION = "autodiff.version"

@@ -14,7 +14,7 @@ from autodiff.display.storage.elements import Markup, heading, size, tag
 from autodiff.display.widget import Widget
 from cache import BlockCache
 from cache.opener import default_opener
-from cache.threads import start_thread
+from cache.threads import start_thread, synchronized
 
 if TYPE_CHECKING:
     from cache import CachingFileSystem
@@ -37,7 +37,7 @@ class CacheMonitor(Widget):
         super().__init__(block_size=cache.block_size or 1, max_bytes=cache.max_bytes or 1)
         self._cache = cache
         self._frame_due = 0.0
-        self._drawing = threading.RLock()
+        self._lock = threading.RLock()
         self.refresh()
         self.observe(self._replay, ["block_size", "max_bytes"])
         cache.subscribe(self._schedule_frame)
@@ -73,22 +73,22 @@ class CacheMonitor(Widget):
         else:
             self._replay()  # It costs more, so it waits for a quiet moment.
 
+    @synchronized
     def _show_live(self) -> bool:
         """Return whether anything had changed."""
-        with self._drawing:
-            snapshot, before = self._cache.snapshot(), self.live
-            self.live = {
-                "tiers": cache_view.tiers_pane(self._cache, snapshot),
-                "reads": cache_view.reads_pane(snapshot, self._cache.disk is not None),
-            }
-            return bool(self.live != before)
+        snapshot, before = self._cache.snapshot(), self.live
+        self.live = {
+            "tiers": cache_view.tiers_pane(self._cache, snapshot),
+            "reads": cache_view.reads_pane(snapshot, self._cache.disk is not None),
+        }
+        return bool(self.live != before)
 
+    @synchronized
     def _replay(self, _: object = None) -> None:
-        with self._drawing:
-            reads = self._cache.snapshot().reads
-            settings = (self.block_size, self.max_bytes, self._cache.block_size)
-            self.replayed = cache_view.replay_pane(reads, *settings)
-            self.update_picture()
+        reads = self._cache.snapshot().reads
+        settings = (self.block_size, self.max_bytes, self._cache.block_size)
+        self.replayed = cache_view.replay_pane(reads, *settings)
+        self.update_picture()
 
 
 def watch_cache(fs: "CachingFileSystem | BlockCache | None" = None) -> CacheMonitor:
