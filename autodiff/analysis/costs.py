@@ -1,6 +1,6 @@
 """What differentiating costs: the ops that each mode runs, and the values that reverse keeps."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,9 +8,8 @@ from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph, Value
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import Context, unobserved
-from autodiff.core.op import OpDef
-from autodiff.core.record import descendants
-from autodiff.core.tensor import AttrValues, Inputs, as_tensor
+from autodiff.core.record import Record, descendants
+from autodiff.core.tensor import as_tensor
 
 
 class Cost(NamedTuple):
@@ -23,9 +22,9 @@ class Cost(NamedTuple):
 class OpCounter(Context):
     count = 0
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, record: Record) -> bool:
         self.count += 1
-        return self.parent.execute(op, inputs, attrs)
+        return super().execute(record)
 
 
 def reverse_cost(graph: Graph) -> Cost | None:

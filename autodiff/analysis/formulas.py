@@ -140,7 +140,7 @@ class Formulas:
         ]
         symbols |= {t.serial: Symbol("tangent", i) for i, t in enumerate(tangents) if t is not None}
         with Tape() as scratch:
-            pushed = push(record.op, tangents, record.output, record.inputs, record.attr_values)
+            pushed = push(record, tangents)
         return self._read(scratch, symbols, pushed[0]) if isinstance(pushed[0], Tensor) else None
 
     def _read(self, scratch: Tape, symbols: dict[int, Formula], result: Array) -> Formula | None:

@@ -17,7 +17,7 @@ from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.op import OpDef
-from autodiff.core.record import Record, Step, as_tuple, descendants, first_serial
+from autodiff.core.record import Record, Step, descendants, first_serial
 from autodiff.core.rules import Scattered
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
@@ -241,12 +241,12 @@ def _unasked_elements(tape: Tape) -> int:
     """The size of the tensors that the tape starts from, other than its sources."""
     seen = {x.serial for x in leaves(tape.sources)}
     total = 0
-    for _, inputs, _, output, *_ in tape.entries:
-        for x in inputs:
+    for record in tape.entries:
+        for x in record.inputs:
             if isinstance(x, Tensor) and x.serial not in seen and tape.is_watching(x):
                 seen.add(x.serial)
                 total += x.size
-        seen.update([y.serial for y in as_tuple(output)])
+        seen.update([y.serial for y in record.outputs])
     return total
 
 

@@ -63,13 +63,7 @@ def tangents_along(graph: Graph, source: Value) -> Tangents:
             if all(tangent is None for tangent in tangents):
                 continue
             try:
-                pushed = push(
-                    graph.op_in_force(record),
-                    tangents,
-                    record.output,
-                    record.inputs,
-                    record.attr_values,
-                )
+                pushed = push(record._replace(op=graph.op_in_force(record)), tangents)
             except Exception:  # A learner's rule may work in reverse mode only.
                 unknown.update(value.key for value in results)
                 continue

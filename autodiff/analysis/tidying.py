@@ -71,14 +71,17 @@ def without_noise(tape: Tape, targets: list[Tensor]) -> tuple[Tape, dict[int, Te
     kept = {x.serial for x in [*targets, *leaves(tape.sources)]}
     aliases: dict[int, Tensor] = {}
     entries: list[Record] = []
-    for op, inputs, attrs, output, call, offset in tape.entries:
-        if aliases:
-            inputs = tuple([aliases.get(key_of(x), x) for x in inputs])
-        by_transform = op is identity and call and _TRANSFORMS in call.code.co_filename
+    for record in tape.entries:
+        if not aliases.keys().isdisjoint(record.serials):
+            record = record._replace(
+                inputs=tuple([aliases.get(key_of(x), x) for x in record.inputs])
+            )
+        call, output = record.call, record.output
+        by_transform = record.op is identity and call and _TRANSFORMS in call.code.co_filename
         if by_transform and output.serial not in kept and not output._birth:
-            aliases[output.serial] = inputs[0]
+            aliases[output.serial] = record.inputs[0]
         else:
-            entries.append(Record(op, inputs, attrs, output, call, offset))
+            entries.append(record)
 
     backward = {serial for step in tape.recorded_steps for serial in step.serials}
     newest = max(kept)

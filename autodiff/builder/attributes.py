@@ -215,6 +215,10 @@ def infer(op: OpDef, inputs: Sequence[Any]) -> dict[str, Any]:
     return {name: value for name, value in inferred.items() if name not in op.attrs}
 
 
+def attrs_of(op: OpDef, inputs: Sequence[Any], given: Mapping[str, Any]) -> Attrs:
+    return Attrs(op, infer(op, inputs) | dict(given))
+
+
 def _getter(kind: str) -> Callable[[Attrs, str], Any]:
     def get(self: Attrs, name: str) -> Any:
         attr, value = declaration(self.op, name), self[name]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from autodiff.builder.attributes import INFERRED, Attrs, BoundOp, declaration, infer
+from autodiff.builder.attributes import INFERRED, Attrs, BoundOp, attrs_of, declaration, infer
 from autodiff.core.errors import AttrKindError, AttrValueError, InputError
 from autodiff.core.op import op_def
 from autodiff.core.tensor import Array, Tensor, apply, as_tensor, version_of
@@ -56,7 +56,7 @@ class Operation:
     @property
     def attrs(self) -> Attrs:
         """A snapshot of the attributes: those set, the defaults, and those the inputs decide."""
-        return Attrs(self.op, infer(self.op, self._inputs) | self._attrs)
+        return attrs_of(self.op, self._inputs, self._attrs)
 
     def add_input(self, tensor: Array) -> Self:
         if len(self._inputs) >= len(self.op.inputs):

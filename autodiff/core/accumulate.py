@@ -22,8 +22,8 @@ Shape = tuple[int, ...]
 _ndarray = np.ndarray
 
 
-class Gradients:
-    """The running totals of one sweep. Each has the shape and dtype of its tensor."""
+class Fitter:
+    """Gives a rule's result the shape and dtype of its input, so that it can be added."""
 
     __slots__ = ("buffers", "is_watched", "kept", "raw", "totals")
 
@@ -33,50 +33,28 @@ class Gradients:
         self.totals, self.kept, self.raw, self.is_watched = totals, kept, raw, is_watched
         self.buffers: set[int] = set()  # Totals that nothing else refers to, and may be updated.
 
-    def take(self, output: Any) -> Any:
-        """An output's gradient, or a tuple for several outputs. None if none has arrived."""
-        if type(output) is tuple:
-            parts = tuple(map(self.take, output))
-            return None if all(part is None for part in parts) else parts
-        serial = output.serial
-        return self.totals.get(serial) if serial in self.kept else self.totals.pop(serial, None)
-
-    def accumulate(self, g: Any, record: Record, position: int) -> Any:
-        """Add a rule's result to the gradient of the input at `position`. Gives what was added."""
-        x, totals = record.inputs[position], self.totals
+    def fit(self, g: Any, x: Tensor, record: Record, position: int) -> Any:
+        """What to add to the gradient of x. A `Scattered` result has been added already."""
+        if type(g) is Scattered:
+            return self._scatter(g, x)
         like = x._value if type(x) is Tensor else x
-        # For a NumPy scalar, the type tells the shape and the dtype.
-        if type(g) is not type(like) or (
-            not isinstance(g, np.generic) and (g.shape != like.shape or g.dtype is not like.dtype)
-        ):
-            if type(g) is Scattered:
-                return self._scatter(g, x)
-            if g is None or like.dtype.kind not in "fc":
-                return None
-            g = self._clear(g, x, record) if type(g) is Cleared else self._fit(g, record, position)
-        if x.serial in totals:
-            g, total = g, totals.pop(x.serial) + g  # Popped, a large array's memory is reused.
-            totals[x.serial] = total if type(total) is _ndarray else version_of(total)
-        else:
-            totals[x.serial] = g
-        return g
-
-    def _fit(self, g: Any, record: Record, position: int) -> Array:
-        """`g` in the shape and dtype of the input."""
-        x = record.inputs[position]
-        shape, dtype = x.shape, x.dtype
+        shape, dtype = like.shape, like.dtype
+        if g is None or dtype.kind not in "fc":
+            return None
         if type(g) is not _ndarray:
+            if type(g) is Cleared:
+                return self._clear(g, x, record)
             g = version_of(g if isinstance(g, Tensor) else as_operand(g))
             if not isinstance(g, Tensor):
                 g = np.asarray(g)[()]
-            elif self.raw and g._plain_value() is not None:
+            elif self.raw and type(g) is Tensor:
                 g = g._value[...]  # Return a view, so that `grad` knows to copy it for its caller.
         if g.shape != shape:
-            _check_broadcast(g.shape, record, position)
+            _check_broadcast(g.shape, shape, record, position)
             g = unbroadcast(g, shape)
         if g.dtype != dtype:
             g = (g if dtype.kind == "c" else np.real(g)).astype(dtype)
-        return g if type(g) is _ndarray else version_of(g)
+        return g
 
     # Reading or writing a few elements of an array must take time for those few, going back too.
 
@@ -84,7 +62,12 @@ class Gradients:
         total: Any = self.totals.get(x.serial)
         if x.serial in self.buffers:
             add_at(total, part.index, part.values)
-        elif self.raw and x.ndim and Tensor not in (*type(total).mro(), *type(part.values).mro()):
+        elif (
+            self.raw
+            and x.ndim
+            and not isinstance(total, Tensor)
+            and not isinstance(part.values, Tensor)
+        ):
             total = np.zeros(x.shape, x.dtype) if total is None else np.array(total, order="C")
             add_at(total, part.index, part.values)
             self.totals[x.serial] = total
@@ -124,11 +107,11 @@ def unbroadcast(g: Array, shape: Shape) -> Array:
 _ones = lru_cache(maxsize=16)(np.ones)
 
 
-def _check_broadcast(found: Shape, record: Record, position: int) -> None:
+def _check_broadcast(found: Shape, shape: Shape, record: Record, position: int) -> None:
     """A gradient may differ in shape from its input only if the op broadcast that input."""
-    op, shape = record.op, record.inputs[position].shape
+    op = record.op
     if op.family == "elementwise":
-        if found == record.outputs[0].shape:
+        if found == (record.output if op.outputs == 1 else record.output[0]).shape:
             return
     elif op.broadcasts and len(found) >= len(shape):
         sizes = zip(shape[::-1], found[::-1], strict=False)

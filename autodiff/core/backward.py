@@ -12,17 +12,21 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from autodiff.core.accumulate import Gradients
+import numpy as np
+
+from autodiff.core.accumulate import Fitter
 from autodiff.core.contexts import is_eager
 from autodiff.core.errors import no_gradient
 from autodiff.core.placeholders import Restorer
 from autodiff.core.record import Record, Step
 from autodiff.core.rules import Edges, Gradient, Joint, Scattered, edges_of
-from autodiff.core.tensor import Array, Tensor, next_serial
+from autodiff.core.tensor import Array, Tensor, next_serial, version_of
 from autodiff.guards.outer_values import rule_writes
 from autodiff.guards.registry import as_recorded
 from autodiff.guards.unselected import masks_for, skipping
 from autodiff.interop.operands import PLAIN
+
+_float = np.float64
 
 
 def sweep(
@@ -49,38 +53,56 @@ def sweep(
         newest_first = list(newest_first)
         masks = masks_for(newest_first, dict.fromkeys(totals), needed, overrides)
     rule_writes.set({})
-    raw = is_eager()
-    gradients = Gradients(totals, kept, raw, is_watched=on_step is not None)
-    take, accumulate = gradients.take, gradients.accumulate
-    restorer = Restorer(everything=bool(overrides))
-    report = on_step and _Reporter(on_step, gradients, masks)
+    raw, is_special = is_eager(), bool(overrides or masks)
+    take = partial(_take_unless_kept, totals, kept) if kept else totals.pop
+    fitter = Fitter(totals, kept, raw, on_step is not None)
+    restorer = Restorer(bool(overrides))
+    report = on_step and _Reporter(on_step, fitter, masks)
 
     for record in newest_first:
-        op, inputs, attrs, output, _, _ = record
-        g = take(output)
+        output = record.output
+        g = _take_each(take, output) if type(output) is tuple else take(output.serial, None)
         if g is None:
             continue
-        arguments = [g]  # A rule takes the output's gradient, the output, and the inputs.
-        for x in (output, *inputs):
-            if type(x) is Tensor:
-                x = x._value if raw else x
-            elif type(x) not in PLAIN:
-                x = restorer.operand(x, record, raw)
-            arguments.append(x)
-        edges = op.edges
-        if edges is None or overrides or masks:
+        # A rule takes the output's gradient, the output, and the inputs.
+        if raw and record.values and type(output) is Tensor:
+            arguments = (g, output._value, *record.values)
+        else:
+            arguments = (version_of(g), *restorer.operands(record, raw))
+        edges, attrs = record.op.edges, record.attr_values
+        if edges is None or is_special:
             edges = _special_edges(record, arguments, needed, overrides or {}, masks)
+
         for position, rule in edges:
-            if getattr(inputs[position], "serial", None) in needed:
-                contribution = rule(*arguments, **attrs) if attrs else rule(*arguments)
-                contribution = accumulate(contribution, record, position)
-                if report and contribution is not None:
-                    report(record, position, g, contribution)
+            x = record.inputs[position]
+            if type(x) in PLAIN or x.serial not in needed:
+                continue
+            added = rule(*arguments, **attrs) if attrs else rule(*arguments)
+            like = arguments[position + 2]
+            if type(added) is not type(like) or (
+                type(like) is not _float  # For a NumPy scalar, the type tells shape and dtype.
+                and (added.shape != like.shape or added.dtype is not like.dtype)
+            ):
+                added = fitter.fit(added, x, record, position)
+            if added is not None and type(added) is not Scattered:
+                serial = x.serial
+                totals[serial] = totals.pop(serial) + added if serial in totals else added
+            if report and added is not None:
+                report(record, position, g, added)
+
+
+def _take_unless_kept(totals: dict[int, Array], kept: Collection[int], serial: int, _: Any) -> Any:
+    return totals.get(serial) if serial in kept else totals.pop(serial, None)
+
+
+def _take_each(take: Callable[..., Any], outputs: tuple[Tensor, ...]) -> Any:
+    parts = tuple([version_of(take(y.serial, None)) for y in outputs])
+    return None if all(part is None for part in parts) else parts
 
 
 def _special_edges(
     record: Record,
-    arguments: list[Any],
+    arguments: tuple[Any, ...],
     needed: Collection[int],
     overrides: Mapping[str, Gradient],
     masks: Mapping[int, Array],
@@ -113,9 +135,9 @@ class _Reporter:
     """Hands each step to whoever is watching the sweep."""
 
     def __init__(
-        self, on_step: Callable[[Step], None], gradients: Gradients, masks: Mapping[int, Array]
+        self, on_step: Callable[[Step], None], fitter: Fitter, masks: Mapping[int, Array]
     ) -> None:
-        self.on_step, self.gradients, self.masks = on_step, gradients, masks
+        self.on_step, self.fitter, self.masks = on_step, fitter, masks
         self.serial = next_serial()
 
     def __call__(self, record: Record, position: int, g: Any, contribution: Any) -> None:
@@ -123,6 +145,11 @@ class _Reporter:
         self.serial = made.stop
         serial = record.inputs[position].serial
         if type(contribution) is not Scattered:  # The step keeps this total, so it must not change.
-            self.gradients.buffers.discard(serial)
-        total, mask = self.gradients.totals[serial], self.masks.get(record.outputs[0].serial)
-        self.on_step(Step(record, position, g, contribution, total, made, mask))
+            self.fitter.buffers.discard(serial)
+        total, mask = (
+            version_of(self.fitter.totals[serial]),
+            self.masks.get(record.outputs[0].serial),
+        )
+        self.on_step(
+            Step(record, position, version_of(g), version_of(contribution), total, made, mask)
+        )

@@ -10,12 +10,12 @@ result comes back. Forward mode, batching and tracing are contexts too, so all n
 from __future__ import annotations
 
 import threading
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 from autodiff.core.errors import ContextError
-from autodiff.core.op import OpDef
-from autodiff.core.tensor import EAGER, AttrValues, Inputs, Tensor, current, next_serial
+from autodiff.core.record import Record
+from autodiff.core.tensor import EAGER, Tensor, current, next_serial
 from autodiff.guards import unseen
 from autodiff.guards.interrupts import CallsClose
 
@@ -27,10 +27,10 @@ class Context:
     thread: int | None = None  # The thread in which it is open.
     opened_at = 0  # A tensor with a lower serial number is older than the context.
     freezes: str | None = None  # Names a transform under which one run stands for many.
-    private: Container[int] = ()  # Results that only `grad` can reach; see `guards/unseen.py`.
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        return self.parent.execute(op, inputs, attrs)
+    def execute(self, record: Record) -> bool:
+        """See that the record gets its output. Gives whether a tape has kept the record."""
+        return self.parent.execute(record)  # type: ignore[no-any-return]
 
     def owns(self, tensor: Tensor) -> bool:
         """Whether this context may need a derivative of the tensor."""
@@ -48,7 +48,6 @@ class Context:
         if self.thread is not None:
             raise ContextError("This tape is already open. To nest tapes, make a second one.")
         self.parent = innermost()
-        self.private = self.parent.private
         self.opened_at = self.opened_at or next_serial()
         self.thread = threading.get_ident()
         unseen.OPEN[self] = ()

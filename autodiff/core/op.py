@@ -79,6 +79,7 @@ class OpDef:
     takes_list: bool = field(init=False)
     wrap: Callable[[Any], Any] = field(init=False)  # Turns the kernel's result into tensors.
     runs_user_code: bool = field(init=False)
+    may_share: bool = field(init=False)  # Its result may be a view of an input.
     _saved: dict[tuple[bool, ...], tuple[bool, ...]] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -88,6 +89,7 @@ class OpDef:
         self.wrap = Tensor.wrap if self.outputs == 1 else _wrap_each
         kinds = {attr.kind for attr in self.attrs.values()}
         self.runs_user_code = not self.builtin or not kinds.isdisjoint({"function", "callback"})
+        self.may_share = not (self.symbol or isinstance(self.kernel, np.ufunc))
         self._saved = {}
         self.takes_list = bool(self.inputs) and self.inputs[-1].startswith("*")
         self.defaults = {

@@ -6,14 +6,15 @@ keeps the place of a value that was dropped to save memory.
 
 import math
 from functools import lru_cache
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.errors import ContextError
 from autodiff.core.op import OpDef
+from autodiff.core.record import Record
 from autodiff.core.tensor import AttrValues, Inputs, Tensor, as_node
+from autodiff.interop.operands import PLAIN
 
 
 class Outline:
@@ -111,13 +112,22 @@ class Restorer:
             self._segment = x.segment
         return self._tensors.get(x.serial, x)
 
-    def operand(self, x: Any, record: Any, raw: bool) -> Any:
-        """An output or input as the record's rule takes it."""
-        if type(x) is tuple:
-            return tuple([self.operand(part, record, raw) for part in x])
-        if record.op.reads is not None and record.op.outputs == 1 and not self._everything:
-            saved = record.op.saved_for_backward((True,) * len(record.inputs))
-            if id(x) not in map(id, compress((record.output, *record.inputs), saved)):
-                return x  # Its shape is enough, and its value may be costly to bring back.
+    def operands(self, record: Record, raw: bool) -> list[Any]:
+        """The output and the inputs as the record's rule takes them: if `raw`, as arrays."""
+        found = []
+        for position, x in enumerate((record.output, *record.inputs)):
+            if type(x) is Tensor:
+                x = x._value if raw else x
+            elif type(x) is tuple:
+                x = tuple([self._operand(y, raw) for y in x])
+            elif (raw or type(x) is Recomputable) and type(x) not in PLAIN:
+                # A value that may be costly to bring back is left alone unless it is read.
+                everything = (True,) * len(record.inputs)
+                if self._everything or record.op.saved_for_backward(everything)[position]:
+                    x = self._operand(x, raw)
+            found.append(x)
+        return found
+
+    def _operand(self, x: Any, raw: bool) -> Any:
         x = self(x)
         return x._value if raw and isinstance(x, Tensor) and not isinstance(x, Placeholder) else x

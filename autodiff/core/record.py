@@ -6,25 +6,69 @@ leaves two records, Sin(x) = v and Mul(v, 2) = y. They form a graph, since the o
 an input of the next. The backward pass crosses its edges in two steps: y to v, and v to x.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from autodiff.builder.attributes import Attrs, infer
-from autodiff.core.op import OpDef
-from autodiff.core.rules import FLAT, Gradient
-from autodiff.core.tensor import Array, Tensor
+import importlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.rules import FLAT, Array, Gradient
 from autodiff.provenance.sites import Call, Site
 
+if TYPE_CHECKING:
+    from autodiff.builder.attributes import Attrs
+    from autodiff.core.op import OpDef
+    from autodiff.core.tensor import Tensor
 
-class Record(NamedTuple):
-    """One executed op."""
+PLAIN_ARRAY = -1
+"""Among `serials`, it marks an input that is a plain array."""
+
+
+class Record:
+    """One run of an op. The dispatch starts it, `Eager` adds the output, and tapes keep it."""
+
+    __slots__ = ("attr_values", "call", "inputs", "offset", "op", "output", "serials", "values")
 
     op: OpDef
-    inputs: tuple[Array, ...]  # Tensors, Python numbers, and copies of plain arrays.
+    inputs: tuple[Array, ...]  # Tensors, Python numbers and plain arrays.
     attr_values: dict[str, Any]  # What the kernel and the rules are given.
     output: Any  # A tensor, or a tuple of them.
-    call: Call | None = None  # With `offset`, the place in the source.
-    offset: int = 0
+    call: Call | None  # With `offset`, the place in the source.
+    offset: int
+    serials: list[int]  # Those of the inputs, apart from numbers.
+    values: list[Any] | None  # The inputs with arrays in place of tensors, if at hand.
+
+    @staticmethod
+    def of(
+        op: OpDef,
+        inputs: tuple[Array, ...],
+        attr_values: dict[str, Any],
+        output: Any = None,
+        call: Call | None = None,
+        offset: int = 0,
+    ) -> Record:
+        record = Record()
+        record.op, record.inputs, record.attr_values = op, inputs, attr_values
+        record.output, record.call, record.offset = output, call, offset
+        record.values = None
+        arrays = [x for x in inputs if hasattr(x, "serial") or type(x) is np.ndarray]
+        record.serials = [getattr(x, "serial", PLAIN_ARRAY) for x in arrays]
+        return record
+
+    def _replace(self, **changes: Any) -> Record:
+        """A copy with some fields changed, as for a named tuple."""
+        names = ("op", "inputs", "attr_values", "output", "call", "offset")
+        return Record.of(**{name: getattr(self, name) for name in names} | changes)
+
+    def swap_array(self, position: int, copy: np.ndarray) -> None:
+        """Use a copy in place of the plain array that is the input at `position`."""
+        inputs = list(self.inputs)
+        inputs[position] = copy
+        self.inputs = tuple(inputs)
+        if self.values:
+            self.values[position] = copy
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
@@ -32,11 +76,16 @@ class Record(NamedTuple):
 
     @property
     def attrs(self) -> Attrs:
-        return Attrs(self.op, infer(self.op, self.inputs) | self.attr_values)
+        """The attributes with typed getters, and with those that the inputs decide."""
+        builder = importlib.import_module("autodiff.builder.attributes")  # It rests on the core.
+        return builder.attrs_of(self.op, self.inputs, self.attr_values)  # type: ignore[no-any-return]
 
     @property
     def site(self) -> Site | None:
         return None if self.call is None else Site(self.call, self.offset)
+
+    def __repr__(self) -> str:
+        return f"<Record {self.op.name}({', '.join(map(repr, self.inputs))}) = {self.output!r}>"
 
 
 class Step(NamedTuple):
@@ -65,16 +114,14 @@ def descendants(
     """The serial numbers of the sources and of all that depends on them, except by a flat op."""
     found = set(sources)
     for record in records:
-        for x in record.inputs:
-            if getattr(x, "serial", None) in found:
-                op, output = record.op, record.output
-                if (overrides.get(op.name, op.gradient) if overrides else op.gradient) is FLAT:
-                    pass
-                elif type(output) is tuple:
-                    found.update([y.serial for y in output])
-                else:
-                    found.add(output.serial)
-                break
+        if not found.isdisjoint(record.serials):
+            op, output = record.op, record.output
+            if (overrides.get(op.name, op.gradient) if overrides else op.gradient) is FLAT:
+                continue
+            if type(output) is tuple:
+                found.update([y.serial for y in output])
+            else:
+                found.add(output.serial)
     return found
 
 
@@ -86,5 +133,5 @@ def ancestors(
     for record in reversed(records):
         is_open = through_flat or record.op.gradient is not FLAT
         if is_open and any(y.serial in found for y in record.outputs):
-            found.update(x.serial for x in record.inputs if isinstance(x, Tensor))
-    return found
+            found.update(record.serials)
+    return found - {PLAIN_ARRAY}

@@ -15,7 +15,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autodiff.core.tensor import Array
+Array = Any
+"""A NumPy array, a number or a tensor. Derivative rules are written to take all three."""
 
 Rule = Callable[..., Any]
 

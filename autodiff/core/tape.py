@@ -4,14 +4,14 @@
         y = np.sin(x) * 2      # `execute` appends two records.
     tape.gradient(y, x)        # `backward` sweeps over them, newest first.
 
-`ad.grad` uses the same tape. Since nobody will look at that one, it keeps less: see `_retained`.
+`ad.grad` uses the same tape. Since nobody will look at that one, it keeps less: see `execute`.
 """
 
 from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from itertools import repeat
 from typing import Any, Literal, Self
@@ -21,14 +21,11 @@ import numpy as np
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import Context, is_eager, open_contexts
 from autodiff.core.errors import InputError
-from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Dropped, in_form_of
 from autodiff.core.record import Record, Step, descendants
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import (
     Array,
-    AttrValues,
-    Inputs,
     Tensor,
     computed_from,
     for_user,
@@ -43,7 +40,7 @@ from autodiff.provenance.sites import CallTracker, Site
 
 LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
 
-_make, _ndarray = tuple.__new__, np.ndarray
+_ndarray = np.ndarray
 
 
 class Tape(Context):
@@ -53,6 +50,14 @@ class Tape(Context):
     `registry` swaps in other derivative rules for this tape alone.
     """
 
+    target: Tree = None  # With `sources` and `seed`, the last question. Pictures show it.
+    sources: Tree = None
+    seed: Tree = None
+    recomputing = 0  # During `recompute`: the serial number at which its call began.
+    has_large = False
+    is_secret = False  # Only plain arrays went in, and only plain arrays will come out.
+    _handed_over = 0  # For so many records, see `hand_over_history`.
+
     def __init__(
         self,
         *,
@@ -61,113 +66,115 @@ class Tape(Context):
         keep: Literal["all", "needed"] = "all",
     ) -> None:
         self.watch_all = watch_all
-        self.registry = registry or GradientRegistry()
         self.keeps_all = keep == "all"  # Otherwise only what a single backward pass will read.
         self.entries: list[Record] = []  # Oldest first. They hold versions, never variables.
         self.watched: set[int] = set()  # Serial numbers, with those of all recorded results.
         self.inputs: dict[int, unseen.Use] = {}  # The tensors that came from outside.
-        self.has_large = False
-        self._bound_rules: list[object] = []
-        self._snapshots = Snapshots(always_share=self.keeps_all)
-        self._calls = CallTracker() if self.keeps_all else None
+        self._snapshots = Snapshots(self.keeps_all)
+        self._overrides = registry.overrides if registry else {}
         if self.keeps_all:
+            self.registry = registry or GradientRegistry()
+            self._overrides = self.registry.overrides
             self.exits: list[tuple[Tensor, str, Site]] = []  # Uses of .item() and .numpy().
             self.recorded_steps: list[Step] = []  # Of the backward passes that ran on this tape.
+            self._calls = CallTracker()
+            self._bound_rules: list[object] = []
             self._flat: set[int] = set()  # The results that no gradient can flow through.
             self._flat_known = 0  # For so many records.
 
-    recomputing = 0  # During `recompute`: the serial number at which its call began.
-    target: Tree = None  # With `sources` and `seed`, the last question. Pictures show it.
-    sources: Tree = None
-    seed: Tree = None
-
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        output = self.parent.execute(op, inputs, attrs)
-        is_watched = has_outsider = False
-        for x in inputs:
-            if type(x) not in NUMBERS:
-                if type(x) is not _ndarray and x.serial in self.watched:
-                    is_watched = True
-                else:
-                    has_outsider = True
-        if not is_watched and not (self.watch_all and any(map(self.is_watching, inputs))):
-            return output
-        if self.thread is None or (op.gradient is FLAT and not self.keeps_all):
-            return output
+    def execute(self, record: Record) -> bool:
+        is_on_a_tape: bool = self.parent.execute(record)
+        if not self.watched.issuperset(record.serials) and not self._admit(record):
+            return is_on_a_tape
+        op, output = record.op, record.output
         if op.bind_rules:  # A user's rules run later, but must see their outer values as of now.
-            op = op.bind_rules(op)
-        if self.registry.overrides:
-            self._bound_rules.append(self.registry.bind(op, output))
-        call, offset = self._calls.here() if self._calls else (None, 0)
-        record = _make(Record, (op, inputs, attrs, output, call, offset))
+            record.op = op.bind_rules(op)
+        if self.keeps_all:
+            if self.thread is None:  # An asyncio task has outlived the tape that it inherited.
+                return is_on_a_tape
+            if self._overrides:
+                self._bound_rules.append(self.registry.bind(record.op, output))
+            record = self._calls.located(record)
+        elif op.gradient is FLAT:
+            return is_on_a_tape
+        elif self.has_large or (type(output) is Tensor and output._value.size > LARGE):
+            record = self._without_unread(record)
         if type(output) is tuple:
             self.watched.update([y.serial for y in output])
         else:
             self.watched.add(output.serial)
-            if type(output) is not Tensor or output._value.size > LARGE:
-                self.has_large |= output.size > LARGE
-        self.entries.append(self._retained(record) if has_outsider or self.has_large else record)
-        return output
+        self.entries.append(record)
+        return True
 
-    def _retained(self, record: Record) -> Record:
-        """The record with copies of plain arrays. For `grad`, it drops large unread values."""
-        op, inputs, attrs, output, call, offset = record
-        operands, saved = [output, *inputs], None
-        for position, x in enumerate(operands):
-            if type(x) in NUMBERS or type(x) is tuple:
-                continue
-            if type(x) is not _ndarray and x.serial not in self.watched:
-                self._note_input(x, record.site)
-            if not self.keeps_all and x.size > LARGE:
-                self.has_large = True
-                saved = saved or self._saved(record)
-                if not saved[position]:
-                    operands[position] = Dropped(x)
-                    continue
+    def _admit(self, record: Record) -> bool:
+        """Whether to record an op that has inputs from outside. If so, note or copy those."""
+        if record.op.gradient is FLAT and not self.keeps_all:
+            return False
+        is_watched = not self.watched.isdisjoint(record.serials)
+        if not is_watched and not (self.watch_all and any(map(self.is_watching, record.inputs))):
+            return False
+        for position, x in enumerate(record.inputs):
             if type(x) is _ndarray:
-                operands[position] = self._snapshots.take(x)
-        return _make(Record, (op, tuple(operands[1:]), attrs, operands[0], call, offset))
+                if x.size > LARGE and not self.keeps_all:
+                    self.has_large = True
+                else:
+                    record.swap_array(position, self._snapshots.take(x))
+            elif type(x) not in NUMBERS and x.serial not in self.watched and not x.is_constant:
+                if x.serial not in self.inputs and x.dtype.kind in "fc":
+                    self.inputs[x.serial] = unseen.Use(x, Site.here())
+                if self.watch_all:
+                    self.watched.add(x.serial)
+        return True
 
-    def _saved(self, record: Record) -> tuple[bool, ...]:
-        needed = tuple([getattr(x, "serial", None) in self.watched for x in record.inputs])
-        if not self.recomputing:
-            return record.op.saved_for_backward(needed)
-        # A replay starts from what came from outside its segment, and remakes the rest.
-        pairs = zip(record.inputs, needed, strict=True)
-        outside = [not is_needed or x.serial < self.recomputing for x, is_needed in pairs]
-        return (not record.op.builtin, *outside)
-
-    def _note_input(self, x: Tensor, site: Site | None) -> None:
-        if x.dtype.kind in "fc" and not x.is_constant and x.serial not in self.inputs:
-            self.private = ()
-            self.inputs[x.serial] = unseen.Use(x, site.learner if site else Site.here())
-            if self.watch_all:
-                self.watched.add(x.serial)
+    def _without_unread(self, record: Record) -> Record:
+        """For `grad`: the record without the large values that no rule will read."""
+        self.has_large = True
+        operands, large = [record.output, *record.inputs], []
+        for position, x in enumerate(operands):
+            if getattr(x._value if type(x) is Tensor else x, "size", 0) > LARGE:
+                large.append(position)
+        if not large:
+            return record
+        needed = [getattr(x, "serial", None) in self.watched for x in record.inputs]
+        saved: Any = record.op.saved_for_backward(tuple(needed))
+        if self.recomputing:  # A replay starts from what came from outside, and remakes the rest.
+            saved = [not record.op.builtin] + [
+                not is_needed or x.serial < self.recomputing
+                for x, is_needed in zip(record.inputs, needed, strict=True)
+            ]
+        if not saved[0] and large[0] == 0 and (self.inputs or not self.is_secret):
+            unseen.remember_op(record)
+        for position in large:
+            if not saved[position]:
+                operands[position] = Dropped(operands[position])
+            elif type(operands[position]) is _ndarray:
+                operands[position] = self._snapshots.take(operands[position])
+        slim = Record()
+        slim.op, slim.attr_values, slim.serials = record.op, record.attr_values, record.serials
+        slim.output, slim.inputs = operands[0], tuple(operands[1:])
+        slim.values, slim.call, slim.offset = None, None, 0
+        return slim
 
     def backward(
-        self,
-        seeds: Mapping[int, Array],
-        needed: Collection[int],
-        kept: Collection[int] = (),
-        masks: Mapping[int, Array] | None = None,
+        self, seeds: dict[int, Array], needed: Collection[int], kept: Collection[int] = ()
     ) -> dict[int, Array]:
         """One backward pass. Gives the gradients of the sources and of `kept`, by serial number."""
-        records, overrides = self.entries, self.registry.overrides
-        logs = step_logs()
-        on_step = partial(_append_to_each, logs) if logs else None
-        if masks is None and not unselected.may_skip(records):
-            masks = {}
-        elif masks is None and is_eager() and not overrides and unselected.may_repeat(records):
+        records, overrides, raw = self.entries, self._overrides, is_eager()
+        masks: Any = None if unselected.may_skip(records) else {}
+        if masks is None and raw and not overrides and unselected.may_repeat(records):
             # Skipping an element changes nothing unless it holds NaN or infinity, so try without.
             with np.errstate(all="ignore"):
                 sweep(reversed(records), totals := dict(seeds), needed, kept, masks={})
                 if unselected.all_finite(totals.values()):
                     return totals
-        newest_first: Any = records[::-1]  # A copy: if this tape is open, the sweep adds records.
-        if not self.keeps_all and masks == {}:  # Free each record as the sweep passes it.
+        if self.keeps_all:  # A copy: if this tape is open, the sweep adds to its records.
+            newest_first: Iterable[Record] = records[::-1]
+        else:  # Each record is freed as the sweep passes it.
             newest_first = map(list.pop, repeat(records, len(records)))
-        sweep(newest_first, totals := dict(seeds), needed, kept, overrides, on_step, masks)
-        return totals
+        logs = None if raw else step_logs()
+        on_step = partial(_append_to_each, logs) if logs else None
+        sweep(newest_first, seeds, needed, kept, overrides, on_step, masks)
+        return seeds
 
     def gradient(
         self,
@@ -190,7 +197,9 @@ class Tape(Context):
         wanted = {x.serial for x in leaves(sources) if self.is_watching(x)}
         needed = descendants(self.entries, wanted, self.registry.overrides)
         connections.refuse_unseen_work(self, target, needed)
-        totals = self.backward(questions.seeds(target, seed), needed, kept=wanted)
+        totals = self.backward(
+            questions.seeds(target, seed), needed, kept=wanted - self.inputs.keys()
+        )
 
         def gradient_of(x: Tensor) -> Tensor:
             total = totals.get(x.serial) if x.serial in wanted else None
@@ -210,14 +219,15 @@ class Tape(Context):
                 self.watched.add(x.serial)
             self._flat_results().discard(x.serial)
 
-    def watch_new(self, sources: list[Tensor], is_private: bool = False) -> None:
+    def watch_new(self, sources: list[Tensor], is_secret: bool = False) -> None:
         """Watch a transform's own copies of its arguments."""
+        self.is_secret = is_secret
         for x in sources:
             self.watched.add(x.serial)
-            if type(x) is not Tensor or x._value.size > LARGE:
-                self.has_large |= x.size > LARGE
-        if is_private:
-            self.private = self.watched
+            if (x._value if type(x) is Tensor else x).size > LARGE:
+                self.has_large = True
+        if not is_secret:
+            unseen.know(sources)
 
     def is_watching(self, x: Array) -> bool:
         if not isinstance(x, Tensor):
@@ -253,16 +263,24 @@ class Tape(Context):
         ]
 
     def __enter__(self) -> Self:
-        super().__enter__()
-        if self._calls:
+        Context.__enter__(self)
+        if self.keeps_all:
             self._calls.start(sys._getframe(1))
         return self
 
     def close(self) -> None:
-        super().close()
+        Context.close(self)
         self._snapshots.clear()
-        if self._calls:
+        if self.keeps_all:
             self._calls.stop()
+        self.hand_over_history()
+
+    def hand_over_history(self) -> None:
+        """Its results may outlive the tape, and must then still know what they came from."""
+        if self.inputs or not self.is_secret:
+            unseen.know([use.tensor for use in self.inputs.values()])
+            unseen.remember_records(self.entries[self._handed_over :])
+            self._handed_over = len(self.entries)
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -3,8 +3,8 @@
     x = ad.tensor(3.0)
     y = x * 2          # Tensor.__mul__ calls apply(Mul, (x, 2), {}).
 
-`apply` hands the op to the innermost context. With no tape open that is `Eager`, which runs the
-op's NumPy kernel and wraps the result in a new tensor.
+`apply` starts a record of the op, and hands it to the innermost context. With no tape open that
+is `Eager`, which runs the op's NumPy kernel and wraps the result in a new tensor.
 
 A `Tensor` never changes. An array that users can write to is a `Variable`: it points to a
 tensor, its current version, and `u[0] = 1` points it to a new one. Contexts see only versions,
@@ -17,25 +17,24 @@ import itertools
 import operator
 import sys
 import weakref
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core.errors import InputError, explained
+from autodiff.core.record import PLAIN_ARRAY, Record
+from autodiff.core.rules import Array as Array
 from autodiff.guards import unseen
 from autodiff.guards.snapshots import unshare
 from autodiff.interop.conversion_hints import refuse_keywords
-from autodiff.interop.operands import NUMBERS, as_operand, holds_tensor, numeric_array
+from autodiff.interop.operands import REAL_NUMBERS, PLAIN, as_operand, holds_tensor, numeric_array
 from autodiff.interop.protocols import UFUNCS, ArrayLike, WritableArrayLike, call_ufunc
 from autodiff.provenance.sites import Site
 
 if TYPE_CHECKING:
     from autodiff.core.op import OpDef
-
-Array = Any
-"""A NumPy array, a number or a tensor. Derivative rules are written to take all three."""
 
 Inputs = tuple[Any, ...]
 AttrValues = dict[str, Any]
@@ -156,9 +155,9 @@ class Tensor(ArrayLike):
     def _is_differentiated(self) -> bool:
         return bool(current.get().differentiates(version_of(self)))
 
-    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
+    def _prepare(self, record: Record) -> Record:
         """A placeholder's chance to change an op's inputs before any context sees them."""
-        return inputs
+        return record
 
     def __reduce__(self) -> tuple[Any, ...]:
         value = self._leave("pickling")
@@ -195,7 +194,11 @@ def version_of(x: Array) -> Any:
 
 def for_user(version: Tensor) -> Tensor:
     """As in NumPy, an array can be written to and a scalar cannot."""
-    return variable(version) if version._is_array() else version
+    if not (type(version._value) is _ndarray if type(version) is Tensor else version._is_array()):
+        return version
+    made = _new(Variable)
+    made.version, version._variable = version, weakref.ref(made)
+    return made
 
 
 def tensor(data: Any, dtype: Any = None, name: str | None = None, **habits: Any) -> Tensor:
@@ -238,60 +241,86 @@ def computed_from(result: Tensor, tensors: list[Tensor], gradient_of: Any = None
 
 def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
     """The dispatch: run an op in the innermost context. Gives a tensor, or a tuple of several."""
-    inputs: Any = []
-    has_array = has_placeholder = False
+    record = Record()
+    inputs, values, serials = [], [], []
     for x in given:
         if type(x) is Variable:
             x = x.version
-        if type(x) is not Tensor and type(x) not in NUMBERS:
-            if type(x) is not _ndarray or x.dtype.kind not in "fiubc":
-                x = version_of(x if isinstance(x, Tensor) else as_operand(x))
-            if type(x) is _ndarray:
-                has_array = True
-            elif type(x) is not Tensor:
-                has_placeholder = True
+        if type(x) is Tensor:
+            values.append(x._value)
+            serials.append(x.serial)
+        elif type(x) in REAL_NUMBERS:
+            values.append(x)
+        else:
+            x = _gather(x, given, values, serials)
         inputs.append(x)
-    if inputs and type(inputs[0]) is complex and getattr(inputs[-1], "dtype", None) == "d":
-        inputs[0] = np.complex128(inputs[0])  # Or 1j * np.float64(2) would be a Python number.
-    inputs = tuple(inputs)
-    if has_placeholder:
-        for x in inputs:
-            if isinstance(x, Tensor):
-                inputs = x._prepare(op, inputs)
+    record.op, record.attr_values = op, attrs
+    record.inputs, record.serials = tuple(inputs), serials
+    record.values, record.call, record.offset = values, None, 0
+    if len(values) < len(inputs):
+        record = _prepared(record)
 
-    context = current.get()
-    output = context.execute(op, inputs, attrs)
+    is_on_a_tape = current.get().execute(record)
 
-    if has_array:
-        unshare(output, inputs)
-    if type(output) is tuple:
-        return tuple([unseen.remember_op(op, y, inputs, for_user(y)) for y in output])
-    if type(output) is Tensor:
-        result = variable(output) if type(output._value) is _ndarray else output
+    output = record.output
+    if not is_on_a_tape:
+        unseen.remember_op(record)
+    elif record.call is None and type(output) is Tensor:  # No picture will ask for its variable.
+        return variable(output) if type(output._value) is _ndarray else output
+    return tuple(map(for_user, output)) if type(output) is tuple else for_user(output)
+
+
+def _gather(x: Any, given: Inputs, values: list[Any], serials: list[int]) -> Array:
+    """Any other input: a view, a plain array, a list, or a placeholder, which has no value."""
+    if type(x) is complex:  # Python would answer 1j * np.float64(2) with a number of its own.
+        values.append(np.complex128(x) if getattr(given[-1], "dtype", None) == "d" else x)
+        return values[-1]
+    if type(x) is not _ndarray or x.dtype.kind not in "fiubc":
+        x = x if isinstance(x, Tensor) else as_operand(x)
+        x = x.version if isinstance(x, Variable) else x
+    if type(x) is _ndarray:
+        values.append(x)
+        serials.append(PLAIN_ARRAY)
     else:
-        result = for_user(output)
-    if output.serial not in context.private:
-        unseen.remember_op(op, output, inputs, result)
-    return result
+        if type(x) is Tensor:
+            values.append(x._value)
+        serials.append(x.serial)
+    return x
+
+
+def _prepared(record: Record) -> Record:
+    record.values = None
+    for x in record.inputs:
+        if type(x) not in PLAIN:
+            record = x._prepare(record)
+    return record
+
+
+def run(context: Any, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    """For a context that hands another op to its parent. Gives the output, as versions."""
+    record = Record.of(op, inputs, attrs)
+    context.execute(record)
+    return record.output
 
 
 class Eager:
     """The outermost context, which is always there. It runs an op's kernel on the values."""
 
-    private: Container[int] = ()
-
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        values = []
-        for x in inputs:
-            if type(x) is Tensor:
-                x = x._value
-            elif type(x) is not _ndarray and type(x) not in NUMBERS:
-                return x._execute(op, inputs, attrs)
-            values.append(x)
+    def execute(self, record: Record) -> bool:
+        op, values, attrs = record.op, record.values, record.attr_values
+        if values is None:
+            for x in record.inputs:
+                if isinstance(x, Tensor) and type(x) is not Tensor:
+                    record.output = x._execute(op, record.inputs, attrs)  # type: ignore[attr-defined]
+                    return False
+            values = [x._value if type(x) is Tensor else x for x in record.inputs]
         try:
-            return op.wrap(op.kernel(*values, **attrs) if attrs else op.kernel(*values))
+            record.output = op.wrap(op.kernel(*values, **attrs) if attrs else op.kernel(*values))
         except ValueError as error:
             raise explained(error, op, values) from error.__cause__
+        if op.may_share and PLAIN_ARRAY in record.serials:
+            unshare(record.output, record.inputs)
+        return False
 
     def differentiates(self, tensor: Tensor) -> bool:
         return False

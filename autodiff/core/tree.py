@@ -11,7 +11,7 @@ import copy
 import dataclasses
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -108,8 +108,7 @@ def tree_map(f: Callable[[Any], Any], tree: Tree) -> Tree:
 
 def rebuild(template: Tree, new_leaves: Iterable[Any]) -> Tree:
     """The inverse of `leaves`."""
-    remaining = iter(new_leaves)
-    return tree_map(lambda _: next(remaining), template)
+    return tree_map(partial(next, iter(new_leaves)), template)
 
 
 def matching(template: Tree, tree: Tree, what: str) -> list[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.core.contexts import open_contexts
 from autodiff.core.errors import UnconnectedError
-from autodiff.core.record import Record, ancestors, descendants, first_serial
+from autodiff.core.record import Record, ancestors, descendants
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
 from autodiff.guards import unseen
@@ -49,14 +49,11 @@ def refuse_unseen_work(tape: Tape, target: Tree, differentiated: Collection[int]
     """Refuse a target that depends on what is `differentiated` by a path that is not recorded."""
     strays = [unseen.Use(y, None) for y in leaves(target) if y.serial not in tape.watched]
     inputs = [*tape.inputs.values(), *strays]
+    for outer in open_contexts() if tape.keeps_all and inputs else ():
+        if outer is not tape and isinstance(outer, type(tape)):
+            outer.is_secret = False
+            outer.hand_over_history()
     suspects = unseen.unseen_inputs(inputs, differentiated)
-    for outer in open_contexts() if tape.keeps_all else ():
-        if outer.private and outer is not tape and outer.private is getattr(outer, "watched", None):
-            # What `grad` computes has no history, but is on its records.
-            seen = tape.watched - tape.inputs.keys()
-            earlier = [r for r in outer.entries if first_serial(r) not in seen]  # type: ignore[attr-defined]
-            reached = descendants(earlier, differentiated, {}) & set(map(first_serial, earlier))
-            suspects += [use for use in inputs if use.tensor.serial in reached]
     if suspects:
         used = ancestors(tape.entries, leaves(target), through_flat=False)
         for use in suspects:

@@ -17,6 +17,8 @@ from autodiff.provenance.names import Names, variable_names
 if TYPE_CHECKING:
     from autodiff.core.tape import Tape
 
+_SCALARS = (np.float64, np.float32)
+
 
 def checked_target(tape: Tape, target: Tree) -> Tree:
     """The target's current versions."""
@@ -120,10 +122,12 @@ def fitted(tensors: Tree, given: Tree, what: str, owner: str) -> list[Tensor]:
 
 def seeds(target: Tree, seed: Tree) -> dict[int, Array]:
     """The gradients that a sweep starts from, by serial number. `seed` has been checked."""
+    raw = is_eager()
+    if seed is None and raw and type(target) is Tensor and type(target._value) in _SCALARS:
+        return {target.serial: type(target._value)(1)}
     targets = leaves(target)
     given = [None] * len(targets) if seed is None else leaves(seed)
     totals: dict[int, Array] = {}
-    raw = is_eager()
     for y, g in zip(targets, given, strict=True):
         if y.dtype.kind in "fc":
             g = in_form_of(y, np.ones(y.shape, y.dtype)[()] if g is None else conjugate(g))

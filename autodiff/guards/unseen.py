@@ -10,8 +10,8 @@ h remembers x, that is an error. It is the same whether h was computed before th
 before `watch`, or in another thread.
 
 Only a tensor that is still alive can be asked about. So from time to time the dead ones are cut
-out of the history, and a training loop's memory stays flat. The results inside `grad` of plain
-arrays are `private`: nothing older can be their source, so they need no history at all.
+out of the history, and a training loop's memory stays flat. While a tape is open, its records are
+the history of its results. It hands them over as it closes.
 """
 
 from __future__ import annotations
@@ -23,16 +23,12 @@ from collections.abc import Collection, Container, Iterable
 from typing import Any, NamedTuple
 
 from autodiff.core.errors import UnseenWorkError
-from autodiff.provenance.sites import Site, learner_frame
+from autodiff.core.record import Record
+from autodiff.core.rules import FLAT
+from autodiff.provenance.sites import Call, Site, learner_frame
 
-
-class Origin(NamedTuple):
-    tensor: weakref.ref[Any]
-    parents: list[int]  # Serial numbers, as below.
-    step_for: frozenset[int]  # The tensors whose gradients it was computed from.
-    code: Any  # With `offset`, the instruction that computed it.
-    offset: int
-    thread: int
+Origin = tuple["weakref.ref[Any]", list[int], Any, int, int]
+"""A tensor, its parents' serial numbers, the code and instruction that made it, and the thread."""
 
 
 class Use(NamedTuple):
@@ -46,59 +42,77 @@ class Use(NamedTuple):
 OPEN: dict[Any, tuple[Use, ...]] = {}
 """The open contexts of all threads, each with what other threads have turned into plain values."""
 
-_NONE: frozenset[int] = frozenset()
 _SMALLEST_HISTORY = 2000
 _history: dict[int, Origin] = {}
+_step_for: dict[int, set[int]] = {}  # For what was computed from gradients: whose they are.
 _prune_at = _SMALLEST_HISTORY
 _pruning = threading.RLock()
-_make, _thread = tuple.__new__, threading.get_ident
+_ref, _thread = weakref.ref, threading.get_ident
 
 
-def remember_op(op: Any, output: Any, inputs: tuple[Any, ...], result: Any) -> Any:
-    """Note where an op's output came from, and pass on the `result` that stands for it."""
-    if result is not output:
-        output._variable = weakref.ref(result)
-    varying = []
-    for x in inputs:
+def know(tensors: Iterable[Any]) -> None:
+    """Give the tensors a place in the history, so that it can tell when they die."""
+    for x in tensors:
+        if x.serial not in _history:
+            _history[x.serial] = _ref(x), [], None, 0, 0
+
+
+def remember_op(record: Record) -> None:
+    """Note where the outputs of an op that no tape kept came from."""
+    is_constant = True
+    for x in record.inputs:
         if not getattr(x, "is_constant", True):
-            varying.append(x)
-    if not varying:
-        output.is_constant = True
-    elif op.gradient != () and output.dtype.kind in "fc":  # No derivative passes a flat op.
-        remember(output, varying)
-    return result
+            is_constant = False
+            if x.serial not in _history:
+                know([x])
+    for y in record.output if type(record.output) is tuple else (record.output,):
+        if is_constant:
+            y.is_constant = True
+        elif record.op.gradient is not FLAT and y.dtype.kind in "fc":
+            _note(y, record.serials)
 
 
-def remember(tensor: Any, parents: Iterable[Any], gradient_of: Any = None) -> None:
+def remember(tensor: Any, parents: list[Any], gradient_of: Any = None) -> None:
     """Note that one version was computed from others, perhaps as the gradient of `gradient_of`."""
-    serials, step_for = [], _NONE
-    for x in parents:
-        serials.append(x.serial)
-        origin = _history.get(x.serial)
-        if origin is None:
-            _history[x.serial] = _make(Origin, (weakref.ref(x), [], _NONE, None, 0, 0))
-        elif origin.step_for:
-            step_for |= origin.step_for
+    know(parents)
+    _note(tensor, [x.serial for x in parents])
     if gradient_of is not None:
-        step_for = frozenset([gradient_of.serial])
-    elif step_for:
-        serials, step_for = _without_step(serials, step_for)
-    frame = learner_frame(sys._getframe(2))
-    _history[tensor.serial] = _make(
-        Origin, (weakref.ref(tensor), serials, step_for, frame.f_code, frame.f_lasti, _thread())
-    )
+        _step_for[tensor.serial] = {gradient_of.serial}
+
+
+def remember_records(records: Iterable[Record]) -> None:
+    thread = _thread()
+    for record in records:
+        if record.op.gradient is not FLAT:
+            outputs, call = record.output, record.call
+            for y in outputs if type(outputs) is tuple else (outputs,):
+                if y.serial not in _history or not _history[y.serial][1]:
+                    _history[y.serial] = _ref(y), record.serials, call, record.offset, thread
     if len(_history) > _prune_at:
         _prune()
 
 
-def _without_step(parents: list[int], step_for: frozenset[int]) -> tuple[list[int], frozenset[int]]:
+def _note(tensor: Any, parents: list[int]) -> None:
+    if _step_for and not _step_for.keys().isdisjoint(parents):
+        parents = _without_step(tensor.serial, parents)
+    code, offset = None, 0
+    if tensor._plain_value() is not None:  # For a placeholder, the line is not worth the search.
+        frame = learner_frame(sys._getframe(3))
+        code, offset = frame.f_code, frame.f_lasti
+    _history[tensor.serial] = _ref(tensor), parents, code, offset, _thread()
+    if len(_history) > _prune_at:
+        _prune()
+
+
+def _without_step(serial: int, parents: list[int]) -> list[int]:
     """`w - lr * gradient` is the next w. It is no function of all else that the loss used.
 
     Without this, models that take turns, such as the two halves of a GAN, could not be trained.
     """
-    if step_for.isdisjoint(parents):
-        return parents, frozenset(filter(_is_alive, step_for))
-    return [x for x in parents if _history[x].step_for.isdisjoint(parents)], _NONE
+    kept = [x for x in parents if _step_for.get(x, set()).isdisjoint(parents)]
+    if len(kept) == len(parents):
+        _step_for[serial] = {w for x in parents for w in _step_for.get(x, ()) if _is_alive(w)}
+    return kept
 
 
 def note_escape(tensor: Any, how: str) -> None:
@@ -114,7 +128,7 @@ def comes_from(tensor: Any, sources: Container[int], oldest: int) -> bool:
         waiting, met = [tensor.serial], set()
         while waiting:
             origin = _history.get(waiting.pop())
-            for serial in origin.parents if origin else ():
+            for serial in origin[1] if origin else ():
                 if serial in sources:
                     return True
                 if serial > oldest and serial not in met:
@@ -132,17 +146,18 @@ def unseen_inputs(inputs: Iterable[Use], differentiated: Collection[int]) -> lis
 def came_from_another_thread(tensor: Any, sources: Iterable[Any]) -> bool:
     """For a transform, whose sources are new: only another thread can have used them unseen."""
     origin = _history.get(tensor.serial)
-    if origin is None or origin.thread in (0, _thread()):
+    if origin is None or origin[-1] in (0, _thread()):
         return False
     return bool(unseen_inputs([Use(tensor, None)], {x.serial for x in sources}))
 
 
 def refuse_input(use: Use, opened_at: int) -> UnseenWorkError:
-    origin = _history.get(use.tensor.serial)
-    made = Site.of_instruction(origin.code, origin.offset).where if origin and origin.code else ""
+    *_, code, offset, thread = _history[use.tensor.serial]
+    call = code if isinstance(code, Call | None) else Call(code)
+    made = Site(call, offset).learner.where if call else ""
     if use.tensor.serial < opened_at:
         when, remedy = "before the tape opened", "inside the tape's `with` block"
-    elif origin and origin.thread != _thread():
+    elif thread != _thread():
         when, remedy = "in another thread", "in the thread that differentiates"
     else:
         when, remedy = "where the tape could not see it", "in the tape's block, after any `watch`"
@@ -166,7 +181,7 @@ def check_escapes(context: Any, differentiated: Collection[int]) -> None:
 
 def _is_alive(serial: int) -> bool:
     origin = _history.get(serial)
-    return origin is not None and origin.tensor() is not None
+    return origin is not None and origin[0]() is not None
 
 
 def _prune() -> None:
@@ -174,26 +189,24 @@ def _prune() -> None:
     global _prune_at
     with _pruning:
         history = _history.copy()
-        # An open `grad` may have dropped one of its own results, yet will ask about it.
+        alive = {serial for serial, origin in history.items() if origin[0]() is not None}
+        # An open tape may have dropped one of its own results, yet will ask about it.
         opened_at = min([context.opened_at for context in OPEN.copy()], default=sys.maxsize)
-        dead = {
-            serial
-            for serial, origin in history.items()
-            if origin.tensor() is None and (origin.parents or serial < opened_at)
-        }
         links = 0
-        for serial in history.keys() - dead:
-            parents = history[serial].parents
-            if not dead.isdisjoint(parents):
-                ancestors, waiting = set(parents), [x for x in parents if x in dead]
+        for serial in alive:
+            tensor, parents, *place = history[serial]
+            if not alive.issuperset(parents):
+                met, waiting, ancestors = set(parents), list(set(parents)), []
                 while waiting:
-                    for x in history[waiting.pop()].parents:
-                        if x not in ancestors:
-                            ancestors.add(x)
-                            if x in dead:
-                                waiting.append(x)
-                parents[:] = ancestors - dead
+                    x = waiting.pop()
+                    further = history[x][1] if x in history and x not in alive else ()
+                    if x in alive or (x > opened_at and not further):
+                        ancestors.append(x)
+                    waiting += [y for y in further if y not in met]
+                    met.update(further)
+                _history[serial] = tensor, (parents := ancestors), *place  # type: ignore[assignment]
             links += len(parents)
-        for serial in dead:
+        for serial in history.keys() - alive:
             del _history[serial]
+            _step_for.pop(serial, None)
         _prune_at = _SMALLEST_HISTORY + 2 * len(_history) + links

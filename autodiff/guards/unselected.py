@@ -21,6 +21,7 @@ says how a mask passes through it:
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, compress
 from operator import attrgetter
 from typing import Any
 
@@ -29,18 +30,25 @@ import numpy as np
 from autodiff.core.accumulate import unbroadcast
 from autodiff.core.contexts import open_contexts
 from autodiff.core.placeholders import Restorer
-from autodiff.core.record import Record
+from autodiff.core.record import Record, first_serial
 from autodiff.core.rules import Cleared, Gradient, Joint, Rule, Scattered
 from autodiff.core.tensor import Array, Tensor, version_of
 from autodiff.interop.indices import added_at, cleared_at
 from autodiff.interop.operands import NUMBERS
 
+_selection, _serials = attrgetter("op.selection"), attrgetter("serials")
+
 Masks = dict[int, Array]
 """By serial number. None stands for all elements."""
 
 
-def may_skip(records: Iterable[Record]) -> bool:
-    return "selects" in map(attrgetter("op.selection"), records)
+def may_skip(records: Sequence[Record]) -> bool:
+    """Whether an op selects from a result. To select from a source leaves nothing to skip."""
+    if "selects" not in map(_selection, records):
+        return False
+    oldest = min(first_serial(records[0]), first_serial(records[-1]))
+    selecting = compress(records, map("selects".__eq__, map(_selection, records)))
+    return max(chain(*map(_serials, selecting)), default=0) >= oldest
 
 
 def may_repeat(records: Iterable[Record]) -> bool:
@@ -156,10 +164,7 @@ def _by_own_rule(
 ) -> list[Any]:
     wanted = [getattr(x, "serial", None) in exposed for x in record.inputs]
     mask = np.ones(record.output.shape, bool)[()] if mask is None else mask
-    operands = [
-        restorer.operand(x, record, raw) if isinstance(x, Tensor) else x
-        for x in (record.output, *record.inputs)
-    ]
+    operands = restorer.operands(record, raw)
     gradient: Any = record.op.gradient
     if isinstance(gradient, Joint):
         return list(gradient.rule(wanted, mask, *operands, **record.attr_values))

@@ -18,7 +18,7 @@ import numpy as np
 from autodiff.core.errors import explained
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Placeholder
-from autodiff.core.tensor import EAGER, OPS, AttrValues, Inputs, Tensor, next_serial
+from autodiff.core.tensor import EAGER, OPS, AttrValues, Inputs, Tensor, next_serial, run
 from autodiff.interop.indices import join_index
 from autodiff.kernels import add_at, set_at
 
@@ -81,7 +81,7 @@ class Buffered(Tensor):
                 if self._budget > 0 and (not op.writes or _fits(values[0], self.dtype)):
                     return (self._write if op.writes else self._part)(op, values, attrs)
         whole = Tensor.wrap(self._value)
-        return EAGER.execute(op, tuple([whole if x is self else x for x in inputs]), attrs)
+        return run(EAGER, op, tuple([whole if x is self else x for x in inputs]), attrs)
 
     def _part(self, op: OpDef, arrays: list[Any], attrs: AttrValues) -> Tensor:
         part = op.kernel(self._array, *arrays, **attrs)

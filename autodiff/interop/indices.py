@@ -26,14 +26,24 @@ def split_index(index: Any) -> tuple[tuple[Any, ...], Sequence[Array]]:
     """Part an index into an immutable template and its arrays."""
     if type(index) is int:
         return (index,), ()
-    template, arrays = [], []
-    for part in index if isinstance(index, tuple) else (index,):
+    parts = index if isinstance(index, tuple) else (index,)
+    for part in parts:
         if type(part) is slice:
-            if not (
-                type(part.start) in _BOUNDS and type(part.stop) in _BOUNDS and part.step is None
+            if (
+                part.step is not None
+                or type(part.start) not in _BOUNDS
+                or type(part.stop) not in _BOUNDS
             ):
-                bounds = (part.start, part.stop, part.step)
-                part = slice(*[None if end is None else operator.index(end) for end in bounds])
+                break
+        elif type(part) not in _BOUNDS:
+            break
+    else:
+        return parts, ()
+    template, arrays = [], []
+    for part in parts:
+        if type(part) is slice:
+            bounds = (part.start, part.stop, part.step)
+            part = slice(*[None if end is None else operator.index(end) for end in bounds])
         elif isinstance(part, (int, np.integer)) and not isinstance(part, bool):
             part = int(part)
         elif part is not None and part is not Ellipsis:

@@ -7,7 +7,7 @@ import os
 import sys
 from functools import lru_cache
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _COURSE = _PACKAGE + "course" + os.sep  # The graders use the library as a learner does.
 _LIBRARIES = (_PACKAGE, _NUMPY)
 _CORE = tuple(_PACKAGE + folder + os.sep for folder in ("core", "interop", "builder"))
+_CORE += tuple(os.path.join(_PACKAGE, "ops", "arrays", name) for name in ("indexing", "writing"))
 
 
 class Call:
@@ -143,14 +144,15 @@ class CallTracker:
         self.frame = None
         self._stack.clear()
 
-    def here(self) -> tuple[Call | None, int]:
-        """The call and the instruction that are running an op, for a context's `execute`."""
-        frame = sys._getframe(3)  # Past this method, that one, and the dispatch.
-        if frame.f_code.co_filename.startswith(_CORE):
-            frame = frame.f_back or frame
+    def located(self, record: Any) -> Any:
+        """The record with its place in the source, for a tape's `execute` to call."""
+        frame = sys._getframe(4)  # Past this method, that one, the dispatch, and an operator.
         if frame is not self.frame:
-            frame = self.move_to(frame)
-        return self.call, frame.f_lasti
+            frame = self.move_to(sys._getframe(3))
+        if record.call is not None:  # It has its place on a tape around this one.
+            record = record._replace()
+        record.call, record.offset = self.call, frame.f_lasti
+        return record
 
     def move_to(self, frame: FrameType) -> FrameType:
         """Make `call` that of the innermost frame outside the core, and return that frame."""

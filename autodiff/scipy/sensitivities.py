@@ -15,9 +15,9 @@ import scipy.sparse
 
 from autodiff.core.contexts import Context, unobserved
 from autodiff.core.errors import AutodiffError, InputError, NoGradientError, NumericsError
-from autodiff.core.op import OpDef
+from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
-from autodiff.core.tensor import Array, AttrValues, Inputs, Tensor, as_tensor
+from autodiff.core.tensor import Array, Tensor, as_tensor, run
 from autodiff.ops.elementwise.identity import stop
 from autodiff.scipy.solvers import Function, answer, order_wanted
 from autodiff.tracing import trace
@@ -102,17 +102,18 @@ class _Substitution(Context):
         self.replacements = replacements
         self.decisions: list[Tensor] = []  # Comparisons and the like, of what is differentiated.
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, record: Record) -> bool:
+        op, inputs, attrs = record.op, record.inputs, record.attr_values
         inputs = tuple(
             [
                 as_tensor(self.replacements.get(x.serial, x)) if isinstance(x, Tensor) else x
                 for x in inputs
             ]
         )
-        output = self.parent.execute(op, inputs, attrs)
+        record.output = run(self.parent, op, inputs, attrs)
         if op.gradient is FLAT and op is not stop and any(map(_is_followed, inputs)):
-            self.decisions.append(output)
-        return output
+            self.decisions.append(record.output)
+        return False
 
     def differentiates(self, tensor: Tensor) -> bool:
         return bool(

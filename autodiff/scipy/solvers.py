@@ -17,7 +17,8 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.contexts import Context, is_eager, open_contexts, unobserved
 from autodiff.core.errors import InputError, NoGradientError, NumericsError
 from autodiff.core.op import OpDef
-from autodiff.core.tensor import EAGER, Array, AttrValues, Inputs, Tensor, next_serial
+from autodiff.core.record import Record
+from autodiff.core.tensor import EAGER, Array, Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.ops.arguments import as_array
 from autodiff.ops.define import elementwise
@@ -69,10 +70,10 @@ class Search(Context):
             self.values(x)
             self.used[x.serial] = x
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        for x in inputs:
+    def execute(self, record: Record) -> bool:
+        for x in record.inputs:
             self._note(x)
-        return EAGER.execute(op, inputs, attrs)
+        return EAGER.execute(record)
 
 
 def _value(x: Tensor) -> Any:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from types import FrameType
 from typing import Any
@@ -24,6 +24,7 @@ from autodiff.core.tensor import (
     as_node,
     current,
     next_serial,
+    run,
     version_of,
 )
 from autodiff.guards.snapshots import Snapshots
@@ -92,10 +93,10 @@ class Traced(Placeholder):
                 "this one. Compute with it in that thread."
             )
 
-    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
+    def _prepare(self, record: Record) -> Record:
         if self.tracer is None:
             self._check_in_trace()
-        return inputs
+        return record
 
     def _read(self, how: str) -> Any:
         self._check_in_trace()
@@ -145,7 +146,11 @@ class Tracer(Tape):
         self.tensors[example.serial] = example
         return example
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, record: Record) -> bool:
+        record.output = self._trace(record.op, record.inputs, record.attr_values)
+        return False
+
+    def _trace(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if np.ndarray in map(type, inputs):
             inputs = tuple([self._copies.take(x) if type(x) is np.ndarray else x for x in inputs])
         if self._has_numbers and op.family == "elementwise" and len(inputs) > 1:
@@ -161,8 +166,8 @@ class Tracer(Tape):
                 is_differentiable |= self.differentiates(x)
                 x = x.example if type(x) is Traced else x
             examples.append(x)
-        run = self._run_once if varies and op.builtin else EAGER.execute
-        output = run(op, tuple(examples), attrs)
+        evaluate = self._run_once if varies and op.builtin else partial(run, EAGER)
+        output = evaluate(op, tuple(examples), attrs)
         if isinstance(op, Composite):
             return self._expand(op, inputs, attrs)
 
@@ -174,7 +179,7 @@ class Tracer(Tape):
         if self._has_numbers and varies and op.symbol and all(map(_is_number, inputs)):
             output.is_number = True
         call, offset = self._site(sys._getframe(1)) if self._keeps_sites else (None, 0)
-        self.entries.append(Record(op, inputs, attrs, output, call, offset))
+        self.entries.append(Record.of(op, inputs, attrs, output, call, offset))
         return output
 
     def _run_once(self, op: OpDef, examples: Inputs, attrs: AttrValues) -> Any:
@@ -184,7 +189,7 @@ class Tracer(Tape):
         if position == len(self._earlier):
             self._earlier.append((None, None))
         if op.runs_user_code or self._earlier[position][0] != kind:
-            self._earlier[position] = kind, EAGER.execute(op, examples, attrs)
+            self._earlier[position] = kind, run(EAGER, op, examples, attrs)
         return self._earlier[position][1]
 
     def admit(self, tensor: Tensor) -> None:
@@ -254,7 +259,7 @@ class Tracer(Tape):
         converted = list(inputs)
         for position, x in enumerate(inputs):
             if isinstance(x, Tensor) and _is_number(x) and x.dtype != dtype:
-                converted[position] = self.execute(cast, (x,), {"dtype": dtype})
+                converted[position] = self._trace(cast, (x,), {"dtype": dtype})
                 converted[position].is_number = not dtypes
         return tuple(converted)
 
@@ -306,7 +311,8 @@ class GraphBuilder:
         return self.variables[key]
 
     def _node(self, record: Record) -> Node:
-        op, inputs, attrs, output, call, offset = record
+        op, inputs, attrs = record.op, record.inputs, record.attr_values
+        output, call, offset = record.output, record.call, record.offset
         if op is custom_op:
             backward, closed_over = self._backward(record)
             inputs, attrs = (*inputs, *closed_over), attrs | {"backward": backward}

@@ -10,11 +10,9 @@ import numpy as np
 
 from autodiff.core.contexts import Context, innermost, is_eager
 from autodiff.core.errors import InputError, LeavesTapeError
-from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Placeholder
+from autodiff.core.record import Record
 from autodiff.core.tensor import (
-    AttrValues,
-    Inputs,
     Tensor,
     Variable,
     as_node,
@@ -42,10 +40,10 @@ class NoOutsiders(Context):
         if is_older and x.dtype.kind in "fc" and self.caller.differentiates(as_node(x)):
             raise LeavesTapeError(self.message)
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        for x in inputs:
+    def execute(self, record: Record) -> bool:
+        for x in record.inputs:
             self.check(x)
-        return self.parent.execute(op, inputs, attrs)
+        return super().execute(record)
 
 
 def new_input(x: Any) -> Tensor:
@@ -126,7 +124,7 @@ def call_with(
     f: Transformed, args: Sequence[Any], kwargs: Any, argnums: Argnums, chosen: Tree, plain: bool
 ) -> Callable[[], Any]:
     """The call `f(*args, **kwargs)`, with `chosen` in place of the arguments in `argnums`."""
-    if len(args) > 1 or kwargs:
+    if (len(args) > 1 or kwargs) and (not plain or "autodiff.numpy" in sys.modules):
         blanks = None if isinstance(argnums, int) else [None] * len(argnums)
         args, kwargs = own_arguments(f, (substitute(args, argnums, blanks), kwargs), plain)
     return partial(f, *substitute(args, argnums, chosen), **kwargs)

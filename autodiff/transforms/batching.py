@@ -10,7 +10,7 @@ from autodiff.core.contexts import Context, is_eager, open_contexts
 from autodiff.core.errors import ContextError, FrozenValueError, InputError, ShapeError, explained
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Placeholder, outline_of
-from autodiff.core.record import as_tuple
+from autodiff.core.record import Record, as_tuple
 from autodiff.core.tensor import (
     EAGER,
     Array,
@@ -42,7 +42,8 @@ class Batched(Placeholder):
     __slots__ = ("level", "stacked")
 
     def __init__(self, stacked: Array, level: "Level") -> None:
-        self.stacked = version_of(stacked)  # A tensor or, if no context can see it, a bare array.
+        # A tensor or, if no context can see it, a bare array.
+        self.stacked = stacked if type(stacked) is np.ndarray else as_node(stacked)
         self._value = outline_of(stacked.shape[1:], stacked.dtype)
         self.serial, self.level, self.is_constant = next_serial(), level, False
         self.overwrites = self._birth = self._variable = None
@@ -54,9 +55,8 @@ class Batched(Placeholder):
 
     # A batch of parallel tensors has a say in an op's inputs, and in the form of its gradient.
 
-    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
-        inner = self.stacked
-        return inner._prepare(op, inputs) if isinstance(inner, Placeholder) else inputs
+    def _prepare(self, record: Record) -> Record:
+        return record if type(self.stacked) is np.ndarray else self.stacked._prepare(record)
 
     def _lift(self, x: Tensor) -> Tensor:
         return self.stacked._lift(x) if isinstance(self.stacked, Placeholder) else x
@@ -103,10 +103,12 @@ class Batching(Context):
 
     freezes = "vmap"
 
-    def __init__(self, level: Level) -> None:
+    def __init__(self, level: Level, is_secret: bool = False) -> None:
         self.level = level
+        self.is_secret = is_secret  # No user's code runs in it, so its results need no history.
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
+    def execute(self, record: Record) -> bool:
+        op, inputs, attrs = record.op, record.inputs, record.attr_values
         raw = self.parent is EAGER  # If nobody is watching, the rule can have raw arrays.
         level, mapped, stacks = self.level, Mapped(), []
         for x in inputs:
@@ -115,7 +117,7 @@ class Batching(Context):
             mapped.append(is_mapped)
             stacks.append(stack._value if raw and type(stack) is Tensor else stack)
         if True not in mapped:
-            return self.parent.execute(op, inputs, attrs)
+            return super().execute(record)
         mapped.level = level
         innermost = current.get()
         try:
@@ -128,8 +130,10 @@ class Batching(Context):
         finally:
             current.set(innermost)
         if op.outputs == 1:
-            return Batched(result if raw else as_node(result), level)
-        return tuple([Batched(as_node(y), level) for y in result])
+            record.output = Batched(result if raw else as_node(result), level)
+        else:
+            record.output = tuple([Batched(as_node(y), level) for y in result])
+        return self.is_secret
 
     def differentiates(self, tensor: Any) -> bool:
         inner = as_node(tensor.stacked) if self.level.holds(tensor) else tensor
@@ -174,7 +178,9 @@ def vmap(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
     return mapped_without_draws
 
 
-def batched(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transformed:
+def batched(
+    f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0, is_secret: bool = False
+) -> Transformed:
     """Like `vmap`, for slices that are meant to share any random numbers, as a Jacobian's do."""
 
     def mapped(*args: Any, **kwargs: Any) -> Tree:
@@ -200,7 +206,7 @@ def batched(f: Transformed, in_axes: Tree = 0, out_axes: Tree = 0) -> Transforme
             for x, own, axis in zip(inputs, shared, axes, strict=True)
         ]
         args, kwargs = rebuild(arguments, passed)
-        with Batching(level):
+        with Batching(level, is_secret):
             result = tree_map(version_of, f(*args, **kwargs))
         axes = _axis_per_leaf(out_axes, result, "out_axes")
         outputs = [_unbatch(y, axis, level) for y, axis in zip(leaves(result), axes, strict=True)]

@@ -18,9 +18,8 @@ from autodiff.core.record import Record, as_tuple
 from autodiff.core.rules import FLAT
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import (
+    EAGER,
     Array,
-    AttrValues,
-    Inputs,
     Tensor,
     as_node,
     as_tensor,
@@ -31,12 +30,9 @@ from autodiff.core.tensor import (
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
 from autodiff.guards.questions import conjugate, fitted
-from autodiff.guards.user_rules import is_rehearsal
 from autodiff.interop.operands import PLAIN
-from autodiff.ops.families import FAMILIES
 from autodiff.provenance.sites import Site
 from autodiff.transforms.arguments import Transformed, finish, is_plain, new_input, split_aux
-from autodiff.transforms.linearity import check_linear
 
 
 class Forward(Context):
@@ -61,12 +57,12 @@ class Forward(Context):
             raise tangent
         return in_form_of(tensor, tangent)
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        output = self.parent.execute(op, inputs, attrs)
-        if op.gradient is FLAT:
-            return output
+    def execute(self, record: Record) -> bool:
+        is_on_a_tape: bool = self.parent.execute(record)
+        if record.op.gradient is FLAT:
+            return is_on_a_tape
         tangents, has_tangent = [], False
-        for x in inputs:
+        for x in record.inputs:
             tangent = None
             if type(x) not in PLAIN:
                 if x.serial in self.tangents:
@@ -75,18 +71,17 @@ class Forward(Context):
                     self._check_seen(x)
             tangents.append(tangent)
         if not has_tangent:
-            return output
+            return is_on_a_tape
         innermost = current.get()
         try:
             current.set(self.parent)
-            step = checked_push if op.runs_user_code else push
-            pushed = step(op, tangents, output, inputs, attrs)
+            pushed = push(record, tangents)
         finally:
             current.set(innermost)
-        for position, tangent in enumerate(pushed):
+        for y, tangent in zip(record.outputs, pushed, strict=True):
             if tangent is not None:
-                self.attach(output[position] if type(output) is tuple else output, tangent)
-        return output
+                self.attach(y, tangent)
+        return is_on_a_tape
 
     def _check_seen(self, x: Tensor) -> None:
         """A tensor that has no tangent must not come from a source by way of another thread."""
@@ -97,41 +92,29 @@ class Forward(Context):
         return tensor.serial in self.tangents
 
 
-def push(
-    op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
-) -> list[Any]:
+def push(record: Record, tangents: Sequence[Any]) -> list[Any]:
     """One step of forward mode: a tangent, or None, for each output of an op."""
+    op, output = record.op, record.output
     if op.gradient is FLAT or op.gradient is None:
-        return [None if op.gradient is FLAT else no_gradient(op.name)] * len(as_tuple(output))
+        return [None if op.gradient is FLAT else no_gradient(op.name)] * len(record.outputs)
     if op.tangent is None:
-        pushed = _by_transposing(op, tangents, output, inputs, attrs)
-        return list(map(partial(_fit, op), pushed, as_tuple(output)))
+        return list(map(partial(_fit, op), _by_transposing(record, tangents), record.outputs))
+    # If nobody is watching, the rule can have raw arrays. As a tensor, though, the tangent of a
+    # write costs only what is written.
+    raw = current.get() is EAGER and record.values and type(output) is Tensor and not op.writes
+    given = []
     for tangent in tangents:
         if type(tangent) is NoGradientError:
-            return [tangent] * len(as_tuple(output))
-    operands: Sequence[Any] = (output, *inputs)
-    if is_eager() and not op.writes:  # If nobody is watching, the rule can have raw arrays.
-        tangents, operands = _raw(tangents), _raw(operands)
-    elif op.writes:  # As a tensor, the tangent too is written at the cost of what is written.
-        tangents = [t if t is None else as_node(t) for t in tangents]
-    pushed = op.tangent(op, tangents, *operands, **attrs)
+            return [tangent] * len(record.outputs)
+        if raw:
+            given.append(tangent._value if type(tangent) is Tensor else tangent)
+        else:
+            given.append(tangent if tangent is None else as_node(tangent))
+    operands = (output._value, *record.values) if raw else (output, *record.inputs)  # type: ignore[misc]
+    pushed = op.tangent(op, given, *operands, **record.attr_values)
     if type(output) is tuple:
         return list(map(partial(_fit, op), pushed, output))
     return [_fit(op, pushed, output)]
-
-
-def checked_push(
-    op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
-) -> list[Any]:
-    """`push` for an op whose rules a user wrote. They must give the same derivative both ways."""
-    token = is_rehearsal.set(True)
-    try:
-        pushed = push(op, tangents, output, inputs, attrs)
-        if op.gradient and op.tangent in (None, FAMILIES[op.family].tangent):
-            check_linear(Record(op, inputs, attrs, output), tangents, pushed)
-        return pushed
-    finally:
-        is_rehearsal.reset(token)
 
 
 def jvp(
@@ -161,17 +144,21 @@ def jvp(
     return tuple(finish((result, derivative, aux)[: 2 + has_aux], plain))
 
 
-def _by_transposing(
-    op: OpDef, tangents: Sequence[Any], output: Any, inputs: Inputs, attrs: AttrValues
-) -> Sequence[Any]:
+def _by_transposing(record: Record, tangents: Sequence[Any]) -> Sequence[Any]:
     """A reverse rule is the linear map g -> g J. Its own reverse rule is the map t -> J t."""
+    op, inputs, output = record.op, record.inputs, record.output
     outputs = [y for y in as_tuple(output) if y.dtype.kind in "fc"]
     moving = {x.serial: t for x, t in zip(inputs, tangents, strict=True) if t is not None}
     probes = {y.serial: in_form_of(y, None) for y in outputs}
     pulled: dict[int, Array] = dict(probes)
     with Tape(watch_all=False) as tape:
         tape.watch(probes)
-        sweep([Record(op, inputs, attrs, output)], pulled, moving, masks={})
+        sweep([record], pulled, moving, masks={})
+    if tape.exits:
+        raise RuleError(
+            f"Forward mode needs the rule of {op.label} to keep its gradient a tensor, but it "
+            f"calls {tape.exits[0][1]}{tape.exits[0][2].where}. Write it with NumPy functions."
+        )
     pulled = {serial: g for serial, g in pulled.items() if isinstance(g, Tensor)}
     failures = [moving[serial] for serial in pulled if type(moving[serial]) is NoGradientError]
     if failures or not pulled:
@@ -179,17 +166,6 @@ def _by_transposing(
     seeds = {serial: conjugate(moving[serial]) for serial in pulled}
     pushed = tape.gradient(pulled, probes, seed=seeds, unconnected="zeros")
     return [conjugate(pushed.get(y.serial)) for y in as_tuple(output)]
-
-
-def _raw(operands: Sequence[Any]) -> list[Any]:
-    values = []
-    for x in operands:
-        if type(x) is Tensor:
-            x = x._value
-        elif type(x) is tuple:
-            x = tuple(_raw(x))
-        values.append(x)
-    return values
 
 
 def _fit(op: OpDef, tangent: Any, y: Tensor) -> Any:

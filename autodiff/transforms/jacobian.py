@@ -69,7 +69,7 @@ def hessian(f: Transformed, argnums: Argnums = 0) -> Transformed:
 def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
     x = tree_map(as_node, inputs)
     with Tape(watch_all=False, keep="needed") as tape:
-        tape.watch_new(leaves(x), is_private=plain)
+        tape.watch_new(leaves(x), is_secret=plain)
         y = f(inputs)
     refuse_unseen_work(tape, y, tape.watched)
 
@@ -91,7 +91,7 @@ def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
     units, rows = _unit_vectors(y), None
     if is_eager() and unselected.may_repeat(tape.entries):  # As in `Tape.backward`.
         with np.errstate(all="ignore"):
-            rows = batched(partial(row, skips=False))(units)
+            rows = batched(partial(row, skips=False), is_secret=True)(units)
     if rows is None or not unselected.all_finite(leaves(rows)):
         rows = batched(partial(row, skips=True))(units)
     rows = _remembered(rows, y, plain)

@@ -14,7 +14,7 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import DeviceError, FrozenValueError
 from autodiff.core.op import OpDef, op_def
 from autodiff.core.placeholders import Placeholder, in_form_of, outline_of
-from autodiff.core.record import as_tuple
+from autodiff.core.record import Record, as_tuple
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import (
     EAGER,
@@ -25,6 +25,7 @@ from autodiff.core.tensor import (
     as_node,
     as_tensor,
     next_serial,
+    run,
     version_of,
 )
 from autodiff.ops.define import declare, linear
@@ -107,16 +108,17 @@ class Parallel(Placeholder):
             x = _pack(parts, self.device)
         return x
 
-    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
-        if op in _BETWEEN_REPLICAS:
-            return inputs
+    def _prepare(self, record: Record) -> Record:
+        if record.op in _BETWEEN_REPLICAS:
+            return record
         # Constants and integers have no gradient to sum, so they need no Replicate on the tape.
-        return tuple(
+        inputs = [
             as_node(self._lift(x))
             if isinstance(x, Tensor) and x is not self and _is_liftable(x)
             else x
-            for x in inputs
-        )
+            for x in record.inputs
+        ]
+        return record._replace(inputs=tuple(inputs))
 
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if op in _BETWEEN_REPLICAS:
@@ -125,7 +127,7 @@ class Parallel(Placeholder):
         for replica in range(len(self.components)):
             local = tuple([x.components[replica] if isinstance(x, Parallel) else x for x in inputs])
             try:
-                per_replica.append(as_tuple(EAGER.execute(op, local, attrs)))
+                per_replica.append(as_tuple(run(EAGER, op, local, attrs)))
             except Exception as error:
                 error.add_note(f"This happened on replica {replica} of {self.device}.")
                 raise

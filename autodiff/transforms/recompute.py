@@ -32,6 +32,7 @@ def recompute(f: Transformed) -> Transformed:
         finally:
             for tape, enclosing in tapes.items():
                 tape.recomputing = enclosing
+                tape.hand_over_history()
                 _forget(tape.entries, start)
 
     return forgetful
@@ -56,8 +57,9 @@ class Segment:
         """The values that the ops' own rules read, or all. Open contexts see the ops run again."""
         values = dict(self._survivors)
         done_with = {} if everything else self._unread_by_last_use()
-        for time, (op, inputs, attrs, output, *_) in enumerate(self._program):
-            serials = [y.serial for y in as_tuple(output)]
+        for time, record in enumerate(self._program):
+            op, inputs, attrs = record.op, record.inputs, record.attr_values
+            serials = [y.serial for y in record.outputs]
             if not all(serial in values for serial in serials):
                 operands = tuple([values[x.serial] if type(x) is Dropped else x for x in inputs])
                 for serial, y in zip(serials, as_tuple(apply(op, operands, attrs)), strict=True):
@@ -69,7 +71,8 @@ class Segment:
     def _unread_by_last_use(self) -> dict[int, list[int]]:
         last_use: dict[int, int] = {}
         read: set[int] = set()
-        for time, (op, inputs, _, output, *_) in enumerate(self._program):
+        for time, record in enumerate(self._program):
+            op, inputs, output = record.op, record.inputs, record.output
             saved = op.saved_for_backward(tuple([isinstance(x, Tensor) for x in inputs]))
             for operand, is_saved in zip((output, *inputs), saved, strict=True):
                 serials = [x.serial for x in as_tuple(operand) if type(x) is Dropped]

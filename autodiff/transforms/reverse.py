@@ -1,6 +1,7 @@
 """Reverse mode for functions: `grad`, `value_and_grad`, `vjp` and `record`."""
 
 import inspect
+from collections.abc import Iterable
 from functools import wraps
 from typing import Any
 
@@ -58,32 +59,34 @@ def _differentiate(
 ) -> tuple[Tensor, Any, Tree, bool]:
     """The value, the extras, the gradients, and whether the caller works in plain NumPy."""
     plain = is_plain((args, kwargs) if kwargs else args)
-    chosen = tree_map(new_input, select(args, argnums))
-    sources = list(map(version_of, leaves(chosen)))
-    structure = (
-        None if len(sources) == 1 and isinstance(chosen, Tensor) else rebuild(chosen, sources)
-    )
+    argument = select(args, argnums)
+    inputs = list(map(new_input, leaves(argument)))
+    sources = list(map(version_of, inputs))
+    call = call_with(f, args, kwargs, argnums, rebuild(argument, inputs), plain)
     with Tape(watch_all=False, keep="needed") as tape:
-        tape.watch_new(sources, is_private=plain)
-        value, aux = split_aux(call_with(f, args, kwargs, argnums, chosen, plain)(), has_aux)
+        tape.watch_new(sources, plain)
+        value, aux = split_aux(call(), has_aux)
         value = _scalar(value)
     if tape.inputs or tape.escapes or value.serial not in tape.watched:
         refuse_unseen_work(tape, value, tape.watched)
     totals = tape.backward(seeds(value, None), tape.watched)
-    handed_out: set[int] = set()
+    if plain:
+        return value, aux, rebuild(argument, _own_arrays(totals, sources)), plain
+    gradients = [gradient_for_user(totals.get(x.serial), x, [value]) for x in sources]
+    return value, aux, rebuild(argument, gradients), plain
 
-    def gradient_of(x: Tensor) -> Array:
+
+def _own_arrays(totals: dict[int, Array], sources: list[Tensor]) -> Iterable[np.ndarray]:
+    arrays: dict[int, np.ndarray] = {}
+    for x in sources:
         g = totals.get(x.serial)
-        if not plain:
-            return gradient_for_user(g, x, [value])
         # An array that a rule has just made is nobody else's. Views and repeats are copied.
-        if type(g) is not np.ndarray or g.base is not None or id(g) in handed_out:
+        if type(g) is not np.ndarray or g.base is not None or id(g) in arrays:
             g = np.zeros(x.shape, x.dtype) if g is None else np.array(g)
-        handed_out.add(id(g))
-        return g if g.dtype.kind != "c" else np.asarray(g.conj())
-
-    gradients = gradient_of(sources[0]) if structure is None else tree_map(gradient_of, structure)
-    return value, aux, gradients, plain
+        if g.dtype.kind == "c":
+            g = np.asarray(g.conj())
+        arrays[id(g)] = g
+    return arrays.values()
 
 
 def vjp(f: Transformed, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:

@@ -43,7 +43,7 @@ class Motion:
         real = sum(map(_product, upstream, [rates.get(y.serial) for y in record.outputs]))
         tangents = [rates.get(getattr(x, "serial", -1)) for x in record.inputs]
         if forward and real and any(tangent is not None for tangent in tangents):
-            pushed = push(record.op, tangents, record.output, record.inputs, record.attr_values)
+            pushed = push(record, tangents)
             return real, sum(map(_product, upstream, pushed))
         steps = graph.steps_at.get(graph.position(record), ())
         terms = [_product(dense_contribution(s), rates.get(input_of(s).serial)) for s in steps]
