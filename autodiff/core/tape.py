@@ -274,6 +274,8 @@ class Tape(Context):
         if self.keeps_all:
             self._calls.stop()
         self.hand_over_history()
+        for use in self.inputs.values() if self.is_secret else ():
+            unseen.note_escape(use.tensor, "a transform of plain arrays")
 
     def hand_over_history(self) -> None:
         """Its results may outlive the tape, and must then still know what they came from."""

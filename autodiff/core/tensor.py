@@ -29,7 +29,13 @@ from autodiff.core.rules import Array as Array
 from autodiff.guards import unseen
 from autodiff.guards.snapshots import unshare
 from autodiff.interop.conversion_hints import refuse_keywords
-from autodiff.interop.operands import REAL_NUMBERS, PLAIN, as_operand, holds_tensor, numeric_array
+from autodiff.interop.operands import (
+    NUMBERS_BUT_COMPLEX,
+    PLAIN,
+    as_operand,
+    holds_tensor,
+    numeric_array,
+)
 from autodiff.interop.protocols import UFUNCS, ArrayLike, WritableArrayLike, call_ufunc
 from autodiff.provenance.sites import Site
 
@@ -249,7 +255,7 @@ def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
         if type(x) is Tensor:
             values.append(x._value)
             serials.append(x.serial)
-        elif type(x) in REAL_NUMBERS:
+        elif type(x) in NUMBERS_BUT_COMPLEX:
             values.append(x)
         else:
             x = _gather(x, given, values, serials)

@@ -117,7 +117,7 @@ def _without_step(serial: int, parents: list[int]) -> list[int]:
 
 def note_escape(tensor: Any, how: str) -> None:
     """A tensor is becoming a plain value, which remembers nothing. Tell other threads' contexts."""
-    for context, escapes in OPEN.copy().items():
+    for context, escapes in OPEN.copy().items() if OPEN else ():
         if context.thread not in (None, _thread()) and not context.freezes:
             OPEN[context] = (*escapes, Use(tensor, Site.here(), how))
 

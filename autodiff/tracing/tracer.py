@@ -227,7 +227,7 @@ class Tracer(Tape):
     def _site(self, frame: Any) -> tuple[Call | None, int]:
         while frame.f_code.co_name == "execute":  # The contexts inside this one.
             frame = frame.f_back
-        calls: CallTracker = self._calls  # type: ignore[assignment]
+        calls: CallTracker = self._calls
         frame = calls.move_to(frame)
         self.frames.add(frame)
         return calls.call, frame.f_lasti

@@ -21,6 +21,7 @@ from autodiff.core.tensor import (
     variable,
 )
 from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.guards import unseen
 from autodiff.interop.operands import numeric_array
 
 Argnums = int | Sequence[int]
@@ -155,4 +156,7 @@ def _own_tensor(x: Any) -> Any:
 def _own_array(x: Any) -> Any:
     if not isinstance(x, Tensor):
         return x
-    return _own_tensor(x) if isinstance(as_node(x), Placeholder) else np.array(x._value)
+    if isinstance(version := as_node(x), Placeholder):
+        return for_user(version)
+    unseen.note_escape(version, "a transform of plain arrays")
+    return np.array(version._value)

@@ -56,7 +56,7 @@ class Batched(Placeholder):
     # A batch of parallel tensors has a say in an op's inputs, and in the form of its gradient.
 
     def _prepare(self, record: Record) -> Record:
-        return record if type(self.stacked) is np.ndarray else self.stacked._prepare(record)
+        return self.stacked._prepare(record) if isinstance(self.stacked, Tensor) else record
 
     def _lift(self, x: Tensor) -> Tensor:
         return self.stacked._lift(x) if isinstance(self.stacked, Placeholder) else x

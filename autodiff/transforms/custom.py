@@ -16,13 +16,11 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import in_form_of
-from autodiff.core.record import as_tuple
+from autodiff.core.record import Record
 from autodiff.core.rules import Joint
 from autodiff.core.tape import LARGE
 from autodiff.core.tensor import (
     Array,
-    AttrValues,
-    Inputs,
     Tensor,
     Variable,
     apply,
@@ -94,13 +92,13 @@ class _Body(NoOutsiders, NotesReads):
         self.before_reads: OuterValues | None = None
         self.clean: set[int] = set()  # Later tensors that no value which was read went into.
 
-    def execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
-        for x in inputs if op is not stop else ():
+    def execute(self, record: Record) -> bool:
+        for x in record.inputs if record.op is not stop else ():
             self.check(x)
-        output = self.parent.execute(op, inputs, attrs)
-        if self.before_reads and not any(map(self._may_come_from_a_read, inputs)):
-            self.clean.update(y.serial for y in as_tuple(output))
-        return output
+        is_on_a_tape: bool = self.parent.execute(record)
+        if self.before_reads and not any(map(self._may_come_from_a_read, record.inputs)):
+            self.clean.update(y.serial for y in record.outputs)
+        return is_on_a_tape
 
     def on_read(self, tensor: Tensor, how: str) -> None:
         super().on_read(tensor, how)

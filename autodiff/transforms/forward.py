@@ -30,9 +30,12 @@ from autodiff.core.tensor import (
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
 from autodiff.guards.questions import conjugate, fitted
+from autodiff.guards.user_rules import is_rehearsal
 from autodiff.interop.operands import PLAIN
+from autodiff.ops.families import FAMILIES
 from autodiff.provenance.sites import Site
 from autodiff.transforms.arguments import Transformed, finish, is_plain, new_input, split_aux
+from autodiff.transforms.linearity import check_linear
 
 
 class Forward(Context):
@@ -75,7 +78,7 @@ class Forward(Context):
         innermost = current.get()
         try:
             current.set(self.parent)
-            pushed = push(record, tangents)
+            pushed = (checked_push if record.op.runs_user_code else push)(record, tangents)
         finally:
             current.set(innermost)
         for y, tangent in zip(record.outputs, pushed, strict=True):
@@ -117,6 +120,18 @@ def push(record: Record, tangents: Sequence[Any]) -> list[Any]:
     return [_fit(op, pushed, output)]
 
 
+def checked_push(record: Record, tangents: Sequence[Any]) -> list[Any]:
+    """`push` for an op whose rules a user wrote. They must give the same derivative both ways."""
+    op, token = record.op, is_rehearsal.set(True)
+    try:
+        pushed = push(record, tangents)
+        if op.gradient and op.tangent in (None, FAMILIES[op.family].tangent):
+            check_linear(record, tangents, pushed)
+        return pushed
+    finally:
+        is_rehearsal.reset(token)
+
+
 def jvp(
     f: Transformed, primals: Sequence[Tree], tangents: Sequence[Tree], has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -154,11 +169,6 @@ def _by_transposing(record: Record, tangents: Sequence[Any]) -> Sequence[Any]:
     with Tape(watch_all=False) as tape:
         tape.watch(probes)
         sweep([record], pulled, moving, masks={})
-    if tape.exits:
-        raise RuleError(
-            f"Forward mode needs the rule of {op.label} to keep its gradient a tensor, but it "
-            f"calls {tape.exits[0][1]}{tape.exits[0][2].where}. Write it with NumPy functions."
-        )
     pulled = {serial: g for serial, g in pulled.items() if isinstance(g, Tensor)}
     failures = [moving[serial] for serial in pulled if type(moving[serial]) is NoGradientError]
     if failures or not pulled:

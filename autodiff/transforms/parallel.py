@@ -118,7 +118,7 @@ class Parallel(Placeholder):
             else x
             for x in record.inputs
         ]
-        return record._replace(inputs=tuple(inputs))
+        return Record.of(record.op, tuple(inputs), record.attr_values)
 
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if op in _BETWEEN_REPLICAS:

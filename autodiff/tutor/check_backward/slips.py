@@ -184,7 +184,7 @@ class Derivation:
             *[(softmax, {"axis": i}) for i in range(x.ndim)],
         ]:
             if x.dtype.kind == "f" and np.allclose(op(x._value, **attrs), y._value, 1e-6, 0):
-                fused = Step(Record(op, (x,), attrs, y), 0, g, term, None, range(0))
+                fused = Step(Record.of(op, (x,), attrs, y), 0, g, term, None, range(0))
                 yield from mistakes.on_edge(self.graph, fused, term)
         if record.op is mul and record.inputs[0] is record.inputs[1]:
             yield "factor", f"The 2 in the derivative of {self.graph.code(y)} is missing.", term / 2

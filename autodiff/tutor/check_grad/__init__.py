@@ -199,7 +199,7 @@ class _Checker:
                 finding = Finding("shape", f"Its shape must be {point[i].shape}, not {shape}.")
             search = partial(slips.in_gradient, problem, i, self.theirs, not self.can_move)
             for slip in (found := slips.at_all(points, search))[:1]:
-                quoted = quote(slip.record and slip.record.site)
+                quoted = quote(slip.record.site if slip.record else None)
                 finding = replace(finding, message=slip.message, quote=quoted)
         if point is not problem.point:
             finding = finding.adding("(Your point is a special one, so this is from close by.)")
