@@ -161,7 +161,7 @@ def jvp(
 
 def _by_transposing(record: Record, tangents: Sequence[Any]) -> Sequence[Any]:
     """A reverse rule is the linear map g -> g J. Its own reverse rule is the map t -> J t."""
-    op, inputs, output = record.op, record.inputs, record.output
+    inputs, output = record.inputs, record.output
     outputs = [y for y in as_tuple(output) if y.dtype.kind in "fc"]
     moving = {x.serial: t for x, t in zip(inputs, tangents, strict=True) if t is not None}
     probes = {y.serial: in_form_of(y, None) for y in outputs}
