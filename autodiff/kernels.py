@@ -235,7 +235,7 @@ def minus_max(x: Array, axis: Axis) -> Array:
     x = as_floats(x)
     if x.ndim == 2 and len(x) > 4 * x.shape[1]:
         x = np.asfortranarray(x)  # NumPy loops over many short rows slowly.
-    return np.asarray(x - x.max(axis=axis, keepdims=True, initial=-np.inf))
+    return np.asarray(x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf))
 
 
 def softmax(x: Array, axis: Axis) -> Array:
@@ -263,13 +263,13 @@ def logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
     return total + shift.reshape(total.shape)
 
 
-def label_positions(labels: Array, classes: int) -> Array:
+def label_positions(labels: Array, classes: int, order: Any = "C") -> Array:
     """Where each label points in a flattened matrix that has one row for each."""
     if labels.dtype.kind not in "iu":
         raise TypeError(f"Labels must be integers, not {labels.dtype}. Write labels.astype(int).")
     try:  # Plain indexing would read a label of -1 as the last class, and say nothing.
         rows = np.arange(labels.size)
-        return np.ravel_multi_index((rows, labels.ravel()), (labels.size, classes))
+        return np.ravel_multi_index((rows, labels.ravel()), (labels.size, classes), order=order)
     except ValueError:
         raise IndexError(
             f"With {classes} classes, labels must be from 0 to {classes - 1}, but one is "
@@ -288,10 +288,10 @@ def one_hot(labels: Array, classes: int, dtype: np.dtype) -> Array:
 
 def row_losses(logits: Array, labels: Array) -> tuple[Array, ...]:
     """For a matrix: each row's loss, its exponentials, their totals, and where the labels point."""
-    correct = label_positions(labels, logits.shape[1])
     rows = minus_max(logits, 1)
-    chosen = rows.flat[correct]
-    totals = np.exp(rows, out=rows).sum(axis=1)
+    correct = label_positions(labels, rows.shape[1], "C" if rows.flags.c_contiguous else "F")
+    chosen = rows.ravel("K").take(correct)
+    totals = np.add.reduce(np.exp(rows, out=rows), 1)
     return np.log(totals) - chosen, rows, totals, correct
 
 
@@ -310,8 +310,8 @@ def cross_entropy_and_error(logits: Array, labels: Array) -> tuple[Array, Array]
     """A matrix's mean loss, and softmax(logits) - one_hot(labels). Traced gradients use it."""
     losses, error, totals, correct = row_losses(logits, labels)
     error /= totals[:, None]
-    error.flat[correct] -= 1
-    return losses.sum() / len(labels), error
+    error.ravel("K")[correct] -= 1
+    return np.add.reduce(losses) / len(labels), error
 
 
 # Layers of a network.

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 
 _DEPTH = 8
 _MOST_ITEMS = 1000  # A longer list holds data.
+_DATA = (type(None), int, float, str, np.ndarray, np.generic, np.ufunc, type(np.sum))
 _RANDOM_MODULES = ("random", "secrets", "numpy.random")
 _NEVER_RANDOM = ("numpy", "autodiff", "math", "functools", "itertools", "types", "collections")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -90,10 +91,8 @@ def _within_reach(roots: Iterable[Any]) -> list[Any]:
     return list(found.values())
 
 
-@lru_cache(maxsize=1024)
 def _may_lead_on(kind: type) -> bool:
-    is_data = issubclass(kind, (int, float, str, np.ndarray, np.generic, np.ufunc, type(np.sum)))
-    return not is_data and not str(kind.__module__).startswith("autodiff.")
+    return not issubclass(kind, _DATA) and not str(kind.__module__).startswith("autodiff.")
 
 
 def _held_by(x: Any) -> Iterable[Any]:

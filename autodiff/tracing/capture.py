@@ -151,7 +151,7 @@ def _labelled(
         return place and numbers.setdefault(place, len(numbers))
 
     lines: dict[int, str] = {}  # By origin.
-    producers: dict[Value, Node] = {}
+    producers: dict[Any, Node] = {}
     nodes = []
     for node in graph.nodes:
         site, is_backward = node.site, node.outputs[0] in differentiated

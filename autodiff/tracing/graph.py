@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Outline
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree
+from autodiff.ops.arrays.joining import stack_op
 from autodiff.ops.elementwise.identity import check
 from autodiff.provenance.sites import Site
 
@@ -23,9 +25,11 @@ from autodiff.provenance.sites import Site
 class Value(Outline):
     """A parameter or the result of a node. Only its shape and dtype are known."""
 
+    __slots__ = ("outline",)
+
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        super().__init__(shape, dtype)
-        self.outline = shape, dtype
+        self.shape, self.dtype = self.outline = shape, dtype
+        self.ndim, self.size = len(shape), math.prod(shape)
 
     def is_like(self, other: Any) -> bool:
         return isinstance(other, Value) and self.outline == other.outline
@@ -50,7 +54,8 @@ class Constant(Value):
         return flat[0] if self.value.tobytes() == flat[0].tobytes() * self.size else None
 
 
-Operand = Value | float | int | bool | complex
+Operand = Any
+"""A `Value`, or a Python number."""
 
 
 def is_python_number(x: Any) -> bool:
@@ -118,10 +123,10 @@ class Backward(NamedTuple):
 
 def content(value: Any) -> Hashable:
     """A key that is equal for equal attributes or constants, and tells 0.0 from -0.0 and 0."""
-    if type(value) in (float, int, bool, complex, str):
+    if type(value) in (float, int, bool, complex, str) or value is None:
         return repr(value)
     if isinstance(value, dict):
-        return (*value, *map(content, value.values())) if value else ()
+        return (*value, *map(content, value.values()))
     if isinstance(value, (tuple, list)):
         return tuple(map(content, value))
     if isinstance(value, (np.ndarray, np.generic)):
@@ -131,6 +136,12 @@ def content(value: Any) -> Hashable:
     if isinstance(value, Graph):
         return tuple(fingerprint(value))
     return getattr(value, "__code__", None) or repr(value)
+
+
+def stacks_rows(node: Node) -> bool:
+    """Whether the node stacks arrays of one dtype along a new first axis."""
+    first = node.inputs[0] if node.op is stack_op and node.attrs["axis"] == 0 else None
+    return isinstance(first, Value) and all(map(first.is_like, node.inputs))
 
 
 def kind_of(node: Node) -> Hashable:
@@ -148,5 +159,8 @@ def fingerprint(graph: Graph) -> list[Hashable]:
             keys[x] = content(x.value)
         return keys[x] if x in keys else repr(x)
 
-    nodes = [(node.op.name, *map(key, node.inputs), content(node.attrs)) for node in graph.nodes]
+    nodes = [
+        (node.op.name, *map(key, node.inputs), content(node.attrs) if node.attrs else ())
+        for node in graph.nodes
+    ]
     return [*nodes, tuple(map(key, graph.results))]

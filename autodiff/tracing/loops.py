@@ -10,7 +10,6 @@ statement that does not depend on itself, even by way of others, can run once un
 A total such as `dWh += h.T @ dz` does depend on itself, so it first becomes a sum over a stack.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -29,7 +28,7 @@ from autodiff.ops.elementwise.identity import identity
 from autodiff.ops.linalg.products import matmul
 from autodiff.ops.reductions.basic import sum_op
 from autodiff.tracing.capture import graph_of
-from autodiff.tracing.graph import Constant, Graph, Node, Value, kind_of
+from autodiff.tracing.graph import Constant, Graph, Node, Value, kind_of, stacks_rows
 from autodiff.tracing.passes import remove_dead_code, share_subexpressions, simplify
 from autodiff.transforms.batching import batched
 
@@ -41,17 +40,14 @@ _MOST_NODES = 8  # A batch rule that takes more is a loop.
 
 def vectorize_loops(graph: Graph) -> Graph:
     """Do the independent work of all iterations at once, and regroup the sums over them."""
-    counts = Counter(node.origin for node in graph.nodes if node.origin is not None)
+    counts = Counter(node.origin for node in graph.nodes)
+    counts[None] = 0
     repeated = [node for node in graph.nodes if counts[node.origin] >= _FEWEST_ITERATIONS]
     if not any(x.ndim for node in repeated for x in node.inputs[:2] if type(x) is Value):
         return graph
     regrouped = _Totals(graph).regrouped()
-    sizes = [
-        y.nbytes
-        for node in regrouped.nodes
-        if counts[node.origin] >= _FEWEST_ITERATIONS
-        for y in node.outputs
-    ]
+    repeated = [node for node in regrouped.nodes if counts[node.origin] >= _FEWEST_ITERATIONS]
+    sizes = [y.nbytes for node in repeated for y in node.outputs]
     if max(sizes, default=0) > _LARGEST_VALUE or sum(sizes) > _MOST_BYTES:
         return graph
     return remove_dead_code(share_subexpressions(simplify(_Vectorizer(regrouped).vectorized())))
@@ -70,7 +66,7 @@ class _Builder:
     def statement_of(self, node: Node) -> Hashable:
         """Return a key that is equal for the iterations of one statement."""
         if node.origin is None:
-            return id(node)
+            return node.outputs
         # Layers that run the same code are told apart by their weights.
         shared = [
             x if self._uses_by_origin[node.origin, x] >= _FEWEST_ITERATIONS else None
@@ -82,9 +78,8 @@ class _Builder:
         return node.origin, kind_of(node), *shared
 
     def emit(self, like: Node, op: Any, inputs: Sequence[Any], y: Value, **attrs: Any) -> Value:
-        self.nodes.append(
-            Node(op, tuple(inputs), attrs, (y,), like.line, like.is_backward, like.site)
-        )
+        node = Node(op, tuple(inputs), attrs, (y,), like.line, like.is_backward, like.site)
+        self.nodes.append(node)
         return y
 
     def emit_stack(self, like: Node, values: Sequence[Value]) -> Value:
@@ -95,18 +90,15 @@ class _Builder:
 
     def emit_code(self, like: Node, f: Callable[..., Array], *inputs: Value) -> Value:
         """Add the ops that `f` runs, and return its result."""
-        examples = [
-            x.value if isinstance(x, Constant) else np.zeros(x.shape, x.dtype)[()] for x in inputs
-        ]
+        examples = [x.value if type(x) is Constant else np.zeros(*x.outline)[()] for x in inputs]
         with np.errstate(all="ignore"):
             graph = graph_of(f, examples)
         if len(graph.nodes) > _MOST_NODES:
             raise NotImplementedError
         given: dict[Any, Value] = dict(zip(graph.parameters, inputs, strict=True))
         for node in graph.nodes:
-            self.emit(
-                like, node.op, [given.get(x, x) for x in node.inputs], *node.outputs, **node.attrs
-            )
+            operands = [given.get(x, x) for x in node.inputs]
+            self.emit(like, node.op, operands, *node.outputs, **node.attrs)
         return given.get(graph.results[0], graph.results[0])
 
     def finished(self) -> Graph:
@@ -122,7 +114,7 @@ def _row_axis(node: Node) -> int | None:
 
 
 def _row_number(node: Node, axis: int) -> int:
-    return int(node.attrs["index"][axis] % node.inputs[0].shape[axis])  # type: ignore[union-attr]
+    return int(node.attrs["index"][axis] % node.inputs[0].shape[axis])
 
 
 def _as_index(rows: list[int]) -> Any:
@@ -130,22 +122,18 @@ def _as_index(rows: list[int]) -> Any:
     step = rows[1] - rows[0]
     if step == 0 or any(b - a != step for a, b in pairwise(rows)):
         return np.array(rows)
-    end = rows[-1] + (1 if step > 0 else -1)
-    return slice(
-        rows[0] or None if step > 0 else rows[0],
-        end if end >= 0 else None,
-        None if step == 1 else step,
-    )
+    if step > 0:
+        return slice(rows[0] or None, rows[-1] + 1, step if step > 1 else None)
+    return slice(rows[0], rows[-1] - 1 if rows[-1] else None, step)
 
 
 class _Totals(_Builder):
     """Rewrites each chain of additions so that the terms of one statement are added at once."""
 
     def regrouped(self) -> Graph:
-        inner = {
-            x for node in self.graph.nodes for x in node.inputs[:2] if self._continues(node, x)
-        }
-        for node in self.graph.nodes:
+        nodes = self.graph.nodes
+        inner = {x for node in nodes for x in node.inputs[:2] if self._continues(node, x)}
+        for node in nodes:
             y = node.outputs[0]
             is_end = node.op in (add, sub, add_at_op) and y.dtype.kind in "fc" and y not in inner
             if is_end and not inner.isdisjoint(node.inputs):
@@ -166,7 +154,7 @@ class _Totals(_Builder):
 
     def _sum(self, end: Node) -> Value | None:
         y = end.outputs[0]
-        terms: dict[Hashable, list[Any]] = defaultdict(list)  # By sign and statement.
+        terms: dict[tuple[bool, Hashable], list[Any]] = defaultdict(list)  # By sign and statement.
         pending: list[tuple[Any, bool, bool]] = [(y, False, True)]
         while pending:
             x, is_negated, is_total = pending.pop()
@@ -176,19 +164,13 @@ class _Totals(_Builder):
                 pending.append((b, is_negated != (node.op is sub), self._continues(node, b)))
                 pending.append((a, is_negated, self._continues(node, a)))
             else:
-                terms[
-                    is_negated, self.statement_of(node) if node and y.is_like(x) else id(x)
-                ].append(x)
-        long = {
-            key: xs
-            for key, xs in terms.items()
-            if len(xs) >= _FEWEST_ITERATIONS and xs[0] in self.producers and y.is_like(xs[0])
-        }
+                statement = self.statement_of(node) if node and y.is_like(x) else len(terms)
+                terms[is_negated, statement].append(x)
+        long = {key: xs for key, xs in terms.items() if len(xs) >= _FEWEST_ITERATIONS}
         if not long:
             return None
-        signed = [
-            (key[0], self._sum_of(xs[::-1] if end.is_backward else xs)) for key, xs in long.items()
-        ]
+        in_time = slice(None, None, -1 if end.is_backward else 1)
+        signed = [(key[0], self._sum_of(xs[in_time])) for key, xs in long.items()]
         signed += [(key[0], x) for key, xs in terms.items() if key not in long for x in xs]
         (is_negated, total), *others = signed
         if is_negated:
@@ -200,40 +182,27 @@ class _Totals(_Builder):
 
     def _sum_of(self, terms: list[Value]) -> Value:
         nodes = [self.producers[x] for x in terms]
-        first = nodes[0]
-        if (
-            first.op is sum_op
-            and first.attrs["axis"] in (0, (0,))
-            and terms[0].ndim == 1
-            and not first.attrs["keepdims"]
-        ):
-            rows = self.emit_stack(first, [node.inputs[0] for node in nodes])  # As for a bias.
-            return self.emit_code(
-                first, lambda x: x.reshape(math.prod(x.shape[:2]), x.shape[2]).sum(axis=0), rows
-            )
+        first, y = nodes[0], terms[0]
         shapes = [x.shape if isinstance(x, Value) else () for x in first.inputs]
+        is_full = y.size and 0 not in shapes[0]  # A reshape cannot work out the -1 otherwise.
+        is_bias = first.op is sum_op and first.attrs["axis"] in (0, (0,)) and y.ndim == 1
         is_product = first.op is matmul and len(shapes[0]) == len(shapes[1]) == 2
-        is_outer = (
-            first.op is mul
-            and terms[0].ndim == 2
-            and shapes[0] == (terms[0].shape[0], 1)
-            and shapes[1] in (terms[0].shape[1:], (1, terms[0].shape[1]))
-        )
-        if not (is_product or is_outer) or not terms[0].size or 0 in shapes[0]:
-            return self.emit_code(first, partial(np.sum, axis=0), self.emit_stack(first, terms))
+        is_outer = first.op is mul and y.ndim == 2 and shapes[0] == (y.shape[0], 1)
+        is_outer = is_outer and shapes[1] in (y.shape[1:], (1, y.shape[1]))
+
+        def one_sum(rows: Array) -> Array:
+            return rows.reshape(-1, y.size).sum(axis=0)
 
         def one_product(a: Array, b: Array) -> Array:
             """A sum of products is the product of the factors laid side by side."""
             a = a.mT if is_product and not first.attrs["transpose_a"] else a
             b = b.mT if is_product and first.attrs["transpose_b"] else b
-            return matmul(
-                a.reshape(-1, terms[0].shape[0]), b.reshape(-1, terms[0].shape[1]), transpose_a=True
-            )
+            return matmul(a.reshape(-1, y.shape[0]), b.reshape(-1, y.shape[1]), transpose_a=True)
 
-        factors: Any = zip(*[node.inputs for node in nodes], strict=True)
-        return self.emit_code(
-            first, one_product, *[self.emit_stack(first, each) for each in factors]
-        )
+        if not is_full or not (is_bias or is_product or is_outer):
+            return self.emit_code(first, partial(np.sum, axis=0), self.emit_stack(first, terms))
+        stacks = [self.emit_stack(first, column) for column in _columns(nodes)]
+        return self.emit_code(first, one_sum if is_bias else one_product, *stacks)
 
     def _scatter(self, end: Node) -> Value | None:
         """Add all the rows of one statement, as in `dxs[t] += dx`, with one update."""
@@ -243,32 +212,22 @@ class _Totals(_Builder):
         statements = defaultdict(list)
         for node in chain:
             statements[self.statement_of(node)].append(node)
-        long = [
-            nodes
-            for nodes in statements.values()
-            if len(nodes) >= _FEWEST_ITERATIONS and _adds_rows(nodes[0])
-        ]
-        total: Any = chain[-1].inputs[0]
+        long = [nodes for nodes in statements.values() if _adds_many_rows(nodes)]
+        total: Value = chain[-1].inputs[0]
         if not long or not end.outputs[0].is_like(total):
             return None
         merged = {id(node) for nodes in long for node in nodes}
         for node in chain[::-1]:
             if id(node) not in merged:
-                total = self.emit(
-                    node,
-                    add_at_op,
-                    (total, *node.inputs[1:]),
-                    Value(*total.outline),
-                    **node.attrs,
-                )
+                inputs = total, *node.inputs[1:]
+                total = self.emit(node, add_at_op, inputs, Value(*total.outline), **node.attrs)
         for nodes in long:
             total = self._add_rows(total, nodes)
         return total
 
     def _add_rows(self, base: Value, nodes: list[Node]) -> Value:
         first, axis = nodes[0], _row_axis(nodes[0])
-        _, *columns = zip(*[node.inputs for node in nodes], strict=True)
-        stacks = [self.emit_stack(first, column) for column in columns]
+        stacks = [self.emit_stack(first, column) for column in _columns(nodes)[1:]]
         if axis is None:
             return self.emit_code(first, lambda x, values, i: x.at[i].add(values), base, *stacks)
         index = (slice(None),) * axis + (_as_index([_row_number(node, axis) for node in nodes]),)
@@ -277,15 +236,21 @@ class _Totals(_Builder):
         )
 
 
-def _adds_rows(node: Node) -> bool:
-    """Whether it adds whole rows, at an integer or at one array of integers."""
+def _columns(nodes: list[Node]) -> list[tuple[Any, ...]]:
+    """Return the first inputs of all the nodes, then the second ones, and so on."""
+    return list(zip(*[node.inputs for node in nodes], strict=True))
+
+
+def _adds_many_rows(nodes: list[Node]) -> bool:
+    """Whether each adds whole rows, at an integer or at one array of integers."""
+    node = nodes[0]
     (base, values, *arrays), axis = node.inputs, _row_axis(node)
-    if not all(isinstance(x, Value) for x in node.inputs):
+    if len(nodes) < _FEWEST_ITERATIONS or not all(isinstance(x, Value) for x in node.inputs):
         return False
     if axis is not None:
         return bool(values.shape == base.shape[:axis] + base.shape[axis + 1 :])
     is_look_up = node.attrs["index"] == (Slot.ARRAY,) and arrays[0].dtype.kind != "b"
-    return is_look_up and values.shape == arrays[0].shape + base.shape[1:]
+    return bool(is_look_up and values.shape == arrays[0].shape + base.shape[1:])
 
 
 class _Vectorizer(_Builder):
@@ -299,9 +264,8 @@ class _Vectorizer(_Builder):
 
     def vectorized(self) -> Graph:
         for nodes, is_independent in self._in_order():
-            if not (
-                is_independent and self._vectorize(nodes[::-1] if nodes[0].is_backward else nodes)
-            ):
+            in_time = nodes[::-1] if nodes[0].is_backward else nodes
+            if not is_independent or not self._vectorize(in_time):
                 for node in nodes:
                     self._keep(node)
         self._pick(self.graph.results)
@@ -311,7 +275,8 @@ class _Vectorizer(_Builder):
         """Yield the nodes of each cycle of statements, or of one statement that is on no cycle."""
         nodes = self.graph.nodes
         keys = list(map(self.statement_of, nodes))
-        counts, firsts = Counter(keys), {}  # type: ignore[var-annotated]
+        counts = Counter(keys)
+        firsts: dict[Hashable, int] = {}  # A statement goes by the position of its first node.
         statements = [
             firsts.setdefault(key, i) if counts[key] >= _FEWEST_ITERATIONS else i
             for i, key in enumerate(keys)
@@ -331,34 +296,28 @@ class _Vectorizer(_Builder):
             yield [nodes[position] for position in positions], is_independent
 
     def _vectorize(self, nodes: list[Node]) -> bool:
-        first = nodes[0]
-        op, outputs = first.op, [node.outputs[0] for node in nodes]
-        columns: Any = list(zip(*[node.inputs for node in nodes], strict=True))
-        varies = [isinstance(xs[0], Value) and len(set(xs)) > 1 for xs in columns]
-        if op.batch is None or op.outputs != 1 or not op.builtin:
+        first, outputs = nodes[0], [node.outputs[0] for node in nodes]
+        if first.op.batch is None or first.op.outputs != 1:
             return False
-        self._pick([xs[0] for xs, is_mapped in zip(columns, varies, strict=True) if not is_mapped])
-        axis, rows = _row_axis(first), range(len(nodes))
-        if op is get_item and axis is not None and not varies[0]:
-            stack = first.inputs[0]
-            stack = (
-                self.emit_code(first, lambda x: np.moveaxis(x, axis, 0), stack) if axis else stack
-            )
-            rows = [_row_number(node, axis) for node in nodes]
+        columns = dict(enumerate(_columns(nodes)))
+        varying = {
+            i: xs for i, xs in columns.items() if isinstance(xs[0], Value) and len(set(xs)) > 1
+        }
+        self._pick([x for i, x in enumerate(first.inputs) if i not in varying])
+        axis, rows = _row_axis(first), list(range(len(nodes)))
+        if first.op is get_item and axis is not None and not varying:
+            stack, rows = first.inputs[0], [_row_number(node, axis) for node in nodes]
+            if axis:
+                stack = self.emit_code(first, lambda x: np.moveaxis(x, axis, 0), stack)
         else:
-            mapped = [xs for xs, is_mapped in zip(columns, varies, strict=True) if is_mapped]
             # Stacking scalars takes longer than computing with them.
-            stacks_scalars = any(
-                type(x) is Value and not x.ndim and x not in self.rows for xs in mapped for x in xs
-            )
-            if not mapped or stacks_scalars or any(node.attrs != first.attrs for node in nodes):
+            scalars = {x for xs in varying.values() for x in xs if type(x) is Value and not x.ndim}
+            is_uniform = all(node.attrs == first.attrs for node in nodes)
+            if not varying or not is_uniform or not scalars <= self.rows.keys():
                 return False
-            inputs = [
-                self._stack(first, xs) if is_mapped else xs[0]
-                for xs, is_mapped in zip(columns, varies, strict=True)
-            ]
+            stacks = {i: self._stack(first, xs) for i, xs in varying.items()}
             try:
-                stack = self._emit_batched(first, inputs, varies)
+                stack = self._emit_batched(first, stacks, len(nodes))
             except Exception:  # The op has no good batch rule, or refuses the made-up zeros.
                 return False
             self._name(stack, outputs)
@@ -366,11 +325,9 @@ class _Vectorizer(_Builder):
         self.unpicked.update(outputs)
         return True
 
-    def _emit_batched(self, node: Node, inputs: list[Any], varies: list[bool]) -> Value:
-        y, count = node.outputs[0], inputs[varies.index(True)].shape[0]
-        if node.op.family == "elementwise" and all(
-            x.ndim > y.ndim for x, is_mapped in zip(inputs, varies, strict=True) if is_mapped
-        ):
+    def _emit_batched(self, node: Node, stacks: dict[int, Value], count: int) -> Value:
+        y, inputs = node.outputs[0], [stacks.get(i, x) for i, x in enumerate(node.inputs)]
+        if node.op.family == "elementwise" and all(x.ndim > y.ndim for x in stacks.values()):
             return self.emit(node, node.op, inputs, Value((count, *y.shape), y.dtype), **node.attrs)
         positions = [i for i, x in enumerate(inputs) if isinstance(x, Value)]
 
@@ -378,16 +335,11 @@ class _Vectorizer(_Builder):
             given = dict(zip(positions, arrays, strict=True))
             return node.op(*[given.get(i, x) for i, x in enumerate(inputs)], **node.attrs)
 
-        mapped = batched(one_iteration, tuple([0 if varies[i] else None for i in positions]))
+        mapped = batched(one_iteration, tuple([0 if i in stacks else None for i in positions]))
         return self.emit_code(node, mapped, *[inputs[i] for i in positions])
 
     def _keep(self, node: Node) -> None:
-        if (
-            node.op is stack_op
-            and node.origin is None
-            and node.attrs["axis"] == 0
-            and all(map(node.inputs[0].is_like, node.inputs))
-        ):
+        if node.origin is None and stacks_rows(node):
             self.emit(node, identity, [self._stack(node, node.inputs)], *node.outputs)
             return
         if node.op is add:
@@ -401,27 +353,19 @@ class _Vectorizer(_Builder):
         """Regroup `x @ Wx + h @ Wh + b`, so that `b` is added to the stack of the first terms."""
         total, bias = node.inputs
         inner, y = self.producers.get(total), node.outputs[0]
-        is_shared = self._uses_by_origin[node.origin, bias] >= _FEWEST_ITERATIONS
-        if (
-            not inner
-            or inner.op is not add
-            or not is_shared
-            or self.uses[total] != 1
-            or y.dtype.kind != "f"
-            or not isinstance(bias, Value)
-        ):
+        iterations = self._uses_by_origin[node.origin, bias] if isinstance(bias, Value) else 0
+        is_sum = inner and inner.op is add and self.uses[total] == 1 and y.dtype.kind == "f"
+        if not inner or not is_sum or iterations < _FEWEST_ITERATIONS:
             return node
         for x, other in inner.inputs, inner.inputs[::-1]:
-            if x in self.rows and y.is_like(x) and self.uses[x] == 1:
-                stack, row = self.rows[x]
+            stack, row = self.rows.get(x, (None, 0))
+            if stack and y.is_like(x) and self.uses[x] == 1 and stack.shape[0] <= 2 * iterations:
                 if (stack, bias) not in self._shifted:
                     self._pick([bias])
-                    self._shifted[stack, bias] = self.emit(
-                        node, add, (stack, bias), Value(*stack.outline)
-                    )
-                shifted = self.emit(
-                    node, get_item, [self._shifted[stack, bias]], Value(*y.outline), index=(row,)
-                )
+                    self._shifted[stack, bias] = Value(*stack.outline)
+                    self.emit(node, add, (stack, bias), self._shifted[stack, bias])
+                inputs = [self._shifted[stack, bias]]
+                shifted = self.emit(node, get_item, inputs, Value(*y.outline), index=(row,))
                 return node._replace(inputs=(shifted, other))
         return node
 

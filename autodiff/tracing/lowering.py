@@ -12,14 +12,14 @@ from autodiff.core.op import OpDef
 from autodiff.kernels import cross_entropy_and_error
 from autodiff.notation import call
 from autodiff.ops.arrays.indexing import add_at_op, get_item, set_at_op
-from autodiff.ops.arrays.joining import concat_op, stack_op
+from autodiff.ops.arrays.joining import concat_op
 from autodiff.ops.elementwise.arithmetic import div, mul, sub
 from autodiff.ops.elementwise.identity import copy_op, identity, identity_n, stop
 from autodiff.ops.elementwise.piecewise import where_op
 from autodiff.ops.linalg.products import matmul
 from autodiff.ops.reductions.basic import sum_op
 from autodiff.ops.reductions.softmax import cross_entropy, one_hot, softmax
-from autodiff.tracing.graph import Constant, Graph, Node, Value
+from autodiff.tracing.graph import Constant, Graph, Node, Value, stacks_rows
 from autodiff.tracing.masks import with_fewer_masks
 from autodiff.tracing.passes import remove_dead_code, rewrite, with_input
 from autodiff.tracing.statements import is_large
@@ -43,7 +43,7 @@ _LOSS_AND_ERROR = OpDef("", (), {}, cross_entropy_and_error, None, outputs=2, bu
 
 
 def lowered(graph: Graph, optimize: bool) -> Graph:
-    graph = rewrite(graph, lambda node: node.inputs if node.op in _MARKERS else node)  # type: ignore[arg-type, return-value]
+    graph = rewrite(graph, lambda node: node.inputs if node.op in _MARKERS else node)
     if not optimize:
         return graph
     ops = {node.op for node in graph.nodes}
@@ -68,11 +68,7 @@ class _Lowering:
             node = _as_dot(node)
         elif op is sum_op:
             node = self._as_product_with_ones(node)
-        elif (
-            op is stack_op
-            and node.attrs["axis"] == 0
-            and all(map(node.inputs[0].is_like, node.inputs))
-        ):
+        elif stacks_rows(node):
             node = node._replace(op=_ROWS)
         elif op is mul or op is div:
             node = self._with_one_factor(node)

@@ -85,7 +85,7 @@ def _as_condition(node: Node, choice: Node | None) -> Node:
     if choice is None or choice.op is not where_op or not node.outputs[0].ndim:
         return node
     condition, a, b = choice.inputs
-    if not _is_mask(condition) or condition.shape != node.outputs[0].shape:  # type: ignore[union-attr]
+    if not _is_mask(condition) or condition.shape != node.outputs[0].shape:
         return node
     match number_in(a), number_in(b):
         case "1.0", "0.0":

@@ -169,7 +169,7 @@ def _with_plain_numbers(node: Node) -> Node:
         x, other = node.inputs[position], node.inputs[1 - position]
         is_scalar = isinstance(x, Constant) and x.ndim == 0 and x.dtype == dtype
         if is_scalar and isinstance(other, Value) and dtype.kind == "f":
-            number = x.value.item()  # type: ignore[union-attr]
+            number = x.value.item()
             if type(number) is float and np.result_type(other.dtype, number) == dtype:
                 return with_input(node, position, number)
     return node

@@ -65,16 +65,16 @@ def _of_example(name: str) -> Any:
 class Traced(Placeholder):
     """A result that its tracer has to see every use of. Meanwhile its value is an example."""
 
-    __slots__ = ("example", "is_differentiable", "is_number", "tracer", "varies")
+    __slots__ = ("dtype", "example", "is_differentiable", "is_number", "shape", "tracer", "varies")
 
-    _value, shape, dtype, ndim = map(_of_example, ["_value", "shape", "dtype", "ndim"])
-    size, _layout, _is_array = map(_of_example, ["size", "_layout", "_is_array"])
+    _value, ndim, size = map(_of_example, ["_value", "ndim", "size"])
+    _layout, _is_array = map(_of_example, ["_layout", "_is_array"])
 
     def __init__(
         self, tracer: "Tracer", example: Tensor, varies: bool, is_differentiable: bool
     ) -> None:
         self.tracer: Tracer | None = tracer  # None once the trace is over.
-        self.example = example
+        self.example, self.shape, self.dtype = example, example.shape, example.dtype
         self.varies = varies  # It is different in each call.
         self.is_differentiable = is_differentiable  # A gradient may have to pass through it.
         self.is_number = False  # It stands for a Python number.
@@ -297,6 +297,8 @@ class GraphBuilder:
         return variable
 
     def _operand(self, x: Any) -> Any:
+        if type(x) is Traced and x.serial in self.variables:
+            return self.variables[x.serial]
         if is_python_number(x):
             return x
         x = version_of(x)
