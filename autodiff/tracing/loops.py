@@ -371,17 +371,30 @@ class _Vectorizer(_Builder):
 
     def _stack(self, like: Node, values: Sequence[Any]) -> Value:
         """Return the values as one array: a part of an existing stack, or else a new one."""
-        places = [self.rows.get(x, (None, 0)) for x in values]
-        stack, rows = places[0][0], [row for _, row in places]
-        if stack is not None and len(rows) > 1 and all(other is stack for other, _ in places):
-            index = _as_index(rows)
-            is_whole = rows == list(range(stack.shape[0]))
-            return stack if is_whole else self.emit_code(like, lambda x: x[index], stack)
-        self._pick(values)
-        stack = self.emit_stack(like, values)
+        if (stack := self._existing_rows(like, values)) is not None:
+            return stack
+        if (later := self._existing_rows(like, values[1:])) is not None:
+            self._pick(values[:1])  # As for the states that go in, given those that come out.
+            stack = self.emit_code(
+                like, lambda x, xs: np.concatenate([x[None], xs]), values[0], later
+            )
+        else:
+            self._pick(values)
+            stack = self.emit_stack(like, values)
         self._name(stack, values)
         self.rows.update({x: (stack, row) for row, x in enumerate(values)})
         return stack
+
+    def _existing_rows(self, like: Node, values: Sequence[Any]) -> Value | None:
+        places = [self.rows.get(x, (None, 0)) for x in values]
+        if len(places) < 2 or any(
+            stack is None or stack is not places[0][0] for stack, _ in places
+        ):
+            return None
+        stack: Any = places[0][0]
+        rows = [row for _, row in places]
+        is_whole = len(rows) == stack.shape[0] and rows == list(range(len(rows)))
+        return stack if is_whole else self.emit_code(like, lambda x: x[_as_index(rows)], stack)  # type: ignore[no-any-return]
 
     def _pick(self, values: Sequence[Any]) -> None:
         for x in values:

@@ -13,19 +13,23 @@ from autodiff.kernels import cross_entropy_and_error
 from autodiff.notation import call
 from autodiff.ops.arrays.indexing import add_at_op, get_item, set_at_op
 from autodiff.ops.arrays.joining import concat_op
-from autodiff.ops.elementwise.arithmetic import div, mul, sub
+from autodiff.ops.elementwise.arithmetic import div, mul, power, sub
 from autodiff.ops.elementwise.identity import copy_op, identity, identity_n, stop
 from autodiff.ops.elementwise.piecewise import where_op
+from autodiff.ops.families import axes_of
 from autodiff.ops.linalg.products import matmul
-from autodiff.ops.reductions.basic import sum_op
+from autodiff.ops.reductions.basic import mean_op, sum_op
 from autodiff.ops.reductions.softmax import cross_entropy, one_hot, softmax
 from autodiff.tracing.graph import Constant, Graph, Node, Value, stacks_rows
 from autodiff.tracing.masks import with_fewer_masks
-from autodiff.tracing.passes import remove_dead_code, rewrite, with_input
+from autodiff.tracing.passes import number_in, remove_dead_code, rewrite, with_input
 from autodiff.tracing.statements import is_large
 from autodiff.transforms.custom import custom_op
 
 _MARKERS = (copy_op, identity, identity_n, stop, custom_op)  # They pass their inputs on.
+
+# A sum of few terms is likely to be read by a student. One of many needs NumPy's pairwise order.
+_FEWEST_TERMS, _MOST_TERMS = 64, 4096
 
 
 def _spelled(notation: Callable[..., Any]) -> OpDef:
@@ -33,12 +37,18 @@ def _spelled(notation: Callable[..., Any]) -> OpDef:
     return OpDef("", (), {}, notation, None, notation=notation, builtin=True)
 
 
+def _over(count: int | None, total: Any) -> Any:
+    return total if count is None else total / count
+
+
 _DOT = _spelled(
-    lambda a, b, transpose_a=False, transpose_b=False: call(
+    lambda a, b, transpose_a, transpose_b: call(
         (a.T if transpose_a else a).attribute("dot"), b.T if transpose_b else b
     )
 )
 _ROWS = _spelled(lambda *rows, axis: call("np.array", list(rows)))
+_TOTAL = _spelled(lambda a, b, count: _over(count, call(a.attribute("dot"), b)))
+_SUM_OF_SQUARES = _spelled(lambda x, count: _over(count, call("np.vdot", x, x)))
 _LOSS_AND_ERROR = OpDef("", (), {}, cross_entropy_and_error, None, outputs=2, builtin=True)
 
 
@@ -66,8 +76,8 @@ class _Lowering:
         op = node.op
         if op is matmul:
             node = _as_dot(node)
-        elif op is sum_op:
-            node = self._as_product_with_ones(node)
+        elif op is sum_op or op is mean_op:
+            node = self._sum_as_product(node)
         elif stacks_rows(node):
             node = node._replace(op=_ROWS)
         elif op is mul or op is div:
@@ -77,21 +87,27 @@ class _Lowering:
         self.producers[node.outputs[0]] = node
         return node.inputs if node.op is concat_op and len(node.inputs) == 1 else node
 
-    def _as_product_with_ones(self, node: Node) -> Node:
-        """Summing the rows or columns of a matrix takes three times as long as this product."""
-        x: Any = node.inputs[0]
-        axis = node.attrs["axis"]
-        axis = axis[0] if type(axis) is tuple and len(axis) == 1 else axis
-        if type(axis) is not int or x.ndim != 2 or x.dtype.char not in "fd" or min(x.shape) < 2:
+    def _sum_as_product(self, node: Node) -> Node:
+        """A sum takes three times as long to start as the product with ones that equals it."""
+        x, axis, keepdims = node.inputs[0], node.attrs["axis"], node.attrs["keepdims"]
+        if x.dtype.char not in "fd" or x.size < _FEWEST_TERMS or 1 in x.shape:
             return node
-        size, extra = x.shape[axis], (1,) * node.attrs["keepdims"]
-        if size > 4096:  # NumPy's pairwise sum rounds less.
+        axes, square = axes_of(axis, x.ndim), self.producers.get(x)
+        count = math.prod(x.shape[i] for i in axes)
+        if count > _MOST_TERMS:
             return node
-        shape = (size, *extra) if axis % 2 else (*extra, size)
-        if (shape, x.dtype) not in self._ones:
-            self._ones[shape, x.dtype] = Constant(np.ones(shape, x.dtype))
-        ones = self._ones[shape, x.dtype]
-        return node._replace(op=_DOT, inputs=(x, ones) if axis % 2 else (ones, x), attrs={})
+        attrs = {"count": count if node.op is mean_op else None}
+        is_square = square and square.op is power and number_in(square.inputs[1]) == "2.0"
+        if square and is_square and x.is_like(square.inputs[0]) and not node.outputs[0].ndim:
+            return node._replace(op=_SUM_OF_SQUARES, inputs=square.inputs[:1], attrs=attrs)
+        if len(axes) != 1 or x.ndim > 2 or (keepdims and x.ndim == 1):
+            return node
+        size, extra = x.shape[axes[0]], (1,) * keepdims
+        outline = (size, *extra) if axes[0] else (*extra, size), x.dtype
+        if outline not in self._ones:
+            self._ones[outline] = Constant(np.ones(*outline))
+        ones = self._ones[outline]
+        return node._replace(op=_TOTAL, inputs=(x, ones) if axes[0] else (ones, x), attrs=attrs)
 
     def _with_one_factor(self, node: Node) -> Node:
         """A power of two changes no digits, so a backward pass may merge it with another factor."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.op import OpDef
+from autodiff.ops.arrays.creation import ones_op, zeros_op
 from autodiff.ops.arrays.indexing import get_item, set_at_op
 from autodiff.ops.arrays.shapes import broadcast, reshape_op, transpose_op
 from autodiff.ops.elementwise.activations import sigmoid
@@ -62,6 +63,8 @@ def fold_constants(graph: Graph) -> Graph:
 
 
 def folded(node: Node) -> Node | list[Constant]:
+    if node.op is zeros_op or node.op is ones_op:  # These look only at their input's shape.
+        return [Constant(np.full(node.outputs[0].shape, node.op is ones_op, node.outputs[0].dtype))]
     if Value in map(type, node.inputs) or not node.is_pure:
         return node
     values = [x.value if isinstance(x, Constant) else x for x in node.inputs]

@@ -39,7 +39,7 @@ def vectors(params, xs):
 
 def batch_first(params, xs):
     Wx, Wh, b = params
-    h = np.ones((2, 4))
+    h = Wx[:2]
     for t in range(STEPS):
         for W in Wh, 2 * Wh.T:
             h = np.tanh(h @ W + xs[:, t] @ Wx + b)
@@ -99,8 +99,8 @@ def test_the_same_gradients_in_fewer_ops(name, tmp_path):
 def test_only_the_recurrence_is_left_in_the_loop():
     loss, args = models.rnn(steps=20)
     fn = ad.trace(ad.grad(loss), *args)
-    assert fn.ops.count("MatMul") == 20 + 19 + 3
-    assert "dWh = all_h.reshape(-1, 32).T.dot(" in fn.source
+    assert fn.ops.count("MatMul") == 20 + 19 + 4  # The first state is a constant, and gets its own.
+    assert "all_h[:19].reshape(-1, 32).T.dot(" in fn.source
 
 
 def random_loop(seed):

@@ -183,3 +183,19 @@ def test_nested_choices_give_the_gradients_of_the_tape(seed):
     x, w = np.array([-1.0, 0.0, 4.0, 2.0]), np.array([2.0, 1.0, 3.0, -1.0])
     with np.errstate(all="ignore"):
         assert_same(ad.trace(gradient, np.ones(4), np.ones(4))(x, w), gradient(x, w))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 1)])
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_long_sums_keep_their_values_as_products(dtype, axis, keepdims):
+    def f(x):
+        terms = [x, x**2, x.T**2] + [x.ravel()] * (axis != (0, 1))
+        return [total(y, axis, keepdims=keepdims) for y in terms for total in (np.sum, np.mean)]
+
+    x = np.random.default_rng(0).random((9, 8)).astype(dtype)
+    fn = ad.trace(f, x)
+    assert_same(fn(x), f(x))
+    x[2, 3], x[4, 5] = np.inf, np.nan
+    with np.errstate(all="ignore"):
+        assert_same(fn(x), f(x))
