@@ -1,13 +1,14 @@
 """Checking that a call's arguments are like the examples that a function was traced on."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.tensor import Array, Tensor
-from autodiff.core.tree import Tree, paired_children, path_name
+from autodiff.core.tree import Tree, children, is_leaf, paired_children, path_name
 from autodiff.interop.operands import as_operand
 from autodiff.tracing.graph import Signature, Value
 
@@ -57,14 +58,27 @@ def checked(signature: Signature, parameters: list[Value], args: Tree) -> list[A
 
 def _named_leaves(template: Tree, given: Tree, path: str) -> Iterator[tuple[str, Any]]:
     """What `given` holds at each leaf of `template`, with a name such as `layers[0].b`."""
-    if isinstance(template, (dict, list, tuple)):
-        keys = template if isinstance(template, dict) else range(len(template))
-        for key, pair in zip(keys, paired_children(template, given, path), strict=True):
-            yield from _named_leaves(*pair, path_name(path, (key,)))
-    elif template is not None:
+    if is_leaf(template):
         yield path, given
+    elif template is not None:
+        pairs = paired_children(template, given, path)
+        for key, pair in zip(children(template), pairs, strict=True):
+            yield from _named_leaves(*pair, path_name(path, (key,)))
+        if is_dataclass(template) and not isinstance(given, dict):
+            _check_settings(template, given, path)
     elif given is not None:
         raise InputError(f"{path} held None when it was traced. Trace again with a value.")
+
+
+def _check_settings(traced: Any, given: Any, path: str) -> None:
+    """What a dataclass holds besides numbers and arrays, such as an activation, was frozen."""
+    names = {field.name for field in fields(traced)} | getattr(traced, "__dict__", {}).keys()
+    for name in names - children(traced).keys():
+        if (old := getattr(traced, name, None)) != (new := getattr(given, name, None)):
+            raise InputError(
+                f"{path}.{name} was {old!r} when it was traced, but is {new!r}. "
+                "Trace again for each setting."
+            )
 
 
 def _like(parameter: Value, x: Any, function: str, name: str) -> Array:

@@ -24,6 +24,7 @@ from autodiff.tracing.graph import (
     Value,
     fingerprint,
     is_python_number,
+    structure_of,
 )
 from autodiff.tracing.tracer import GraphBuilder, Traced, Tracer
 from autodiff.transforms.batching import Batched
@@ -89,7 +90,7 @@ class _Run:
                 placeholders.append(self.tracer.placeholder(example, is_number))
                 passed.append(x if keeps_numbers and is_number else for_user(placeholders[-1]))
             result = tree_map(as_tensor, f(*rebuild(args, passed)))
-            self.structure = tree_map(lambda _: 0, result)
+            self.structure = structure_of(result)
             builder = GraphBuilder(self.tracer, outer=[])
             self.graph = builder.graph(placeholders, self.tracer.entries, leaves(result))
             self.variables = builder.variables

@@ -25,11 +25,11 @@ from autodiff.core.tensor import (
     for_user,
     version_of,
 )
-from autodiff.core.tree import Tree, leaves, rebuild, tree_map
+from autodiff.core.tree import Tree, children, is_leaf, leaves, rebuild, tree_map
 from autodiff.tracing import saving
 from autodiff.tracing.arguments import checked, quick_check
 from autodiff.tracing.capture import capture, example_value
-from autodiff.tracing.graph import Constant, Graph, Signature
+from autodiff.tracing.graph import Constant, Graph, Signature, structure_of
 from autodiff.tracing.loops import vectorize_loops
 from autodiff.tracing.namespace import identifier
 from autodiff.tracing.passes import fold_constants, remove_dead_code, share_subexpressions, simplify
@@ -55,7 +55,7 @@ def trace(
     names = argument_names(f, len(example_args))
     examples = [example_value(x) for x in leaves(example_args)]
     graph, result = capture(f, example_args, examples, names)
-    signature = Signature(identifier(str(name)), names, tree_map(lambda _: 0, example_args), result)
+    signature = Signature(identifier(str(name)), names, structure_of(example_args), result)
     return Function(graph, signature, optimize, examples)
 
 
@@ -74,7 +74,8 @@ class Function(Program):
         examples: Sequence[Any] | None = None,
     ) -> None:
         super().__init__(graph, signature, examples, PASSES if optimize else (), bool(optimize))
-        self._are_ready = quick_check(rebuild(signature.arguments, graph.parameters))
+        self._arguments = signature.without_dataclasses().arguments  # As the source takes them.
+        self._are_ready = quick_check(rebuild(self._arguments, graph.parameters))
         self.__name__ = signature.name
 
     def __call__(self, *args: Tree) -> Tree:
@@ -85,7 +86,7 @@ class Function(Program):
             results = replay(self._captured, list(map(as_tensor, values)))
             return rebuild(self._signature.result, [for_user(as_node(y)) for y in results])
         arrays = [x._value if isinstance(x, Tensor) else x for x in values]
-        result = self._run(*rebuild(self._signature.arguments, arrays))
+        result = self._run(*rebuild(self._arguments, arrays))
         if tensors := [x for x in values if isinstance(x, Tensor)]:
             tensors += _closed_over(self._captured)
             return tree_map(lambda y: for_user(computed_from(Tensor.wrap(y[()]), tensors)), result)
@@ -94,7 +95,7 @@ class Function(Program):
     @cached_property
     def _run(self) -> Callable[..., Tree]:
         run, structure = self._module.compiled(), self._signature.result
-        if _has_named_tuple(structure):  # The source cannot know the learner's classes.
+        if _has_own_classes(structure):  # The source cannot know the learner's classes.
             return lambda *args: rebuild(structure, leaves(run(*args)))
         return run
 
@@ -146,7 +147,7 @@ class Function(Program):
                     "argument, or apply ad.stop_gradient to it."
                 )
             arrays = checked(signature, graph.parameters, rebuild(signature.arguments, inputs))
-            return flat([y[()] for y in leaves(self._run(*rebuild(signature.arguments, arrays)))])
+            return flat([y[()] for y in leaves(self._run(*rebuild(self._arguments, arrays)))])
 
         def expand(*inputs: Array) -> Any:
             return flat(leaves(self(*rebuild(signature.arguments, inputs))))
@@ -183,8 +184,9 @@ def _from_data(text: str, arrays: saving.Arrays) -> Function:
     return Function(*saving.from_data(text, arrays))
 
 
-def _has_named_tuple(tree: Tree) -> bool:
-    if isinstance(tree, (dict, list, tuple)):
-        children = tree.values() if isinstance(tree, dict) else tree
-        return type(tree) not in (dict, list, tuple) or any(map(_has_named_tuple, children))
-    return False
+def _has_own_classes(tree: Tree) -> bool:
+    if is_leaf(tree) or tree is None:
+        return False
+    return type(tree) not in (dict, list, tuple) or any(
+        map(_has_own_classes, children(tree).values())
+    )

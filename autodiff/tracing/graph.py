@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import Outline
 from autodiff.core.tensor import Array, Tensor
-from autodiff.core.tree import Tree
+from autodiff.core.tree import Tree, children, is_leaf, tree_map, with_children
 from autodiff.ops.arrays.joining import stack_op
 from autodiff.ops.elementwise.identity import check
 from autodiff.provenance.sites import Site
@@ -112,6 +112,21 @@ class Signature(NamedTuple):
     argument_names: list[str]
     arguments: tuple[Tree, ...]
     result: Tree
+
+    def without_dataclasses(self) -> Signature:
+        """Source and files cannot know the learner's classes, so there these become dicts."""
+        return self._replace(arguments=_with_dicts(self.arguments), result=_with_dicts(self.result))
+
+
+def structure_of(tree: Tree) -> Tree:
+    return tree_map(lambda _: 0.0, tree)  # A dataclass would take an integer for a setting.
+
+
+def _with_dicts(tree: Tree) -> Tree:
+    if is_leaf(tree):
+        return tree
+    parts = {key: _with_dicts(child) for key, child in children(tree).items()}
+    return parts if is_dataclass(tree) else with_children(tree, list(parts.values()))
 
 
 class Backward(NamedTuple):

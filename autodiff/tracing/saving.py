@@ -71,6 +71,7 @@ def _with_scipy_ops(text: str, arrays: Arrays) -> tuple[Graph, Signature, bool]:
 
 def to_data(graph: Graph, signature: Signature, optimize: bool) -> tuple[str, Arrays]:
     arrays: Arrays = {}
+    signature = signature.without_dataclasses()
     program = {
         "name": signature.name,
         "argument_names": signature.argument_names,

@@ -30,7 +30,7 @@ class Module:
         plan = Plan(lowered(graph, optimize), self.namespace, optimize)
         self._calls_scipy = any("scipy." in each.text for each in plan.templates.values())
         scope = _Scope(self.name, plan, self.namespace)
-        self.definition = _Writer(plan, scope).function(signature)
+        self.definition = _Writer(plan, scope).function(signature.without_dataclasses())
         self.constants = scope.constants
 
     def text(self, with_data: bool = True) -> str:

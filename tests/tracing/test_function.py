@@ -3,11 +3,13 @@
 import pickle
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import autodiff as ad
+from autodiff.core.tree import leaves
 from tests.tracing import models
 from tests.tracing.agreement import assert_same
 
@@ -190,3 +192,45 @@ def test_it_is_drawn_in_the_learners_names():
     assert_same(fn.tape.target, fn(*args))
     for step in fn.passes:
         assert "dlogits" in ad.draw(step.before).svg and "dlogits" in ad.draw(step.after).svg
+
+
+@dataclass
+class Layer:
+    W: np.ndarray
+    repeats: int = 2
+    activation: object = np.tanh
+
+
+def test_a_dataclass_goes_in_and_comes_out(tmp_path):
+    def loss(layer, x):
+        for _ in range(layer.repeats):
+            x = layer.activation(layer.W @ x)
+        return x.sum()
+
+    x, layer = np.ones(2), Layer(np.eye(2) / 2)
+    fn, expected = ad.trace(ad.grad(loss), Layer(np.eye(2)), x), ad.grad(loss)(layer, x)
+    assert type(fn(layer, x)) is Layer
+    assert_same(fn(layer, x), expected)
+    assert_same(ad.grad(ad.trace(loss, layer, x))(layer, x), expected)
+    with pytest.raises(ad.InputError, match=r"layer\.repeats was 2 when it was traced, but is 3"):
+        fn(Layer(layer.W, repeats=3), x)
+
+    fn.save(tmp_path / "f.safetensors")
+    exec(fn.source, namespace := {})
+    for as_dicts in ad.Function.load(tmp_path / "f.safetensors"), namespace["loss"]:
+        assert_same(as_dicts({"W": layer.W}, x)["W"], expected.W)
+
+
+def test_complex_numbers(tmp_path):
+    def power(z, scale):
+        return np.sum(np.abs(np.fft.fft(z * scale + 2j) * np.array([1j, 1j, 1j])) ** 2)
+
+    z, gradient = np.array([1 + 2j, -1j, 0.5]), ad.value_and_grad(power, (0, 1))
+    ad.trace(gradient, z, 1j).save(tmp_path / "f.safetensors")
+    fn = ad.Function.load(tmp_path / "f.safetensors")
+    exec(fn.source, namespace := {})
+    for run in fn, namespace["power"]:
+        for got, wanted in zip(
+            leaves(run(2 * z, 1 - 1j)), leaves(gradient(2 * z, 1 - 1j)), strict=True
+        ):
+            np.testing.assert_allclose(got, wanted)
