@@ -92,7 +92,8 @@ def _within_reach(roots: Iterable[Any]) -> list[Any]:
 
 
 def _may_lead_on(kind: type) -> bool:
-    return not issubclass(kind, _DATA) and not str(kind.__module__).startswith("autodiff.")
+    is_ours = str(kind.__module__).startswith("autodiff.") and kind.__name__ != "Generator"
+    return not is_ours and not issubclass(kind, _DATA)
 
 
 def _held_by(x: Any) -> Iterable[Any]:
@@ -142,7 +143,11 @@ def _home_of(x: Any) -> str:
     if type(x) is ModuleType:
         return x.__name__
     is_definition = isinstance(x, (type, FunctionType)) or "cython_function" in type(x).__name__
-    return str((x if is_definition else type(x)).__module__)
+    home = str((x if is_definition else type(x)).__module__)
+    if home == "autodiff.numpy.draws":
+        return "numpy.random" if type(x) is FunctionType else ""
+    # One of NumPy's generators has its seed already.
+    return "" if home.startswith("numpy.random") and not is_definition else home
 
 
 def _is_other_library(home: str) -> bool:

@@ -194,6 +194,9 @@ class ndarray(np.ndarray, metaclass=_IsArray):
 
 OURS |= {
     "numpy.fromiter": fromiter,
+    # Whatever was left in memory would differ between runs, and could be NaN in a picture.
+    "numpy.empty": np.zeros,
+    "numpy.empty_like": np.zeros_like,
     "numpy.r_": Always(_Joiner(np.r_, np.concatenate)),
     "numpy.c_": Always(_Joiner(np.c_, np.column_stack)),
     "numpy.mgrid": Always(_Grid(np.mgrid)),

@@ -394,7 +394,7 @@ class _Vectorizer(_Builder):
         stack: Any = places[0][0]
         rows = [row for _, row in places]
         is_whole = len(rows) == stack.shape[0] and rows == list(range(len(rows)))
-        return stack if is_whole else self.emit_code(like, lambda x: x[_as_index(rows)], stack)  # type: ignore[no-any-return]
+        return stack if is_whole else self.emit_code(like, lambda x: x[_as_index(rows)], stack)
 
     def _pick(self, values: Sequence[Any]) -> None:
         for x in values:

@@ -1,6 +1,6 @@
 """Traced gradients against hand-written NumPy and jax.jit: each call, and the first result.
 
-Everything is float64. JAX's arguments are on its device already, and its results stay there.
+Unless a table says otherwise, it is in float64. JAX's arguments and results stay on its device.
 For the first result, both libraries have compiled one unrelated function, and nothing else.
 """
 
@@ -9,6 +9,8 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,7 @@ import numpy as np
 
 import autodiff as ad
 import autodiff.nn  # JAX loads its own at import too.
+from tests.benchmarks import workloads
 from tests.benchmarks.timing import print_table, time_in_turn
 from tests.tracing import models
 
@@ -152,6 +155,57 @@ def first_result_times(name, repeats=3):
     return [statistics.median(times) for times in zip(*samples, strict=True)]
 
 
+def functions_of(numpy, nn, cross_entropy):
+    """What the engine benchmark's workloads need of a library."""
+    return SimpleNamespace(
+        **{name: getattr(numpy, name) for name in ("tanh", "exp", "log")},
+        **{name: getattr(nn, name) for name in ("sigmoid", "relu", "softmax")},
+        affine=lambda x, W, b: x @ W + b,
+        quarters=lambda z: numpy.split(z, 4, axis=1),
+        lookup=lambda table, i: table[i],
+        cross_entropy=cross_entropy,
+    )
+
+
+def print_other_workloads():
+    """The networks of the engine benchmark, in float32."""
+    ours = functions_of(np, ad.nn, ad.nn.cross_entropy)
+    theirs = functions_of(
+        jnp, jax.nn, lambda x, y: -jax.nn.log_softmax(x)[jnp.arange(len(y)), y].mean()
+    )
+    rows, ratios = [], []
+    for name in (
+        "logistic_regression",
+        "small_mlp",
+        "rnn",
+        "lstm",
+        "attention",
+        "wide_mlp",
+        "embedding",
+    ):
+        loss, params, data = getattr(workloads, name)(1)
+        traced = ad.trace(ad.value_and_grad(partial(loss, ours)), params, *data)
+        jitted = jax.jit(jax.value_and_grad(partial(loss, theirs)))
+        on_device = partial(jitted, *jax.device_put((params, *data)))
+        runs = {
+            "traced": partial(traced, params, *data),
+            "jax.jit": lambda run=on_device: jax.block_until_ready(run()),
+        }
+        for got, wanted in zip(*[jax.tree.leaves(run()) for run in runs.values()], strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-5)
+        times = time_in_turn(runs)
+        ratios.append(times["traced"] / times["jax.jit"])
+        rows.append(
+            [
+                name.replace("_", " "),
+                *[f"{1e6 * t:,.0f}" for t in times.values()],
+                f"{ratios[-1]:.2f}",
+            ]
+        )
+    mean = ["geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"]
+    print_table(["In float32, µs", "traced", "jax.jit", "traced / jax.jit"], [*rows, mean])
+
+
 def main():
     all_runs = {name: contestants(*workload) for name, workload in WORKLOADS.items()}
     for runs in all_runs.values():
@@ -166,6 +220,8 @@ def main():
     means = [f"{statistics.geometric_mean(each):.2f}" for each in zip(*ratios, strict=True)]
     header = ["Value and gradient, µs", *times, "traced / by hand", "traced / jax.jit"]
     print_table(header, [*rows, ["geometric mean", *[""] * len(times), *means]])
+
+    print_other_workloads()
 
     rows = []
     for name in WORKLOADS:

@@ -75,3 +75,29 @@ def test_random_writes_through_views(seed):
     )
     gradient, x = ad.value_and_grad(namespace["f"], has_aux=True), rng.random((5, 5)) / 2
     assert_same(ad.trace(gradient, np.ones((5, 5)))(x), gradient(x), 1e-9)
+
+
+def test_an_empty_array_is_the_same_in_every_run():
+    def squares(x):
+        np.full(300, next(leftovers))
+        y, z = np.empty(300), np.empty_like(leftover_shape)
+        y[:], z[:] = x**2, x
+        return y + z
+
+    leftovers, leftover_shape = iter([1.0, 2.0]), np.ones(300)
+    assert_same(ad.trace(squares, np.ones(300))(np.full(300, 3.0)), np.full(300, 12.0))
+
+
+@pytest.mark.parametrize("transform", [ad.vmap, lambda f: lambda x: ad.trace(f, x)])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: rng.random(),
+        lambda: np.random.rand(),
+        lambda: np.random.default_rng().random(),
+        lambda make=np.random.default_rng: make().uniform(),
+    ],
+)
+def test_draws_through_our_numpy_are_refused(transform, draw):
+    with pytest.raises(ad.FrozenValueError, match="draws random numbers"):
+        transform(lambda x: 2 * x if draw() < 1e-9 else x)(np.ones(3))
