@@ -92,7 +92,7 @@ PRINTED = {
         "derivative 3: 6 derivative 4: 0",
         "second derivative 0.2391, by calculus 0.2391",
         "the value goes from 0.838 to 1.000 curvatures at the end: [-4. 2.]",
-        "The second derivative with respect to `x` disagrees",
+        "The second derivative cannot be computed",
     ],
     "13-memory-and-storage": [
         "same gradient: True",
