@@ -205,7 +205,7 @@ def test_a_value_that_is_compared_with_itself():
 
 def test_no_repair_is_offered_inside_a_function_of_ours():
     finding, _ = explained(lambda x: x.var(ddof=1), V([1.0]))
-    assert "inside var" in finding.message and not finding.repair
+    assert finding.message.endswith("(inside var).") and not finding.repair
 
 
 def test_a_mask_that_was_multiplied_by_minus_infinity_keeps_its_infinities():

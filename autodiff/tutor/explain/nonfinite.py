@@ -143,8 +143,8 @@ def _at_pole(graph: Inquiry, pole: Record, index: Index, finding: Finding) -> Fi
         sentence = f"The mask is off at {origin.described(graph)}, and for all else in that sum."
         return finding.adding(sentence, cause="masked_row")
     seen = [e for e in trail if not graph.is_internal(e.array) and not is_number(e.array)]
-    if seen and not isinstance(x, Tensor):
-        return finding.adding(f"The culprit is {graph.code(x, at)}, which was made off the tape.")
+    if isinstance(x, np.ndarray) and x.ndim:
+        return finding.adding(f"That comes from {graph.code(x, at)}, which is plain data.")
     is_news = seen and (seen[-1].record or seen[-1] is not trail[0])
     return finding.adding(f"That goes back to {seen[-1].described(graph)}." if is_news else "")
 
