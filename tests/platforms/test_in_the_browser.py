@@ -92,7 +92,7 @@ def test_typed_code_steps_to_the_right_gradient(playground):
     reader.button("Last step").click()
     expect(reader.derivative("a")).to_have_text("10.098")  # 12 sin(1)
     expect(reader.derivative("b")).to_have_text("4.3224")  # 8 cos(1)
-    reader.press("ArrowLeft")
+    reader.press("ArrowLeft", 2)
     expect(reader.derivative("cube")).to_have_text("0.84147")
     expect(reader.derivative("a")).to_have_text("")
     expect(playground.picture("Table").locator("table")).to_contain_text("10.098")
@@ -125,7 +125,7 @@ def test_the_tutor_finds_a_nan_and_draws_it(playground):
     [
         ("x = 1\ny = (2 +\nz = 3", "y = (2 +", "Line 2: y = (2 +\nSyntaxError"),
         ("def f(x):\n    return x / 0\n\nf(1)", "return x / 0", "Line 4: f(1)\nLine 2:"),
-        ("import math, autodiff\nautodiff.grad(math.sin)(1.0)\n1", "autodiff.grad", "np.sin"),
+        ("import math, autodiff\nautodiff.grad(lambda x: math.sin(x))(1.0)\n1", "grad", "np.sin"),
         ("x = 1\nimport torch", "import torch", "The playground has NumPy"),
         ("def f():\n    f()\nf()", "f()", "RecursionError"),
         ("x = 1\nraise SystemExit('<b>done</b>')", "raise", "SystemExit: <b>done</b>"),
