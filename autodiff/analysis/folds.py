@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby
 from types import CodeType
@@ -37,6 +37,7 @@ class Part:
     site: Site | None
     children: list[Part] = field(default_factory=list)
     iterations: range = range(0)  # Which iterations of a loop it holds, counted from 1.
+    function: str = ""  # The name of a method, whose label is that of its class.
     is_slice: bool = False  # Whether those are only some of the loop's iterations.
 
     @property
@@ -119,12 +120,19 @@ def _finish(graph: Graph, call: Call, parts: list[Part]) -> list[Part]:
         parts = [group("function", op_label(last), parts)]
     elif not call.in_library:
         if not name.startswith("<") or name == "<lambda>":  # A comprehension is just a loop.
-            parts = [group("call", name.strip("<>"), parts)]
+            parts = [replace(group("call", _label_of(call.code), parts), function=name)]
     elif _is_composed_function(call, parts):
         parts = [group("function", name.lstrip("_"), parts)]
     for part in parts:
         part.site = call.site
     return parts
+
+
+def _label_of(code: CodeType) -> str:
+    """A function's name. Every layer has a `forward`, so such a method goes by its class."""
+    *owners, name = code.co_qualname.split(".")
+    is_layer = name in ("__call__", "forward") and owners and owners[-1] != "<locals>"
+    return owners[-1] if is_layer else name.strip("<>")
 
 
 def _is_composed_function(call: Call, parts: list[Part]) -> bool:

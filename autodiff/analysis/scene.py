@@ -77,16 +77,19 @@ class Folding:
     """Chooses the scenes of a graph.
 
     With `max_nodes`, folds are opened level by level for as long as that many ops allow. Without
-    it, a scene is the most detailed one that `fits`, which asks whether it would be legible.
+    it, a scene is the most detailed one whose `legibility` is 1 or more, or else the most legible.
     """
 
     def __init__(
-        self, graph: Graph, max_nodes: int | None, fits: Callable[[Scene], bool] = lambda _: True
+        self,
+        graph: Graph,
+        max_nodes: int | None,
+        legibility: Callable[[Scene], float] = lambda _: 1,
     ) -> None:
         if max_nodes is not None and (type(max_nodes) is not int or max_nodes < 1):
             raise InputError(f"max_nodes must be a whole number of 1 or more, not {max_nodes!r}.")
         self.graph, self.root = graph, fold(graph)
-        self.max_nodes, self._fits = max_nodes, fits
+        self.max_nodes, self._legibility = max_nodes, legibility
         self._scenes: dict[Part, Scene] = {}
 
     def scene(self, part: Part | None = None) -> Scene:
@@ -99,15 +102,26 @@ class Folding:
     def _choose(self, part: Part) -> Scene:
         if self.max_nodes is not None:
             return self._scene(part, _opened(part, self.max_nodes), Bundling.MANY)
+        tried = {}
         for parts in self._ever_coarser(part):
-            apart, together = (self._scene(part, parts, b) for b in (Bundling.MANY, Bundling.ALIKE))
+            apart = self._scene(part, parts, Bundling.MANY)
             if any(is_parallel(node.values[0].data) for node in apart.nodes):
                 return apart  # Lanes take room, but they are what such a picture is for.
-            for scene in [apart, together][: 1 + (len(together.nodes) < len(apart.nodes))]:
-                if len(scene.nodes) - len(parts) <= _MOST_PARTS and self._fits(scene):
+            for scene in self._ever_fewer_inputs(apart, parts):
+                is_worth_trying = len(scene.nodes) - len(parts) <= _MOST_PARTS
+                tried[scene] = self._legibility(scene) if is_worth_trying else 0
+                if tried[scene] >= 1:
                     return scene
-        is_crowded = len(scene.nodes) - len(parts) > _MANY_INPUTS
-        return self._scene(part, parts, Bundling.CROWDED) if is_crowded else scene
+        if len(scene.nodes) - len(parts) > _MANY_INPUTS:
+            scene = self._scene(part, parts, Bundling.CROWDED)
+            tried[scene] = self._legibility(scene)
+        return max(tried, key=tried.__getitem__)
+
+    def _ever_fewer_inputs(self, apart: Scene, parts: list[Part]) -> Iterator[Scene]:
+        yield apart
+        together = self._scene(apart.part, parts, Bundling.ALIKE)
+        if len(together.nodes) < len(apart.nodes):
+            yield together
 
     def down_to(self, inside: int | str | None) -> list[Scene]:
         """The whole tape's scene, then that of each fold on the way to what `inside` names."""
@@ -200,7 +214,7 @@ def _locate(root: Part, inside: int | str) -> int | Part:
     if isinstance(inside, str):
         folds = [part for part in root.walk() if part.kind in ("call", "function")]
         for part in folds:
-            if part.label == inside:
+            if inside in (part.label, part.function):
                 return part
         names = {part.label for part in folds}
         raise InputError(f"No function named {inside!r} ran on this tape.{suggest(inside, names)}")

@@ -46,11 +46,11 @@ class Geometry(NamedTuple):
 
 def stepper_folding(graph: Graph, max_nodes: int | None) -> Folding:
     """The scenes that the stepper shows, each folded until it fits the pane."""
-    return Folding(graph, max_nodes, partial(_fits, graph))
+    return Folding(graph, max_nodes, partial(_scale, graph))
 
 
-def _fits(graph: Graph, scene: Scene) -> bool:
-    return geometry_of(graph, scene).layout.scale_in(_PANE) >= 1
+def _scale(graph: Graph, scene: Scene) -> float:
+    return geometry_of(graph, scene).layout.scale_in(_PANE)
 
 
 def geometry_of(graph: Graph, scene: Scene) -> Geometry:

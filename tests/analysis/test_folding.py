@@ -124,3 +124,13 @@ def test_a_tape_past_the_limit_is_refused():
     tape.entries *= 50_000
     with pytest.raises(ad.InputError, match="at most 200,000"):
         ad.view(tape)
+
+
+def test_a_layer_goes_by_the_name_of_its_class():
+    class Layer:
+        def __call__(self, x):
+            return np.tanh(x * 2)
+
+    tape = ad.record(lambda x: Layer()(x) + 1, 1.0)
+    assert "= Layer 2 ops" in operations(tape, max_nodes=2)
+    assert operations(tape, inside="Layer") == operations(tape, inside="__call__")

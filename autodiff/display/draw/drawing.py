@@ -30,7 +30,8 @@ from autodiff.display.plan import plan_of
 from autodiff.display.wrapping import Frame
 
 _FRAME = Frame(940, 490)  # A 16:9 slide in points, less the padding and a footnote.
-_SMALLEST_SCALE = 0.9
+_SMALLEST_SCALE = 0.9  # A picture that would have to shrink more than this is folded further.
+_SMALLEST_ON_A_SLIDE = 0.6  # If it still would, as with a large max_nodes, it keeps its size.
 _SHOWS = ("forward", "backward", "both", "backward_ops")
 _DIRECTIONS = {None: None, "right": "LR", "down": "TB"}
 _FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv")
@@ -175,14 +176,12 @@ def draw(
     def picture_of(scene: Scene) -> Picture:
         return Picture(graph, scene, show, mark or {}, colours)
 
-    def fits(scene: Scene) -> bool:
-        return (
-            bool(rankdir)
-            or picture_of(scene).arrange(_FRAME).layout.scale_in(_FRAME) >= _SMALLEST_SCALE
-        )
+    def legibility(scene: Scene) -> float:
+        layout = None if rankdir else picture_of(scene).arrange(_FRAME).layout
+        return layout.scale_in(_FRAME) / _SMALLEST_SCALE if layout else 1
 
     if step is None:
-        scene = Folding(graph, max_nodes, fits).down_to(inside)[-1]
+        scene = Folding(graph, max_nodes, legibility).down_to(inside)[-1]
         return drawing_of(picture_of(scene), rankdir, theme)
     scene = stepper_folding(graph, max_nodes).down_to(inside)[-1]
     deck = Deck(picture_of(scene), rankdir, theme)
@@ -199,7 +198,7 @@ def drawing_of(
     plan, rankdir, layout = picture.arrange(frame)
     placed = picture.digraph(plan, rankdir, layout) if layout.breaks else None
     dot = picture.digraph(plan, rankdir)
-    if frame == _FRAME and _SMALLEST_SCALE <= layout.scale_in(frame) < 1:
+    if frame == _FRAME and _SMALLEST_ON_A_SLIDE <= layout.scale_in(frame) < 1:
         (placed or dot).graph_attr["size"] = SLIDE_SIZE
     return Drawing(dot, description, theme, placed)
 

@@ -162,7 +162,7 @@ export class GraphView {
     shape.rows.forEach(({ label, number }, i) => {
       const [word = "", , isPartial = false] = rows[i] ?? [];
       if (label) label.textContent = widths[i] + measure(word) + 4 <= room ? word : "";
-      number.textContent = texts[i];
+      number.textContent = label && !word ? "" : texts[i]; // A roomy box has its detail already.
       number.classList.toggle("partial", isPartial);
       squeeze(number, widths[i], crowding > 1 ? widths[i] / crowding : room);
     });
