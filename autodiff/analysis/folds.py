@@ -185,9 +185,11 @@ def _roll(parts: list[Part]) -> list[Part]:
         seen.add(place)
     if len(iterations) < 2:
         return parts
-    calls = {part.label for part in iterations[-1] if part.kind == "call"} - {_BACKWARD}
-    if len(calls) == 1:
-        label = calls.pop()
+    # A loop goes by the name of the one function that does most of its work.
+    calls = [part for part in parts if part.kind == "call" and part.label != _BACKWARD]
+    is_most = 2 * sum(call.size for call in calls) >= parts[-1].stop - parts[0].start
+    if is_most and len({call.label for call in calls}) == 1:
+        label = calls[0].label
     elif len(iterations) == len(parts):
         label = parts[-1].label
     else:

@@ -30,7 +30,7 @@ class Bundling(Enum):
     CROWDED = "any that go to the same node first"
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Node:
     """An op or a fold with the values that it gives out, or, without a part, values coming in."""
 

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph
@@ -43,7 +44,16 @@ class _CaptionPrinter(Printer):
         return super().call(function, *positional)
 
 
+_known: WeakKeyDictionary[Node, Caption] = WeakKeyDictionary()  # Every step asks for some.
+
+
 def caption(graph: Graph, node: Node) -> Caption:
+    if node not in _known:
+        _known[node] = _caption(graph, node)
+    return _known[node]
+
+
+def _caption(graph: Graph, node: Node) -> Caption:
     names = [value.name for value in node.values]
     # Of layers[0].Wq and layers[0].Wk, the ends are enough.
     stems = {re.sub(r"\.\w+$", "", name) for name in names}

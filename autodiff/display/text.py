@@ -66,7 +66,8 @@ def _brief(array: np.ndarray) -> str:
 
 def shorten(text: str, most: int) -> str:
     """One line of at most this length, without the characters that XML cannot hold."""
-    text = "".join(c if c.isprintable() else " " for c in text[: most + 1])
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " for c in text[: most + 1])
     return text if len(text) <= most else text[: most - 1] + "…"
 
 

@@ -77,7 +77,7 @@ def _scenes(writer: SceneWriter, folding: Folding, path: list[Scene]) -> tuple[l
         opener["scene"] = index = len(scenes)
         start = index if part in ready else start
         scenes.append(written)
-        nodes += len(scene.nodes)
+        nodes += max(len(scene.nodes), len(scene.edges))
         added = [written, writer.rows_since(before)]
         size += len(json.dumps(added, separators=(",", ":"), ensure_ascii=False).encode())
         folds = [node for node in scene.nodes if node.part and node.is_fold]
