@@ -57,6 +57,7 @@ def check_elements(graph, scene):
             np.testing.assert_allclose(sums, np.ravel(flows[0].contribution), rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_every_op_of_the_table():
     # One case for each set of ops is enough here; the table itself tests their rules.
     seen = set()

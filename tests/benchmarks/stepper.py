@@ -5,6 +5,8 @@ Run as `python -m tests.benchmarks.stepper`. The step's timing needs Playwright 
 
 import shutil
 import statistics
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -29,6 +31,8 @@ SWAP_PICTURE = """svg => {
     document.body.firstElementChild.getBoundingClientRect();
     return performance.now() - start;
 }"""
+FIRST_STEPPER = """import numpy as np, autodiff as ad
+ad.record(lambda a, b: np.log(a) + a * b - np.sin(b), 2.0, 5.0)._repr_mimebundle_()"""
 
 
 def layers(count):
@@ -63,6 +67,17 @@ def time_display(tape, rounds):
     return statistics.median(seconds), len(output.encode())
 
 
+def first_stepper():
+    """In a fresh process, with the imports and the start of Graphviz."""
+    seconds = []
+    for _ in range(5):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", FIRST_STEPPER], check=True)
+        seconds.append(time.perf_counter() - start)
+    time_taken = f"{statistics.median(seconds) * 1e3:,.0f} ms"
+    return ["The first, in a fresh process", "5", time_taken, "", "500 ms"]
+
+
 def displays():
     cases = [
         ("20 nodes", layers(20), 9, "100 ms"),
@@ -70,7 +85,7 @@ def displays():
         ("1,000 ops with no structure", programs.unstructured(1000), 3, "2 s, 2 MB"),
         ("6-block transformer", programs.transformer(6), 3, "2 s, 2 MB"),
     ]
-    rows = []
+    rows = [first_stepper()]
     for name, tape, rounds, goal in cases:
         check_gradients(tape)
         seconds, size = time_display(tape, rounds)

@@ -1,7 +1,6 @@
 // The checkpoint browser: a list of tensors to choose from, and a slider through the run.
 
 import { fill, html } from "../web/dom.js";
-import { formatIndex } from "../web/numbers.js";
 import { paintOnChange, panel, send } from "./elements.js";
 
 const MOST_ROWS = 400;
@@ -116,6 +115,15 @@ function render({ model, el }) {
     ["selected", paintSelection],
     ["detail", paintDetail],
   ]);
+}
+
+function formatIndex(shape, flat) {
+  const index = [];
+  for (const size of [...shape].reverse()) {
+    index.unshift(flat % size);
+    flat = Math.floor(flat / size);
+  }
+  return shape.length ? `[${index.join(", ")}]` : "";
 }
 
 export default { render };

@@ -11,6 +11,16 @@ _AROUND_FRAME = (
     f"<style>.autodiff-still{{display:none}}{FOLLOW_PAGE_THEME}"
     "@media print{.autodiff-still{display:block}.autodiff-frame{display:none}}</style>"
 )
+# Only some browsers hand a frame's colour scheme on to its contents, so it is also sent there.
+_SEND_THEME = (
+    "const send = () => this.contentWindow?.postMessage("
+    "{ theme: getComputedStyle(this).colorScheme }, '*');"
+    "const watcher = new MutationObserver("
+    "() => (this.isConnected ? send() : watcher.disconnect()));"
+    "for (const each of [document.documentElement, document.body])"
+    " watcher.observe(each, { attributes: true });"
+    "send();"
+)
 
 
 def script_data(contents: Any) -> str:
@@ -37,7 +47,7 @@ def embedded(page_html: str, still: str, title: str, height: int, sandbox: str) 
     return (
         f'{_AROUND_FRAME}<div class="autodiff-still">{still}</div>'
         f'<iframe class="autodiff-frame autodiff-themed" title="{html.escape(title)}" '
-        f'sandbox="{sandbox}" '
+        f'sandbox="{sandbox}" onload="{_SEND_THEME}" '
         f'allow="fullscreen *" style="width:100%;height:{height}px;border:0" '
         f"srcdoc='{source}'></iframe>"
     )

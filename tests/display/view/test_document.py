@@ -237,3 +237,27 @@ def test_writes_past_the_limit_leave_the_forward_pass_and_say_so():
     view = ad.view(ad.record(fill, np.ones(700_000, np.float32)), max_nodes=2)
     assert "no derivatives are shown" in view.contents["tape"]["notes"][0]
     assert not steps_of(view, "backward")
+
+
+def test_complex_gradients_are_those_that_the_tape_gives():
+    tape = ad.record(lambda z: np.abs(np.sin(z) * z) ** 2, np.array(0.5 + 0.25j))
+    (expected,) = [g.item() for g in tape.gradient(tape.target, tape.sources)]
+    table = ad.table(tape)
+    assert table["z"].adjoint == pytest.approx(expected)
+    assert "bar(z) = bar(v2) * conj(v1) + bar(v1) * conj(cos(z))" in table.text
+    assert table["y"].tangent == pytest.approx(expected.real)
+    view = ad.view(tape)
+    ((_, shown),) = steps_of(view, "end")[0]["terms"]
+    assert complex(shown.replace("−", "-")) == pytest.approx(expected, rel=1e-3)
+    assert "conjugated" in remarks(steps_of(view, "backward")[-1])
+    assert shown in ad.draw(tape, "both").svg
+
+
+def test_every_picture_takes_a_fourier_transform():
+    tape = ad.record(lambda x: np.sum(np.abs(np.fft.fft(x))[:2] ** 2), np.array([1.0, 2, 3, 5]))
+    view = ad.view(tape)
+    ((_, shown),) = steps_of(view, "end")[0]["terms"]
+    assert read(view.contents["tape"], shown) == pytest.approx([18, 16, 26, 28])
+    assert all(slide.svg for slide in ad.draw(tape, step="all"))
+    assert ad.table(tape).latex and ad.quiz(tape).html and ad.worksheet(tape).key.html
+    assert ad.view(ad.record(lambda x: np.abs(np.fft.fft(x)).sum(), np.arange(300.0))).html

@@ -430,12 +430,17 @@ def test_a_long_formula_wraps_at_400_pixels(show, page):
     assert len({piece.bounding_box()["y"] // 15 for piece in reader.panel(".local math").all()}) > 1
 
 
-@pytest.mark.parametrize("theme", ["light", "dark"])
-def test_a_stepper_in_a_page_follows_its_theme_button(page, theme):
-    page.emulate_media(color_scheme="null")
+def test_a_stepper_in_a_page_follows_its_theme_button(page):
+    page.emulate_media(color_scheme="dark")
     page.set_content(programs.baydin()._repr_mimebundle_()["text/html"])
-    page.evaluate("theme => { document.body.dataset.theme = theme }", theme)
-    expect(page.frame_locator("iframe").locator(".stepper")).to_have_css("color-scheme", theme)
+    for button, theme in [
+        ("light", "light"),
+        ("dark", "dark"),
+        ("light", "light"),
+        ("auto", "dark"),
+    ]:
+        page.evaluate("theme => { document.body.dataset.theme = theme }", button)
+        expect(page.frame_locator("iframe").locator(".stepper")).to_have_css("color-scheme", theme)
 
 
 def test_a_write_is_a_step_that_marks_its_elements(show):
