@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, count, groupby
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from autodiff.core.errors import InputError
 from autodiff.core.tree import Tree, leaves_with_paths, rebuild
 from autodiff.interop.protocols import UFUNCS
+from autodiff.ops.elementwise.piecewise import where_op
 from autodiff.tracing.expressions import MAX_LISTED, Template, array_source, literal
 from autodiff.tracing.graph import Constant, Graph, Node, Signature, Value
 from autodiff.tracing.lowering import lowered
@@ -145,19 +146,29 @@ class _Writer:
         lines = self._unpacking(arguments, signature.arguments)
         statements = self.plan.statements
         has_backward = any(statement.node.is_backward for statement in statements)
+        has_masks = any(node.op is where_op and node.is_backward for node in self.graph.nodes)
         for is_backward, section in groupby(statements, lambda each: each.node.is_backward):
             if has_backward:
                 lines += ["", "# Backward pass" if is_backward else "# Forward pass"]
-            for line, group in groupby(section, lambda each: each.node.line):
-                from_line = list(group)
-                # A forward line that is still one statement would only be said twice.
-                if line and (is_backward or len(from_line) > 1):
-                    lines.append(_comment(line))
-                for statement in from_line:
-                    lines += self._lines(statement)
+            written = self._section(section)
+            if is_backward and has_masks:  # What a mask discards may well be 0 / 0.
+                lines.append('with np.errstate(all="ignore"):')
+                written = [f"    {line}" for line in written]
+            lines += written
         lines += self._returning(signature.result)
         body = "\n".join([line and f"    {line}" for line in lines]).lstrip("\n")
         return f"def {self.scope.name}({', '.join(arguments)}):\n{body}"
+
+    def _section(self, statements: Iterable[Statement]) -> list[str]:
+        lines = []
+        for line, group in groupby(statements, lambda each: each.node.line):
+            from_line = list(group)
+            # A forward line that is still one statement would only be said twice.
+            if line and (from_line[0].node.is_backward or len(from_line) > 1):
+                lines.append(_comment(line))
+            for statement in from_line:
+                lines += self._lines(statement)
+        return lines
 
     def _unpacking(self, names: list[str], arguments: Tree) -> list[str]:
         lines, scope = [], self.scope

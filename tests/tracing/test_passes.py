@@ -199,3 +199,9 @@ def test_long_sums_keep_their_values_as_products(dtype, axis, keepdims):
     x[2, 3], x[4, 5] = np.inf, np.nan
     with np.errstate(all="ignore"):
         assert_same(fn(x), f(x))
+
+
+def test_an_element_that_is_masked_gives_no_warning():
+    fn = ad.trace(ad.grad(lambda x: np.where(x > 0, np.sqrt(x), x).sum()), X**2)
+    with np.errstate(all="raise"):
+        assert fn(np.array([0.0, 1.0, 4.0])).tolist() == [1, 0.5, 0.25]
