@@ -56,8 +56,10 @@ def test_it_finds_the_op_whose_rule_is_wrong(seed):
     registry = ad.GradientRegistry()
     registry.register(name, lambda g, y, x: 1.01 * rule(g, y, x))
     report = ad.check_grad(program.function, *program.args, registry=registry)
-    tape.registry = registry
-    faulty = tape.gradient(tape.target, tape.sources)
+    sources = [ad.tensor(x) for x in program.args]
+    with ad.Tape(registry=registry) as tape:
+        loss = program.function(*sources)
+    faulty = tape.gradient(loss, sources)
     right = ad.grad(program.function, range(len(faulty)))(*program.args)
     matters = not all(
         np.allclose(a.numpy(), b, 1e-9, 0) for a, b in zip(faulty, right, strict=True)

@@ -143,9 +143,9 @@ class _Marker:
         lone_use = steps[0].record if len(steps) == 1 else None
         record = (slips[0].record if slips else None) or lone_use
         element = peak_of(given - conjugate(expected)) if given.shape == x.shape else None
-        message, quoted = slips[0].message if slips else message, quote(record and record.site)
+        message = slips[0].message if slips else message
         verdict = replace(verdict, status="wrong", message=message, slips=tuple(slips))
-        return replace(verdict, element=element, quote=quoted)
+        return replace(verdict, element=element, quote=quote(record.site) if record else None)
 
 
 def _beside_kink(record: Record, side: int) -> Record:
