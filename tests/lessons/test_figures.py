@@ -164,13 +164,11 @@ def test_the_model_that_is_updated_in_place_learns():
 @pytest.mark.parametrize(
     "function, landmarks",
     [
-        (tensor.apply, ["context.execute"]),
+        (tensor.apply, ["execute(record)", "record.output"]),
         (ad.Tape.execute, ["self.parent.execute", "self.entries.append"]),
-        (
-            backward.sweep,
-            ["for record in newest_first", "g", "rule", "needed", "accumulate", "totals"],
-        ),
-        (accumulate.Gradients.accumulate, ["+"]),
+        (backward.sweep, ["for record in newest_first", "rule", "needed", "totals", "+ added"]),
+        (backward.sweep, ["fitter.fit"]),
+        (accumulate.unbroadcast, ["added = g.ndim - len(shape)"]),
     ],
 )
 def test_the_guided_read_points_to_lines_that_exist(function, landmarks):
