@@ -33,8 +33,9 @@ class Fitter:
         self.totals, self.kept, self.raw, self.is_watched = totals, kept, raw, is_watched
         self.buffers: set[int] = set()  # Totals that nothing else refers to, and may be updated.
 
-    def fit(self, g: Any, x: Tensor, record: Record, position: int) -> Any:
-        """What to add to the gradient of x. A `Scattered` result has been added already."""
+    def fit(self, g: Any, record: Record, position: int) -> Any:
+        """What to add to the input's gradient. A `Scattered` result has been added already."""
+        x = record.inputs[position]
         if type(g) is Scattered:
             return self._scatter(g, x)
         like = x._value if type(x) is Tensor else x

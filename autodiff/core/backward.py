@@ -24,7 +24,6 @@ from autodiff.core.tensor import Array, Tensor, next_serial, version_of
 from autodiff.guards.outer_values import rule_writes
 from autodiff.guards.registry import as_recorded
 from autodiff.guards.unselected import masks_for, skipping
-from autodiff.interop.operands import PLAIN
 
 _float = np.float64
 
@@ -66,7 +65,7 @@ def sweep(
             continue
         # A rule takes the output's gradient, the output, and the inputs.
         if raw and record.values and type(output) is Tensor:
-            arguments = (g, output._value, *record.values)
+            arguments = (g, output._value) + record.values  # noqa: RUF005  (Quicker than a star.)
         else:
             arguments = (version_of(g), *restorer.operands(record, raw))
         edges, attrs = record.op.edges, record.attr_values
@@ -74,21 +73,25 @@ def sweep(
             edges = _special_edges(record, arguments, needed, overrides or {}, masks)
 
         for position, rule in edges:
-            x = record.inputs[position]
-            if type(x) in PLAIN or x.serial not in needed:
+            serial = getattr(record.inputs[position], "serial", None)
+            if serial not in needed:
                 continue
-            added = rule(*arguments, **attrs) if attrs else rule(*arguments)
-            like = arguments[position + 2]
-            if type(added) is not type(like) or (
-                type(like) is not _float  # For a NumPy scalar, the type tells shape and dtype.
-                and (added.shape != like.shape or added.dtype is not like.dtype)
+            contribution = rule(*arguments, **attrs) if attrs else rule(*arguments)
+            x = arguments[position + 2]
+            if type(contribution) is not type(x) or (
+                type(x) is not _float  # For a NumPy scalar, the type tells shape and dtype.
+                and (contribution.shape != x.shape or contribution.dtype is not x.dtype)
             ):
-                added = fitter.fit(added, x, record, position)
-            if added is not None and type(added) is not Scattered:
-                serial = x.serial
-                totals[serial] = totals.pop(serial) + added if serial in totals else added
-            if report and added is not None:
-                report(record, position, g, added)
+                contribution = fitter.fit(contribution, record, position)
+                if contribution is None:
+                    continue
+            # The chain rule: where a tensor was used more than once, the contributions add up.
+            if serial not in totals:
+                totals[serial] = contribution
+            elif type(contribution) is not Scattered:
+                totals[serial] = totals.pop(serial) + contribution
+            if report:
+                report(record, position, g, contribution)
 
 
 def _take_unless_kept(totals: dict[int, Array], kept: Collection[int], serial: int, _: Any) -> Any:

@@ -29,7 +29,7 @@ class Context:
     freezes: str | None = None  # Names a transform under which one run stands for many.
 
     def execute(self, record: Record) -> bool:
-        """See that the record gets its output. Gives whether a tape has kept the record."""
+        """See that the record gets its output. Gives whether its history is taken care of."""
         return self.parent.execute(record)  # type: ignore[no-any-return]
 
     def owns(self, tensor: Tensor) -> bool:

@@ -102,11 +102,11 @@ class OpDef:
         if len(inputs) != len(self.inputs):
             self.check_input_count(len(inputs))
         for x in inputs:
-            if type(x) not in PLAIN and holds_tensor(x):
+            if type(x) not in PLAIN and (isinstance(x, Tensor) or holds_tensor(x)):
                 return apply(self, inputs, self.complete(attrs) if self.attrs or attrs else attrs)
         if not self.builtin:  # Our rules pass attributes that have been checked before.
             attrs = self.complete(attrs)
-        elif len(attrs) < len(self.attrs):
+        elif self.attrs and len(attrs) < len(self.attrs):
             attrs = self.defaults | attrs
         return self.kernel(*inputs, **attrs) if attrs else self.kernel(*inputs)
 

@@ -37,8 +37,8 @@ class Record:
     output: Any  # A tensor, or a tuple of them.
     call: Call | None  # With `offset`, the place in the source.
     offset: int
-    serials: list[int]  # Those of the inputs, apart from numbers.
-    values: list[Any] | None  # The inputs with arrays in place of tensors, if at hand.
+    serials: Sequence[int]  # Those of the inputs, apart from numbers.
+    values: tuple[Any, ...] | None  # The inputs with arrays in place of tensors, if at hand.
 
     @staticmethod
     def of(
@@ -64,11 +64,13 @@ class Record:
 
     def swap_array(self, position: int, copy: np.ndarray) -> None:
         """Use a copy in place of the plain array that is the input at `position`."""
-        inputs = list(self.inputs)
+        inputs = [*self.inputs]
         inputs[position] = copy
         self.inputs = tuple(inputs)
         if self.values:
-            self.values[position] = copy
+            values = [*self.values]
+            values[position] = copy
+            self.values = tuple(values)
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:

@@ -38,7 +38,7 @@ from autodiff.guards.snapshots import Snapshots
 from autodiff.interop.operands import NUMBERS
 from autodiff.provenance.sites import CallTracker, Site
 
-LARGE = 8192  # Elements. Holding a smaller array costs less than working out whether to.
+LARGE = 131_072  # Bytes. Holding a smaller array costs less than working out whether to.
 
 _ndarray = np.ndarray
 
@@ -83,21 +83,21 @@ class Tape(Context):
             self._flat_known = 0  # For so many records.
 
     def execute(self, record: Record) -> bool:
-        is_on_a_tape: bool = self.parent.execute(record)
+        is_remembered: bool = self.parent.execute(record)
         if not self.watched.issuperset(record.serials) and not self._admit(record):
-            return is_on_a_tape
+            return is_remembered
         op, output = record.op, record.output
         if op.bind_rules:  # A user's rules run later, but must see their outer values as of now.
             record.op = op.bind_rules(op)
         if self.keeps_all:
             if self.thread is None:  # An asyncio task has outlived the tape that it inherited.
-                return is_on_a_tape
+                return is_remembered
             if self._overrides:
                 self._bound_rules.append(self.registry.bind(record.op, output))
             record = self._calls.located(record)
         elif op.gradient is FLAT:
-            return is_on_a_tape
-        elif self.has_large or (type(output) is Tensor and output._value.size > LARGE):
+            return is_remembered
+        elif self.has_large or (type(output) is Tensor and output._value.nbytes > LARGE):
             record = self._without_unread(record)
         if type(output) is tuple:
             self.watched.update([y.serial for y in output])
@@ -115,13 +115,15 @@ class Tape(Context):
             return False
         for position, x in enumerate(record.inputs):
             if type(x) is _ndarray:
-                if x.size > LARGE and not self.keeps_all:
+                if x.nbytes > LARGE and not self.keeps_all:
                     self.has_large = True
                 else:
                     record.swap_array(position, self._snapshots.take(x))
             elif type(x) not in NUMBERS and x.serial not in self.watched and not x.is_constant:
                 if x.serial not in self.inputs and x.dtype.kind in "fc":
-                    self.inputs[x.serial] = unseen.Use(x, Site.here())
+                    self.inputs[x.serial] = unseen.Use(
+                        x, Site.here() if unseen.has_parents(x) else None
+                    )
                 if self.watch_all:
                     self.watched.add(x.serial)
         return True
@@ -131,7 +133,7 @@ class Tape(Context):
         self.has_large = True
         operands, large = [record.output, *record.inputs], []
         for position, x in enumerate(operands):
-            if getattr(x._value if type(x) is Tensor else x, "size", 0) > LARGE:
+            if getattr(x._value if type(x) is Tensor else x, "nbytes", 0) > LARGE:
                 large.append(position)
         if not large:
             return record
@@ -224,7 +226,7 @@ class Tape(Context):
         self.is_secret = is_secret
         for x in sources:
             self.watched.add(x.serial)
-            if (x._value if type(x) is Tensor else x).size > LARGE:
+            if (x._value if type(x) is Tensor else x).nbytes > LARGE:
                 self.has_large = True
         if not is_secret:
             unseen.know(sources)

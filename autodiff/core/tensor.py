@@ -17,7 +17,7 @@ import itertools
 import operator
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,6 +30,7 @@ from autodiff.guards import unseen
 from autodiff.guards.snapshots import unshare
 from autodiff.interop.conversion_hints import refuse_keywords
 from autodiff.interop.operands import (
+    NUMBERS,
     NUMBERS_BUT_COMPLEX,
     PLAIN,
     as_operand,
@@ -248,54 +249,61 @@ def computed_from(result: Tensor, tensors: list[Tensor], gradient_of: Any = None
 def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
     """The dispatch: run an op in the innermost context. Gives a tensor, or a tuple of several."""
     record = Record()
-    inputs, values, serials = [], [], []
-    for x in given:
-        if type(x) is Variable:
-            x = x.version
-        if type(x) is Tensor:
-            values.append(x._value)
-            serials.append(x.serial)
-        elif type(x) in NUMBERS_BUT_COMPLEX:
-            values.append(x)
-        else:
-            x = _gather(x, given, values, serials)
-        inputs.append(x)
-    record.op, record.attr_values = op, attrs
-    record.inputs, record.serials = tuple(inputs), serials
-    record.values, record.call, record.offset = values, None, 0
-    if len(values) < len(inputs):
+    record.op, record.attr_values, record.call, record.offset = op, attrs, None, 0
+    record.inputs, record.serials, record.values = _operands(given)
+    if record.values is None:
         record = _prepared(record)
 
-    is_on_a_tape = current.get().execute(record)
+    is_remembered = current.get().execute(record)
 
     output = record.output
-    if not is_on_a_tape:
-        unseen.remember_op(record)
+    if not is_remembered:
+        unseen.remember_op(record)  # So that a later tape can tell that it missed this op.
     elif record.call is None and type(output) is Tensor:  # No picture will ask for its variable.
         return variable(output) if type(output._value) is _ndarray else output
     return tuple(map(for_user, output)) if type(output) is tuple else for_user(output)
 
 
-def _gather(x: Any, given: Inputs, values: list[Any], serials: list[int]) -> Array:
-    """Any other input: a view, a plain array, a list, or a placeholder, which has no value."""
-    if type(x) is complex:  # Python would answer 1j * np.float64(2) with a number of its own.
-        values.append(np.complex128(x) if getattr(given[-1], "dtype", None) == "d" else x)
-        return values[-1]
-    if type(x) is not _ndarray or x.dtype.kind not in "fiubc":
-        x = x if isinstance(x, Tensor) else as_operand(x)
-        x = x.version if isinstance(x, Variable) else x
-    if type(x) is _ndarray:
-        values.append(x)
-        serials.append(PLAIN_ARRAY)
-    else:
+def _operands(given: Inputs) -> tuple[Inputs, Sequence[int], Any]:
+    """The inputs as versions, the serial numbers among them, and their values if all have one."""
+    if len(given) == 2:  # Most ops take two tensors, or one and a number. Those skip the loop.
+        a, b = given
+        a, b = a.version if type(a) is Variable else a, b.version if type(b) is Variable else b
+        if type(b) is Tensor:
+            if type(a) is Tensor:
+                return (a, b), (a.serial, b.serial), (a._value, b._value)
+            if type(a) in NUMBERS_BUT_COMPLEX:
+                return (a, b), (b.serial,), (a, b._value)
+        elif type(a) is Tensor and type(b) in NUMBERS:
+            return (a, b), (a.serial,), (a._value, b)
+    inputs, serials, values = [], [], []
+    for x in given:
+        if isinstance(x, Variable):
+            x = x.version
+        elif type(x) is _ndarray or not isinstance(x, Tensor):
+            x = _converted(x, given)
         if type(x) is Tensor:
+            serials.append(x.serial)
             values.append(x._value)
-        serials.append(x.serial)
-    return x
+        elif type(x) in PLAIN:
+            values.append(x)
+            if type(x) is _ndarray:
+                serials.append(PLAIN_ARRAY)
+        else:  # A placeholder has no value.
+            serials.append(x.serial)
+        inputs.append(x)
+    return tuple(inputs), serials, tuple(values) if len(values) == len(inputs) else None
+
+
+def _converted(x: Any, given: Inputs) -> Array:
+    if type(x) is _ndarray and x.dtype.kind in "fiubc":
+        return x
+    if type(x) is complex and getattr(given[-1], "dtype", None) == "d":
+        return np.complex128(x)  # Python would answer 1j * np.float64(2) with a number of its own.
+    return version_of(as_operand(x))
 
 
 def _prepared(record: Record) -> Record:
-    record.values = None
     for x in record.inputs:
         if type(x) not in PLAIN:
             record = x._prepare(record)
@@ -319,7 +327,7 @@ class Eager:
                 if isinstance(x, Tensor) and type(x) is not Tensor:
                     record.output = x._execute(op, record.inputs, attrs)  # type: ignore[attr-defined]
                     return False
-            values = [x._value if type(x) is Tensor else x for x in record.inputs]
+            values = tuple([x._value if type(x) is Tensor else x for x in record.inputs])
         try:
             record.output = op.wrap(op.kernel(*values, **attrs) if attrs else op.kernel(*values))
         except ValueError as error:

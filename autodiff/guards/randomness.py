@@ -91,7 +91,8 @@ def _within_reach(roots: Iterable[Any]) -> list[Any]:
     return list(found.values())
 
 
-def _may_lead_on(kind: type) -> bool:
+@lru_cache(maxsize=1024)
+def _may_lead_on(kind: Any) -> bool:
     is_ours = str(kind.__module__).startswith("autodiff.") and kind.__name__ != "Generator"
     return not is_ours and not issubclass(kind, _DATA)
 

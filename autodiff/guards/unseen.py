@@ -19,7 +19,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from autodiff.core.errors import UnseenWorkError
@@ -27,7 +27,7 @@ from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
 from autodiff.provenance.sites import Call, Site, learner_frame
 
-Origin = tuple["weakref.ref[Any]", list[int], Any, int, int]
+Origin = tuple["weakref.ref[Any]", Sequence[int], Any, int, int]
 """A tensor, its parents' serial numbers, the code and instruction that made it, and the thread."""
 
 
@@ -72,6 +72,22 @@ def remember_op(record: Record) -> None:
             _note(y, record.serials)
 
 
+def remember_quickly(record: Record) -> None:
+    """For the ops under `vmap` and `jvp`: the same without the line, which is slow to find."""
+    for x in record.inputs:
+        if getattr(x, "serial", 0) not in _history and not getattr(x, "is_constant", True):
+            know([x])
+    if record.op.gradient is not FLAT:
+        for y in record.output if type(record.output) is tuple else (record.output,):
+            _history[y.serial] = _ref(y), record.serials, None, 0, _thread()
+    if len(_history) > _prune_at:
+        _prune()
+
+
+def has_parents(tensor: Any) -> bool:
+    return tensor.serial in _history and bool(_history[tensor.serial][1])
+
+
 def remember(tensor: Any, parents: list[Any], gradient_of: Any = None) -> None:
     """Note that one version was computed from others, perhaps as the gradient of `gradient_of`."""
     know(parents)
@@ -92,19 +108,16 @@ def remember_records(records: Iterable[Record]) -> None:
         _prune()
 
 
-def _note(tensor: Any, parents: list[int]) -> None:
+def _note(tensor: Any, parents: Sequence[int]) -> None:
     if _step_for and not _step_for.keys().isdisjoint(parents):
         parents = _without_step(tensor.serial, parents)
-    code, offset = None, 0
-    if tensor._plain_value() is not None:  # For a placeholder, the line is not worth the search.
-        frame = learner_frame(sys._getframe(3))
-        code, offset = frame.f_code, frame.f_lasti
-    _history[tensor.serial] = _ref(tensor), parents, code, offset, _thread()
+    frame = learner_frame(sys._getframe(3))
+    _history[tensor.serial] = _ref(tensor), parents, frame.f_code, frame.f_lasti, _thread()
     if len(_history) > _prune_at:
         _prune()
 
 
-def _without_step(serial: int, parents: list[int]) -> list[int]:
+def _without_step(serial: int, parents: Sequence[int]) -> list[int]:
     """`w - lr * gradient` is the next w. It is no function of all else that the loss used.
 
     Without this, models that take turns, such as the two halves of a GAN, could not be trained.

@@ -74,7 +74,7 @@ def bilinear_tangent(
 
 
 def elementwise_batch(op: OpDef, mapped: Sequence[bool], /, *inputs: Array, **attrs: Any) -> Any:
-    return op(*align(inputs, mapped), **attrs)
+    return op(*(inputs if len(inputs) == 1 else align(inputs, mapped)), **attrs)
 
 
 def reduction_batch(

@@ -95,6 +95,8 @@ class Level:
 class Mapped(list[bool]):
     """For each input of an op, whether it has the batch axis of `level`."""
 
+    __slots__ = ("level",)
+
     level: Level
 
 
@@ -109,13 +111,15 @@ class Batching(Context):
 
     def execute(self, record: Record) -> bool:
         op, inputs, attrs = record.op, record.inputs, record.attr_values
+        if record.values is not None:  # No input is a placeholder.
+            return super().execute(record)
         raw = self.parent is EAGER  # If nobody is watching, the rule can have raw arrays.
         level, mapped, stacks = self.level, Mapped(), []
         for x in inputs:
-            is_mapped = type(x) is Batched and x.level is level
-            stack = x.stacked if is_mapped else x
+            if is_mapped := type(x) is Batched and x.level is level:
+                x = x.stacked
             mapped.append(is_mapped)
-            stacks.append(stack._value if raw and type(stack) is Tensor else stack)
+            stacks.append(x._value if type(x) is Tensor and raw else x)
         if True not in mapped:
             return super().execute(record)
         mapped.level = level
@@ -133,7 +137,9 @@ class Batching(Context):
             record.output = Batched(result if raw else as_node(result), level)
         else:
             record.output = tuple([Batched(as_node(y), level) for y in result])
-        return self.is_secret
+        if not self.is_secret:
+            unseen.remember_quickly(record)
+        return True
 
     def differentiates(self, tensor: Any) -> bool:
         inner = as_node(tensor.stacked) if self.level.holds(tensor) else tensor

@@ -95,10 +95,10 @@ class _Body(NoOutsiders, NotesReads):
     def execute(self, record: Record) -> bool:
         for x in record.inputs if record.op is not stop else ():
             self.check(x)
-        is_on_a_tape: bool = self.parent.execute(record)
+        is_remembered: bool = self.parent.execute(record)
         if self.before_reads and not any(map(self._may_come_from_a_read, record.inputs)):
             self.clean.update(y.serial for y in record.outputs)
-        return is_on_a_tape
+        return is_remembered
 
     def on_read(self, tensor: Tensor, how: str) -> None:
         super().on_read(tensor, how)

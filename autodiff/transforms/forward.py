@@ -61,9 +61,9 @@ class Forward(Context):
         return in_form_of(tensor, tangent)
 
     def execute(self, record: Record) -> bool:
-        is_on_a_tape: bool = self.parent.execute(record)
+        is_remembered: bool = self.parent.execute(record)
         if record.op.gradient is FLAT:
-            return is_on_a_tape
+            return is_remembered
         tangents, has_tangent = [], False
         for x in record.inputs:
             tangent = None
@@ -74,17 +74,20 @@ class Forward(Context):
                     self._check_seen(x)
             tangents.append(tangent)
         if not has_tangent:
-            return is_on_a_tape
+            return is_remembered
         innermost = current.get()
         try:
             current.set(self.parent)
             pushed = (checked_push if record.op.runs_user_code else push)(record, tangents)
         finally:
             current.set(innermost)
-        for y, tangent in zip(record.outputs, pushed, strict=True):
+        output = record.output
+        for position, tangent in enumerate(pushed):
             if tangent is not None:
-                self.attach(y, tangent)
-        return is_on_a_tape
+                self.attach(output[position] if type(output) is tuple else output, tangent)
+        if not is_remembered:
+            unseen.remember_quickly(record)
+        return True
 
     def _check_seen(self, x: Tensor) -> None:
         """A tensor that has no tangent must not come from a source by way of another thread."""

@@ -26,7 +26,7 @@ def spread(g: Array, shape: Shape, axis: Axis) -> Array:
     """Hand each result's gradient to every element that went into it."""
     g = keep(g, shape, axis)
     # Filling a small array is several times quicker than making a view of it.
-    if not isinstance(g, Tensor) and math.prod(shape) < 4096:
+    if not isinstance(g, Tensor) and math.prod(shape) < 16_384:
         filled = np.empty(shape, g.dtype)
         filled[...] = g
         return filled
