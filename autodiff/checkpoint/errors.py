@@ -20,6 +20,10 @@ class UnsupportedFormatError(CheckpointError, ValueError):
     """The file, or one tensor of it, is of a kind that we do not read."""
 
 
+class PythonObjectError(UnsupportedFormatError):
+    """The file is intact, but holds an object that only running code could build."""
+
+
 class LimitError(CheckpointError, ValueError):
     """A header, a nesting or an inflated size is past its limit."""
 

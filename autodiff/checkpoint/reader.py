@@ -9,7 +9,12 @@ from numpy.typing import DTypeLike
 from autodiff.checkpoint import summary
 from autodiff.checkpoint.dtypes import is_floating, resolve
 from autodiff.checkpoint.entry import Array, Contents, Entry
-from autodiff.checkpoint.errors import CheckpointError, UnknownTensorError, UnsupportedFormatError
+from autodiff.checkpoint.errors import (
+    CheckpointError,
+    PythonObjectError,
+    UnknownTensorError,
+    UnsupportedFormatError,
+)
 from autodiff.checkpoint.folders import open_file_or_folder
 from autodiff.checkpoint.formats import read_contents
 from autodiff.checkpoint.formats.npy import StoredDtype, name_raw_dtypes
@@ -155,7 +160,7 @@ def open(
         contents = read_contents(file, opener, options)
         name_raw_dtypes(contents, stored_dtype)
     except BaseException as error:
-        if isinstance(error, CheckpointError):
+        if isinstance(error, CheckpointError) and not isinstance(error, PythonObjectError):
             file.forget()  # The damage may have happened on the way here.
         file.close()
         raise

@@ -39,6 +39,11 @@ REDIRECTS = {301, 302, 303, 307, 308}
 TRANSIENT = {408, 429, 500, 502, 503, 504}
 EXPECTED = {200, 206, 412, 416}
 
+
+class NoRepositoryError(NotFoundError):
+    """The repository is absent, or private: the Hub does not say which."""
+
+
 # These are the values of X-Error-Code, with which the Hugging Face Hub explains a refusal.
 _HUB_ERRORS: dict[str, tuple[type[CacheError], str]] = {
     "EntryNotFound": (NotFoundError, "the repository has no such file. Check its name"),
@@ -47,7 +52,7 @@ _HUB_ERRORS: dict[str, tuple[type[CacheError], str]] = {
         "the repository has no such revision. Check the branch, tag or commit",
     ),
     "RepoNotFound": (
-        NotFoundError,
+        NoRepositoryError,
         "there is no such repository. Check its name; if it is private, run `hf auth login`",
     ),
     "GatedRepo": (

@@ -17,6 +17,7 @@ from urllib3.exceptions import HTTPError
 
 from cache.disk import DiskCache
 from cache.errors import (
+    AccessDeniedError,
     CacheError,
     FileChangedError,
     FolderError,
@@ -26,7 +27,7 @@ from cache.errors import (
     redact,
 )
 from cache.sources.base import PinnedSource, fingerprint
-from cache.sources.client import Address, BadStatusError, TransientError
+from cache.sources.client import Address, BadStatusError, NoRepositoryError, TransientError
 from cache.sources.http import HttpSettings, HttpSource
 from cache.sources.local import LocalSource
 from cache.threads import reset_after_fork, synchronized
@@ -133,6 +134,11 @@ class HubSource(PinnedSource):
             if known := self._last_known(name):
                 return known
             raise
+        except (AccessDeniedError, NoRepositoryError):
+            # As in `huggingface_hub`, a file that was downloaded whole needs no login any more.
+            if known := self._downloaded(name):
+                return known
+            raise
 
     def _ask(self, name: str) -> Revision:
         try:
@@ -176,10 +182,13 @@ class HubSource(PinnedSource):
         return Address(f"{self._endpoint}/{where}", credentials)
 
     def _last_known(self, name: str) -> Revision | None:
-        """The revision by the Hub's cache if that has the file, and otherwise by our disk tier."""
+        return self._downloaded(name) or self._recall(name)
+
+    def _downloaded(self, name: str) -> Revision | None:
+        """The revision according to the Hub's own cache, if that has the file."""
         reference = self._hub_cache / "refs" / name
-        revision = Revision(reference.read_text().strip() if reference.is_file() else name)
-        return revision if self._in_hub_cache(revision) else self._recall(name)
+        revision = Revision(reference.read_text("utf-8").strip() if reference.is_file() else name)
+        return revision if self._in_hub_cache(revision) else None
 
     def _in_hub_cache(self, revision: Revision) -> Path | None:
         paths = [self._hub_cache / "snapshots" / revision.commit / self._path]

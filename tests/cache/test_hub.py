@@ -81,6 +81,9 @@ def test_a_file_in_the_hubs_own_cache_is_used(server, other_server, publish, mon
         server.requests.clear()
         assert CachingFileSystem().cat_file(URL) == OLD
         assert server.requests == []
+    server.head_fault = (401, {"X-Error-Code": "GatedRepo"})
+    assert fs.cat_file(URL) == OLD
+    server.head_fault = None
     publish(SECOND, OLD)  # A commit that changes only other files.
     assert fs.cat_file(URL) == OLD
     assert (other_server.requests, fs.disk.files()) == ([], [])

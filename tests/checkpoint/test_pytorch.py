@@ -273,3 +273,11 @@ def test_a_live_state_dict_saves(path):
     for odd in (torch.eye(2).to_sparse(), torch.empty(2, device="meta")):
         with pytest.raises(checkpoint.UnsavableError, match="no plain array"):
             checkpoint.save(path, {"x": odd})
+
+
+def test_refusing_an_object_does_not_cost_the_download(server):
+    url, fs = server.put("a", (FILES / "objects.pt").read_bytes()), CachingFileSystem()
+    checkpoint.load(url, fs, skip_unknown=True)
+    with pytest.raises(checkpoint.UnsupportedFormatError):
+        checkpoint.load(url, fs)
+    assert [file.label for file in fs.disk.files()] == [url]

@@ -14,7 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.checkpoint.errors import CheckpointError, LimitError, UnsupportedFormatError
+from autodiff.checkpoint.errors import (
+    CheckpointError,
+    LimitError,
+    PythonObjectError,
+    UnsupportedFormatError,
+)
 
 MAX_STEPS = 4_000_000
 BYTES_PER_STEP = 64
@@ -117,7 +122,7 @@ class PickleReader:
     def unknown(self, text: str) -> Unknown:
         text = text[:200]
         if not self._skip_unknown:
-            raise UnsupportedFormatError(
+            raise PythonObjectError(
                 f"{self._label} holds {text!a}, which is no plain tensor or container. Building "
                 "it could run any code, so we never do. skip_unknown=True reads the rest; for a "
                 "whole model, save model.state_dict() instead."
