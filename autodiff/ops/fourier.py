@@ -35,7 +35,7 @@ def _irfft(x: Array, n: int, axis: int, norm: Any) -> Array:
     return np.fft.irfft(x, n, axis=axis, norm=norm)
 
 
-def _copies(half: Array, n: int, axis: int) -> np.ndarray:
+def copies(half: Array, n: int, axis: int) -> np.ndarray:
     """How often each frequency of a half spectrum occurs in the whole one."""
     counts = np.full(n // 2 + 1, 2, np.finfo(half.dtype).dtype)
     counts[0] = counts[-1 if n % 2 == 0 else 0] = 1
@@ -44,13 +44,13 @@ def _copies(half: Array, n: int, axis: int) -> np.ndarray:
 
 def _rfft_rule(g: Array, y: Array, x: Array, axis: int, norm: str) -> Array:
     n = x.shape[axis]
-    shared = conjugate(g) * (1 / _copies(g, n, axis))
+    shared = conjugate(g) * (1 / copies(g, n, axis))
     return irfft_op(shared, n=n, axis=axis, norm=OPPOSITE_NORM[norm])
 
 
 def _irfft_rule(g: Array, y: Array, x: Array, n: int, axis: int, norm: str) -> Array:
     half = rfft_op(g, axis=axis, norm=OPPOSITE_NORM[norm])
-    return conjugate(half) * _copies(half, n, axis)
+    return conjugate(half) * copies(half, n, axis)
 
 
 # The matrix of the transform is symmetric, so the transform is its own rule.

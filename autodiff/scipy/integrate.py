@@ -1,4 +1,4 @@
-"""Differential equations, differentiated by their sensitivities, and sums over samples."""
+"""Differential equations and integrals, differentiated by sensitivities, and sums of samples."""
 
 import inspect
 from functools import wraps
@@ -109,6 +109,32 @@ def solve_ivp(
     if dense_output:
         result.sol = _Interpolant(result.sol, path)
     return result
+
+
+@wraps(scipy.integrate.quad, assigned=["__doc__"])
+def quad(*args: Any, **kwargs: Any) -> Any:
+    given = inspect.signature(scipy.integrate.quad).bind(*args, **kwargs).arguments
+    func, extras = given["func"], extra_arguments(given.pop("args", ()))
+    if given.get("weight") or not callable(func):
+        return scipy.integrate.quad(*args, **kwargs)
+    search = Search()
+    value, *report = search.run(
+        scipy.integrate.quad, **given | {"func": search.callback(func, extras)}
+    )
+    if not search.saw_tensors:
+        return value, *report
+
+    def slope(t: float, y: Array = None) -> Array:
+        return as_array(func(t, *extras)).reshape(1)
+
+    a, b, points = search.values((given["a"], given["b"], given.get("points")))
+    used, y0 = search.used.values(), np.zeros(1, np.result_type(value))
+    path = Sensitivities(slope, a, y0, used, np.array([b]), method="quad", points=points)
+    total = path.states(np.array([b]), np.array([[value]]))[0, 0]
+    for limit, place, sign in (given["a"], a, -1), (given["b"], b, 1):
+        if _is_differentiated(limit):
+            total = total + sign * slope(place)[0] * _delay(limit)
+    return total, *report
 
 
 class _Interpolant:

@@ -41,6 +41,11 @@ def matrix_exponential(a: Array) -> Array:
     return scipy.linalg.expm(a)
 
 
+def matrix_logarithm(a: Array) -> Array:
+    """The principal y with expm(y) = a."""
+    return scipy.linalg.logm(a)
+
+
 def matrix_root(a: Array) -> Array:
     """The principal y with y @ y = a."""
     return scipy.linalg.sqrtm(a)

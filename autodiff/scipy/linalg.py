@@ -18,7 +18,8 @@ from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.linalg.eigen import eig_op
 from autodiff.ops.linalg.matrices import adjoint, matrix_op, mirrored
 from autodiff.scipy import kernels
-from autodiff.scipy.mirroring import mirror, replaces
+from autodiff.scipy.mirroring import Function, mirror, replaces
+from autodiff.scipy.solvers import Search, implicit
 
 __getattr__, __dir__ = mirror(__name__)
 
@@ -270,6 +271,30 @@ def solve_discrete_lyapunov(a: Array, q: Array, method: Any = None) -> Array:
     return _sylvester(cayley, adjoint(cayley), -2 * inverse @ _matrix(q) @ adjoint(inverse))
 
 
+@replaces(scipy.linalg.solve_continuous_are)
+def solve_continuous_are(a: Array, b: Array, q: Array, r: Array) -> Array:
+    def residual(x: Array, a: Array, b: Array, q: Array, r: Array) -> Array:
+        return a.T @ x + x @ a - x @ b @ np.linalg.solve(r, b.T @ x) + q
+
+    return _riccati(scipy.linalg.solve_continuous_are, residual, a, b, q, r)
+
+
+@replaces(scipy.linalg.solve_discrete_are)
+def solve_discrete_are(a: Array, b: Array, q: Array, r: Array) -> Array:
+    def residual(x: Array, a: Array, b: Array, q: Array, r: Array) -> Array:
+        gain = np.linalg.solve(r + b.T @ x @ b, b.T @ x @ a)
+        return a.T @ x @ (a - b @ gain) - x + q
+
+    return _riccati(scipy.linalg.solve_discrete_are, residual, a, b, q, r)
+
+
+def _riccati(solver: Function, residual: Function, *given: Array) -> Array:
+    matrices = list(map(_matrix, given))
+    if len(matrices[0]) > 50:  # The Jacobian of the residual has n ** 4 elements.
+        raise Unsupported("more than 50 states")
+    return implicit(lambda x: residual(x, *matrices), Search().run(solver, *matrices))
+
+
 def _directional(function: OpDef, a: Array, direction: Array) -> Array:
     """How a function of a matrix changes: f([[a, d], [0, a]]) has the derivative in its corner."""
     size = a.shape[-1]
@@ -302,6 +327,19 @@ _sqrtm = declare(
     lambda g, y, a: _root_change(y.T, g),
     tangent=lambda op, tangents, y, a: _root_change(y, tangents[0]),
 )
+
+
+_logm: OpDef = declare(
+    "Logm",
+    kernels.matrix_logarithm,
+    lambda g, y, a: _directional(_logm, a.T, g),
+    tangent=lambda op, tangents, y, a: _directional(op, a, tangents[0]),
+)
+
+
+@replaces(scipy.linalg.logm)
+def logm(A: Array) -> Array:
+    return _logm(_matrix(A))
 
 
 @replaces(scipy.linalg.expm)

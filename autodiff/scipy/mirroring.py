@@ -9,12 +9,17 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import tree_map
 from autodiff.interop.operands import holds_tensor
 from autodiff.interop.protocols import Unsupported
+from autodiff.ops.arguments import as_array
 
 Function = Callable[..., Any]
+
+MAX_SAMPLES = 4096
 
 # These options change how SciPy computes a result, but not the result.
 _HARMLESS = ("overwrite_", "check_finite", "workers", "lapack_driver", "driver", "lwork")
@@ -74,6 +79,39 @@ def replaces(original: Function) -> Callable[[Function], Function]:
         return with_fallback(by_name, original, original.__name__, ours.__module__)
 
     return decorate
+
+
+def linear_along_axis(original: Function, argument: str) -> Function:
+    """Our version of a function that is linear in one argument, along its `axis`.
+
+    What SciPy makes of the identity matrix is the matrix of the function.
+    """
+    signature = inspect.signature(original)
+
+    def ours(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        x, axis = (
+            as_array(given.pop(argument)),
+            given.pop("axis", signature.parameters["axis"].default),
+        )
+        for option in ("cval", "output", "t"):  # With these, the result is not linear in x.
+            if np.ndim(given.get(option)) or given.get(option) not in (None, 0):
+                raise Unsupported(f"{option}=")
+        if given.get("padtype") in ("median", "minimum", "maximum") or x.dtype.kind != "f":
+            raise Unsupported(
+                "this padtype=" if x.dtype.kind == "f" else "complex or integer values"
+            )
+        if x.shape[axis] > MAX_SAMPLES:
+            raise Unsupported(f"more than {MAX_SAMPLES:,} samples")
+        given = tree_map(lambda y: np.asarray(y)[()] if isinstance(y, Tensor) else y, given)
+        matrix = original(**{argument: np.eye(x.shape[axis], dtype=x.dtype)}, axis=1, **given)
+        return np.moveaxis(np.moveaxis(x, axis, -1) @ matrix, -1, axis)
+
+    return with_fallback(ours, original, original.__name__, f"autodiff.{_home(original)}")
+
+
+def _home(function: Function) -> str:
+    return function.__module__.partition("._")[0]
 
 
 def with_fallback(ours: Function, original: Function, name: str, module: str) -> Function:

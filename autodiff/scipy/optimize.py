@@ -1,4 +1,4 @@
-"""Roots and fixed points, differentiated by the implicit function theorem."""
+"""Roots, fixed points and minima, differentiated by the implicit function theorem."""
 
 import inspect
 from collections.abc import Callable
@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from autodiff.core.tensor import Array
+from autodiff.core.errors import NoGradientError
+from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tree import leaves
 from autodiff.ops.arguments import as_array
 from autodiff.scipy.mirroring import Function, mirror, named
-from autodiff.scipy.solvers import Search, extra_arguments, implicit
+from autodiff.scipy.solvers import Search, extra_arguments, implicit, order_wanted
+from autodiff.transforms.reverse import grad
 
 __getattr__, __dir__ = mirror(__name__)
 
@@ -62,6 +65,50 @@ def _with_root(result: Any, differentiable: Function) -> Any:
     return differentiable(result)
 
 
+def _minimizer(original: Function) -> Function:
+    """A minimum that no bound or constraint holds in place is a root of the gradient."""
+    signature = inspect.signature(original)
+
+    @wraps(original)
+    def minimizer(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        function, extras = given["fun"], extra_arguments(given.pop("args", ()))
+        search = Search()
+        for name in given.keys() & {"fun", "jac", "hess", "hessp"}:
+            given[name] = search.callback(given[name], extras)
+        result = search.run(original, **given)
+        if not search.saw_tensors:
+            return result
+
+        def objective(x: Array) -> Array:
+            value = function(x, *extras)
+            return as_array(value[0] if given.get("jac") is True else value).reshape(())
+
+        limits = [x for x in leaves(given.get("bounds")) if isinstance(x, Tensor)]
+        if not any(order_wanted(+x) for x in [*search.used.values(), *limits]):
+            return result
+        if given.get("constraints") or _touches(result.x, search.values(given.get("bounds"))):
+            raise NoGradientError(
+                "A minimum that lies on a bound or has constraints has no rule. Write its "
+                "optimality conditions as equations, and solve them with optimize.root."
+            )
+        result.x = implicit(grad(objective), result.x)
+        result.fun = objective(result.x)
+        return result
+
+    return named(minimizer, original.__name__, __name__)
+
+
+def _touches(x: Any, bounds: Any) -> bool:
+    if bounds is None:
+        return False
+    is_object = isinstance(bounds, scipy.optimize.Bounds)
+    low, high = (bounds.lb, bounds.ub) if is_object else np.array(bounds, float).T
+    return bool(np.any(np.isclose(x, low, atol=1e-4) | np.isclose(x, high, atol=1e-4)))
+
+
+minimize = _minimizer(scipy.optimize.minimize)
+minimize_scalar = _minimizer(scipy.optimize.minimize_scalar)
 brentq = _root_finder(scipy.optimize.brentq)
 brenth = _root_finder(scipy.optimize.brenth)
 bisect = _root_finder(scipy.optimize.bisect)

@@ -33,7 +33,8 @@ class Sensitivities:
     """The derivatives of a solution, with respect to whatever is being differentiated.
 
     That may be `y0`, or any of the tensors that `slope(t, y)` has `used`. They are found at the
-    given `times` or, with `dense_until`, at every time up to that one.
+    given `times` or, with `dense_until`, at every time up to that one. With `method="quad"` the
+    slope must not depend on y, and is integrated up to the one time given, which may be infinite.
     """
 
     def __init__(
@@ -59,7 +60,10 @@ class Sensitivities:
         self.change = flat - stop(flat)
         with unobserved():
             system = _System(slope, parameters, np.array(y0), self.count, self.orders)
-            self.solution = system.solve(start, times, dense_until, **options)
+            if options["method"] == "quad":
+                self.solution = system.integrate(start, times[0], options["points"])
+            else:
+                self.solution = system.solve(start, times, dense_until, **options)
 
     def _check_size(self, flat: Array) -> None:
         if flat.dtype.kind == "c":
@@ -214,6 +218,18 @@ class _System:
             raise NumericsError(f"The derivatives of this ODE could not be found. {result.message}")
         return result.sol or (lambda times: result.y[:, ::way][:, np.searchsorted(stops, times)])
 
+    def integrate(self, start: float, end: float, points: Any) -> Function:
+        """Like `solve`, for a slope that depends on the time alone."""
+        low, high = sorted([start, end])
+        inside = np.clip(0.5, low + min(high - low, 1) / 3, high - min(high - low, 1) / 3)
+        slopes = self._right_hand_side(inside)
+        total, _, report = scipy.integrate.quad_vec(
+            lambda t: slopes(t, self.start), start, end, 1e-12, points=points, full_output=True
+        )
+        if report.status == 1:
+            raise NumericsError(f"This integral's derivatives could not be found. {report.message}")
+        return lambda times: total[:, None]
+
     def _block_jacobian(self, t: float, states: np.ndarray) -> Any:
         """Each sensitivity has the Jacobian of y itself. Newton's method needs no more."""
         block = jacobian(self._pure, 1)(t, states[: self.size], self.values)
@@ -257,7 +273,7 @@ class _System:
         rounding = 1e-12 * (scale.max() + np.abs(point[1:]).max())
         if np.any(np.abs(here[1] - there[1]) > 1e-5 * scale + rounding):
             raise NoGradientError(
-                f"The right-hand side of this ODE jumps near t = {here[0][0].real:.6g}, at a place "
+                f"The function being integrated jumps near t = {here[0][0].real:.6g}, at a place "
                 "that depends on the state or on a parameter. Smooth the jump, or stop there with "
-                "an event or t_span, and start a second solve from that time."
+                "a limit or an event, and start a second solve from that time."
             )

@@ -131,8 +131,8 @@ def implicit(residual: Function, root: Any, separable: bool = False) -> Array:
         correction = _newton_correction(error, root, separable or root.size == 1)
         if np.any(np.abs(correction(_value(r))) > 1e-3 * (1 + np.abs(root))):
             raise NumericsError(
-                "The solver stopped at a point that is not a root, so it has no derivative. Check "
-                "that the function is continuous there, and try another start or tolerance."
+                "The solver's answer is not a root, or not a smooth minimum, so it has no "
+                "derivative. Check that the function is smooth there, or try another tolerance."
             )
     for order in range(orders):
         r = error(x) if order else r

@@ -381,6 +381,11 @@ for _any_order, _order_0, _order_1 in [
     implements(_order_1)(partial(_any_order, 1.0))
 UFUNCS[sp.yn], UFUNCS[sp.kn] = UFUNCS[sp.yv], UFUNCS[sp.kv]
 
+
+# Elliptic and exponential integrals.
+
+elementwise("EllipK", sp.ellipk, lambda g, y, x: g * ((sp.ellipe(x) / (1 - x) - y) / (2 * x)))
+elementwise("EllipE", sp.ellipe, lambda g, y, x: g * ((y - sp.ellipk(x)) / (2 * x)))
 elementwise("Exp1", sp.exp1, lambda g, y, x: -g * (np.exp(-x) / x))
 elementwise("Expi", sp.expi, lambda g, y, x: g * (np.exp(x) / x))
 

@@ -58,20 +58,22 @@ print(ad.Function.load({str(path)!r})(np.zeros((2, 2))).trace())
 
 def test_every_module_path_and_name_is_there():
     import autodiff.scipy.constants
-    from autodiff.scipy.spatial.distance import cdist
     from autodiff.scipy.stats.qmc import Sobol
 
     from autodiff.scipy.sparse.linalg import cg
+    from autodiff.scipy.spatial.distance import cosine
 
     assert autodiff.scipy.constants.pi == np.pi
-    assert (cdist, cg) == (scipy.spatial.distance.cdist, scipy.sparse.linalg.cg)
+    assert (cosine, cg) == (scipy.spatial.distance.cosine, scipy.sparse.linalg.cg)
     assert Sobol is scipy.stats.qmc.Sobol
-    assert ad.scipy.optimize.minimize is scipy.optimize.minimize
+    assert ad.scipy.optimize.linprog is scipy.optimize.linprog
     with pytest.raises(ModuleNotFoundError):
         import autodiff.scipy.nothing
 
 
-@pytest.mark.parametrize("name", ["integrate", "linalg", "optimize", "signal", "special", "stats"])
+@pytest.mark.parametrize(
+    "name", ["fft", "integrate", "linalg", "ndimage", "optimize", "signal", "special", "stats"]
+)
 def test_names_and_signatures_are_scipys(name):
     ours, theirs = getattr(ad.scipy, name), getattr(scipy, name)
     for public in vars(ours).keys() & set(theirs.__all__):
@@ -120,6 +122,8 @@ def test_scipys_own_function_names_our_equivalent(call, equivalent):
         lambda x: ad.scipy.stats.vonmises.cdf(x, 1.0),
         lambda x: scipy.interpolate.CubicSpline([0, 1], x),
         lambda x: signal.hilbert2(np.diag(x)),
+        lambda x: signal.savgol_filter(np.tile(x, 3000), 5, 2),
+        lambda x: ad.scipy.ndimage.gaussian_filter1d(x, 1, mode="constant", cval=1),
         lambda x: linalg.qr(np.diag(x), pivoting=True),
     ],
 )

@@ -217,5 +217,29 @@ def test_a_kink_is_no_jump():
     assert_allclose(ad.grad(final)(1.0), -2, 1e-5)
 
 
-def test_the_module_keeps_scipys_other_integrators():
-    assert integrate.quad is scipy.integrate.quad
+def test_an_integral_by_its_limits_and_with_a_singular_end():
+    def area(a, b, power):
+        return integrate.quad(lambda t, p: t**p, a, b, args=power)[0]
+
+    assert_allclose(ad.grad(area, (0, 1))(1.0, 3.0, 2), (-1, 9))
+    assert_allclose(ad.grad(area, 2)(0, 1, -0.5), -4, 1e-6)
+    with pytest.raises(ad.NoGradientError, match="jumps"):
+        ad.grad(lambda p: integrate.quad(lambda t: np.where(t < p, t, 0), 0, 3)[0])(1.0)
+
+
+def test_a_minimum_and_its_value():
+    def ridge(penalty, bounds=None):
+        found = optimize.minimize(lambda w: (w - 3) ** 2 + penalty * w**2, 0.5, bounds=bounds)
+        return np.stack([found.x[0], found.fun])
+
+    def at_least(a):
+        return {"type": "ineq", "fun": lambda w: w - a}
+
+    assert_allclose(ad.jacobian(ridge)(2.0), [-1 / 3, 1], 1e-5)
+    assert_allclose(ad.jacobian(ridge)(2.0, [(0, None)]), [-1 / 3, 1], 1e-4)
+    with pytest.raises(ad.NoGradientError, match="on a bound"):
+        ad.jacobian(ridge)(2.0, [(0, 0.9999)])
+    with pytest.raises(ad.NoGradientError, match="constraints"):
+        ad.grad(lambda a: optimize.minimize(np.square, 2, constraints=at_least(a)).fun)(1.0)
+    lowest = ad.hessian(lambda a: optimize.minimize_scalar(lambda x: np.exp(x) - a * x).x)
+    assert_allclose(lowest(2.0), -1 / 4, 1e-5)

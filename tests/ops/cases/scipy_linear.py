@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from autodiff.scipy import integrate, linalg, signal, sparse
+from autodiff.scipy import integrate, linalg, ndimage, signal, sparse
 from autodiff.scipy.sparse.linalg import spsolve
+from autodiff.scipy.spatial import distance
 from tests.ops.case import Case, normal, positive
 
 
@@ -82,6 +83,41 @@ CASES = [
         normal(2, 5),
         float32=False,
     ),
+    Case(
+        lambda b, x, zi: signal.lfilter(b, [2, -0.6], x, 0, zi),
+        normal(3),
+        normal(4, 2),
+        normal(2, 2),
+        float32=False,
+    ),
+    Case(signal.filtfilt, normal(2), np.array([1.0, -0.4]), normal(2, 9), float32=False),
+    Case(signal.filtfilt, [1, 2], [4, -1], normal(5, 2), 0, "even", 2, float32=False),
+    Case(
+        signal.sosfiltfilt, signal.butter(3, 0.3, output="sos").tolist(), normal(14), float32=False
+    ),
+    Case(signal.savgol_filter, normal(7, 2), 5, 2, axis=0),
+    Case(signal.resample, normal(6, 2), 4),
+    Case(signal.resample_poly, normal(6), 2, 3),
+    Case(signal.decimate, normal(30), 3),
+    Case(signal.detrend, normal(5, 2), 0),
+    Case(lambda b, a: abs(signal.freqz(b, a, 5)[1]), normal(3), positive(2), float32=False),
+    Case(
+        lambda b, w: np.angle(signal.freqz(b, worN=w, fs=8)[1]),
+        normal(3),
+        positive(2),
+        float32=False,
+    ),
+    *[Case(lambda x: signal.hilbert(x, axis=0).imag, normal(n, 2)) for n in (4, 5)],
+    Case(lambda x: signal.welch(x, 2.0, nperseg=6, nfft=7)[1], normal(2, 14)),
+    Case(lambda x: signal.periodogram(x, detrend="linear", scaling="spectrum")[1], normal(6)),
+    Case(ndimage.gaussian_filter, normal(4, 5), (1.0, 0.7), mode="wrap"),
+    Case(ndimage.uniform_filter1d, normal(4, 5), 3),
+    Case(ndimage.convolve1d, normal(4, 5), [1, 2, 4], 0, mode="constant"),
+    Case(distance.cdist, normal(3, 2), normal(4, 2), float32=False),
+    Case(
+        lambda x: distance.squareform(distance.pdist(x, "sqeuclidean")), normal(3, 2), float32=False
+    ),
+    Case(linalg.logm, regular(3), float32=False),
     Case(lambda x: MATRIX @ x, normal(3), name="sparse"),
     Case(lambda x: (2 * MATRIX.T).dot(x), normal(2, 4), name="sparse"),
     Case(spsolve, STIFFNESS, normal(3)),

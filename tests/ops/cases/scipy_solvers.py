@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from autodiff.scipy import integrate, optimize
+from autodiff.scipy import integrate, linalg, optimize
 from tests.ops.case import Case, positive
 
 solver = partial(Case, vmap=False, float32=False, tolerance=1e-5)
@@ -30,7 +30,18 @@ def pendulum(y0, stiffness):
     return integrate.solve_ivp(slope, (0, 0.5), y0, **options).y
 
 
+def moment(rate):
+    return integrate.quad(lambda t: t * np.exp(-rate * t * t), 0, np.inf, epsabs=1e-13)[0]
+
+
+def regulator(solve, a, b):
+    return solve(a / 3, b, np.eye(2), 1.0)
+
+
 CASES = [
+    solver(moment, positive()),
+    solver(regulator, linalg.solve_continuous_are, positive(2, 2), positive(2, 1)),
+    solver(regulator, linalg.solve_discrete_are, positive(2, 2), positive(2, 1)),
     solver(kepler, positive(), positive() / 3),
     solver(equilibrium, positive(2, 2), positive(2)),
     solver(pendulum, positive(2), positive()),

@@ -20,7 +20,7 @@ PAIRS = "xlogy xlog1py rel_entr kl_div beta betaln poch binom boxcox boxcox1p ga
 CASES = [
     *[Case(f, normal(3)) for f in ufuncs(f"{ANYWHERE} i0e i1e gammasgn")],
     *[Case(f, positive(3)) for f in ufuncs(POSITIVE)],
-    *[Case(f, between(0.1, 0.9, 3)) for f in ufuncs("erfinv erfcinv ndtri logit")],
+    *[Case(f, between(0.1, 0.9, 3)) for f in ufuncs("erfinv erfcinv ndtri logit ellipk ellipe")],
     *[Case(f, positive(2, 1), positive(3)) for f in ufuncs(PAIRS)],
     *[Case(f, np.array([-2.5, -0.4])) for f in ufuncs("gamma gammaln psi")],
     Case(sp.ndtri_exp, -positive(3)),
