@@ -637,3 +637,30 @@ def entropy(pk: Array, qk: Array = None, base: float | None = None, axis: Any = 
     else:
         terms = sp.rel_entr(*map(normalized, np.broadcast_arrays(as_array(pk), as_array(qk))))
     return terms.sum(axis=axis) if base is None else terms.sum(axis=axis) / math.log(base)
+
+
+@replaces(scipy.stats.zscore)
+def zscore(a: Array, axis: Any = 0, ddof: int = 0) -> Array:
+    a = as_array(a)
+    return (a - a.mean(axis, keepdims=True)) / a.std(axis, ddof=ddof, keepdims=True)
+
+
+def _standard_moment(a: Array, order: int, axis: Any) -> tuple[Array, int]:
+    """The mean of a power of the z-scores, and the size of the sample."""
+    if np.iscomplexobj(a := as_array(a)):
+        raise Unsupported("complex values")
+    return (zscore(a, axis) ** order).mean(axis), a.size if axis is None else a.shape[axis]
+
+
+@replaces(scipy.stats.skew)
+def skew(a: Array, axis: Any = 0, bias: bool = True) -> Array:
+    moment, n = _standard_moment(a, 3, axis)
+    return moment if bias or n <= 2 else moment * (math.sqrt(n * (n - 1)) / (n - 2))
+
+
+@replaces(scipy.stats.kurtosis)
+def kurtosis(a: Array, axis: Any = 0, fisher: bool = True, bias: bool = True) -> Array:
+    moment, n = _standard_moment(a, 4, axis)
+    if not bias and n > 3:
+        moment = ((n * n - 1) * moment - 3 * (n - 1) ** 2) / ((n - 2) * (n - 3)) + 3
+    return moment - 3 if fisher else moment

@@ -118,7 +118,7 @@ def test_scipys_own_function_names_our_equivalent(call, equivalent):
     "call",
     [
         lambda x: scipy.special.spence(x),
-        lambda x: scipy.stats.skew(x),
+        lambda x: scipy.stats.iqr(x),
         lambda x: ad.scipy.stats.vonmises.cdf(x, 1.0),
         lambda x: scipy.interpolate.CubicSpline([0, 1], x),
         lambda x: signal.hilbert2(np.diag(x)),
@@ -163,6 +163,7 @@ def test_however_a_sparse_matrix_is_made_it_multiplies_a_tensor(make):
     matrix = make()
     assert scipy.sparse.issparse(matrix)
     assert_allclose(ad.jacobian(lambda x: matrix @ x)(np.ones(3)), matrix.toarray())
+    assert_allclose(ad.jacobian(lambda x: x @ matrix)(np.ones(3)), matrix.toarray().T)
 
 
 def test_a_sparse_matrix_may_change_after_it_was_used():

@@ -45,6 +45,12 @@ CASES = [
     method("multivariate_normal", "entropy", None, covariance(2)),
     method("multivariate_t", "logpdf", normal(3, 2), normal(2), covariance(2), 3 * positive()),
     method("dirichlet", "logpdf", between(0.2, 0.4, 2, 4), positive(3)),
+    Case(stats.zscore, normal(4, 2), ddof=1),
+    *[
+        Case(f, normal(5, 2), bias=bias)
+        for f in (stats.skew, stats.kurtosis)
+        for bias in (True, False)
+    ],
     Case(stats.entropy, positive(3, 2), reference=scipy.stats.entropy),
     Case(stats.entropy, positive(3), positive(3), base=2, reference=scipy.stats.entropy),
 ]
