@@ -16,7 +16,7 @@ import numpy as np
 from autodiff.core.errors import AttrValueError, InputError, ShapeError
 from autodiff.core.tensor import Array, Tensor, tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
-from autodiff.ops.arguments import as_array, as_dtype
+from autodiff.ops.arguments import as_array, as_double, as_dtype, conjugate
 from autodiff.ops.elementwise.cones import root
 
 __all__ = ["SGD", "Adam", "AdamW", "clip_by_norm"]
@@ -127,11 +127,15 @@ class Adam(Optimizer):
 
     def _adapt(self, g: Array, count: Array, mean: Array, mean_square: Array) -> tuple[Array, ...]:
         mean = self.beta1 * mean + (1 - self.beta1) * g
-        mean_square = self.beta2 * mean_square + (1 - self.beta2) * (g * g)
+        mean_square = self.beta2 * mean_square + (1 - self.beta2) * np.real(g * conjugate(g))
         # The averages started at zero, so early on they are too small by these factors.
         mean_bias = as_dtype(1 - self.beta1**count, g.dtype)
         square_bias = as_dtype(1 - self.beta2**count, g.dtype)
-        return mean / mean_bias / (root(mean_square / square_bias) + self.eps), mean, mean_square
+        return (
+            mean / mean_bias / (root(np.real(mean_square / square_bias)) + self.eps),
+            mean,
+            mean_square,
+        )
 
 
 @dataclass
@@ -151,7 +155,7 @@ def clip_by_norm(gradients: Tree, max_norm: float) -> Tree:
         raise AttrValueError(f"max_norm must be above 0, not {max_norm}.")
     arrays = [as_array(g) for g in leaves(gradients)]
     # In float64, since the squares of exploding float32 gradients overflow.
-    squares = sum(np.square(as_dtype(g, np.dtype(float))).sum() for g in arrays)
+    squares = sum(np.real(g * conjugate(g)).sum() for g in map(as_double, arrays))
     scale = 1 / np.sqrt(np.maximum(squares / max_norm**2, 1))
     return rebuild(gradients, [g * as_dtype(scale, np.result_type(g.dtype, 1.0)) for g in arrays])
 

@@ -46,6 +46,11 @@ def numeric_array(data: Any, dtype: Any = None, copy: bool | None = None) -> np.
     )
     if array.dtype.kind in "fiubc":
         return array
+    if type(data).__module__.startswith(("scipy.sparse", "autodiff.scipy.sparse")):
+        raise InputError(
+            "A sparse matrix works with a tensor only in A @ t and t @ A, and only if it comes "
+            "from autodiff.scipy.sparse, as autodiff.scipy.sparse.csr_array(A) does."
+        )
     if hasattr(data, "__dict__") and array.ndim == 0:
         raise InputError(
             f"A {type(data).__name__} is not an array. Keep parameters in dicts, lists, tuples or "

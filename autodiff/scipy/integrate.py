@@ -11,11 +11,10 @@ from autodiff.core.contexts import unobserved
 from autodiff.core.tensor import Array, Tensor
 from autodiff.interop.protocols import Unsupported
 from autodiff.ops.arguments import along, as_array
-from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.reductions.cumulative import prefixed
 from autodiff.scipy.mirroring import Function, mirror, replaces
 from autodiff.scipy.sensitivities import Sensitivities
-from autodiff.scipy.solvers import Search, answer, extra_arguments, implicit, order_wanted
+from autodiff.scipy.solvers import Search, answer, extra_arguments, implicit, order_wanted, value_of
 
 __getattr__, __dir__ = mirror(__name__)
 
@@ -155,7 +154,7 @@ class _Interpolant:
 
 def _delay(t: Array) -> Array:
     """Zeros, with the first derivative of `t`. The callers are right to that order only."""
-    return answer(np.zeros(t.shape)[()], t - stop(t), orders=1)
+    return answer(np.zeros(t.shape)[()], t - value_of(t), orders=1)
 
 
 def _is_differentiated(t: Array) -> bool:

@@ -19,7 +19,7 @@ from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor, as_tensor, run
 from autodiff.ops.elementwise.identity import stop
-from autodiff.scipy.solvers import Function, answer, order_wanted
+from autodiff.scipy.solvers import Function, answer, order_wanted, value_of
 from autodiff.tracing import trace
 from autodiff.transforms.batching import vmap
 from autodiff.transforms.forward import jvp
@@ -57,7 +57,7 @@ class Sensitivities:
         if self.orders == 0:
             return
         self._check_size(flat)
-        self.change = flat - stop(flat)
+        self.change = flat - value_of(flat)
         with unobserved():
             system = _System(slope, parameters, np.array(y0), self.count, self.orders)
             if options["method"] == "quad":
@@ -105,24 +105,21 @@ class _Substitution(Context):
     def __init__(self, replacements: dict[int, Tensor]) -> None:
         self.replacements = replacements
         self.decisions: list[Tensor] = []  # Comparisons and the like, of what is differentiated.
+        self.writes_outside = False  # The function has written to an array that outlives its call.
 
     def execute(self, record: Record) -> bool:
-        op, inputs, attrs = record.op, record.inputs, record.attr_values
-        inputs = tuple(
-            [
-                as_tensor(self.replacements.get(x.serial, x)) if isinstance(x, Tensor) else x
-                for x in inputs
-            ]
-        )
-        record.output = run(self.parent, op, inputs, attrs)
+        op, inputs = record.op, tuple(map(self._replaced, record.inputs))
+        record.output = run(self.parent, op, inputs, record.attr_values)
+        self.writes_outside |= op.writes and getattr(inputs[0], "serial", math.inf) < self.opened_at
         if op.gradient is FLAT and op is not stop and any(map(_is_followed, inputs)):
             self.decisions.append(record.output)
         return False
 
     def differentiates(self, tensor: Tensor) -> bool:
-        return bool(
-            self.parent.differentiates(as_tensor(self.replacements.get(tensor.serial, tensor)))
-        )
+        return bool(self.parent.differentiates(self._replaced(tensor)))
+
+    def _replaced(self, x: Array) -> Array:
+        return self.replacements.get(x.serial, x) if isinstance(x, Tensor) else x
 
 
 class _System:
@@ -136,7 +133,8 @@ class _System:
         self.size, self.count = y0.size, count
         self.free = count - sum(x.size for x in parameters)  # The directions that move y0.
         self.decisions: list[Tensor] = []
-        self.previous: Any = None
+        self.is_traceable = False
+        self.previous: Any = None  # The last point that was checked for a jump.
 
         self.extended: Function = self._pure
         self.start = y0.astype(np.result_type(y0, float))
@@ -152,6 +150,7 @@ class _System:
         with _Substitution(replacements) as substitution:
             result = +as_tensor(self.slope(t, y))
         self.decisions = substitution.decisions
+        self.is_traceable = not substitution.decisions and not substitution.writes_outside
         return result
 
     def _with_sensitivities(self, f: Function, start: np.ndarray) -> Function:
@@ -246,7 +245,7 @@ class _System:
             return np.asarray(evaluate(t, states))
 
         self._probe(np.array([start, *self.start[: self.size]]))
-        if self.decisions:
+        if not self.is_traceable:
             return watchfully
         try:
             return trace(evaluate, np.float64(start), self.start)

@@ -15,14 +15,13 @@ import numpy as np
 
 from autodiff.builder.attributes import Attr
 from autodiff.core.contexts import Context, is_eager, open_contexts, unobserved
-from autodiff.core.errors import InputError, NoGradientError, NumericsError
+from autodiff.core.errors import FrozenValueError, InputError, NoGradientError, NumericsError
 from autodiff.core.op import OpDef
 from autodiff.core.record import Record
 from autodiff.core.tensor import EAGER, Array, Tensor, next_serial
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.ops.arguments import as_array
 from autodiff.ops.define import elementwise
-from autodiff.ops.elementwise.identity import stop
 from autodiff.transforms.forward import jvp
 from autodiff.transforms.jacobian import jacobian
 
@@ -63,7 +62,7 @@ class Search(Context):
         if not any(isinstance(x, Tensor) for x in leaves(tree)):
             return tree
         self.saw_tensors = True
-        return tree_map(lambda x: _value(x) if isinstance(x, Tensor) else x, tree)
+        return tree_map(lambda x: value_of(x) if isinstance(x, Tensor) else x, tree)
 
     def _note(self, x: Any) -> None:
         if isinstance(x, Tensor) and x.serial < self.first_serial and x.serial not in self.used:
@@ -76,9 +75,15 @@ class Search(Context):
         return EAGER.execute(record)
 
 
-def _value(x: Tensor) -> Any:
-    """Under `vmap` or `trace` a tensor has no one value, so this raises."""
-    return np.array(x._read("the search of a SciPy solver"))[()]
+def value_of(x: Tensor) -> Any:
+    """A copy of the value, which no derivative passes through."""
+    try:
+        return np.array(x._read("a solver"))[()]
+    except FrozenValueError:
+        raise FrozenValueError(
+            "A SciPy solver needs the values of its tensors, so it cannot run under vmap or trace. "
+            "Call it outside, or in a Python loop over the examples."
+        ) from None
 
 
 def order_wanted(x: Array) -> int:
@@ -119,7 +124,8 @@ def implicit(residual: Function, root: Any, separable: bool = False) -> Array:
     root = np.asarray(root)[()]
 
     def error(x: Array) -> Array:
-        return as_array(residual(x)).reshape(root.shape)
+        r = as_array(residual(x))
+        return r if r.shape == root.shape else r.reshape(root.shape)
 
     x, r = root, error(root)
     orders = order_wanted(r)
@@ -129,14 +135,14 @@ def implicit(residual: Function, root: Any, separable: bool = False) -> Array:
         raise InputError("A complex root has no rule. Solve for its real and imaginary parts.")
     with unobserved():
         correction = _newton_correction(error, root, separable or root.size == 1)
-        if np.any(np.abs(correction(_value(r))) > 1e-3 * (1 + np.abs(root))):
+        if np.any(np.abs(correction(value_of(r))) > 1e-3 * (1 + np.abs(root))):
             raise NumericsError(
                 "The solver's answer is not a root, or not a smooth minimum, so it has no "
                 "derivative. Check that the function is smooth there, or try another tolerance."
             )
     for order in range(orders):
         r = error(x) if order else r
-        x = x - correction(r - stop(r))
+        x = x - correction(r - value_of(r))
     return answer(root, x, orders=orders)
 
 

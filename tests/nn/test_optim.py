@@ -184,3 +184,10 @@ def test_adam_is_differentiable_through_a_weight_whose_gradient_is_zero():
 
     slope = (after_training(0.1 + 1e-6) - after_training(0.1 - 1e-6)) / 2e-6
     assert_allclose(ad.grad(after_training)(0.1), slope, rtol=1e-6)
+
+
+def test_complex_parameters_descend_and_are_clipped_by_their_magnitude():
+    z, optimizer = np.array([3 + 4j]), ad.optim.Adam(lr=0.5)
+    moved, _ = optimizer.step(z, ad.grad(lambda z: np.sum(abs(z) ** 2))(z), optimizer.init(z))
+    np.testing.assert_allclose(moved, 0.9 * z)
+    np.testing.assert_allclose(ad.optim.clip_by_norm(np.array([3j, 4]), 1), [0.6j, 0.8])

@@ -175,5 +175,7 @@ def test_a_sparse_matrix_may_change_after_it_was_used():
         return y.sum()
 
     assert ad.grad(f)(X).tolist() == [1, 1]
+    with pytest.raises(ad.InputError, match="comes from autodiff"):
+        ad.tensor(X) @ scipy.sparse.eye_array(2)
     with pytest.raises(ad.InputError, match="A @ t"):
         ad.grad(lambda x: matrix * x)(2.0)

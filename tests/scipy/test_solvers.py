@@ -8,6 +8,7 @@ import scipy.integrate
 from numpy.testing import assert_allclose
 
 import autodiff as ad
+import autodiff.numpy as anp
 from autodiff.scipy import integrate, linalg, optimize
 from autodiff.scipy.integrate import odeint, solve_ivp
 
@@ -159,6 +160,26 @@ def test_a_slope_that_is_itself_a_gradient():
         return odeint(lambda y, t: [y[1], force(y[0])], [1, 0], [0, 1])[1, 0]
 
     assert_allclose(ad.grad(final)(4.0), -np.sin(2) / 4, 1e-5)
+
+
+def test_a_slope_that_fills_an_array_from_outside():
+    def final(k):
+        slopes = anp.zeros(2)
+
+        def slope(t, y):
+            slopes[0], slopes[1] = y[1], -k * y[0]
+            return slopes
+
+        return odeint(slope, anp.array([1.0, 0]), [0, 1], tfirst=True)[1, 0]
+
+    assert_allclose(ad.grad(final)(4.0), -np.sin(2) / 4, 1e-5)
+
+
+def test_a_complex_state():
+    def final(w):
+        return solve_ivp(lambda t, y: -1j * w * y, (0, 1), [1 + 0j]).y[0, -1].real
+
+    assert_allclose(ad.grad(final)(1.0), -np.sin(1), 1e-5)
 
 
 def test_times_have_first_derivatives():

@@ -43,9 +43,10 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
 
 @implements(np.poly)
 def poly(seq_of_zeros: Array) -> Array:
+    """Complex zeros give complex coefficients, even in conjugate pairs, which a change may part."""
     zeros = as_array(seq_of_zeros)
-    if zeros.ndim != 1 or zeros.dtype.kind == "c":
-        raise Unsupported("a matrix or complex zeros")
+    if zeros.ndim != 1:
+        raise Unsupported("a matrix")
     one = np.ones(1, zeros.dtype)
     return reduce(lambda p, zero: np.convolve(p, np.append(one, -zero)), zeros, one)
 

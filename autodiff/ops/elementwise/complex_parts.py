@@ -14,7 +14,6 @@ from autodiff.ops.arguments import conjugate
 from autodiff.ops.define import elementwise
 from autodiff.ops.elementwise.cones import divisor
 from autodiff.ops.elementwise.flat import sign_op
-from autodiff.ops.elementwise.identity import stop
 
 real_op = elementwise("Real", np.real, lambda g, y, z: g, inputs=["z"], reads="")
 imag_op = elementwise("Imag", np.imag, lambda g, y, z: g * -1j, inputs=["z"], reads="")
@@ -70,8 +69,8 @@ def isreal(x: Array) -> Array:
 def unwrap(
     p: Array, discont: float | None = None, axis: int = -1, *, period: float = 2 * np.pi
 ) -> Array:
-    """It only adds whole periods, so they count as constants."""
-    steps = np.diff(stop(p), axis=axis)
+    """It only adds whole periods, so its slope is 1."""
+    steps = np.diff(p, axis=axis)
     wrapped = (steps + period / 2) % period - period / 2
     wrapped = np.where((wrapped == -period / 2) & (steps > 0), period / 2, wrapped)
     is_jump = np.abs(steps) >= (period / 2 if discont is None else discont)

@@ -49,6 +49,7 @@ normalize = elementwise(
     lambda g, y, x, length, axis, p: -g * y / _length_or_nan(length),
     attrs={"axis": AXIS, "p": Attr("float", 2.0)},
     batch=_normalize_batch,
+    notation=lambda x, length, axis, p: x / length,
 )
 
 
