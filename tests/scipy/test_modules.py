@@ -104,7 +104,7 @@ def test_plain_arrays_get_plain_results():
         (lambda x: scipy.linalg.solve(np.eye(2), x), "linalg.solve"),
         (lambda x: scipy.signal.convolve(x, x), "signal.convolve"),
         (lambda x: scipy.sparse.eye_array(2) @ x, "sparse"),
-        (lambda x: scipy.optimize.brentq(lambda z: z - x[0], 0, 1), "optimize.brentq"),
+        (lambda x: scipy.optimize.fixed_point(lambda z: x, X), "optimize.fixed_point"),
         (lambda x: scipy.integrate.odeint(lambda y, t: -x * y, X, [0, 1]), "integrate.odeint"),
         (lambda x: scipy.integrate.solve_ivp(lambda t, y: y, (0, 1), x), "integrate.solve_ivp"),
     ],
@@ -131,6 +131,12 @@ def test_any_other_function_shows_the_op_to_define(call):
     with pytest.raises(ad.LeavesTapeError, match=r"ad\.define_op\(") as error:
         ad.grad(call)(X)
     assert "custom_gradient" not in str(error.value)
+
+
+def test_scipys_brentq_names_our_equivalent_although_its_c_code_runs_on_after_the_error():
+    with pytest.raises((ad.LeavesTapeError, SystemError)) as error:
+        ad.grad(lambda a: scipy.optimize.brentq(lambda x: x - a, 0, 1))(0.5)
+    assert "autodiff.scipy.optimize.brentq" in str(error.value.__cause__ or error.value)
 
 
 def test_the_op_that_the_error_shows_works():
