@@ -186,6 +186,7 @@ class ArrayLike:
     size: Any = property(operator.attrgetter("_value.size"))
     itemsize: Any = property(operator.attrgetter("dtype.itemsize"))
     nbytes: Any = property(lambda self: self.size * self.itemsize)
+    device = "cpu"
     base: Any = None  # For a view, the tensor whose elements it shares.
 
     @property

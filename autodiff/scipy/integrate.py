@@ -96,11 +96,10 @@ def solve_ivp(
             crossings = zip(found, y, strict=True)
             t = np.stack([_event_time(event, extras, slope, *crossing) for crossing in crossings])
             result.t_events[i], result.y_events[i] = t, _moved_to(t, found, y, slope)
-            if result.status == 1 and found[-1] == times[-1:]:
+            if result.status == 1 and found[-1] in times[-1:]:
                 end = t[-1]
     if t_eval is None:  # The steps in between are the solver's choice, and count as constants.
-        ends_early = result.status != 0 and end is t_span[1]
-        t_eval = _with_ends(times, start, times[-1] if ends_early else end)
+        t_eval = _with_ends(times, start, end if result.success else times[-1])
     t = as_array(t_eval)[: len(times)]
     result.t = t if isinstance(t, Tensor) else result.t
     if len(times):

@@ -95,7 +95,7 @@ def linear_along_axis(original: Function, argument: str) -> Function:
             given.pop("axis", signature.parameters["axis"].default),
         )
         for option in ("cval", "output", "t"):  # With these, the result is not linear in x.
-            if np.ndim(given.get(option)) or given.get(option) not in (None, 0):
+            if np.ndim(given.get(option, 0)) or given.get(option) not in (None, 0):
                 raise Unsupported(f"{option}=")
         if given.get("padtype") in ("median", "minimum", "maximum") or x.dtype.kind != "f":
             raise Unsupported(

@@ -24,7 +24,6 @@ _DERIVATIVES = ("fprime", "fprime2", "jac")
 def _root_finder(
     original: Function,
     residual_of: Callable[[Array, Array], Array] = lambda x, value: value,
-    separable: bool = False,
 ) -> Function:
     """Our version of a solver whose first argument is the function, with its extras in `args`."""
     signature = inspect.signature(original)
@@ -46,7 +45,7 @@ def _root_finder(
             value = function(x, *extras)
             return residual_of(x, as_array(value[0] if gives_derivatives_too else value))
 
-        return _with_root(result, lambda root: implicit(residual, root, separable))
+        return _with_root(result, lambda root: implicit(residual, root))
 
     return named(solver, original.__name__, __name__)
 
@@ -115,7 +114,7 @@ bisect = _root_finder(scipy.optimize.bisect)
 ridder = _root_finder(scipy.optimize.ridder)
 toms748 = _root_finder(scipy.optimize.toms748)
 root_scalar = _root_finder(scipy.optimize.root_scalar)
-newton = _root_finder(scipy.optimize.newton, separable=True)
+newton = _root_finder(scipy.optimize.newton)
 fsolve = _root_finder(scipy.optimize.fsolve)
 root = _root_finder(scipy.optimize.root)
 fixed_point = _root_finder(scipy.optimize.fixed_point, lambda x, value: np.subtract(value, x))

@@ -15,10 +15,13 @@ import scipy.sparse
 
 from autodiff.core.contexts import Context, unobserved
 from autodiff.core.errors import AutodiffError, InputError, NoGradientError, NumericsError
+from autodiff.core.op import OpDef
 from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor, as_tensor, run
+from autodiff.ops.elementwise.arithmetic import fmod, remainder
 from autodiff.ops.elementwise.identity import stop
+from autodiff.ops.elementwise.piecewise import copysign, heaviside
 from autodiff.scipy.solvers import Function, answer, order_wanted, value_of
 from autodiff.tracing import trace
 from autodiff.transforms.batching import vmap
@@ -27,6 +30,14 @@ from autodiff.transforms.jacobian import jacobian
 
 MAX_EQUATIONS = 5_000_000
 _EXPLICIT = ("RK23", "RK45", "DOP853")
+
+_JUMPS: dict[OpDef, Function] = {
+    heaviside: lambda a, b: np.sign(a),
+    copysign: lambda a, b: np.sign(b),
+    remainder: lambda a, b: a // b,
+    fmod: lambda a, b: np.trunc(a / b),
+}
+"""The ops that jump although they are not flat, each with the flat result that tells where."""
 
 
 class Sensitivities:
@@ -111,6 +122,8 @@ class _Substitution(Context):
         op, inputs = record.op, tuple(map(self._replaced, record.inputs))
         record.output = run(self.parent, op, inputs, record.attr_values)
         self.writes_outside |= op.writes and getattr(inputs[0], "serial", math.inf) < self.opened_at
+        if op in _JUMPS:
+            _JUMPS[op](*inputs)
         if op.gradient is FLAT and op is not stop and any(map(_is_followed, inputs)):
             self.decisions.append(record.output)
         return False

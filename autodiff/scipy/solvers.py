@@ -75,7 +75,7 @@ class Search(Context):
         return EAGER.execute(record)
 
 
-def value_of(x: Tensor) -> Any:
+def value_of(x: Array) -> Any:
     """A copy of the value, which no derivative passes through."""
     try:
         return np.array(x._read("a solver"))[()]
@@ -114,12 +114,11 @@ answer: OpDef = elementwise(
 )
 
 
-def implicit(residual: Function, root: Any, separable: bool = False) -> Array:
+def implicit(residual: Function, root: Any) -> Array:
     """The `root` of `residual`, with its derivatives by the implicit function theorem.
 
     If the residual changes by dr, the root moves by -inverse(slope) @ dr. That is one step of
     Newton's method from the root itself, and each further step gets one more order right.
-    `separable` says that each element of the residual depends on its own element of the root.
     """
     root = np.asarray(root)[()]
 
@@ -134,7 +133,7 @@ def implicit(residual: Function, root: Any, separable: bool = False) -> Array:
     if np.iscomplexobj(root) or np.iscomplexobj(r):
         raise InputError("A complex root has no rule. Solve for its real and imaginary parts.")
     with unobserved():
-        correction = _newton_correction(error, root, separable or root.size == 1)
+        correction = _newton_correction(error, root)
         if np.any(np.abs(correction(value_of(r))) > 1e-3 * (1 + np.abs(root))):
             raise NumericsError(
                 "The solver's answer is not a root, or not a smooth minimum, so it has no "
@@ -146,10 +145,12 @@ def implicit(residual: Function, root: Any, separable: bool = False) -> Array:
     return answer(root, x, orders=orders)
 
 
-def _newton_correction(error: Function, root: Any, separable: bool) -> Function:
+def _newton_correction(error: Function, root: Any) -> Function:
     """The function that divides a residual by its slope at the root. With no slope, it is NaN."""
-    if separable:
-        slope = jvp(error, (root,), (np.ones_like(root),))[1]
+    slope = jvp(error, (root,), (np.ones_like(root),))[1]
+    probe = np.random.default_rng(0).uniform(1, 2, root.shape)
+    # If each equation has its own unknown, the Jacobian is diagonal and need not be built.
+    if root.size == 1 or np.allclose(jvp(error, (root,), (probe,))[1], slope * probe, 1e-12, 0):
         divisor = np.where(slope == 0, np.nan, slope)[()]
         return lambda r: r / divisor
     slopes = jacobian(error)(root).reshape(root.size, root.size)

@@ -234,13 +234,18 @@ def _per_node(*values: Array) -> list[Array]:
     return [as_dtype(x, float)[..., None] for x in values]
 
 
+def _in_range(shape: Array) -> Array:
+    """Beyond these limits the nodes end too soon, or rounding drowns the density."""
+    return np.where((shape > 1e-8) & (shape < 1e9), shape, np.nan)
+
+
 def _gamma_density(a: Array, x: Array) -> Array:
     return np.exp(sp.xlogy(a - 1, x) - x - sp.gammaln(a))
 
 
 def _gamma_shape_slope(a: Array, x: Array) -> Array:
     """The derivative of gammainc(a, x) with respect to a, as an integral over z = log(t)."""
-    a, x = _per_node(a, x)
+    a, x = _per_node(_in_range(a), x)
     is_end = (x == 0) | (x == np.inf)
     x = np.where(is_end, 1, x)
     step = stop(np.where(x < a + 1, -1, 1) / (1 + np.abs(a - x) + np.sqrt(x)))
@@ -255,7 +260,7 @@ def _beta_density(a: Array, b: Array, x: Array) -> Array:
 
 def _beta_shape_slope(a: Array, b: Array, log_odds: Array) -> Array:
     """The derivative of betainc(a, b, x) with respect to a, as an integral over z = logit(t)."""
-    a, b, start = _per_node(a, b, log_odds)
+    a, b, start = _per_node(_in_range(a), _in_range(b), log_odds)
     is_end = np.isinf(start)
     start = np.where(is_end, 0, start)
     x = sp.expit(start)

@@ -10,10 +10,11 @@ import numpy as np
 import scipy.special as sp
 import scipy.stats
 
+from autodiff.core.contexts import open_contexts
 from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, as_tensor
 from autodiff.interop.protocols import Unsupported
 from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.define import declare
@@ -97,6 +98,14 @@ def _replaced(x: Array, where: Array, value: Array) -> Array:
     return np.where(where, value, x) if isinstance(where, Tensor) or np.any(where) else x
 
 
+def _known(x: Array) -> Array:
+    """The value of a parameter if it has just one, so that checking it records no ops."""
+    if isinstance(x, Tensor) and not any(context.freezes for context in open_contexts()):
+        value = as_tensor(x)._plain_value()
+        return x if value is None else value
+    return x
+
+
 def _nan_unless(is_valid: Array, result: Array) -> Array:
     """Multiplying by NaN, unlike choosing it, spoils the gradient as well as the value."""
     if isinstance(is_valid, Tensor) or not np.all(is_valid):
@@ -164,7 +173,9 @@ class Univariate(Distribution):
         given = self._by_name(args, kwargs)
         shapes = [_double(given[name]) for name in self._shapes]
         loc, scale = _double(given.get("loc", 0)), _double(given.get("scale", 1))
-        is_valid = self._valid(*shapes) & (scale > 0) if shapes else scale > 0
+        is_valid = _known(scale) > 0
+        if shapes:
+            is_valid = is_valid & self._valid(*map(_known, shapes))
         return shapes, loc, scale, is_valid
 
     def _standardized(self, x: Array, loc: Array, scale: Array) -> Array:
@@ -307,7 +318,7 @@ norm = Univariate(
 t = Univariate(
     "t",
     _EVERYWHERE,
-    lambda z, df: -(df + 1) / 2 * np.log1p(z**2 / df) - (sp.betaln(df / 2, 0.5) + np.log(df) / 2),
+    lambda z, df: (df + 1) / -2 * np.log1p(z**2 / df) - (sp.betaln(df / 2, 0.5) + np.log(df) / 2),
     **_symmetric(lambda z, df: sp.stdtr(df, z), lambda q, df: sp.stdtrit(df, q)),
 )
 cauchy = Univariate(

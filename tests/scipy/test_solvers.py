@@ -39,6 +39,13 @@ def test_a_root_has_every_derivative(name):
     assert_allclose(ad.grad(ad.grad(ad.grad(f)))(4.0), 3 / 256, 1e-6)
 
 
+def test_equations_that_newton_takes_for_separate_may_be_coupled():
+    def solution(b):
+        return optimize.newton(lambda x: x + 0.1 * x[::-1] - b, np.zeros(2), np.ones_like)
+
+    assert_allclose(ad.jacobian(solution)(np.ones(2)), np.linalg.inv([[1, 0.1], [0.1, 1]]))
+
+
 def test_the_tape_holds_no_iterations():
     assert len(ad.record(SQUARE_ROOTS["closure"], 4.0)) < 8
 
@@ -223,6 +230,8 @@ def test_dense_output():
     "slope",
     [
         lambda t, y, p: np.where(t < p, 1.0, 3.0),
+        lambda t, y, p: np.heaviside(t - p, 1),
+        lambda t, y, p: (t + 0.5) % (1.5 * p),
         lambda t, y, p: [p if y[0] < 1 else 3.0],
     ],
 )
