@@ -21,9 +21,9 @@ import numpy as np
 
 from autodiff.core.errors import RuleError
 from autodiff.core.tensor import Variable
-from autodiff.guards.places import Blocks, Contents, Items, Place, Search, note_log
+from autodiff.guards.places import ABSENT, Contents, Items, Place, Search, changes, note_log, same
 
-_ABSENT = object()
+_LOG_LEVELS = ("debug", "info", "warning", "error")
 _putting_back = threading.RLock()  # Rules in other threads must not see the old values.
 
 
@@ -42,31 +42,46 @@ rule_writes: ContextVar[dict[tuple[int, Any], _Write]] = ContextVar("rule_writes
 class OuterValues(Search):
     """All that some functions can reach, as it is now."""
 
-    __slots__ = ()
+    def is_current(self) -> bool:
+        """Whether a new search would find the same."""
+        for scope, name, value in self.passed_over:
+            if scope.get(name) is not value:
+                return False
+        return self.is_complete and self._all_hold()
 
-    def changed_arrays(self) -> set[int]:
-        """The ids of the arrays that have been written to since."""
-        arrays = [pair for pair in self.saved if isinstance(pair[0].owner, np.ndarray)]
-        return {id(place.owner) for place, saved in arrays if _changes(saved, place.read())}
+    def _all_hold(self) -> bool:
+        for place, saved in self.saved:  # noqa: SIM110  (A generator would take twice as long.)
+            if not place.holds(saved):
+                return False
+        return True
+
+    def changed(self) -> set[int]:
+        """The ids of the objects that have been written to since."""
+        return {id(place.owner) for place, saved in self.saved if not place.holds(saved)}
 
     def put_back(self) -> None:
         for place, saved in self.saved:
             _set(place, saved)
 
-    def run(self, name: str, rule: Callable[[], Any], swaps: Mapping[int, Any] = {}) -> Any:
+    def run(self, name: str, rule: Callable[[], Any], swaps: Mapping[int, Any] | None) -> Any:
         """Run a rule among the saved values. `swaps` replaces some of them, by id."""
-        if not self.saved:
-            return rule()
         _take_turn(name)
         writes = rule_writes.get({})
         try:
-            visits = [_Visit(place, saved, writes, swaps) for place, saved in self.saved]
-            return self._run(name, rule, visits, writes)
+            if swaps or not self._all_hold():
+                return self._run_among_old_values(name, rule, writes, swaps)
+            result = rule()
+            for place, saved in self.saved:
+                if not place.holds(saved):
+                    _Visit(place, saved, saved, {}, None).note_writes(writes)
+            return result
         finally:
             _putting_back.release()
-            rule_writes.set(writes)  # The rule may have run a backward pass of its own.
+            if rule_writes.get(None) is not writes:  # The rule ran a backward pass of its own.
+                rule_writes.set(writes)
 
-    def _run(self, name: str, rule: Callable[[], Any], visits: list["_Visit"], writes: Any) -> Any:
+    def _run_among_old_values(self, name: str, rule: Any, writes: Any, swaps: Any) -> Any:
+        visits = [_Visit(place, saved, place.read(), writes, swaps) for place, saved in self.saved]
         touched = [visit for visit in visits if visit.stale]
         try:
             for visit in touched:
@@ -104,23 +119,25 @@ class OuterValues(Search):
             return self._run_quietly(rule)
         finally:
             rule_writes.reset(token)
-            self.put_back()
-            _putting_back.release()
+            try:
+                self.put_back()
+            finally:
+                _putting_back.release()
 
     def _run_quietly(self, rule: Callable[[], Any]) -> Any:
+        if not self.logs and "print" not in self.names and self.names.isdisjoint(_LOG_LEVELS):
+            return rule()
         with ExitStack() as undo:
-            if "print" in self.names:
-                undo.enter_context(redirect_stdout(io.StringIO()))
-            if not self.names.isdisjoint(("debug", "info", "warning", "error")):
-                undo.callback(logging.disable, logging.root.manager.disable)
-                logging.disable()
+            undo.enter_context(redirect_stdout(io.StringIO()))
+            undo.callback(logging.disable, logging.root.manager.disable)
+            logging.disable()
             for log in self.logs:
                 undo.callback(log.__delitem__, slice(len(log), None))
             return rule()
 
 
 def _take_turn(name: str) -> None:
-    if not _putting_back.acquire(timeout=60):
+    if not _putting_back.acquire(True, 60):
         raise RuleError(
             f"The rule of {name} waited a minute for a rule in another thread. Rules that read "
             "outer values take turns, so one must not wait for another."
@@ -132,31 +149,35 @@ class _Visit:
 
     __slots__ = ("final", "live", "place", "saved", "shown", "stale", "written")
 
-    def __init__(self, place: Place, saved: Contents, writes: Any, swaps: Any) -> None:
+    def __init__(
+        self, place: Place, saved: Contents, live: Contents, writes: Any, swaps: Any
+    ) -> None:
         self.place, self.saved = place, saved
-        self.live = self.final = place.read()  # What it holds before the run, and is to hold after.
+        self.live = self.final = live  # What it holds before the run, and is to hold after.
         self.shown = saved  # What the rule is to find there.
-        self.stale = _changes(saved, self.live)
+        self.stale = changes(saved, self.live)
         if writes:
             for key in self.stale:
                 write = writes.get((id(place.owner), key))
-                if write and _same(write.saved, saved.get(key, _ABSENT)):
+                if write and same(write.saved, saved.get(key, ABSENT)):
                     self.shown = _merged(self.shown, {key: write.result}, [key])
         if swaps:
             self.shown = {key: _swapped(x, swaps) for key, x in self.shown.items()}
         if self.shown is not saved:
-            self.stale = _changes(self.shown, self.live)
+            self.stale = changes(self.shown, self.live)
+        if not self.stale and list(self.shown) != list(live):  # Only a dict's order has changed.
+            self.stale = [ABSENT]
         self.written: list[Any] = []
 
     def note_writes(self, writes: Any) -> bool:
         after, owner = self.place.read(), self.place.owner
-        self.written = _changes(self.shown, after)
+        self.written = changes(self.shown, after)
         if not self.written:
             return False
         self.final = _merged(self.live, after, self.written)
         for key in self.written:
-            saved = self.saved.get(key, _ABSENT)
-            writes[id(owner), key] = _Write(owner, saved, after.get(key, _ABSENT))
+            saved = self.saved.get(key, ABSENT)
+            writes[id(owner), key] = _Write(owner, saved, after.get(key, ABSENT))
         if type(owner) is list and Items(owner[: len(self.shown[None])]) == self.shown[None]:
             note_log(owner)  # It only appended, and the same can be appended to today's list.
             self.final = {None: Items(self.live[None] + owner[len(self.shown[None]) :])}
@@ -176,27 +197,14 @@ class _Visit:
 _TOTALS = (list, np.ndarray, Variable)
 
 
-def _same(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and type(a) in (Items, Blocks) and a == b)
-
-
-def _changes(old: Contents, new: Contents) -> list[Any]:
-    changed = [
-        key for key, x in old.items() if x is not (y := new.get(key, _ABSENT)) and not _same(x, y)
-    ]
-    if changed or len(new) != len(old):
-        changed += [key for key in new if key not in old]
-    return changed
-
-
 def _merged(contents: Contents, other: Contents, keys: list[Any]) -> Contents:
     """`contents`, except that for `keys` it is like `other`."""
-    merged = contents | {key: other.get(key, _ABSENT) for key in keys}
-    return {key: x for key, x in merged.items() if x is not _ABSENT}
+    merged = contents | {key: other.get(key, ABSENT) for key in keys}
+    return {key: x for key, x in merged.items() if x is not ABSENT}
 
 
 def _set(place: Place, contents: Contents) -> None:
-    if _changes(contents, place.read()):
+    if not place.holds(contents):
         place.write(contents)
 
 

@@ -8,6 +8,7 @@ elements of the arrays there. The search follows references, and runs none of th
 
 import array
 import gc
+import inspect
 import mmap
 import os
 import sys
@@ -16,7 +17,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 from operator import is_
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -29,9 +30,12 @@ from autodiff.core.tensor import Tensor, Variable
 Contents = dict[Any, Any]
 """What a place holds, by key or name. A list or an array is one value, under the key None."""
 
+ABSENT = object()
 LONG = 100  # Items.
 _BLOCK = 16_384  # Bytes.
-_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, np.float64, np.ufunc})
+_ATOMS = frozenset(
+    {Tensor, type(None), bool, int, float, complex, str, bytes, np.float64, np.ufunc}
+)
 _COMPUTES_NAMES = frozenset({"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "eval"})
 
 
@@ -46,26 +50,57 @@ class Blocks(list[Any]):
     """An array's shape and then its bytes, in blocks that it shares with earlier copies."""
 
 
+def same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and type(a) in (Items, Blocks) and a == b)
+
+
+def changes(old: Contents, new: Contents) -> list[Any]:
+    """The keys at which they differ."""
+    changed = [key for key, x in old.items() if not same(x, new.get(key, ABSENT))]
+    if changed or len(new) != len(old):
+        changed += [key for key in new if key not in old]
+    return changed
+
+
 class Place:
-    """Some attributes of an object. The subclasses are the other kinds of place."""
+    """Something that can change. Its contents can be read, and written back later."""
 
     __slots__ = ("names", "owner")
 
-    def __init__(self, owner: Any, names: Collection[str] = ()) -> None:
+    def __init__(self, owner: Any, names: Collection[Any] = ()) -> None:
         self.owner, self.names = owner, names
 
     def read(self) -> Contents:
-        contents = {}
-        for name in self.names:
-            try:
-                contents[name] = getattr(self.owner, name)
-            except (AttributeError, ValueError):  # It has no value yet.
-                continue
-        return contents
+        raise NotImplementedError
 
     def write(self, contents: Contents) -> None:
-        for name, value in contents.items():
-            object.__setattr__(self.owner, name, value)
+        raise NotImplementedError
+
+    def holds(self, contents: Contents) -> bool:
+        return same(contents[None], self.read()[None])
+
+
+class _Attribute(Place):
+    """One attribute: a slot, the contents of a closure's cell, or a tensor's current version."""
+
+    def read(self) -> Contents:
+        with suppress(AttributeError, ValueError):  # It has been deleted.
+            return {name: getattr(self.owner, name) for name in self.names}
+        return {}
+
+    def write(self, contents: Contents) -> None:
+        for name in self.names:
+            if name in contents:
+                object.__setattr__(self.owner, name, contents[name])
+            else:
+                object.__delattr__(self.owner, name)
+
+    def holds(self, contents: Contents) -> bool:
+        try:
+            ((name, value),) = contents.items()
+            return getattr(self.owner, name) is value
+        except (AttributeError, ValueError):
+            return not contents and not self.read()
 
 
 class _Namespace(Place):
@@ -76,9 +111,14 @@ class _Namespace(Place):
         return {name: scope[name] for name in self.names if name in scope}
 
     def write(self, contents: Contents) -> None:
-        assign: Any = dict.__setitem__ if isinstance(self.owner, dict) else type.__setattr__
+        is_class = isinstance(self.owner, type)
+        for name in self.read().keys() - contents.keys():
+            (delattr if is_class else dict.pop)(self.owner, name)  # type: ignore[operator]
         for name, value in contents.items():
-            assign(self.owner, name, value)
+            (setattr if is_class else dict.__setitem__)(self.owner, name, value)  # type: ignore[operator]
+
+    def holds(self, contents: Contents) -> bool:
+        return not changes(contents, self.read())
 
 
 class _Dict(Place):
@@ -90,6 +130,10 @@ class _Dict(Place):
             self.owner.clear()
         for key, value in contents.items():
             self.owner[key] = value
+
+    def holds(self, contents: Contents) -> bool:
+        has_same_values = all(map(is_, self.owner.values(), contents.values()))
+        return has_same_values and list(self.owner) == list(contents)
 
 
 class _Collection(Place):
@@ -108,6 +152,12 @@ class _Array(Place):
     def _elements(self) -> np.ndarray:
         elements = np.asarray(self.owner)
         return elements.T if elements.flags.fnc else elements
+
+    def holds(self, contents: Contents) -> bool:
+        x, saved = self.owner, contents[None]
+        if type(x) is np.ndarray and type(saved) is Blocks and x.nbytes <= _BLOCK:
+            return len(saved) == 2 and saved[1] == x.tobytes("A")
+        return super().holds(contents)
 
     def read(self) -> Contents:
         x = self._elements()
@@ -165,30 +215,47 @@ class Search:
     are followed, so that a rule does not pay for a whole notebook.
     """
 
-    __slots__ = ("_scopes", "_waiting", "logs", "names", "reached", "saved")
-
     def __init__(self, *roots: Any) -> None:
         self.saved: list[tuple[Place, Contents]] = []
         self.reached: dict[int, Any] = {}
         self.names: set[str] = set()
         self.logs: list[list[Any]] = []
-        self._waiting = waiting = list(roots)
+        # The names that led nowhere, and whether every variable had a value yet.
+        self.passed_over: list[tuple[Any, str, Any]] = []
+        self.is_complete = True
+        self._own_package, self._follows_all_methods = "", False
         self._scopes: list[tuple[Any, set[str]]] = []  # Each with the names still to follow.
+        self._waiting = waiting = list(roots)
+        reached = self.reached
         while waiting:
             x = waiting.pop()
-            if id(x) not in self.reached:
-                self.reached[id(x)] = x
-                if type(x) not in _ATOMS:
-                    self._open(x, is_root=id(x) in map(id, roots))
+            if id(x) not in reached:
+                reached[id(x)] = x
+                kind = type(x)
+                if kind is FunctionType:
+                    self._open_function(x, is_root=id(x) in map(id, roots))
+                elif kind is Variable:
+                    self._save_attribute(x, "version")
+                elif kind is np.ndarray:
+                    self._open_array(x)
+                elif kind not in _ATOMS:
+                    self._open(x, kind)
             if not waiting and self._scopes:
                 self._follow_names()
 
     def _save(self, place: Place) -> Contents:
         contents = place.read()
-        if len(contents) < len(place.names) and None not in contents:
-            place.names = list(contents)  # A variable that has no value yet cannot be put back.
         self.saved.append((place, contents))
         return contents
+
+    def _save_attribute(self, x: Any, name: str) -> None:
+        try:
+            value = getattr(x, name)
+        except (AttributeError, ValueError):  # It has no value yet, so there is none to put back.
+            self.is_complete = False
+            return
+        self.saved.append((_Attribute(x, (name,)), {name: value}))
+        self._waiting.append(value)
 
     def _follow(self, values: Collection[Any]) -> None:
         if len(values) > LONG:  # Of a table of numbers, one of each type is enough.
@@ -196,43 +263,63 @@ class Search:
             values = samples.values() if samples.keys() <= _ATOMS else values
         self._waiting += values
 
-    def _open(self, x: Any, is_root: bool) -> None:
-        kind: Any = type(x)
-        if kind is FunctionType:
-            self._open_function(x, is_root)
-        elif kind is CellType:
-            self._waiting += self._save(Place(x, ("cell_contents",))).values()
-        elif isinstance(x, Tensor):
-            if type(x) is Variable:
-                self._waiting += self._save(Place(x, ("version",))).values()
-            elif isinstance(x, Variable):
-                self._waiting.append(x.base)
+    def _open(self, x: Any, kind: Any) -> None:
+        if isinstance(x, Tensor):  # A version never changes, and a view changes with its base.
+            self._waiting += (x.base,) if isinstance(x, Variable) else ()
+        elif kind is MethodType:
+            self._waiting += (x.__self__, x.__func__)
         elif isinstance(x, OpDef):
-            self._waiting += () if x.builtin else (x.kernel,)
+            self._waiting += () if x.builtin else (inspect.unwrap(x.kernel),)
         elif isinstance(x, (ModuleType, type)):
             for scope in x.__mro__ if isinstance(x, type) else (x,):
                 if not _is_installed(x.__name__ if type(x) is ModuleType else scope.__module__):
                     self._scopes.append((scope, set(vars(scope))))
         elif _holds_data(kind):
-            self._open_object(x)
+            self._open_object(x, kind)
 
     def _open_function(self, function: FunctionType, is_root: bool) -> None:
-        self._waiting += function.__closure__ or ()
+        for cell in function.__closure__ or ():
+            if id(cell) not in self.reached:
+                self.reached[id(cell)] = cell
+                self._save_attribute(cell, "cell_contents")
         if function.__defaults__ or function.__kwdefaults__:
             self._waiting += (function.__defaults__, function.__kwdefaults__)
         if function.__dict__:
             self._waiting.append(function.__dict__)
         scope = function.__globals__
-        if is_root or not _is_installed(scope.get("__name__")):
+        module = str(scope.get("__name__"))
+        if is_root and not module.startswith(("autodiff", "numpy", "scipy")):
+            self._own_package = module.partition(".")[0]
+        if _is_installed(module) and module.partition(".")[0] != self._own_package:
+            self._note_library(module)
+        else:
             names = _names_in(function.__code__)
             self.names |= names
-            used = scope.keys() & names if names.isdisjoint(("globals", "eval")) else scope
-            variables = [name for name in used if not _is_library(scope[name])]
+            variables = []
+            for name in names if names.isdisjoint(("globals", "eval")) else list(scope):
+                value = scope.get(name)
+                if name not in scope or (
+                    type(value) is ModuleType and _is_installed(value.__name__)
+                ):
+                    self.passed_over.append((scope, name, value))
+                    if value is not None:
+                        self._note_library(value.__name__)
+                else:
+                    variables.append(name)
             if variables:
                 self._waiting += self._save(_Namespace(scope, variables)).values()
 
-    def _open_object(self, x: Any) -> None:
-        kind: Any = type(x)
+    def _note_library(self, module: str) -> None:
+        """A solver may call a method, such as `matvec`, that the user's code never names."""
+        package = module.partition(".")[0]
+        if package not in ("numpy", "autodiff") and package not in sys.stdlib_module_names:
+            self._follows_all_methods = True
+
+    def _open_array(self, x: Any) -> None:
+        if not _is_immutable(x) and type(found := self._save(_Array(x))[None]) is Items:
+            self._follow(found)
+
+    def _open_object(self, x: Any, kind: Any) -> None:
         if isinstance(x, dict):
             self._follow(self._save(_Dict(x)).values())
         elif is_log(x):
@@ -242,20 +329,20 @@ class Search:
         elif isinstance(x, (tuple, frozenset)):
             self._follow(x)
         elif isinstance(x, (np.ndarray, bytearray, array.array)):
-            if not _is_immutable(x) and type(found := self._save(_Array(x))[None]) is Items:
-                self._follow(found)
-        elif not _is_users(kind):  # As for a method, a partial or the inside of a data frame.
+            self._open_array(x)
+        elif not _is_users(kind):  # As for a partial or the inside of a data frame.
             parts = [part for part in gc.get_referents(x) if not isinstance(part, type)]
             if hasattr(x, "__dict__") and not hasattr(kind, "__pyx_vtable__"):
                 parts = parts if _package(kind) in sys.stdlib_module_names else []
             elif _package(kind) not in sys.stdlib_module_names:
                 self._save(_Compiled(x, [part for part in parts if type(part) not in _ATOMS]))
             self._waiting += parts
-        if kind in (dict, list, tuple, np.ndarray):
+        if kind in (dict, list, tuple):
             return
         self._waiting.append(kind)
-        if slots := _slots_of(kind):
-            self._waiting += self._save(Place(x, slots)).values()
+        self.names.add(kind.__name__)  # It may be an `attrgetter`.
+        for name in _slots_of(kind):
+            self._save_attribute(x, name)
         if type(attributes := getattr(x, "__dict__", None)) is dict:
             if _is_users(kind):
                 self._scopes.append((attributes, set(self._save(_Dict(attributes)))))
@@ -265,18 +352,16 @@ class Search:
     def _follow_names(self) -> None:
         follows_all = not self.names.isdisjoint(_COMPUTES_NAMES)
         for scope, left in self._scopes:
-            is_module = isinstance(scope, ModuleType)
-            found = left & self.names if is_module or not follows_all else set(left)
-            if isinstance(scope, type):  # Python calls the special methods without naming them.
-                found |= {name for name in left if name.startswith("__") and name != "__init__"}
-                found -= {name for name in found if not _can_be_set(scope, name)}
-            elif is_module and follows_all:
-                found = {name for name in left if not name.startswith("__")}
+            found = set(left) if follows_all else left & self.names
+            if isinstance(scope, type):
+                found |= left & _unnamed_methods(scope, self._follows_all_methods)
             left -= found
             if isinstance(scope, dict):
-                self._waiting += [scope[name] for name in found]
-            elif found:
-                place = _Namespace(vars(scope) if is_module else scope, found)
+                self._waiting += map(scope.get, found)
+                continue
+            found -= {"__builtins__", "__dict__", "__weakref__", "__spec__", "__loader__"}
+            if found:
+                place = _Namespace(scope if isinstance(scope, type) else vars(scope), found)
                 self._waiting += self._save(place).values()
 
 
@@ -304,21 +389,19 @@ def _names_in(code: CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union(*inner)
 
 
-def _can_be_set(kind: type, name: str) -> bool:
-    value = vars(kind).get(name)
-    return not name.startswith("__") or isinstance(value, (FunctionType, classmethod, staticmethod))
+@lru_cache(maxsize=1024)
+def _unnamed_methods(kind: Any, takes_all: bool) -> set[str]:
+    """Python calls special methods without naming them. A constructor would name everything."""
+    methods = {name for name, x in vars(kind).items() if isinstance(x, (FunctionType, property))}
+    return {name for name in methods - {"__init__"} if takes_all or name.startswith("__")}
 
 
 def _is_immutable(x: Any) -> bool:
     while isinstance(x, np.ndarray) and x.base is not None:
         x = x.base
-    with suppress(ValueError):  # The file has been closed.
-        return isinstance(x, (bytes, memoryview, mmap.mmap)) and memoryview(x).readonly
-    return True
-
-
-def _is_library(x: Any) -> bool:
-    return isinstance(x, ModuleType) and _is_installed(x.__name__)
+    if isinstance(x, mmap.mmap) and x.closed:
+        return True
+    return isinstance(x, (bytes, memoryview, mmap.mmap)) and memoryview(x).readonly
 
 
 _LIBRARIES = tuple(

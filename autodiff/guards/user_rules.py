@@ -13,12 +13,14 @@ from autodiff.core.contexts import Context, is_eager
 from autodiff.core.errors import InputError, OpDefinitionError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Gradient, Joint
-from autodiff.core.tensor import EAGER, Array, Tensor, current, version_of
+from autodiff.core.tensor import EAGER, Array, Tensor, Variable, current
 from autodiff.core.tree import tree_map
 from autodiff.guards.outer_values import OuterValues
 from autodiff.guards.snapshots import read_only
 from autodiff.interop.operands import numeric_array
 from autodiff.provenance.sites import Site
+
+_ndarray = np.ndarray
 
 kernel_context: ContextVar[Any] = ContextVar("kernel_context", default=EAGER)
 """The context that called the running kernel. In it, `autodiff.numpy` is plain NumPy."""
@@ -30,11 +32,11 @@ is_rehearsal: ContextVar[bool] = ContextVar("is_rehearsal", default=False)
 class Isolated:
     """Keeps a user's function from writing to our arrays, or to its results after it returns."""
 
-    def __init__(self, what: str, function: Callable[..., Any]) -> None:
-        self.what, self.__wrapped__ = what, function
+    def __init__(self, role: str, name: str, function: Callable[..., Any]) -> None:
+        self.role, self.name, self.__wrapped__ = role, name, function
         self._protect: Any = None
 
-    def __call__(self, *args: Any, **attrs: Any) -> Any:
+    def __call__(self, /, *args: Any, **attrs: Any) -> Any:
         if self._protect is None:  # In some NumPys, `np.add.at` writes even to a read-only array.
             self._protect = np.array if "at" in OuterValues(self.__wrapped__).names else read_only
         try:
@@ -43,45 +45,46 @@ class Isolated:
             if "read-only" not in str(error) or isinstance(error, RuleError):
                 raise
             raise RuleError(
-                f"The {self.what} writes to a read-only array. Other ops still need its arguments, "
-                "so write `g = g * 2` for `g *= 2`, or change a copy."
+                f"The {self.role} of {self.name} writes to a read-only array. Other ops still need "
+                "its arguments, so write `g = g * 2` for `g *= 2`, or change a copy."
             ) from error
-        return _each_array(np.array, (result,))[0]
+        return np.array(result) if type(result) is _ndarray else _each_array(np.array, [result])[0]
 
 
 def _each_array(function: Callable[..., Any], values: Sequence[Any]) -> list[Any]:
-    return [
-        function(x)
-        if isinstance(x, np.ndarray)
-        else tuple(_each_array(function, x))
-        if isinstance(x, tuple)
-        else _each_array(function, x)
-        if isinstance(x, list)
-        else version_of(x)
-        for x in values
-    ]
+    mapped = []
+    for x in values:
+        if isinstance(x, _ndarray):
+            x = function(x)
+        elif isinstance(x, (tuple, list)):
+            x = (tuple if isinstance(x, tuple) else list)(_each_array(function, x))
+        elif isinstance(x, Variable):
+            x = x.version
+        mapped.append(x)
+    return mapped
 
 
-def user_kernel(name: str, kernel: Callable[..., Any], outputs: int | None) -> Callable[..., Any]:
-    run = Isolated(f"kernel of {name}", kernel)
+class UserKernel:
+    def __init__(self, name: str, kernel: Callable[..., Any], outputs: int | None) -> None:
+        self.name, self.__wrapped__, self.outputs = name, kernel, outputs
+        self._run = Isolated("kernel", name, kernel).__call__
 
-    def checked(*inputs: Any, **attrs: Any) -> Any:
+    def __call__(self, /, *inputs: Any, **attrs: Any) -> Any:
         token = kernel_context.set(current.get())
         try:
-            result = run(*inputs, **attrs)
+            result = self._run(*inputs, **attrs)
         finally:
             kernel_context.reset(token)
+        if self.outputs == 1 and type(result) is _ndarray and result.dtype.kind == "f":
+            return result if result.ndim else result[()]
         parts = result if isinstance(result, tuple) else (result,)
-        if result is None or outputs not in (None, len(parts)):
+        if result is None or self.outputs not in (None, len(parts)):
             raise InputError(
-                f"The kernel of {name} returned {0 if result is None else len(parts)} values, "
-                f"but the op is declared with outputs={outputs}."
+                f"The kernel of {self.name} returned {0 if result is None else len(parts)} values, "
+                f"but the op is declared with outputs={self.outputs}."
             )
         arrays = tuple([numeric_array(part)[()] for part in parts])
-        return arrays[0] if outputs == 1 else arrays
-
-    checked.__wrapped__ = kernel  # type: ignore[attr-defined]
-    return checked
+        return arrays[0] if self.outputs == 1 else arrays
 
 
 class UserRules:
@@ -98,15 +101,22 @@ class UserRules:
                 "one per input, or a single rule that returns a gradient for each."
             )
         self.name, self.functions = name, rules
-        self.rules = [None if f is None else Isolated(f"rule of {name}", f) for f in rules]
+        self.rules = [None if f is None else Isolated("rule", name, f) for f in rules]
         self.gradient = self._gradient(None)
+        self._latest: tuple[OuterValues, OpDef, OpDef] | None = None
 
     def bind(self, op: OpDef) -> OpDef:
         """The op with these rules, which will see their outer values as they are now."""
-        outer = OuterValues(*self.functions)
-        if not outer.saved and op.gradient is self.gradient:
-            return op
-        return replace(op, gradient=self._gradient(outer), bind_rules=None)
+        latest = self._latest
+        if latest is None or latest[1] is not op or not latest[0].is_current():
+            outer = OuterValues(*self.functions)
+            is_pure = not outer.saved and op.gradient is self.gradient
+            bound = op if is_pure else replace(op, gradient=self._gradient(outer), bind_rules=None)
+            latest = self._latest = outer, op, bound
+        return latest[2]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_latest": None}
 
     def _gradient(self, outer: OuterValues | None) -> Gradient:
         if self.is_joint:
@@ -115,14 +125,15 @@ class UserRules:
 
 
 def _rule(name: str, rule: Any, outer: OuterValues | None, /, *args: Any, **attrs: Any) -> Array:
+    if outer is None and current.get() is EAGER and not is_rehearsal.get():
+        return one_each(name, rule(*args, **attrs), 1)[0]
     return _joint_rule(name, rule, outer, (True,), *args, **attrs)[0]
 
 
 def _joint_rule(
     name: str, rule: Any, outer: Any, needed: Sequence[bool], /, *args: Any, **attrs: Any
 ) -> Sequence[Array]:
-    call = partial(rule, *args, **attrs)
-    returned, reads = run_rule(name, call, rule.__wrapped__, outer)
+    returned, reads = run_rule(name, partial(rule, *args, **attrs), rule.__wrapped__, outer)
     return after_reads(name, one_each(name, returned, len(needed)), reads)
 
 
@@ -156,11 +167,11 @@ class NotesReads(Context):
 
 
 def run_rule(
-    name: str, call: Callable[[], Any], function: Any, outer: OuterValues | None, **options: Any
+    name: str, call: Callable[[], Any], function: Any, outer: OuterValues | None, swaps: Any = None
 ) -> tuple[Any, Reads]:
     """Make the `call` to a user's `function`. Without `outer`, its forward pass has just run."""
     if outer is not None:
-        call = partial(outer.run, name, call, **options)
+        call = partial(outer.run, name, call, swaps)
     if is_rehearsal.get():
         call = partial(OuterValues(function).rehearse, name, call)
     if current.get() is EAGER or is_eager():

@@ -12,7 +12,7 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import OpDefinitionError, suggest
 from autodiff.core.op import Kink, OpDef, Selection, Singularity, register_op
 from autodiff.core.rules import FLAT, Gradient, Joint, Rule
-from autodiff.guards.user_rules import UserRules, user_kernel
+from autodiff.guards.user_rules import UserKernel, UserRules
 from autodiff.interop.protocols import UFUNCS
 from autodiff.ops.families import FAMILIES
 
@@ -72,7 +72,7 @@ def define_op(
         name,
         inputs,
         attrs,
-        kernel if builtin else user_kernel(name, kernel, outputs),
+        kernel if builtin else UserKernel(name, kernel, outputs),
         users.gradient if users else _gradient(rules) if differentiable else FLAT,
         tangent=tangent or FAMILIES[family].tangent,
         batch=batch or FAMILIES[family].batch,

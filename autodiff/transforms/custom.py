@@ -7,12 +7,14 @@ gradient through `backward` straight to the arguments.
 
 from collections.abc import Callable, Container, Sequence
 from functools import partial, wraps
+from itertools import repeat
 from types import CellType, NoneType
 from typing import Any
 
 import numpy as np
 
 from autodiff.builder.attributes import Attr
+from autodiff.core.contexts import Context
 from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
 from autodiff.core.placeholders import in_form_of
@@ -20,11 +22,13 @@ from autodiff.core.record import Record
 from autodiff.core.rules import Joint
 from autodiff.core.tape import LARGE
 from autodiff.core.tensor import (
+    EAGER,
     Array,
     Tensor,
     Variable,
     apply,
     as_tensor,
+    current,
     for_user,
     next_serial,
     version_of,
@@ -32,7 +36,6 @@ from autodiff.core.tensor import (
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
 from autodiff.guards.outer_values import OuterValues
 from autodiff.guards.user_rules import NotesReads, Reads, after_reads, one_each, run_rule
-from autodiff.interop.views import View
 from autodiff.ops.define import declare
 from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.families import map_all
@@ -55,31 +58,43 @@ def custom_gradient(f: Transformed) -> Transformed:
 
     @wraps(f)
     def with_custom_gradient(*args: Any, **options: Any) -> Tree:
-        if not any(isinstance(x, Tensor) for x in leaves(args)):
-            with _Body(outsider, None) as body:
-                value, _ = _value_and_backward(name, f(*tree_map(_own, args), **options))
-                tree_map(body.check, value)
-            return value
+        given = leaves(args)
         body = _Body(outsider, lambda: OuterValues(f, passed, options))
+        has_tensor = any(map(isinstance, given, repeat(Tensor)))
         # A large array is lent and not copied, since a function may read only one row of it.
-        large = [x for x in leaves(args) if _is_large(x)]
+        large = list(filter(_is_large, given)) if has_tensor else None
         lent = OuterValues(*large) if large else None
-        passed: Tree = tree_map(lambda x: x if large and _is_large(x) else _own(x), args)
-        versions = tree_map(version_of, passed)
+        passed: list[Any] = [x if large and _is_large(x) else _own(x) for x in given]
+        versions = list(map(version_of, passed))
         try:
             with body:
-                value, backward = _value_and_backward(name, f(*passed, **options))
-                tree_map(body.check, value)
-            results = list(map(as_tensor, leaves(value)))
-            bound = _Backward(name, backward, versions, value, body)
+                value, backward = _value_and_backward(name, f(*_like(args, passed), **options))
+                values = leaves(value)
+                for y in values:
+                    body.check(y)
+            if not has_tensor:
+                return value
+            results = list(map(as_tensor, values))
+            bound = _Backward(name, backward, _like(args, versions), value, body)
         finally:
             if lent:
                 lent.put_back()
-        sources = [x for x in leaves(versions) if isinstance(x, Tensor)]
+        sources = [x for x in versions if isinstance(x, Tensor)]
         attrs = {"name": name, "results": len(results), "backward": bound}
-        return rebuild(value, apply(custom_op, (*results, *sources), attrs))
+        return _like(value, apply(custom_op, (*results, *sources), attrs))
 
     return with_custom_gradient
+
+
+_SIMPLE = (Tensor, np.ndarray, float, int)
+
+
+def _like(template: Tree, new_leaves: Sequence[Any]) -> Tree:
+    """`rebuild`, but quick for one value or a plain tuple of them."""
+    if isinstance(template, Tensor):
+        return new_leaves[0]
+    is_flat = type(template) is tuple and all(map(isinstance, template, repeat(_SIMPLE)))
+    return tuple(new_leaves) if is_flat else rebuild(template, new_leaves)
 
 
 class _Body(NoOutsiders, NotesReads):
@@ -93,8 +108,9 @@ class _Body(NoOutsiders, NotesReads):
         self.clean: set[int] = set()  # Later tensors that no value which was read went into.
 
     def execute(self, record: Record) -> bool:
-        for x in record.inputs if record.op is not stop else ():
-            self.check(x)
+        for x in record.inputs:
+            if isinstance(x, Tensor) and x.serial < self.first_serial and record.op is not stop:
+                self.check(x)
         is_remembered: bool = self.parent.execute(record)
         if self.before_reads and not any(map(self._may_come_from_a_read, record.inputs)):
             self.clean.update(y.serial for y in record.outputs)
@@ -102,16 +118,17 @@ class _Body(NoOutsiders, NotesReads):
 
     def on_read(self, tensor: Tensor, how: str) -> None:
         super().on_read(tensor, how)
-        if self.reads and self.before_reads is None and self.outer_values:
+        if self.reads and self.before_reads is None:
             self.before_reads, self.read_at = self.outer_values(), next_serial()
 
     def reads_behind(self, outer: OuterValues, results: Container[int]) -> Reads:
         """The body's reads, if `backward` can reach any float, but a result, made since then."""
         if self.before_reads is None:
             return []
-        changed = self.before_reads.changed_arrays()
+        changed = self.before_reads.changed()
         for x in outer.reached.values():
-            if id(x) not in results and (id(x) in changed or self._may_come_from_a_read(x)):
+            is_refilled = isinstance(x, np.ndarray) and id(x) in changed
+            if id(x) not in results and (is_refilled or self._may_come_from_a_read(x)):
                 return self.reads
         return []
 
@@ -127,6 +144,17 @@ class _Body(NoOutsiders, NotesReads):
 _NO_FLOATS = (int, str, NoneType, slice, range, tuple, list, dict, set, CellType, np.dtype)
 
 
+class _Unremembered(Context):
+    """Like no context at all, but quicker: no tape will ask where these results came from."""
+
+    def execute(self, record: Record) -> bool:
+        EAGER.execute(record)
+        return True
+
+
+_UNREMEMBERED = _Unremembered()
+
+
 class _Backward:
     """The user's `backward`, made to take and give flat lists."""
 
@@ -135,24 +163,20 @@ class _Backward:
     ) -> None:
         self.name, self.backward, self.args, self.value = name, backward, args, value
         self.outer = OuterValues(backward)
-        arguments = [id(x) for x in leaves(args)]
-        self.results = {}  # By the id of each result that is no argument: its position.
-        for position, y in enumerate(leaves(value)):
-            version = version_of(y)
-            if id(version) not in arguments and not isinstance(y, int):
-                self.results[id(y if isinstance(y, View) else version)] = position
-        self.reads = body.reads_behind(self.outer, self.results)
-        self._held = list(map(version_of, leaves(value)))  # So that those ids are not reused.
+        self.returned = list(map(_identity_of, leaves(value)))
+        self.reads = body.reads and body.reads_behind(self.outer, set(map(id, self.returned)))
 
     def __call__(self, upstream: Sequence[Tensor], outputs: Sequence[Array]) -> list[Array]:
         # Where `backward` uses the result, as in `g * y`, that has the custom derivative too.
         swaps = {
-            key: outputs[i] for key, i in self.results.items() if isinstance(outputs[i], Tensor)
+            id(y): output
+            for y, output in zip(self.returned, outputs, strict=True)
+            if isinstance(output, Tensor)
+            and not isinstance(y, int)
+            and id(y) not in map(id, leaves(self.args))
         }
-        call = partial(self.backward, rebuild(self.value, map(for_user, upstream)))
-        returned, reads = run_rule(
-            self.name, partial(_settled, call), self.backward, self.outer, swaps=swaps
-        )
+        call = partial(self._run, _like(self.value, list(map(for_user, upstream))))
+        returned, reads = run_rule(self.name, call, self.backward, self.outer, swaps)
         if len(self.args) == 1 and isinstance(self.args[0], (tuple, list)):
             is_wrapped = isinstance(returned, tuple) and len(returned) == 1 != len(self.args[0])
             returned = returned if is_wrapped else (returned,)
@@ -160,15 +184,30 @@ class _Backward:
         for arg, given in zip(
             self.args, one_each(self.name, returned, len(self.args)), strict=True
         ):
+            if isinstance(arg, Tensor):
+                gradients.append(self._checked(given, arg))
+                continue
             parts = leaves(arg)
             found = [None] * len(parts) if given is None else matching(arg, given, "The gradient")
-            for x, g in zip(parts, found, strict=True):
-                if isinstance(x, Tensor):
-                    gradients.append(None if g is None else self._checked(as_tensor(g), x))
-        reads += [read for read in self.reads if read[0]._is_differentiated()]
+            pairs = zip(found, parts, strict=True)
+            gradients += [self._checked(g, x) for g, x in pairs if isinstance(x, Tensor)]
+        if self.reads:
+            reads += [read for read in self.reads if read[0]._is_differentiated()]
         return list(after_reads(self.name, gradients, reads))
 
-    def _checked(self, g: Tensor, x: Tensor) -> Tensor:
+    def _run(self, g: Tree) -> Tree:
+        is_final = current.get() is EAGER and "Tape" not in self.outer.names
+        token = current.set(_UNREMEMBERED if is_final else current.get())
+        try:
+            returned = self.backward(g)
+        finally:
+            current.reset(token)
+        return returned.version if type(returned) is Variable else tree_map(_settled, returned)
+
+    def _checked(self, g: Array, x: Tensor) -> Array:
+        if g is None:
+            return None
+        g = g if type(g) is Tensor else as_tensor(g)
         if g.shape != x.shape:
             raise RuleError(
                 f"The backward function of {self.name} returned a gradient of shape {g.shape} for "
@@ -177,9 +216,14 @@ class _Backward:
         return g
 
 
-def _settled(call: Callable[[], Tree]) -> Tree:
-    """The gradients as they are now. They may be outer values, which are about to be set again."""
-    return tree_map(lambda g: g.copy() if isinstance(g, np.ndarray) else version_of(g), call())
+def _settled(g: Any) -> Any:
+    """A gradient as it is now. It may be an outer value, which is about to be set again."""
+    return g.copy() if isinstance(g, np.ndarray) else version_of(g)
+
+
+def _identity_of(y: Any) -> Any:
+    """What a place holds if it holds this result: a variable, for one, holds its version."""
+    return y.version if type(y) is Variable else y
 
 
 class _BatchedBackward:
@@ -208,7 +252,10 @@ def _results(*values: Array, name: str, results: int, backward: Any) -> Array:
 def _through_backward(
     needed: Sequence[bool], g: Any, y: Any, *values: Array, name: str, results: int, backward: Any
 ) -> list[Array]:
-    upstream = [in_form_of(output, part) for part, output in zip(g, y, strict=True)]
+    upstream = [
+        Tensor.wrap(part) if type(part) is type(output) is np.ndarray else in_form_of(output, part)
+        for part, output in zip(g, y, strict=True)
+    ]
     return [*[None] * results, *backward(upstream, y)]
 
 

@@ -1,10 +1,12 @@
 """`data_parallel`: the gradient of a mean over rows, from shards computed on an executor."""
 
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -15,8 +17,9 @@ from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef, register_op
 from autodiff.core.tensor import OPS, Tensor, for_user
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
+from autodiff.guards.outer_values import OuterValues
 from autodiff.transforms.arguments import NoOutsiders, Transformed, is_plain
-from autodiff.transforms.reverse import value_and_grad
+from autodiff.transforms.row_means import Sample, Share, combined, refuse_unless_mean, share_of
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,20 @@ class Shards:
 
     parts: list[Any]
     rows: list[int]
+    sample: Sample
 
 
 class data_parallel:
-    """`value_and_grad(loss)` for a loss that is a mean over rows, computed in shards.
+    """The value and gradient of a mean over rows, computed in shards: `step(params, *batch)`.
 
-    Call it as `step(params, *batch)`. `executor` is from `concurrent.futures`, or a Dask `Client`.
+    `loss` returns that mean, or each row's loss, or `(losses, weights)` for a weighted mean.
+    `executor` is from `concurrent.futures`, or a Dask `Client`. A loss that couples rows, as batch
+    norm does, is refused unless `per_shard=True` says that each shard may have its own statistics.
     """
 
-    def __init__(self, loss: Transformed, executor: Any, shards: int = 2) -> None:
+    def __init__(
+        self, loss: Transformed, executor: Any, shards: int = 2, *, per_shard: bool = False
+    ) -> None:
         if not hasattr(executor, "submit"):
             raise InputError(
                 f"The executor must be from concurrent.futures or a Dask Client, not {executor!r}."
@@ -41,7 +49,9 @@ class data_parallel:
         if not isinstance(shards, (int, np.integer)) or shards < 1:
             raise InputError(f"shards must be a whole number from 1, not {shards!r}.")
         self.loss, self.executor, self.shards = loss, executor, int(shards)
+        self.per_shard = per_shard
         self._on_dask = hasattr(executor, "scheduler_info")
+        self._turns = _Turns() if isinstance(executor, ThreadPoolExecutor) else None
 
     def __call__(self, params: Tree, *batch: Tree) -> tuple[Any, Tree]:
         return self._start(params, batch).gather()
@@ -65,12 +75,13 @@ class data_parallel:
             self._submit(_Part.itself, part, workers=next(workers), allow_other_workers=True)
             for part in shards.parts
         ]
-        return Shards(parts, shards.rows)
+        return Shards(parts, shards.rows, shards.sample)
 
     def _start(self, params: Tree, batch: Sequence[Tree]) -> "_Step":
         is_placed = len(batch) == 1 and isinstance(batch[0], Shards)
         shards = batch[0] if is_placed else _cut(batch, self.shards)
-        job = _Job(self.loss, tree_map(_copy, params), _users_ops() if self._on_dask else [])
+        ops = _users_ops() if self._on_dask else []
+        job = _Job(self.loss, tree_map(_copy, params), ops, self._turns)
         if not is_eager():  # A trial run here shows what the loss closes over.
             part = shards.parts[0]
             guard = NoOutsiders(
@@ -80,7 +91,9 @@ class data_parallel:
             with unobserved(), guard:
                 job.run(part if isinstance(part, _Part) else part.result())
         futures = [self._submit(_Job.run, job, part) for part in shards.parts]
-        return _Step(futures, shards, is_plain((params, batch)))
+        needs_check = len(futures) > 1 and not self.per_shard
+        check = self._submit(_Job.check, job, shards.sample) if needs_check else None
+        return _Step(futures, check, is_plain((params, batch)))
 
     def _submit(self, function: Transformed, *args: Any, **placement: Any) -> Any:
         if not self._on_dask:
@@ -107,14 +120,43 @@ class _InShard(Context):
     freezes = "data_parallel"
 
 
-class _Job:
-    def __init__(self, loss: Transformed, params: Tree, ops: list[OpDef]) -> None:
-        self.loss, self.params, self.ops = loss, params, ops
+class _Turns:
+    """Threads share the loss's objects. If it writes to them, its shards must take turns."""
 
-    def run(self, part: _Part) -> tuple[Any, Tree]:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.are_needed: bool | None = None  # The first run tells.
+
+    def take(self, loss: Transformed, run: Callable[[], Share]) -> Share:
+        with self.lock:
+            if self.are_needed is None:
+                before = OuterValues(loss)
+                share = run()
+                self.are_needed = bool(before.changed())
+                return share
+            if self.are_needed:
+                return run()
+        return run()
+
+
+@dataclass(frozen=True)
+class _Job:
+    loss: Transformed
+    params: Tree
+    ops: list[OpDef]
+    turns: _Turns | None
+
+    def run(self, part: _Part) -> Share:
+        return self._share(self.params, part.batch)
+
+    def check(self, sample: Sample) -> None:
+        refuse_unless_mean(self._share, self.params, sample)
+
+    def _share(self, params: Tree, batch: Sequence[Tree]) -> Share:
         for op in self.ops:
             register_op(op)
-        return value_and_grad(self._loss)(self.params, *part.batch)  # type: ignore[no-any-return]
+        run = partial(share_of, self._loss, params, batch)
+        return self.turns.take(self.loss, run) if self.turns else run()
 
     def _loss(self, *args: Tree) -> Any:
         with _InShard():
@@ -124,23 +166,23 @@ class _Job:
 @dataclass(frozen=True)
 class _Step:
     futures: list[Any]
-    shards: Shards
+    check: Any
     plain: bool
 
     def gather(self) -> tuple[Any, Tree]:
-        """The shards' results, weighted by their rows and added in a fixed order."""
-        totals: list[Any] = []
-        for number, (future, rows) in enumerate(zip(self.futures, self.shards.rows, strict=True)):
-            try:
-                result = future.result()
-            except BaseException as error:
-                for other in self.futures:
-                    other.cancel()
-                error.add_note(f"This happened in shard {number} of {len(self.futures)}.")
-                raise
-            terms = [x * (rows / sum(self.shards.rows)) for x in leaves(result)]
-            totals = [a + b for a, b in zip(totals, terms, strict=True)] if totals else terms
-        return rebuild(result, map(np.asarray if self.plain else _tensor, totals))  # type: ignore[no-any-return]
+        result = combined(list(map(self._share, range(len(self.futures)))))
+        if self.check:
+            self.check.result()
+        return tree_map(np.asarray if self.plain else _tensor, result)  # type: ignore[no-any-return]
+
+    def _share(self, number: int) -> Any:
+        try:
+            return self.futures[number].result()
+        except BaseException as error:
+            for other in filter(None, [*self.futures, self.check]):
+                other.cancel()
+            error.add_note(f"This happened in shard {number} of {len(self.futures)}.")
+            raise
 
 
 def _tensor(total: Any) -> Tensor:
@@ -161,7 +203,7 @@ def _cut(batch: Sequence[Tree], count: int) -> Shards:
         )
     columns = [np.array_split(x, min(count, len(x))) for x in arrays]
     parts = [_Part(rebuild(batch, pieces)) for pieces in zip(*columns, strict=True)]
-    return Shards(parts, [len(piece) for piece in columns[0]])
+    return Shards(parts, [len(piece) for piece in columns[0]], Sample(rebuild(batch, arrays)))
 
 
 def _users_ops() -> list[OpDef]:

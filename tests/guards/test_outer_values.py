@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator
 
 import autodiff as ad
 
@@ -71,6 +72,17 @@ def backward_functions(w):
         def factor(self):
             return super().factor()
 
+    class Holder:
+        shape, dtype = (1, 1), np.dtype(float)
+
+        def __init__(self):
+            self.held = w
+
+        def matvec(self, v):
+            return self.held * v
+
+    holder, getter = Holder(), operator.attrgetter("held")
+
     class Forwarding:
         def __getattr__(self, name):
             return w
@@ -114,6 +126,8 @@ def backward_functions(w):
         "super": lambda g: g * Child().factor(),
         "__getattr__": lambda g: g * forwarding.anything,
         "an installed package": lambda g: g * operator.attrgetter("weight")(layer),
+        "a getter": lambda g: g * getter(holder),
+        "a method that SciPy calls": lambda g: g * aslinearoperator(holder).matvec([1.0])[0],
         "a view": lambda g: g * view[0],
         "a read-only view": lambda g: g * stretched[1],
         "an array of objects": lambda g: g * objects[0].weight,
@@ -180,6 +194,20 @@ def test_items_that_come_and_go(door):
     terms["c"] = terms.pop("a") + 9
     more[:] = 5.0, 6.0
     assert (gradient(), list(terms.items()), more) == (4, [("b", 2), ("c", 10)], [5, 6])
+
+
+def test_a_variable_may_be_deleted_and_a_helper_defined_late():
+    scale = 2.0
+    op = doubling("define_op", lambda g: helper(g))
+    ad.vjp(op, 1.0)
+
+    def helper(g):
+        return g * scale  # noqa: F821
+
+    _, pullback = ad.vjp(op, 1.0)
+    del scale
+    assert pullback(1.0) == (2,)
+    assert "scale" not in locals()
 
 
 def test_ops_defined_in_a_loop_keep_their_own_sparse_matrix():
@@ -375,6 +403,7 @@ def test_threads_may_share_a_log():
     assert log == [1] * 90
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["closure", "argument", "changing"])
 def test_reading_a_table_row_by_row_holds_one_copy_of_it(how):
     table = np.ones((200, 1000))

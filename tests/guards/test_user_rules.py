@@ -178,3 +178,4 @@ def test_a_complex_rule_takes_no_conjugates(door):
     z = 1 + 2j
     expected = ad.grad(lambda z: abs(z**3 - 1j))(z)
     assert_allclose(ad.grad(lambda z: abs(cube(z) - 1j))(z), expected)
+    assert_allclose(ad.jvp(cube, (z,), (1j,))[1], 3j * z**2)

@@ -1,6 +1,7 @@
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
@@ -152,3 +153,97 @@ def test_a_worker_killed_mid_run_changes_nothing(dask, tmp_path):
     fuse.touch()
     assert_array_equal(step(W, placed)[1], before)
     assert not fuse.exists()
+
+
+MASK = np.array([1.0, 1, 1, 1, 1, 0, 0])
+
+
+def errors(w, x, y):
+    return (x @ w - y) ** 2
+
+
+NOT_MEANS = {
+    "masked": lambda w, x, y, m: np.sum(errors(w, x, y) * m) / m.sum(),
+    "selected": lambda w, x, y, m: np.sum(errors(w, x, y)[m > 0]) / max(m.sum(), 1),
+    "sum": lambda w, x, y, m: np.sum(errors(w, x, y)),
+    "root": lambda w, x, y, m: np.sqrt(np.mean(errors(w, x, y))),
+    "max": lambda w, x, y, m: np.max(errors(w, x, y)),
+    "centred": lambda w, x, y, m: errors(w, x - x.mean(axis=0), y),
+    "scaled weights": lambda w, x, y, m: (errors(w, x, y), (1 + m) / (1 + m).sum()),
+}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value", "ignore:divide by zero")
+@pytest.mark.parametrize("loss", NOT_MEANS)
+@pytest.mark.parametrize("w", [W, 0 * W])
+def test_a_loss_that_is_no_plain_mean_is_refused(threads, loss, w):
+    step = ad.data_parallel(NOT_MEANS[loss], threads)
+    for batch in (X, Y, MASK), (step.place(X, Y, MASK),):
+        with pytest.raises(ad.InputError, match=r"not a plain mean.*weights.*per_shard=True"):
+            step(w, *batch)
+
+
+def test_one_masked_row_in_a_later_batch_is_noticed(executor):
+    def loss(w, x, m):
+        return np.sum(np.logaddexp(0, w * x) * m) / m.sum()
+
+    step, x, mask = ad.data_parallel(loss, executor), np.linspace(1, 2, 1000), np.ones(1000)
+    assert_allclose(step(0.0, x, mask), (np.log(2), 0.75))
+    mask[417] = 0
+    with pytest.raises(ad.InputError, match="not a plain mean"):
+        step(0.0, x, mask)
+
+
+@pytest.mark.parametrize("shards", [1, 2, 7])
+def test_losses_with_weights_give_the_weighted_mean(executor, shards):
+    y = np.where(MASK, Y, np.nan)
+    step = ad.data_parallel(lambda w, x, y, m: (errors(w, x, y), m), executor, shards)
+    expected = ad.value_and_grad(NOT_MEANS["masked"])(W, X, Y, MASK * np.arange(7))
+    for found, wanted in zip(step(W, X, y, MASK * np.arange(7)), expected, strict=True):
+        assert_allclose(found, wanted)
+
+
+def test_a_loss_for_each_row_or_token_is_averaged(threads):
+    assert ad.data_parallel(lambda w, x: w * x, threads)(1.0, np.arange(5.0)) == (2, 2)
+    tokens = np.array([[1, 2, 0], [6, 0, 0], [0, 0, 0]])
+    assert ad.data_parallel(lambda w, t: (w * t, t > 0), threads, 3)(1.0, tokens) == (3, 3)
+
+
+def test_statistics_per_shard_are_a_choice(threads):
+    step = ad.data_parallel(lambda w, x: np.var(w * x), threads, per_shard=True)
+    assert step(1.0, np.array([0.0, 2, 10, 14])) == (2.5, 5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_at_a_perfect_fit_is_not_refused(threads, dtype):
+    x, w = np.random.default_rng(1).normal(0, 1e3, (50, 40)).astype(dtype), np.ones(40, dtype)
+    step = ad.data_parallel(lambda *args: errors(*args).mean(), threads)
+    value, gradient = step(w, x, x @ w)
+    assert (value < 1e-3, gradient.dtype) == (True, dtype)
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (lambda w, x: (w * x, x[:, None]), "shapes"),
+        (lambda w, x: (w * x, w * x), "stop_gradient"),
+        (lambda w, x: w * np.ones(3), "one for each row"),
+        (lambda w, x: np.mean(w * x.reshape(4, 2)), "any number of rows"),
+    ],
+)
+def test_a_faulty_loss_is_named(threads, loss, message):
+    with pytest.raises(ad.AutodiffError, match=message):
+        ad.data_parallel(loss, threads)(1.0, np.arange(16.0))
+
+
+def test_threads_take_turns_at_a_layer_with_a_cache(threads):
+    cache = {}
+
+    @ad.custom_gradient
+    def square(x):
+        cache["x"] = x
+        time.sleep(0.002)
+        return x * x, lambda g: 2 * g * cache["x"]
+
+    step = ad.data_parallel(lambda w, x: square(w * x), threads, shards=4)
+    assert step(1.0, np.arange(4.0)) == (3.5, 7)
