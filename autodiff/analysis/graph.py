@@ -23,6 +23,7 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
 from autodiff.guards.questions import seeds
+from autodiff.guards.registry import as_recorded
 from autodiff.kernels import add_at
 from autodiff.provenance.names import Names, key_of
 from autodiff.transforms.custom import custom_op
@@ -61,7 +62,6 @@ class Graph:
         self.target = last_target if target is None else target
         self.tape, self.aliases = without_noise(tape, _target_tensors(self.target))
         self.notes: list[str] = []
-        self._swapped: dict[OpDef, OpDef] = {}
         self.overrides = self.tape.registry.overrides
         self.records = restored_records(self.tape)  # Oldest first.
 
@@ -156,9 +156,9 @@ class Graph:
     def op_in_force(self, record: Record) -> OpDef:
         """The op with the rule that the tape's registry gives it, which forward mode transposes."""
         op, overrides = record.op, self.tape.registry.overrides
-        if op.name in overrides and op not in self._swapped:
-            self._swapped[op] = replace(op, gradient=overrides[op.name], tangent=None)
-        return self._swapped.get(op, op)
+        if op.name not in overrides:
+            return op
+        return replace(op, gradient=as_recorded(overrides[op.name], record), tangent=None)
 
     def has_learners_rule(self, record: Record) -> bool:
         op = record.op

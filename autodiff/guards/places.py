@@ -3,7 +3,8 @@
     lambda g: g * layer.cache[key]
 
 leads to the variables `layer` and `key`, the layer's attributes, the items of its cache, and the
-elements of the arrays there. The search follows references, and runs none of the user's code.
+elements of the arrays there. The search follows references. Of a function's code it reads only
+the table of the names that it uses.
 """
 
 import array
@@ -17,7 +18,16 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 from operator import is_
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    CodeType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    TracebackType,
+)
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -113,9 +123,9 @@ class _Namespace(Place):
     def write(self, contents: Contents) -> None:
         is_class = isinstance(self.owner, type)
         for name in self.read().keys() - contents.keys():
-            (delattr if is_class else dict.pop)(self.owner, name)  # type: ignore[operator]
+            (delattr if is_class else dict.pop)(self.owner, name)
         for name, value in contents.items():
-            (setattr if is_class else dict.__setitem__)(self.owner, name, value)  # type: ignore[operator]
+            (setattr if is_class else dict.__setitem__)(self.owner, name, value)
 
     def holds(self, contents: Contents) -> bool:
         return not changes(contents, self.read())
@@ -444,8 +454,8 @@ def _holds_data(kind: Any) -> bool:
     """Files, loggers, figures and random generators act on the world, and are never put back."""
     if issubclass(kind, (np.generic, np.dtype)) or kind.__module__.startswith("numpy.random"):
         return False
-    if kind.__name__ in ("generator", "frame", "traceback", "code", "builtin_function_or_method"):
-        return kind.__name__ == "builtin_function_or_method"
+    if kind in (GeneratorType, FrameType, TracebackType, CodeType):
+        return False
     package = _package(kind)
     if package in sys.stdlib_module_names and _is_installed(package):
         return package in _CONTAINERS

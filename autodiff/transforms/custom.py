@@ -196,12 +196,13 @@ class _Backward:
         return list(after_reads(self.name, gradients, reads))
 
     def _run(self, g: Tree) -> Tree:
-        is_final = current.get() is EAGER and "Tape" not in self.outer.names
-        token = current.set(_UNREMEMBERED if is_final else current.get())
+        context = current.get()
         try:
+            if context is EAGER and "Tape" not in self.outer.names:
+                current.set(_UNREMEMBERED)
             returned = self.backward(g)
         finally:
-            current.reset(token)
+            current.set(context)
         return returned.version if type(returned) is Variable else tree_map(_settled, returned)
 
     def _checked(self, g: Array, x: Tensor) -> Array:

@@ -125,14 +125,15 @@ def push(record: Record, tangents: Sequence[Any]) -> list[Any]:
 
 def checked_push(record: Record, tangents: Sequence[Any]) -> list[Any]:
     """`push` for an op whose rules a user wrote. They must give the same derivative both ways."""
-    op, token = record.op, is_rehearsal.set(True)
+    op, was_rehearsal = record.op, is_rehearsal.get()
     try:
+        is_rehearsal.set(True)
         pushed = push(record, tangents)
         if op.gradient and op.tangent in (None, FAMILIES[op.family].tangent):
             check_linear(record, tangents, pushed)
         return pushed
     finally:
-        is_rehearsal.reset(token)
+        is_rehearsal.set(was_rehearsal)
 
 
 def jvp(
