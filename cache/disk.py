@@ -17,7 +17,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -132,6 +132,19 @@ class DiskCache:
         """The (offset, length) pairs that are held of one file."""
         regions = [region for region in self._regions() if region.name.startswith(name)]
         return [(start, stop - start) for region in regions for start, stop, _ in _extents(region)]
+
+    def holds(self, name: str, ranges: list[tuple[int, int]]) -> list[bool]:
+        """For each (offset, length), whether it seems to be here. Only reading it makes sure."""
+
+        @cache
+        def held(region: int) -> list[tuple[int, int]]:
+            folder = self._region(name, region * REGION_BYTES)
+            return [extent[:2] for extent in _extents(folder)] if self._is_private() else []
+
+        parts = [_split_by_region(offset, offset + length) for offset, length in ranges]
+        return [
+            not any(_gaps(*part, held(part[0] // REGION_BYTES)) for part in each) for each in parts
+        ]
 
     def read(self, name: str, offset: int, destination: Destination) -> tuple[int, int]:
         """Fill what can be filled. Return the (start, stop) in the destination around all gaps."""

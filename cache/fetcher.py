@@ -129,14 +129,14 @@ class Fetcher:
         try:
             self._store.claim(plan, source, indices, self._max_request or 0, read)
             read.misses += sum(len(run.lengths) for run in plan.own)
-            inline = len(plan.own) == 1 or self._workers.limit == 1 or source.is_local
-            if not inline:
-                for run in plan.own:
-                    self._workers.submit(partial(self._run, source, run, read))
+            in_background = self._worth_a_thread(source, plan.own)
+            for run in in_background:
+                self._workers.submit(partial(self._run, source, run, read))
             for index, block in plan.held.items():
                 reuse(index, block)
-            for run in plan.own:
-                if inline:
+            queued = set(in_background)
+            for run in sorted(plan.own, key=queued.__contains__):
+                if run not in queued:
                     self._run(source, run, read)
                 self._store.wait(run, math.inf)
                 if run.error is not None:
@@ -153,6 +153,16 @@ class Fetcher:
         has_no_room = not (plan.held or plan.own or plan.shared)
         if has_no_room and (in_the_way := self._store.any_run()):
             self._wait_for_another_reader(in_the_way, source)
+
+    def _worth_a_thread(self, source: Source, runs: list[Run]) -> list[Run]:
+        """Threads pay only while they wait for a network, so the reader itself reads from disk."""
+        if len(runs) <= 1 or self._workers.limit == 1 or source.is_local:
+            return []
+        if self._disk is None or source.disk_name is None:
+            return runs
+        ranges = [(min(run.lengths) * self._block_size, run.nbytes) for run in runs]
+        on_disk = self._disk.holds(source.disk_name, ranges)
+        return [run for run, is_held in zip(runs, on_disk, strict=True) if not is_held]
 
     def _wait_for_another_reader(self, run: Run, source: Source) -> None:
         if not (run.is_done or self._store.wait(run, self._max_wait)):
