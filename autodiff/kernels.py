@@ -338,7 +338,7 @@ def window_counts(
     reach = [(size - 1) * gap + 1 for size, gap in zip(window, dilation, strict=True)]
     if reach[0] > height or reach[1] > width:
         raise ValueError(
-            f"A window of {reach[0]}×{reach[1]} does not fit in an image of {height}×{width}. "
+            f"A window of {reach[0]} x {reach[1]} does not fit in an image of {height} x {width}. "
             "Images are (batch, channels, height, width); use padding or a smaller window."
         )
     return (height - reach[0]) // stride[0] + 1, (width - reach[1]) // stride[1] + 1

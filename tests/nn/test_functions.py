@@ -137,7 +137,7 @@ def test_bad_labels(wrap, use, labels, error, message):
         (lambda: nn.conv2d(IMAGES[0, 0], FILTERS), r"x\[None\]"),
         (lambda: nn.conv2d(IMAGES.transpose(0, 2, 3, 1), FILTERS), "have 4 channels"),
         (lambda: nn.conv2d(IMAGES, FILTERS, np.ones(3)), r"bias .* shape \(5,\)"),
-        (lambda: nn.conv2d(IMAGES, FILTERS, dilation=4), "5×5 does not fit in an image of 4×4"),
+        (lambda: nn.conv2d(IMAGES, FILTERS, dilation=4), "5 x 5 does not fit in an image of 4 x 4"),
         (lambda: nn.conv2d(IMAGES, FILTERS, stride=0), "stride must be"),
         (lambda: nn.conv2d(IMAGES, FILTERS, stride=1.5), "stride must be"),
         (lambda: nn.conv2d(IMAGES, FILTERS, padding=-1), "padding must be"),

@@ -120,7 +120,7 @@ def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -
         lengths = np.abs(matrices).sum(axis=-1)
     else:
         raise AttrValueError(
-            f'The order of a matrix norm is "fro", "nuc", ±1, ±2 or ±inf, not {ord!r}.'
+            f'The order of a matrix norm is "fro", "nuc", 1, -1, 2, -2, inf or -inf, not {ord!r}.'
         )
     result = lengths.sum(axis=-1) if ord == "nuc" else _extreme(lengths, ord, -1, False)
     if keepdims:
