@@ -74,8 +74,8 @@ def convolve_directly(large: Array, small: Array) -> Array:
     if small.size <= rows * columns:
         length = result.size - (width - columns)
         for i, taps in enumerate(small[::-1]):
-            stretch = flat[i * width : i * width + result.size]
-            result.reshape(-1)[:length] += np.convolve(stretch, taps, "valid")
+            samples = flat[i * width : i * width + result.size]
+            result.reshape(-1)[:length] += np.convolve(samples, taps, "valid")
     else:
         flipped = np.ascontiguousarray(small[::-1, ::-1])
         for i, j in np.ndindex(rows, columns):

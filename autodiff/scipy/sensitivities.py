@@ -58,8 +58,8 @@ class Sensitivities:
         dense_until: float | None = None,
         **options: Any,
     ) -> None:
-        parameters = [x for x in used if _is_followed(x)]
-        moving = [y0, *parameters] if _is_followed(y0) else parameters
+        parameters = [x for x in used if _is_differentiated(x)]
+        moving = [y0, *parameters] if _is_differentiated(y0) else parameters
         self.size, self.orders = y0.size, 0
         if not moving:
             return
@@ -106,7 +106,7 @@ class Sensitivities:
         return answer(values, expansion, orders=self.orders)
 
 
-def _is_followed(x: Array) -> bool:
+def _is_differentiated(x: Array) -> bool:
     return isinstance(x, Tensor) and x.dtype.kind in "fc" and x._is_differentiated()
 
 
@@ -124,7 +124,7 @@ class _Substitution(Context):
         self.writes_outside |= op.writes and getattr(inputs[0], "serial", math.inf) < self.opened_at
         if op in _JUMPS:
             _JUMPS[op](*inputs)
-        if op.gradient is FLAT and op is not stop and any(map(_is_followed, inputs)):
+        if op.gradient is FLAT and op is not stop and any(map(_is_differentiated, inputs)):
             self.decisions.append(record.output)
         return False
 

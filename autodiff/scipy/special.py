@@ -283,21 +283,21 @@ def _declare_distribution(
     """
     *shape_slopes, density = slopes
 
-    def of_tail(slope: Any, sign: int, g: Array, y: Array, *inputs: Array) -> Array:
+    def tail_rule(slope: Any, sign: int, g: Array, y: Array, *inputs: Array) -> Array:
         return g * (sign * slope(*inputs))
 
-    def by_shape(slope: Any, g: Array, y: Array, *inputs: Array) -> Array:
+    def shape_rule(slope: Any, g: Array, y: Array, *inputs: Array) -> Array:
         return -g * (slope(*inputs[:-1], y) / density(*inputs[:-1], y))
 
-    def by_probability(sign: int, g: Array, y: Array, *inputs: Array) -> Array:
+    def probability_rule(sign: int, g: Array, y: Array, *inputs: Array) -> Array:
         return g * (sign / density(*inputs[:-1], y))
 
     shapes = "ab"[: len(shape_slopes)]
     for suffix, sign, tail, inverse in ("", 1, lower, inverses[0]), ("C", -1, upper, inverses[1]):
-        rules = [partial(of_tail, slope, sign) for slope in slopes]
+        rules = [partial(tail_rule, slope, sign) for slope in slopes]
         elementwise(name + suffix, tail, *rules, inputs=(*shapes, "x"))
-        rules = [partial(by_shape, slope) for slope in shape_slopes]
-        rules.append(partial(by_probability, sign))
+        rules = [partial(shape_rule, slope) for slope in shape_slopes]
+        rules.append(partial(probability_rule, sign))
         elementwise(f"{name}{suffix}Inv", inverse, *rules, inputs=(*shapes, "p"))
 
 
@@ -328,8 +328,8 @@ def _student_shape_slope(df: Array, t: Array) -> Array:
     """Each tail of Student's t holds betainc(df / 2, 1 / 2, df / (df + t * t)) / 2."""
     is_flat = (t == 0) | np.isinf(t)
     t = np.where(is_flat, 1, t)
-    by_shape = np.sign(t) * _beta_shape_slope(df / 2, 0.5, np.log(df / (t * t))) / 4
-    return np.where(is_flat, 0, -by_shape - t * _student_density(df, t) / (2 * df))
+    through_shape = np.sign(t) * _beta_shape_slope(df / 2, 0.5, np.log(df / (t * t))) / 4
+    return np.where(is_flat, 0, -through_shape - t * _student_density(df, t) / (2 * df))
 
 
 elementwise(

@@ -37,7 +37,7 @@ reciprocal = elementwise(
 square = elementwise(
     "Square",
     np.square,
-    lambda g, y, x: _power_by_base(g, y, x, 2),
+    lambda g, y, x: _base_rule(g, y, x, 2),
     reads="x",
     notation=lambda x: x**2,
 )
@@ -48,7 +48,7 @@ cbrt = elementwise(
 ldexp = elementwise("Ldexp", np.ldexp, lambda g, y, a, b: np.ldexp(g, b), reads=("b", ""))
 
 
-def _power_by_base(g: Array, y: Array, a: Array, b: Array) -> Array:
+def _base_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     if type(b) in (int, float):
         if b in (0, 1):
             return g if b == 1 else None
@@ -63,7 +63,7 @@ def _power_by_base(g: Array, y: Array, a: Array, b: Array) -> Array:
     return g * (b * a ** np.where((a == 0) & (b == 0), 1, b - 1.0))
 
 
-def _power_by_exponent(g: Array, y: Array, a: Array, b: Array) -> Array:
+def _exponent_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     # 0 ** b is constant for b > 0, where log(0) would be infinite.
     if y.dtype.kind == "c":
         a = as_dtype(a, y.dtype)
@@ -73,7 +73,7 @@ def _power_by_exponent(g: Array, y: Array, a: Array, b: Array) -> Array:
 
 
 power = elementwise(
-    "Pow", np.power, _power_by_base, _power_by_exponent, reads=("a b", "y a"), singularity=AT_ZERO
+    "Pow", np.power, _base_rule, _exponent_rule, reads=("a b", "y a"), singularity=AT_ZERO
 )
 
 

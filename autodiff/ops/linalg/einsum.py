@@ -57,11 +57,11 @@ def _einsum_rule(
         if needed[i]:
             other_terms = [output, *terms[:i], *terms[i + 1 :]]
             others = [g, *operands[:i], *operands[i + 1 :]]
-            gradients[i] = _by_operand(terms[i], x.shape, other_terms, others)
+            gradients[i] = _operand_gradient(terms[i], x.shape, other_terms, others)
     return gradients
 
 
-def _by_operand(
+def _operand_gradient(
     term: str, shape: tuple[int, ...], other_terms: list[str], others: list[Array]
 ) -> Any:
     sizes = dict(zip(term, shape, strict=True))

@@ -28,7 +28,7 @@ def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     return _product(a.mT if transpose_a else a, b.mT if transpose_b else b)
 
 
-def _matmul_by_a(
+def _matmul_left_rule(
     g: Array, y: Array, a: Array, b: Array, transpose_a: bool, transpose_b: bool
 ) -> Array:
     if b.ndim == 1:
@@ -38,11 +38,11 @@ def _matmul_by_a(
     if a.ndim == 1:
         b = b.mT if transpose_b else b
         return _product(b, g) if b.ndim == 2 else (b @ g[..., None])[..., 0]
-    by_a = _product(g, b if transpose_b else b.mT)
-    return by_a.mT if transpose_a else by_a
+    g_a = _product(g, b if transpose_b else b.mT)
+    return g_a.mT if transpose_a else g_a
 
 
-def _matmul_by_b(
+def _matmul_right_rule(
     g: Array, y: Array, a: Array, b: Array, transpose_a: bool, transpose_b: bool
 ) -> Array:
     if a.ndim == 1:
@@ -55,8 +55,8 @@ def _matmul_by_b(
     if b.ndim == 2 and a.ndim > 2 and a.size and g.size and not transpose_a:
         # One weight matrix for a whole stack: a single product sums over the stack as well.
         a, g = a.reshape(-1, a.shape[-1]), g.reshape(-1, g.shape[-1])
-    by_b = _product(a if transpose_a else a.mT, g)
-    return by_b.mT if transpose_b else by_b
+    g_b = _product(a if transpose_a else a.mT, g)
+    return g_b.mT if transpose_b else g_b
 
 
 def _matmul_batch(op: OpDef, mapped: Sequence[bool], a: Array, b: Array, **attrs: bool) -> Array:
@@ -85,8 +85,8 @@ def _matmul_batch(op: OpDef, mapped: Sequence[bool], a: Array, b: Array, **attrs
 matmul = UFUNCS[np.matmul] = bilinear(
     "MatMul",
     _matmul,
-    _matmul_by_a,
-    _matmul_by_b,
+    _matmul_left_rule,
+    _matmul_right_rule,
     reads=("b", "a"),
     attrs={"transpose_a": Attr("bool", False), "transpose_b": Attr("bool", False)},
     broadcasts=True,
@@ -210,7 +210,7 @@ def multi_dot(arrays: Sequence[Array]) -> Array:
 
 
 def _cheapest_splits(sizes: Sequence[int]) -> dict[tuple[int, int], int]:
-    """Where to bracket each stretch of a chain, whose matrix i is sizes[i] by sizes[i + 1]."""
+    """Where to bracket each part of a chain, whose matrix i is sizes[i] by sizes[i + 1]."""
     cost = {(i, i + 1): 0 for i in range(len(sizes) - 1)}
     splits: dict[tuple[int, int], int] = {}
     for length in range(2, len(sizes)):

@@ -68,11 +68,11 @@ def _all(x: Array, axis: Axis, keepdims: bool) -> Array:
     return x.all(axis=axis, keepdims=keepdims)
 
 
-def _in_equal_shares(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+def _mean_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return spread(widened(g) / (count(x.shape, axis) or 1), x.shape, axis)
 
 
-def _times_the_others(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+def _prod_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     """y / x would fail at a zero, so multiply what comes before each element by what follows."""
     g = keep(g, x.shape, axis)
     axes = axes_of(axis, x.ndim)
@@ -85,7 +85,7 @@ def _times_the_others(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) 
     return g
 
 
-def _to_the_winners(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+def _extreme_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     winners = widened((x == keep(y, x.shape, axis)).astype(y.dtype))
     return winners * (keep(g, x.shape, axis) / winners.sum(axis=axis, keepdims=True))
 
@@ -102,10 +102,10 @@ sum_op = reduction(
     reads="",
     tangent=linear_tangent,
 )
-mean_op = reduction("Mean", _mean, _in_equal_shares, reads="", tangent=linear_tangent)
-prod_op = reduction("Prod", _prod, _times_the_others, reads="x")
-max_op = reduction("Max", _max, _to_the_winners, kink=_TIE)
-min_op = reduction("Min", _min, _to_the_winners, kink=_TIE)
+mean_op = reduction("Mean", _mean, _mean_rule, reads="", tangent=linear_tangent)
+prod_op = reduction("Prod", _prod, _prod_rule, reads="x")
+max_op = reduction("Max", _max, _extreme_rule, kink=_TIE)
+min_op = reduction("Min", _min, _extreme_rule, kink=_TIE)
 any_op = reduction("Any", _any, differentiable=False)
 all_op = reduction("All", _all, differentiable=False)
 

@@ -52,7 +52,7 @@ cumsum_op = linear(
 # recurrence instead. Its derivatives are recurrences too, so every order is exact.
 
 
-def _carried_back(g: Array, a: Array, axis: int) -> Array:
+def _total_gradient(g: Array, a: Array, axis: int) -> Array:
     """The whole gradient of each y[i]: its own g[i], plus a[i + 1] times that of y[i + 1]."""
     factors = previous(reverse(a, axis), 0, axis)
     return reverse(recurrence(factors, reverse(g, axis), axis=axis), axis)
@@ -61,7 +61,7 @@ def _carried_back(g: Array, a: Array, axis: int) -> Array:
 def _recurrence_rule(
     needed: Sequence[bool], g: Array, y: Array, a: Array, b: Array, axis: int
 ) -> tuple[Array, Array]:
-    total = _carried_back(g, a, axis)
+    total = _total_gradient(g, a, axis)
     return total * previous(y, 0, axis) if needed[0] else None, total
 
 
@@ -95,7 +95,7 @@ def _cumprod_tangent(op: OpDef, tangents: Sequence[Array], y: Array, x: Array, a
 cumprod_op = declare(
     "CumProd",
     _cumprod,
-    lambda g, y, x, axis: _carried_back(g, x, axis) * previous(y, 1, axis),
+    lambda g, y, x, axis: _total_gradient(g, x, axis) * previous(y, 1, axis),
     tangent=_cumprod_tangent,
     **_ALONG_AXIS,
 )

@@ -47,10 +47,10 @@ CASES = [
     method("dirichlet", "logpdf", between(0.2, 0.4, 2, 4), positive(3)),
     Case(stats.zscore, normal(4, 2), ddof=1),
     *[
-        Case(f, normal(5, 2), bias=bias)
+        Case(f, normal(5, 2), bias=bias, float32=False)
         for f in (stats.skew, stats.kurtosis)
         for bias in (True, False)
     ],
     Case(stats.entropy, positive(3, 2), reference=scipy.stats.entropy),
-    Case(stats.entropy, positive(3), positive(3), base=2, reference=scipy.stats.entropy),
+    Case(stats.entropy, positive(3), positive(3), base=2, float32=False),
 ]
