@@ -152,7 +152,9 @@ class BlockCache:
         ranges = merge((offset, len(view)) for offset, view in spans)
         read = Read(source.key, source.size, source.is_local, ranges, "cached")
         try:
-            if bypasses_cache(read.nbytes, source.is_local, self.block_size, self.max_bytes):
+            if read.nbytes > LONGEST_LOCAL_READ_KEPT and self._is_only_on_disk(source, ranges):
+                read.is_local = True
+            if bypasses_cache(read.nbytes, read.is_local, self.block_size, self.max_bytes):
                 return self._fetcher.stream(source, spans, read, progress)
             return self._fetcher.read_blocks(source, spans, read, progress)
         except BaseException as error:
@@ -203,6 +205,14 @@ class BlockCache:
         """Stop pruning in the background, and drop every block."""
         self._closed.put(None)
         self.flush()
+
+    def _is_only_on_disk(self, source: Source, ranges: Sequence[tuple[int, int]]) -> bool:
+        """Whether a read is in effect one of a local file, as it is after a restart."""
+        if not (self.enabled and self.disk and source.disk_name):
+            return False
+        offset, length = max(ranges, key=lambda each: each[1])
+        is_in_memory = self._store.has(source.key, (offset + length // 2) // self.block_size)
+        return not is_in_memory and all(self.disk.holds(source.disk_name, ranges))
 
     def _fetch_ahead(self, source: Source, offset: int, count: int) -> None:
         end = offset + count

@@ -15,7 +15,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -133,7 +133,7 @@ class DiskCache:
         regions = [region for region in self._regions() if region.name.startswith(name)]
         return [(start, stop - start) for region in regions for start, stop, _ in _extents(region)]
 
-    def holds(self, name: str, ranges: list[tuple[int, int]]) -> list[bool]:
+    def holds(self, name: str, ranges: Sequence[tuple[int, int]]) -> list[bool]:
         """For each (offset, length), whether it seems to be here. Only reading it makes sure."""
 
         @cache

@@ -48,7 +48,7 @@ class Fetcher:
             read.misses = sum(len(block_range(*each, self._block_size)) for each in read.ranges)
         requests = group_into_requests(spans, self._max_request)
         limit = self._workers.limit
-        at_once = min(limit, LOCAL_WORKERS if source.is_local else limit, len(requests))
+        at_once = min(limit, LOCAL_WORKERS if read.is_local else limit, len(requests))
 
         def fill(request: tuple[int, list[memoryview]]) -> int:
             return self._fill(source, *request, read)

@@ -232,3 +232,11 @@ def test_several_kernels_that_are_stopped_and_killed(server, disk_folder):
     fs = CachingFileSystem()
     assert list(fs.cat(urls).values()) == files
     assert fs.disk.problem is None
+
+
+def test_a_long_read_from_disk_makes_no_second_copy_in_memory(server):
+    url, first, restarted = server.put("a", OLD * 9), CachingFileSystem(), CachingFileSystem()
+    for fs in (first, first, restarted):
+        assert fs.cat(url) == OLD * 9
+    assert (first.cache.bytes_used, first.stats.bytes_from_disk) == (9 * MiB, 0)
+    assert (restarted.cache.bytes_used, restarted.stats.bytes_from_disk) == (0, 9 * MiB)
