@@ -4,8 +4,9 @@
     state = optimizer.init(params)
     params, state = optimizer.step(params, gradients, state)
 
-Nothing is changed in place and the optimiser remembers nothing. So saving `params` and `state`
+`step` changes nothing in place and the optimiser remembers nothing. So saving `params` and `state`
 is enough to resume a run, and a step can be traced or differentiated like any other function.
+For a model that holds its own tensors, `update` writes the new values into them.
 """
 
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import AttrValueError, InputError, ShapeError
-from autodiff.core.tensor import Array, Tensor, tensor
+from autodiff.core.tensor import Array, Tensor, Variable, tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
+from autodiff.guards.questions import as_tree
 from autodiff.ops.arguments import as_array, as_double, as_dtype, conjugate
 from autodiff.ops.elementwise.cones import root
 
@@ -41,6 +43,7 @@ class Optimizer:
 
     def init(self, params: Tree) -> State:
         """The state before the first step: a count, and a tree of zeros for each slot."""
+        params = as_tree(params)
         state: State = {"step": np.array(0)}
         for slot in self.slots:
             arrays = map(as_array, leaves(params))
@@ -50,6 +53,7 @@ class Optimizer:
     def step(self, params: Tree, gradients: Tree, state: State) -> tuple[Tree, State]:
         """The next parameters and the next state."""
         _check_range("lr", self.lr)
+        params = as_tree(params)
         if not isinstance(state, dict) or state.keys() != {"step", *self.slots}:
             raise InputError(
                 f"The state of {self} is a dict with keys {['step', *self.slots]}. "
@@ -59,7 +63,7 @@ class Optimizer:
         gradients = _per_parameter(params, gradients, "The gradient")
         slots = [_per_parameter(params, state[slot], f"The state's {slot}") for slot in self.slots]
         updated = [
-            self._update(p, g, count, averages)
+            self._moved(p, g, count, averages)
             for p, g, *averages in zip(leaves(params), gradients, *slots, strict=True)
         ]
         new_state = {"step": count}
@@ -67,7 +71,21 @@ class Optimizer:
             new_state[slot] = rebuild(params, [parts[position] for parts in updated])
         return rebuild(params, [parts[0] for parts in updated]), new_state
 
-    def _update(self, p: Array, g: Array, count: Array, averages: list[Array]) -> list[Array]:
+    def update(self, params: Tree, gradients: Tree, state: State) -> State:
+        """Like `step`, but in place, as for `model.parameters()`. Gives the next state."""
+        params = as_tree(params)
+        for path, p in leaves_with_paths(params):
+            if not isinstance(p, (Variable, np.ndarray)) or p.dtype.kind not in "fc":
+                raise InputError(
+                    f"{path_name('params', path)} is no float array, so it cannot be updated in "
+                    "place. Make it with ad.tensor(1.0), or use optimizer.step."
+                )
+        moved, state = self.step(params, gradients, state)
+        for p, new in zip(leaves(params), leaves(moved), strict=True):
+            p[...] = new
+        return state
+
+    def _moved(self, p: Array, g: Array, count: Array, averages: list[Array]) -> list[Array]:
         p = as_array(p)
         dtype = _working_dtype(p)
         direction, *averages = self.direction(p, as_dtype(g, dtype), count, *averages)

@@ -40,7 +40,7 @@ from autodiff.provenance.sites import CallTracker, Site
 
 LARGE = 131_072  # Bytes. Holding a smaller array costs less than working out whether to.
 
-_ndarray = np.ndarray
+_ndarray, _NO_OVERRIDES = np.ndarray, GradientRegistry()
 
 
 class Tape(Context):
@@ -70,12 +70,10 @@ class Tape(Context):
         self.entries: list[Record] = []  # Oldest first. They hold versions, never variables.
         self.watched: set[int] = set()  # Serial numbers, with those of all recorded results.
         self.inputs: dict[int, unseen.Use] = {}  # The tensors that came from outside.
+        self.exits: list[tuple[Tensor, str, Site]] = []  # Uses of .item() and .numpy().
         self._snapshots = Snapshots(self.keeps_all)
-        self._overrides = registry.overrides if registry else {}
+        self.registry = registry or (GradientRegistry() if self.keeps_all else _NO_OVERRIDES)
         if self.keeps_all:
-            self.registry = registry or GradientRegistry()
-            self._overrides = self.registry.overrides
-            self.exits: list[tuple[Tensor, str, Site]] = []  # Uses of .item() and .numpy().
             self.recorded_steps: list[Step] = []  # Of the backward passes that ran on this tape.
             self._calls = CallTracker()
             self._bound_rules: list[object] = []
@@ -92,7 +90,7 @@ class Tape(Context):
         if self.keeps_all:
             if self.thread is None:  # An asyncio task has outlived the tape that it inherited.
                 return is_remembered
-            if self._overrides:
+            if self.registry.overrides:
                 self._bound_rules.append(self.registry.bind(record.op, output))
             record = self._calls.located(record)
         elif op.gradient is FLAT:
@@ -161,7 +159,7 @@ class Tape(Context):
         self, seeds: dict[int, Array], needed: Collection[int], kept: Collection[int] = ()
     ) -> dict[int, Array]:
         """One backward pass. Gives the gradients of the sources and of `kept`, by serial number."""
-        records, overrides, raw = self.entries, self._overrides, is_eager()
+        records, overrides, raw = self.entries, self.registry.overrides, is_eager()
         masks: Any = None if unselected.may_skip(records) else {}
         if masks is None and raw and not overrides and unselected.may_repeat(records):
             # Skipping an element changes nothing unless it holds NaN or infinity, so try without.
@@ -253,7 +251,9 @@ class Tape(Context):
 
     def on_read(self, tensor: Tensor, how: str) -> None:
         self.parent.on_read(tensor, how)
-        if self.keeps_all and how in (".item()", ".numpy()") and self.is_watching(tensor):
+        if how in (".item()", ".numpy()") and self.is_watching(tensor):
+            if not self.keeps_all:
+                self.exits.clear()
             self.exits.append((tensor, how, Site.here()))
 
     @property

@@ -183,7 +183,8 @@ class Variable(WritableArrayLike, Tensor):
     version: Tensor
     _value, serial, overwrites = map(_of_version, ["_value", "serial", "overwrites"])
     is_constant, _birth, _read = map(_of_version, ["is_constant", "_birth", "_read"])
-    shape, dtype, ndim, size = map(_of_version, ["shape", "dtype", "ndim", "size"])
+    dtype, ndim, size = map(_of_version, ["dtype", "ndim", "size"])
+    shape = _of_version("shape").setter(Tensor.shape.fset)
 
     def stands_for(self, version: Tensor) -> bool:
         return self.version is version

@@ -42,7 +42,7 @@ _MAY_SHARE = {getattr(np, name) for name in [
 """The functions whose result NumPy lets share its elements with an argument."""
 # fmt: on
 
-_WAYS_OUT = "To give up the gradient on purpose, write t.item(), t.numpy() or ad.stop_gradient(t)."
+_WAYS_OUT = "To give up the gradient on purpose, write t.numpy() or ad.stop_gradient(t)."
 
 
 class Unsupported(Exception):
@@ -153,6 +153,16 @@ def numpy_name(function: Any) -> str:
     return f"{module.replace('numpy', 'np')}.{function.__name__}".removeprefix(".")
 
 
+def imports_our_numpy(scope: dict[str, Any]) -> bool:
+    """Whether the module or notebook with these globals is written with `autodiff.numpy`."""
+    ours = sys.modules.get("autodiff.numpy")
+    return ours is not None and (scope.get("np") is ours or scope.get("numpy") is ours)
+
+
+def _refuse_new_shape(self: ArrayLike, shape: Any) -> None:
+    raise InputError("A tensor's shape cannot be assigned to. Write `a = a.reshape(shape)`.")
+
+
 def _method(function: Any) -> Callable[..., Any]:
     def method(self: ArrayLike, *args: Any, **kwargs: Any) -> Any:
         return call_function(function, (self, *args), kwargs)
@@ -180,7 +190,7 @@ class ArrayLike:
     _read: Any
     _is_differentiated: Any
 
-    shape: Any = property(operator.attrgetter("_value.shape"))
+    shape: Any = property(operator.attrgetter("_value.shape"), _refuse_new_shape)
     dtype: Any = property(operator.attrgetter("_value.dtype"))
     ndim: Any = property(operator.attrgetter("_value.ndim"))
     size: Any = property(operator.attrgetter("_value.size"))
@@ -286,7 +296,14 @@ class ArrayLike:
         return np.array(self._read(".numpy()"))
 
     def item(self, *index: Any) -> Any:
-        """One element as a Python number. No gradient flows through it."""
+        """One element as a Python number. No gradient flows through it.
+
+        In code that imports `autodiff.numpy`, an element that is being differentiated stays a
+        scalar tensor: there `.item()` is NumPy's way to get a scalar, and not a way off the tape.
+        """
+        is_numpy_code = imports_our_numpy(sys._getframe(1).f_globals)
+        if is_numpy_code and self.dtype.kind in "fc" and self._is_differentiated():
+            return self.ravel()[np.arange(self.size).reshape(self.shape).item(*index)]
         return self._read(".item()").item(*index)
 
     def __bool__(self) -> bool:

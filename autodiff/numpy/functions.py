@@ -119,6 +119,11 @@ def fromiter(iter: Any, dtype: Any, count: int = -1) -> Array:
     return array(items, dtype) if holds_tensor(items) else np.fromiter(items, dtype)
 
 
+def ndenumerate(arr: Any) -> Any:
+    elements = as_array(arr)
+    return ((index, elements[index]) for index in np.ndindex(elements.shape))
+
+
 class _Joiner:
     """`np.r_` and `np.c_`."""
 
@@ -194,6 +199,7 @@ class ndarray(np.ndarray, metaclass=_IsArray):
 
 OURS |= {
     "numpy.fromiter": fromiter,
+    "numpy.ndenumerate": Always(wrapped(np.ndenumerate, ndenumerate)),
     # Whatever was left in memory would differ between runs, and could be NaN in a picture.
     "numpy.empty": np.zeros,
     "numpy.empty_like": np.zeros_like,

@@ -23,6 +23,7 @@ from autodiff.core.tensor import (
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
 from autodiff.interop.operands import numeric_array
+from autodiff.interop.protocols import imports_our_numpy
 
 Argnums = int | Sequence[int]
 Transformed = Callable[..., Any]
@@ -89,7 +90,7 @@ def _uses_our_numpy(f: Any) -> bool:
     while hasattr(f, "__wrapped__") or isinstance(f, partial):
         f = f.func if isinstance(f, partial) else f.__wrapped__
     scope = getattr(f, "__globals__", None) or getattr(type(f).__call__, "__globals__", {})
-    return any(scope.get(name) is sys.modules["autodiff.numpy"] for name in ("np", "numpy", "anp"))
+    return imports_our_numpy(scope)
 
 
 def select(args: Sequence[Any], argnums: Argnums) -> Tree:
@@ -129,6 +130,17 @@ def call_with(
         blanks = None if isinstance(argnums, int) else [None] * len(argnums)
         args, kwargs = own_arguments(f, (substitute(args, argnums, blanks), kwargs), plain)
     return partial(f, *substitute(args, argnums, chosen), **kwargs)
+
+
+def check_still_a_tensor(result: Tree, reads: list[Any]) -> None:
+    """A plain result has a gradient of zero. After `.item()`, that is hardly what was meant."""
+    if reads and not any(isinstance(y, Tensor) for y in leaves(result)):
+        _, how, site = reads[-1]
+        raise LeavesTapeError(
+            f"The function returns a plain value, after {how} took one off the tape{site.where}. "
+            "Keep the result a tensor: write t[0, 0] or np.sum(t) for t.item(). If a gradient of "
+            "zero is what you mean, return ad.stop_gradient(t)."
+        )
 
 
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:

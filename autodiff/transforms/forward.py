@@ -34,7 +34,14 @@ from autodiff.guards.user_rules import is_rehearsal
 from autodiff.interop.operands import PLAIN
 from autodiff.ops.families import FAMILIES
 from autodiff.provenance.sites import Site
-from autodiff.transforms.arguments import Transformed, finish, is_plain, new_input, split_aux
+from autodiff.transforms.arguments import (
+    Transformed,
+    check_still_a_tensor,
+    finish,
+    is_plain,
+    new_input,
+    split_aux,
+)
 from autodiff.transforms.linearity import check_linear
 
 
@@ -45,6 +52,7 @@ class Forward(Context):
         # By serial number. An op with no rule leaves its error here, in case it is never needed.
         self.tangents: dict[int, tuple[Array | NoGradientError, weakref.ref[Tensor]]] = {}
         self.sources: list[Tensor] = []
+        self.exits: list[tuple[Tensor, str, Site]] = []  # The last use of .item() or .numpy().
 
     def attach(self, tensor: Tensor, tangent: Array) -> None:
         """Give a tensor a tangent, which is freed when the tensor is."""
@@ -93,6 +101,11 @@ class Forward(Context):
         """A tensor that has no tangent must not come from a source by way of another thread."""
         if x.dtype.kind in "fc" and unseen.came_from_another_thread(x, self.sources):
             raise unseen.refuse_input(unseen.Use(x, Site.here()), self.opened_at)
+
+    def on_read(self, tensor: Tensor, how: str) -> None:
+        super().on_read(tensor, how)
+        if how in (".item()", ".numpy()") and self.owns(tensor):
+            self.exits = [(tensor, how, Site.here())]
 
     def owns(self, tensor: Tensor) -> bool:
         return tensor.serial in self.tangents
@@ -152,6 +165,7 @@ def jvp(
     try:
         with forward:
             result, aux = split_aux(f(*inputs), has_aux)
+            check_still_a_tensor(result, forward.exits)
             result = tree_map(as_tensor, result)
         unseen.check_escapes(forward, {x.serial for x in forward.sources} | forward.tangents.keys())
         derivative = tree_map(forward.tangent_of, result)

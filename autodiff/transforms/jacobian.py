@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from autodiff.core.backward import sweep
-from autodiff.core.contexts import is_eager
+from autodiff.core.contexts import innermost, is_eager
 from autodiff.core.errors import InputError
 from autodiff.core.placeholders import in_form_of
 from autodiff.core.tape import Tape
@@ -20,6 +20,7 @@ from autodiff.transforms.arguments import (
     Argnums,
     Transformed,
     call_with,
+    check_still_a_tensor,
     finish,
     is_plain,
     new_input,
@@ -46,7 +47,9 @@ def jacobian(
         x = tree_map(new_input, select(args, argnums))
 
         def of_chosen(chosen: Tree) -> Tree:
-            y = tree_map(as_tensor, call_with(f, args, kwargs, argnums, chosen, plain)())
+            y = call_with(f, args, kwargs, argnums, chosen, plain)()
+            check_still_a_tensor(y, innermost().exits)
+            y = tree_map(as_tensor, y)
             if any(leaf.dtype.kind == "c" for leaf in leaves((y, x))):
                 raise InputError(
                     "A Jacobian of complex values has more than one meaning. Take and return the "

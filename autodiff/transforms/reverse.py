@@ -18,6 +18,7 @@ from autodiff.transforms.arguments import (
     Argnums,
     Transformed,
     call_with,
+    check_still_a_tensor,
     finish,
     is_plain,
     new_input,
@@ -66,6 +67,8 @@ def _differentiate(
     with Tape(watch_all=False, keep="needed") as tape:
         tape.watch_new(sources, plain)
         value, aux = split_aux(call(), has_aux)
+        if tape.exits:
+            check_still_a_tensor(value, tape.exits)
         value = _scalar(value)
     if tape.inputs or tape.escapes or value.serial not in tape.watched:
         refuse_unseen_work(tape, value, tape.watched)
@@ -97,6 +100,7 @@ def vjp(f: Transformed, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...
     with Tape(watch_all=False) as tape:
         tape.watch_new(leaves(sources))
         result, aux = split_aux(f(*inputs), has_aux)
+        check_still_a_tensor(result, tape.exits)
         result = tree_map(as_tensor, result)
 
     def pullback(cotangent: Tree) -> Tree:

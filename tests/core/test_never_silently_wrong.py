@@ -133,10 +133,10 @@ def assign(x):
     [
         (lambda x: math.sin(x), r"np\.sin"),
         (lambda x: math.exp(x * 2), r"np\.exp"),
-        (float, r"\.item\(\)"),
+        (float, r"\.numpy\(\)"),
         (lambda x: "%f" % x, "f-string"),  # noqa: UP031
         (np.asarray, THE_IMPORT),
-        (np.float32, r"\.item\(\)"),
+        (np.float32, r"\.numpy\(\)"),
         (lambda x: np.array([x, x]), THE_IMPORT),
         (lambda x: np.mean([x, x]), THE_IMPORT),
         (lambda x: np.ones(1).dot(x[None]), "@"),
@@ -264,3 +264,10 @@ def test_pandas_leaves_the_arithmetic_to_us():
         -1,
         -2,
     ]
+
+
+@pytest.mark.parametrize("derive", list(DERIVATIVES.values())[1:], ids=list(DERIVATIVES)[1:])
+def test_a_result_that_left_the_tape_is_not_given_a_gradient_of_zero(derive):
+    with pytest.raises(ad.LeavesTapeError, match=r"plain value, after \.item\(\)"):
+        derive(lambda x: 2 * (x * x).item(), 3.0)
+    assert derive(lambda x: 2.0, 3.0) == 0

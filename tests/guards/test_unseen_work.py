@@ -68,6 +68,7 @@ def test_a_tape_inside_grad_notices_earlier_work():
 
     with pytest.raises(ad.UnseenWorkError):
         ad.grad(f)(2.0)
+    assert ad.grad(on_a_tape)(2.0) == 2
 
 
 def test_a_long_history_is_not_forgotten_and_siblings_are_unrelated():

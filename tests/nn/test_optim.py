@@ -191,3 +191,23 @@ def test_complex_parameters_descend_and_are_clipped_by_their_magnitude():
     moved, _ = optimizer.step(z, ad.grad(lambda z: np.sum(abs(z) ** 2))(z), optimizer.init(z))
     np.testing.assert_allclose(moved, 0.9 * z)
     np.testing.assert_allclose(ad.optim.clip_by_norm(np.array([3j, 4]), 1), [0.6j, 0.8])
+
+
+def test_update_drives_a_model_that_holds_its_own_tensors():
+    class Model:
+        def __init__(self):
+            self.w, self.b = ad.tensor([0.0, 0.0]), ad.tensor(0.0)
+
+        def parameters(self):
+            yield from (self.w, self.b)
+
+    model, optimizer = Model(), ad.optim.Adam(0.1)
+    state = optimizer.init(model.parameters())
+    for _ in range(200):
+        with ad.Tape() as tape:
+            loss = np.sum((model.w - [1, 2]) ** 2) + (model.b - model.w[0]) ** 2
+        gradients = tape.gradient(loss, model.parameters())
+        state = optimizer.update(model.parameters(), gradients, state)
+    np.testing.assert_allclose([*model.w, model.b], [1, 2, 1], atol=1e-2)
+    with pytest.raises(ad.InputError, match=r"params\[0\] is no float array"):
+        optimizer.update([1.0], [1.0], optimizer.init([1.0]))

@@ -79,6 +79,8 @@ def test_every_new_array_can_be_written_to(make):
         lambda x: np.sum(np.random.default_rng(0).normal(x, x[0], (3, 2)) ** 2),
         lambda x: x[0] * sum(math.sin(t) for t in np.linspace(0, 1, 3)),
         lambda x: math.hypot(x[0], math.log(x[1], 2)) + math.fsum(v * v for v in x) * math.pi,
+        lambda x: (x[None] @ x[:, None]).item() * x.item(1),
+        lambda x: sum(i * v**2 for (i,), v in np.ndenumerate(x)),
         lambda x: math.dist(x, (1, 2)) * math.erf(x[0]),
     ],
 )
