@@ -1,1 +1,1 @@
-"""The engine. Read it in this order: tensor, op, rules, contexts, record, tape, backward."""
+"""The engine. Read in order: tensor, op, rules, record, contexts, tape, backward, fitting."""

@@ -1,6 +1,6 @@
 """Reverse mode: walk the records backwards, and apply the chain rule along each edge.
 
-For `y = x * sin(x)` the records are Sin(x) = v and Mul(x, v) = y. The gradient of y is 1.
+For `y = x * sin(x)` the records are Sin(x) = v and Mul(x, v) = y. The gradient of y starts at 1.
 
     Mul   x gets 1 * v, and v gets 1 * x
     Sin   x gets x * cos(x), which is added to the v that it has
@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.accumulate import Fitter
 from autodiff.core.contexts import is_eager
 from autodiff.core.errors import no_gradient
+from autodiff.core.fitting import Fitter
 from autodiff.core.placeholders import Restorer
 from autodiff.core.record import Record, Step
 from autodiff.core.rules import Edges, Gradient, Joint, Scattered, edges_of
@@ -51,12 +51,12 @@ def sweep(
     if masks is None:
         newest_first = list(newest_first)
         masks = masks_for(newest_first, dict.fromkeys(totals), needed, overrides)
-    rule_writes.set({})
+    rule_writes.set({})  # What users' rules assign in one pass must not leak into the next.
     raw, is_special = is_eager(), bool(overrides or masks)
     take = partial(_take_unless_kept, totals, kept) if kept else totals.pop
     fitter = Fitter(totals, kept, raw, on_step is not None)
-    restorer = Restorer(bool(overrides))
-    report = on_step and _Reporter(on_step, fitter, masks)
+    restorer = Restorer(bool(overrides))  # It brings back values that the tape let go of.
+    report = _Reporter(on_step, fitter, masks) if on_step else None
 
     for record in newest_first:
         output = record.output
@@ -68,7 +68,7 @@ def sweep(
             arguments = (g, output._value) + record.values  # noqa: RUF005  (Quicker than a star.)
         else:
             arguments = (version_of(g), *restorer.operands(record, raw))
-        edges, attrs = record.op.edges, record.attr_values
+        edges, attrs = record.op.edges, record.attr_values  # An edge is a position and a rule.
         if edges is None or is_special:
             edges = _special_edges(record, arguments, needed, overrides or {}, masks)
 
@@ -149,10 +149,6 @@ class _Reporter:
         serial = record.inputs[position].serial
         if type(contribution) is not Scattered:  # The step keeps this total, so it must not change.
             self.fitter.buffers.discard(serial)
-        total, mask = (
-            version_of(self.fitter.totals[serial]),
-            self.masks.get(record.outputs[0].serial),
-        )
-        self.on_step(
-            Step(record, position, version_of(g), version_of(contribution), total, made, mask)
-        )
+        g, contribution, total = map(version_of, (g, contribution, self.fitter.totals[serial]))
+        mask = self.masks.get(record.outputs[0].serial)
+        self.on_step(Step(record, position, g, contribution, total, made, mask))

@@ -37,6 +37,7 @@ class Record:
     output: Any  # A tensor, or a tuple of them.
     call: Call | None  # With `offset`, the place in the source.
     offset: int
+    # These two repeat what `inputs` holds, in the forms that tapes and kernels ask for.
     serials: Sequence[int]  # Those of the inputs, apart from numbers.
     values: tuple[Any, ...] | None  # The inputs with arrays in place of tensors, if at hand.
 

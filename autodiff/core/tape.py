@@ -13,7 +13,7 @@ import importlib
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from itertools import repeat
+from itertools import repeat, starmap
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ import numpy as np
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import Context, is_eager, open_contexts
 from autodiff.core.errors import InputError
-from autodiff.core.placeholders import Dropped, in_form_of
+from autodiff.core.placeholders import in_form_of
 from autodiff.core.record import Record, Step, descendants
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import (
@@ -32,13 +32,11 @@ from autodiff.core.tensor import (
     version_of,
 )
 from autodiff.core.tree import Tree, leaves, tree_map
-from autodiff.guards import connections, questions, unseen, unselected
+from autodiff.guards import connections, questions, retention, unseen, unselected
 from autodiff.guards.registry import GradientRegistry
 from autodiff.guards.snapshots import Snapshots
 from autodiff.interop.operands import NUMBERS
 from autodiff.provenance.sites import CallTracker, Site
-
-LARGE = 131_072  # Bytes. Holding a smaller array costs less than working out whether to.
 
 _ndarray, _NO_OVERRIDES = np.ndarray, GradientRegistry()
 
@@ -54,33 +52,46 @@ class Tape(Context):
     sources: Tree = None
     seed: Tree = None
     recomputing = 0  # During `recompute`: the serial number at which its call began.
-    has_large = False
+    has_large = False  # Whether it has met an array that is worth letting go of.
     is_secret = False  # Only plain arrays went in, and only plain arrays will come out.
-    _handed_over = 0  # For so many records, see `hand_over_history`.
+    _handed_over = 0  # How many records `hand_over_history` has dealt with.
 
     def __init__(
         self,
         *,
         watch_all: bool = True,
         registry: GradientRegistry | None = None,
-        keep: Literal["all", "needed"] = "all",
+        _keeps_all: bool = True,
     ) -> None:
         self.watch_all = watch_all
-        self.keeps_all = keep == "all"  # Otherwise only what a single backward pass will read.
+        self.keeps_all = _keeps_all  # Otherwise only what a single backward pass will read.
         self.entries: list[Record] = []  # Oldest first. They hold versions, never variables.
         self.watched: set[int] = set()  # Serial numbers, with those of all recorded results.
         self.inputs: dict[int, unseen.Use] = {}  # The tensors that came from outside.
         self.exits: list[tuple[Tensor, str, Site]] = []  # Uses of .item() and .numpy().
-        self._snapshots = Snapshots(self.keeps_all)
+        self.snapshots = Snapshots(self.keeps_all)
         self.registry = registry or (GradientRegistry() if self.keeps_all else _NO_OVERRIDES)
         if self.keeps_all:
             self.recorded_steps: list[Step] = []  # Of the backward passes that ran on this tape.
             self._calls = CallTracker()
             self._bound_rules: list[object] = []
-            self._flat: set[int] = set()  # The results that no gradient can flow through.
-            self._flat_known = 0  # For so many records.
+            self._flat = connections.FlatResults()
+
+    @classmethod
+    def for_one_pass(cls, sources: list[Tensor], is_secret: bool) -> Self:
+        """The tape of `grad`, which watches a transform's own copies of its arguments."""
+        tape = cls(watch_all=False, _keeps_all=False)
+        tape.is_secret = is_secret
+        for x in sources:
+            tape.watched.add(x.serial)
+            if (x._value if type(x) is Tensor else x).nbytes > retention.LARGE:
+                tape.has_large = True
+        if not is_secret:
+            unseen.know(sources)
+        return tape
 
     def execute(self, record: Record) -> bool:
+        """Let the parent run the op, and keep its record if an input is being watched."""
         is_remembered: bool = self.parent.execute(record)
         if not self.watched.issuperset(record.serials) and not self._admit(record):
             return is_remembered
@@ -95,8 +106,8 @@ class Tape(Context):
             record = self._calls.located(record)
         elif op.gradient is FLAT:
             return is_remembered
-        elif self.has_large or (type(output) is Tensor and output._value.nbytes > LARGE):
-            record = self._without_unread(record)
+        elif self.has_large or (type(output) is Tensor and output._value.nbytes > retention.LARGE):
+            record = retention.without_unread(record, self)
         if type(output) is tuple:
             self.watched.update([y.serial for y in output])
         else:
@@ -113,47 +124,16 @@ class Tape(Context):
             return False
         for position, x in enumerate(record.inputs):
             if type(x) is _ndarray:
-                if x.nbytes > LARGE and not self.keeps_all:
+                if x.nbytes > retention.LARGE and not self.keeps_all:
                     self.has_large = True
                 else:
-                    record.swap_array(position, self._snapshots.take(x))
+                    record.swap_array(position, self.snapshots.take(x))
             elif type(x) not in NUMBERS and x.serial not in self.watched and not x.is_constant:
                 if x.serial not in self.inputs and x.dtype.kind in "fc":
-                    self.inputs[x.serial] = unseen.Use(
-                        x, Site.here() if unseen.has_parents(x) else None
-                    )
+                    self.inputs[x.serial] = unseen.first_use(x)
                 if self.watch_all:
                     self.watched.add(x.serial)
         return True
-
-    def _without_unread(self, record: Record) -> Record:
-        """For `grad`: the record without the large values that no rule will read."""
-        self.has_large = True
-        operands, large = [record.output, *record.inputs], []
-        for position, x in enumerate(operands):
-            if getattr(x._value if type(x) is Tensor else x, "nbytes", 0) > LARGE:
-                large.append(position)
-        if not large:
-            return record
-        needed = [getattr(x, "serial", None) in self.watched for x in record.inputs]
-        saved: Any = record.op.saved_for_backward(tuple(needed))
-        if self.recomputing:  # A replay starts from what came from outside, and remakes the rest.
-            saved = [not record.op.builtin] + [
-                not is_needed or x.serial < self.recomputing
-                for x, is_needed in zip(record.inputs, needed, strict=True)
-            ]
-        if not saved[0] and large[0] == 0 and (self.inputs or not self.is_secret):
-            unseen.remember_op(record)
-        for position in large:
-            if not saved[position]:
-                operands[position] = Dropped(operands[position])
-            elif type(operands[position]) is _ndarray:
-                operands[position] = self._snapshots.take(operands[position])
-        slim = Record()
-        slim.op, slim.attr_values, slim.serials = record.op, record.attr_values, record.serials
-        slim.output, slim.inputs = operands[0], tuple(operands[1:])
-        slim.values, slim.call, slim.offset = None, None, 0
-        return slim
 
     def backward(
         self, seeds: dict[int, Array], needed: Collection[int], kept: Collection[int] = ()
@@ -162,15 +142,15 @@ class Tape(Context):
         records, overrides, raw = self.entries, self.registry.overrides, is_eager()
         masks: Any = None if unselected.may_skip(records) else {}
         if masks is None and raw and not overrides and unselected.may_repeat(records):
-            # Skipping an element changes nothing unless it holds NaN or infinity, so try without.
+            # A shortcut: skipping elements changes nothing unless one holds NaN or infinity.
             with np.errstate(all="ignore"):
                 sweep(reversed(records), totals := dict(seeds), needed, kept, masks={})
                 if unselected.all_finite(totals.values()):
                     return totals
         if self.keeps_all:  # A copy: if this tape is open, the sweep adds to its records.
             newest_first: Iterable[Record] = records[::-1]
-        else:  # Each record is freed as the sweep passes it.
-            newest_first = map(list.pop, repeat(records, len(records)))
+        else:  # Popping each record frees its values as soon as the sweep has passed it.
+            newest_first = starmap(records.pop, repeat((), len(records)))
         logs = None if raw else step_logs()
         on_step = partial(_append_to_each, logs) if logs else None
         sweep(newest_first, seeds, needed, kept, overrides, on_step, masks)
@@ -195,11 +175,11 @@ class Tape(Context):
         seed = questions.checked_seed(target, seed)
         self.target, self.sources, self.seed = target, sources, seed
         wanted = {x.serial for x in leaves(sources) if self.is_watching(x)}
+        # Only what depends on a source needs a gradient.
         needed = descendants(self.entries, wanted, self.registry.overrides)
         connections.refuse_unseen_work(self, target, needed)
-        totals = self.backward(
-            questions.seeds(target, seed), needed, kept=wanted - self.inputs.keys()
-        )
+        seeds = questions.seeds(target, seed)  # By default, the target's own gradient is 1.
+        totals = self.backward(seeds, needed, kept=wanted - self.inputs.keys())
 
         def gradient_of(x: Tensor) -> Tensor:
             total = totals.get(x.serial) if x.serial in wanted else None
@@ -217,17 +197,7 @@ class Tape(Context):
             if x.serial not in self.watched:
                 self.inputs[x.serial] = unseen.Use(x, None)
                 self.watched.add(x.serial)
-            self._flat_results().discard(x.serial)
-
-    def watch_new(self, sources: list[Tensor], is_secret: bool = False) -> None:
-        """Watch a transform's own copies of its arguments."""
-        self.is_secret = is_secret
-        for x in sources:
-            self.watched.add(x.serial)
-            if (x._value if type(x) is Tensor else x).nbytes > LARGE:
-                self.has_large = True
-        if not is_secret:
-            unseen.know(sources)
+            self._flat.of(self).discard(x.serial)
 
     def is_watching(self, x: Array) -> bool:
         if not isinstance(x, Tensor):
@@ -236,18 +206,7 @@ class Tape(Context):
 
     def owns(self, tensor: Tensor) -> bool:
         is_watched = self.thread is not None and self.is_watching(tensor)
-        return is_watched and not (self.keeps_all and tensor.serial in self._flat_results())
-
-    def _flat_results(self) -> set[int]:
-        fresh = self.entries[self._flat_known :]
-        self._flat_known += len(fresh)
-        for record in fresh:
-            if self.registry.gradient_of(record.op) == FLAT or not any(
-                self.is_watching(x) and x.dtype.kind in "fc" and x.serial not in self._flat
-                for x in record.inputs
-            ):
-                self._flat.update(y.serial for y in record.outputs)
-        return self._flat
+        return is_watched and not (self.keeps_all and tensor.serial in self._flat.of(self))
 
     def on_read(self, tensor: Tensor, how: str) -> None:
         self.parent.on_read(tensor, how)
@@ -272,7 +231,7 @@ class Tape(Context):
 
     def close(self) -> None:
         Context.close(self)
-        self._snapshots.clear()
+        self.snapshots.clear()
         if self.keeps_all:
             self._calls.stop()
         self.hand_over_history()

@@ -252,9 +252,10 @@ def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
     record = Record()
     record.op, record.attr_values, record.call, record.offset = op, attrs, None, 0
     record.inputs, record.serials, record.values = _operands(given)
-    if record.values is None:
+    if record.values is None:  # Some input is a placeholder.
         record = _prepared(record)
 
+    # The contexts run the op, and say whether one of them has noted where its output came from.
     is_remembered = current.get().execute(record)
 
     output = record.output

@@ -13,6 +13,7 @@ import numpy as np
 from autodiff.core.contexts import open_contexts
 from autodiff.core.errors import UnconnectedError
 from autodiff.core.record import Record, ancestors, descendants
+from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves
 from autodiff.guards import unseen
@@ -31,6 +32,25 @@ class Gap(NamedTuple):
     repair: str
     site: Site | None = None
     tensor: Tensor | None = None  # Where the path breaks off.
+
+
+class FlatResults:
+    """The results on a tape that no gradient can flow through, worked out when asked for."""
+
+    def __init__(self) -> None:
+        self._serials: set[int] = set()
+        self._records_seen = 0
+
+    def of(self, tape: Tape) -> set[int]:
+        fresh = tape.entries[self._records_seen :]
+        self._records_seen += len(fresh)
+        for record in fresh:
+            if tape.registry.gradient_of(record.op) == FLAT or not any(
+                tape.is_watching(x) and x.dtype.kind in "fc" and x.serial not in self._serials
+                for x in record.inputs
+            ):
+                self._serials.update(y.serial for y in record.outputs)
+        return self._serials
 
 
 def refuse_if_unconnected(tape: Tape, target: Tree, source: Tensor) -> None:

@@ -84,8 +84,10 @@ def remember_quickly(record: Record) -> None:
         _prune()
 
 
-def has_parents(tensor: Any) -> bool:
-    return tensor.serial in _history and bool(_history[tensor.serial][1])
+def first_use(tensor: Any) -> Use:
+    """A tensor is entering a tape. If it has a history, an error may have to quote this line."""
+    has_parents = tensor.serial in _history and _history[tensor.serial][1]
+    return Use(tensor, Site.here() if has_parents else None)
 
 
 def remember(tensor: Any, parents: list[Any], gradient_of: Any = None) -> None:

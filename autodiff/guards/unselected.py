@@ -27,8 +27,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.accumulate import unbroadcast
 from autodiff.core.contexts import open_contexts
+from autodiff.core.fitting import unbroadcast
 from autodiff.core.placeholders import Restorer
 from autodiff.core.record import Record, first_serial
 from autodiff.core.rules import Cleared, Gradient, Joint, Rule, Scattered

@@ -20,7 +20,6 @@ from autodiff.core.op import OpDef
 from autodiff.core.placeholders import in_form_of
 from autodiff.core.record import Record
 from autodiff.core.rules import Joint
-from autodiff.core.tape import LARGE
 from autodiff.core.tensor import (
     EAGER,
     Array,
@@ -35,6 +34,7 @@ from autodiff.core.tensor import (
 )
 from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
 from autodiff.guards.outer_values import OuterValues
+from autodiff.guards.retention import LARGE
 from autodiff.guards.user_rules import NotesReads, Reads, after_reads, one_each, run_rule
 from autodiff.ops.define import declare
 from autodiff.ops.elementwise.identity import stop
@@ -286,7 +286,7 @@ def _own(x: Any) -> Any:
 
 
 def _is_large(x: Any) -> bool:
-    return isinstance(x, np.ndarray) and x.size > LARGE
+    return isinstance(x, np.ndarray) and x.nbytes > LARGE
 
 
 def _value_and_backward(name: str, returned: Any) -> tuple[Tree, Callable[..., Any]]:

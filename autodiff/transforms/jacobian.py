@@ -71,8 +71,7 @@ def hessian(f: Transformed, argnums: Argnums = 0) -> Transformed:
 
 def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
     x = tree_map(as_node, inputs)
-    with Tape(watch_all=False, keep="needed") as tape:
-        tape.watch_new(leaves(x), is_secret=plain)
+    with Tape.for_one_pass(leaves(x), is_secret=plain) as tape:
         y = f(inputs)
     refuse_unseen_work(tape, y, tape.watched)
 

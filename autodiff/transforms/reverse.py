@@ -64,8 +64,7 @@ def _differentiate(
     inputs = list(map(new_input, leaves(argument)))
     sources = list(map(version_of, inputs))
     call = call_with(f, args, kwargs, argnums, rebuild(argument, inputs), plain)
-    with Tape(watch_all=False, keep="needed") as tape:
-        tape.watch_new(sources, plain)
+    with Tape.for_one_pass(sources, is_secret=plain) as tape:
         value, aux = split_aux(call(), has_aux)
         if tape.exits:
             check_still_a_tensor(value, tape.exits)
@@ -98,7 +97,7 @@ def vjp(f: Transformed, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...
     inputs = tree_map(new_input, primals)
     sources = tree_map(as_node, inputs)
     with Tape(watch_all=False) as tape:
-        tape.watch_new(leaves(sources))
+        tape.watch(sources)
         result, aux = split_aux(f(*inputs), has_aux)
         check_still_a_tensor(result, tape.exits)
         result = tree_map(as_tensor, result)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import autodiff as ad
-from autodiff.core import accumulate, backward, tensor
+from autodiff.core import backward, fitting, tensor
 from tests.lessons.running import SOLUTIONS, answers, execute, read, run, text_of
 
 pytestmark = pytest.mark.slow
@@ -166,9 +166,12 @@ def test_the_model_that_is_updated_in_place_learns():
     [
         (tensor.apply, ["execute(record)", "record.output"]),
         (ad.Tape.execute, ["self.parent.execute", "self.entries.append"]),
-        (backward.sweep, ["for record in newest_first", "rule", "needed", "totals", "+ added"]),
+        (
+            backward.sweep,
+            ["for record in newest_first", "rule", "needed", "totals", "+ contribution"],
+        ),
         (backward.sweep, ["fitter.fit"]),
-        (accumulate.unbroadcast, ["added = g.ndim - len(shape)"]),
+        (fitting.unbroadcast, ["added = g.ndim - len(shape)"]),
     ],
 )
 def test_the_guided_read_points_to_lines_that_exist(function, landmarks):

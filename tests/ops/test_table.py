@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.core import tape as tapes
 from autodiff.core import tensor as dispatch
 from autodiff.core.tree import leaves
+from autodiff.guards import retention
 from autodiff.interop import protocols as interop
 from tests.ops.case import Case, all_cases
 
@@ -97,7 +97,7 @@ def test_value(case):
 @each_case(is_differentiable)
 def test_reverse_mode(case, rng, monkeypatch):
     # `grad` drops the large values that no rule reads. Let it take every value for large.
-    monkeypatch.setattr(tapes, "LARGE", 0)
+    monkeypatch.setattr(retention, "LARGE", 0)
     f, point = of_floats(case)
     seeds = random_like(f(*point), rng)
     gradients = gradient_of(lambda *xs: inner(seeds, f(*xs)), point)(*point)

@@ -10,10 +10,9 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import NumericsError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
-from autodiff.core.tensor import Array, as_node, variable
+from autodiff.core.tensor import Array, Variable, as_node, variable
 from autodiff.core.tree import Tree, tree_map
 from autodiff.interop.protocols import UFUNCS, implements
-from autodiff.interop.views import layout
 from autodiff.ops.arguments import refuse
 from autodiff.ops.define import declare, elementwise, flat
 
@@ -83,12 +82,5 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) ->
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
-    in_memory = layout(a).flags
-    if order in ("C", "c") or (order in ("A", "a") and not in_memory.f_contiguous):
-        is_ready, order = in_memory.c_contiguous, "C"
-    elif order in ("K", "k"):
-        is_ready, order = in_memory.c_contiguous or in_memory.f_contiguous, "K"
-    else:
-        is_ready, order = in_memory.f_contiguous, "F"
-    # Versions never change, so a copy can share the value unless it must lie otherwise in memory.
-    return variable(as_node(identity(a) if is_ready else copy_op(a, order=order)))
+    result = copy_op(a, order=order or "K")
+    return result if a.ndim or not isinstance(a, Variable) else variable(as_node(result))

@@ -13,7 +13,7 @@ def written(write, *operands, shape=(2, 3), **options):
     """The case of a copy of an array that `write` has written to."""
 
     def result(x, *operands):
-        u = x.copy()
+        u = x[...].copy()
         write(u, *operands)
         return u
 

@@ -1,7 +1,7 @@
-"""Accumulating gradients: where a tensor was used more than once, the contributions add up.
+"""Fitting a rule's result to its input, so that it can be added to that input's gradient.
 
-In `y = x * x` both inputs are x, so x gets `g * x` twice. In `y = X + b`, NumPy uses b once for
-each row of X, so b gets the sum of the rows of g. This is the one place where either happens.
+In `y = X + b`, NumPy uses b once for each row of X. The rule of Add gives g for both inputs, and
+b's share is the sum of the rows of g. This is the one place where a broadcast is undone.
 """
 
 from collections.abc import Collection
@@ -25,12 +25,12 @@ _ndarray = np.ndarray
 class Fitter:
     """Gives a rule's result the shape and dtype of its input, so that it can be added."""
 
-    __slots__ = ("buffers", "is_watched", "kept", "raw", "totals")
+    __slots__ = ("buffers", "has_observer", "kept", "raw", "totals")
 
     def __init__(
-        self, totals: dict[int, Array], kept: Collection[int], raw: bool, is_watched: bool
+        self, totals: dict[int, Array], kept: Collection[int], raw: bool, has_observer: bool
     ) -> None:
-        self.totals, self.kept, self.raw, self.is_watched = totals, kept, raw, is_watched
+        self.totals, self.kept, self.raw, self.has_observer = totals, kept, raw, has_observer
         self.buffers: set[int] = set()  # Totals that nothing else refers to, and may be updated.
 
     def fit(self, g: Any, record: Record, position: int) -> Any:
@@ -80,12 +80,12 @@ class Fitter:
 
     def _clear(self, part: Cleared, x: Tensor, record: Record) -> Array:
         g, serial = part.gradient, record.output.serial
-        is_spare = serial in self.buffers and serial not in self.kept and not self.is_watched
+        is_spare = serial in self.buffers and serial not in self.kept and not self.has_observer
         if not is_spare:
             g = cleared_at(g, part.index)
         elif part.index is not None:
             g[part.index] = 0
-        if type(g) is _ndarray and g.ndim and self.raw and not self.is_watched:
+        if type(g) is _ndarray and g.ndim and self.raw and not self.has_observer:
             self.buffers.add(x.serial)
         return version_of(g)
 
