@@ -37,8 +37,8 @@ def _irfft(x: Array, n: int, axis: int, norm: Any) -> Array:
 
 def copies(half: Array, n: int, axis: int) -> np.ndarray:
     """How often each frequency of a half spectrum occurs in the whole one."""
-    counts = np.full(n // 2 + 1, 2, np.finfo(half.dtype).dtype)
-    counts[0] = counts[-1 if n % 2 == 0 else 0] = 1
+    counts = np.ones(n // 2 + 1, half.dtype.char.lower())  # The real dtype of the same precision.
+    counts[1 : (n + 1) // 2] = 2
     return counts.reshape(-1, *[1] * (half.ndim - 1 - axis % half.ndim))
 
 

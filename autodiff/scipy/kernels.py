@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from autodiff.kernels import lower_inverse, real_only
+from autodiff.kernels import real_only
 
 Array = Any
 
@@ -67,7 +67,7 @@ def convolve_nd(a: Array, b: Array, mode: str, method: str) -> Array:
 
 
 def convolve_directly(large: Array, small: Array) -> Array:
-    """A valid 2-d convolution in a short loop. With a small filter or result, it beats the FFT."""
+    """A valid 2-d convolution as a few 1-d ones. For a small filter or result it beats the FFT."""
     width, flat = large.shape[1], large.ravel()
     rows, columns = np.subtract(large.shape, small.shape) + 1
     result = np.zeros((rows, width), np.result_type(large, small))
@@ -77,10 +77,12 @@ def convolve_directly(large: Array, small: Array) -> Array:
             samples = flat[i * width : i * width + result.size]
             result.reshape(-1)[:length] += np.convolve(samples, taps, "valid")
     else:
-        flipped = np.ascontiguousarray(small[::-1, ::-1])
-        for i, j in np.ndindex(rows, columns):
-            window = large[i : i + small.shape[0], j : j + small.shape[1]]
-            result[i, j] = np.einsum("ij,ij", window, flipped)
+        taps = np.zeros((len(small), width), small.dtype)
+        taps[:, columns - 1 :] = small
+        taps = taps.ravel()[columns - 1 :]
+        for i in range(rows):
+            samples = flat[i * width : (i + len(small)) * width]
+            result[i, :columns] = np.convolve(samples, taps, "valid")
     return result[:, :columns]
 
 
@@ -91,8 +93,8 @@ def cosine_transform(x: Array, type: int, axis: int, sine: bool) -> Array:
 
 def gaussian_log_density(offsets: Array, cov: Array) -> Array:
     """The normal log-density of each row's offset from the mean. It reads cov's lower triangle."""
-    factor = np.linalg.cholesky(cov)
-    whitened = offsets @ lower_inverse(factor).T
+    factor = np.linalg.cholesky(np.asarray(cov, float))
+    whitened = offsets @ scipy.linalg.lapack.dtrtri(factor, lower=True)[0].T
     constant = np.log(factor.diagonal()).sum() + len(cov) * np.log(2 * np.pi) / 2
     return -0.5 * np.einsum("...i,...i->...", whitened, whitened) - constant
 

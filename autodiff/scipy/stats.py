@@ -95,7 +95,9 @@ def _double(x: Array) -> Array:
 
 def _replaced(x: Array, where: Array, value: Array) -> Array:
     """`x` with `value` in some places. No op is recorded if there are known to be none."""
-    return np.where(where, value, x) if isinstance(where, Tensor) or np.any(where) else x
+    if isinstance(where, Tensor) or np.asarray(where).any():
+        return np.where(where, value, x)
+    return x
 
 
 def _known(x: Array) -> Array:
@@ -108,7 +110,7 @@ def _known(x: Array) -> Array:
 
 def _nan_unless(is_valid: Array, result: Array) -> Array:
     """Multiplying by NaN, unlike choosing it, spoils the gradient as well as the value."""
-    if isinstance(is_valid, Tensor) or not np.all(is_valid):
+    if isinstance(is_valid, Tensor) or not np.asarray(is_valid).all():
         return result * np.where(is_valid, 1.0, np.nan)
     return result
 
@@ -517,7 +519,7 @@ betabinom = Discrete(
 def _gaussian_rule(
     needed: Sequence[bool], g: Array, y: Array, offsets: Array, cov: Array
 ) -> list[Array]:
-    inverse = lower_inverse(np.linalg.cholesky(cov))
+    inverse = np.linalg.inv(np.linalg.cholesky(cov))
     precision = inverse.T @ inverse
     pulls = offsets @ precision
     weighted = g[:, None] * pulls
