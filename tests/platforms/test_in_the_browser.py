@@ -15,7 +15,7 @@ from tests.platforms.static_host import built_site, hosted
 pytestmark = [pytest.mark.browser, pytest.mark.network]
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 120_000  # Milliseconds, for Python to load on a busy machine.
+PATIENCE = 240_000  # Milliseconds, for Python to load on a busy machine.
 CHROMEBOOK = {"width": 1366, "height": 650}  # What the browser leaves of 1366 by 768.
 LESSONS_WITHOUT_OTHER_PACKAGES = [
     path.name
