@@ -14,6 +14,19 @@ CHROMIUM_OPTIONS = [
     "--disable-quic",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
+# Tests that are slow together, though most are quick alone. Each is the start of a test's id.
+SLOW_TOGETHER = (
+    "tests/analysis/test_formulas.py::test_every_op",
+    "tests/cache/test_interrupts.py",
+    "tests/interop/test_writes.py::test_random_programs",
+    "tests/lessons/",
+    "tests/ops/test_complex.py",
+    "tests/ops/test_programs.py",
+    "tests/ops/test_table.py",
+    "tests/test_docs.py",
+    "tests/transforms/test_data_parallel.py",
+    "tests/transforms/test_memory.py",
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -35,7 +48,8 @@ def require(found, reason):
 
 
 def pytest_itemcollected(item):
-    if item.get_closest_marker("browser") or item.get_closest_marker("network"):
+    waits = item.get_closest_marker("browser") or item.get_closest_marker("network")
+    if waits or item.nodeid.startswith(SLOW_TOGETHER):
         item.add_marker(pytest.mark.slow)
 
 
