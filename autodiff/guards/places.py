@@ -252,6 +252,7 @@ class Search:
                     self._open(x, kind)
             if not waiting and self._scopes:
                 self._follow_names()
+        del self._waiting, self._scopes  # A tape may hold thousands of searches.
 
     def _save(self, place: Place) -> Contents:
         contents = place.read()
@@ -296,26 +297,25 @@ class Search:
             self._waiting += (function.__defaults__, function.__kwdefaults__)
         if function.__dict__:
             self._waiting.append(function.__dict__)
-        scope = function.__globals__
+        names, scope = _names_in(function.__code__), function.__globals__
+        if not names:
+            return
         module = str(scope.get("__name__"))
         if is_root and not module.startswith(("autodiff", "numpy", "scipy")):
             self._own_package = module.partition(".")[0]
         if _is_installed(module) and module.partition(".")[0] != self._own_package:
             self._note_library(module)
         else:
-            names = _names_in(function.__code__)
             self.names |= names
             variables = []
             for name in names if names.isdisjoint(("globals", "eval")) else list(scope):
                 value = scope.get(name)
-                if name not in scope or (
-                    type(value) is ModuleType and _is_installed(value.__name__)
-                ):
-                    self.passed_over.append((scope, name, value))
-                    if value is not None:
-                        self._note_library(value.__name__)
-                else:
+                if type(value) is ModuleType and _is_installed(value.__name__):
+                    self._note_library(value.__name__)
+                elif name in scope:
                     variables.append(name)
+                    continue
+                self.passed_over.append((scope, name, value))
             if variables:
                 self._waiting += self._save(_Namespace(scope, variables)).values()
 

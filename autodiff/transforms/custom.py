@@ -50,7 +50,6 @@ def custom_gradient(f: Transformed) -> Transformed:
     of `f`'s body in every mode and at every order.
     """
     name = getattr(f, "__name__", "the function")
-
     outsider = (
         f"{name} has a custom gradient, but uses a tensor that is being differentiated and is not "
         "one of its positional arguments. Pass it as one, or apply ad.stop_gradient to it first."
@@ -62,19 +61,19 @@ def custom_gradient(f: Transformed) -> Transformed:
         body = _Body(outsider, lambda: OuterValues(f, passed, options))
         has_tensor = any(map(isinstance, given, repeat(Tensor)))
         # A large array is lent and not copied, since a function may read only one row of it.
-        large = list(filter(_is_large, given)) if has_tensor else None
+        large = [x for x in given if has_tensor and type(x) is np.ndarray and x.nbytes > LARGE]
         lent = OuterValues(*large) if large else None
-        passed: list[Any] = [x if large and _is_large(x) else _own(x) for x in given]
+        passed: list[Any] = [x if large and id(x) in map(id, large) else _own(x) for x in given]
         versions = list(map(version_of, passed))
         try:
             with body:
                 value, backward = _value_and_backward(name, f(*_like(args, passed), **options))
                 values = leaves(value)
                 for y in values:
-                    body.check(y)
+                    body.check(version_of(y))
             if not has_tensor:
                 return value
-            results = list(map(as_tensor, values))
+            results = [y.version if type(y) is Variable else as_tensor(y) for y in values]
             bound = _Backward(name, backward, _like(args, versions), value, body)
         finally:
             if lent:
@@ -86,14 +85,14 @@ def custom_gradient(f: Transformed) -> Transformed:
     return with_custom_gradient
 
 
-_SIMPLE = (Tensor, np.ndarray, float, int)
+_SIMPLE = frozenset({Tensor, Variable, np.ndarray, float, int})
 
 
 def _like(template: Tree, new_leaves: Sequence[Any]) -> Tree:
     """`rebuild`, but quick for one value or a plain tuple of them."""
     if isinstance(template, Tensor):
         return new_leaves[0]
-    is_flat = type(template) is tuple and all(map(isinstance, template, repeat(_SIMPLE)))
+    is_flat = type(template) is tuple and _SIMPLE.issuperset(map(type, template))
     return tuple(new_leaves) if is_flat else rebuild(template, new_leaves)
 
 
@@ -165,16 +164,10 @@ class _Backward:
         self.outer = OuterValues(backward)
         self.returned = list(map(_identity_of, leaves(value)))
         self.reads = body.reads and body.reads_behind(self.outer, set(map(id, self.returned)))
+        del self.outer.reached, self.outer.passed_over
 
     def __call__(self, upstream: Sequence[Tensor], outputs: Sequence[Array]) -> list[Array]:
-        # Where `backward` uses the result, as in `g * y`, that has the custom derivative too.
-        swaps = {
-            id(y): output
-            for y, output in zip(self.returned, outputs, strict=True)
-            if isinstance(output, Tensor)
-            and not isinstance(y, int)
-            and id(y) not in map(id, leaves(self.args))
-        }
+        swaps = None if current.get() is EAGER else self._swaps(outputs)
         call = partial(self._run, _like(self.value, list(map(for_user, upstream))))
         returned, reads = run_rule(self.name, call, self.backward, self.outer, swaps)
         if len(self.args) == 1 and isinstance(self.args[0], (tuple, list)):
@@ -194,6 +187,15 @@ class _Backward:
         if self.reads:
             reads += [read for read in self.reads if read[0]._is_differentiated()]
         return list(after_reads(self.name, gradients, reads))
+
+    def _swaps(self, outputs: Sequence[Array]) -> dict[int, Tensor]:
+        """Where `backward` uses the result, as in `g * y`, that has the custom derivative too."""
+        arguments = list(map(id, leaves(self.args)))
+        return {
+            id(y): output
+            for y, output in zip(self.returned, outputs, strict=True)
+            if isinstance(output, Tensor) and not isinstance(y, int) and id(y) not in arguments
+        }
 
     def _run(self, g: Tree) -> Tree:
         context = current.get()
@@ -283,10 +285,6 @@ def _own(x: Any) -> Any:
     if isinstance(x, Tensor):
         return +x
     return x.copy() if isinstance(x, np.ndarray) else x
-
-
-def _is_large(x: Any) -> bool:
-    return isinstance(x, np.ndarray) and x.nbytes > LARGE
 
 
 def _value_and_backward(name: str, returned: Any) -> tuple[Tree, Callable[..., Any]]:

@@ -19,6 +19,7 @@ from autodiff.core.tensor import Array, Tensor, version_of
 from autodiff.transforms.batching import Batched
 from autodiff.transforms.parallel import Parallel
 
+_ZERO = np.float32(0)
 _HUGE = {2: 2.0**6, 4: 2.0**40}  # By the size of a float. Scaling by a power of 2 is exact.
 
 
@@ -64,17 +65,17 @@ def _disagreements(record: Record, outputs: list[Any], moving: list[Any]) -> Ite
     pulled, directions = pull_back(1.0), {x.serial: dx for x, dx in moving}
     terms = [pulled[serial] * dx for serial, dx in directions.items() if serial in pulled]
     terms += [-u * dy for u, (_, dy) in zip(probes, outputs, strict=True) if dy is not None]
-    allowed = sum(tolerance * np.sum(abs(term)) for term in terms)
-    allowed += sum(noise * np.sum(abs(dx)) for dx in directions.values())
-    yield abs(np.real(sum(np.sum(term) for term in terms))) > allowed
+    allowed = sum(tolerance * abs(term).sum() for term in terms)
+    allowed += sum(noise * abs(dx).sum() for dx in directions.values())
+    yield abs(sum([term.sum() for term in terms], _ZERO).real) > allowed
 
     # A limit on the gradient, or a test of its sign, shows on a huge negative one.
     scale = -_HUGE.get(coarsest.bits // 8, 2.0**60)
     with suppress(AssertionError, ArithmeticError):  # The rule may watch for exploding gradients.
         scaled = pull_back(scale)
         for serial in directions.keys() & (pulled.keys() | scaled.keys()):
-            a, b = pulled.get(serial, 0.0), scaled.get(serial, 0.0) / scale
-            typical = np.sum(abs(a)) / max(np.size(a), 1)
+            a, b = pulled.get(serial, _ZERO), scaled.get(serial, _ZERO) / scale
+            typical = abs(a).sum() / max(a.size, 1)
             yield np.isfinite(b) & (abs(a - b) > tolerance * (abs(a) + typical))
 
 
@@ -95,4 +96,4 @@ def _holds_anywhere(condition: Array) -> bool:
         return _holds_anywhere(condition.stacked)
     if isinstance(condition, Parallel):
         return any(map(_holds_anywhere, condition.components))
-    return bool(np.any(_plain(condition)))
+    return bool(_plain(condition).any())

@@ -91,6 +91,9 @@ class Sample:
             for measure in _measures(x):
                 low.add(int(measure.argmin()))
                 high.add(int(measure.argmax()))
+            classes = _rows_of_rarest_classes(x)
+            low.update(classes[::2])
+            high.update(classes[1::2])
         high = high - low or high
         low = low - high or low
         # With sizes n and n + 1, a mask cannot keep the same fraction of each by chance.
@@ -110,6 +113,20 @@ def _measures(x: np.ndarray) -> list[np.ndarray]:
     with np.errstate(all="ignore"):
         measures = [x.sum(axis=1), np.count_nonzero(x, axis=1)]
     return measures if x.dtype.kind == "f" else [*measures, x.min(axis=1), x.max(axis=1)]
+
+
+def _rows_of_rarest_classes(x: np.ndarray) -> list[int]:
+    """If `x` holds labels, as numbers or one-hot, a row for each of the 16 rarest."""
+    if x.dtype.kind not in "biuf" or not x.size:
+        return []
+    x = x.reshape(len(x), -1)
+    if x.shape[1] > 1 and np.count_nonzero(x) > len(x):
+        return []
+    labels = x[:, 0] if x.shape[1] == 1 else x.argmax(axis=1)
+    if np.any(labels != np.round(labels.astype(float))):
+        return []
+    _, rows, counts = np.unique(labels, return_index=True, return_counts=True)
+    return list(rows[np.argsort(counts, kind="stable")[:16]])
 
 
 def refuse_unless_mean(share: Callable[[Tree, Any], Share], params: Tree, sample: Sample) -> None:

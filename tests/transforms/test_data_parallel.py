@@ -194,6 +194,20 @@ def test_one_masked_row_in_a_later_batch_is_noticed(executor):
         step(0.0, x, mask)
 
 
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_the_weight_of_a_rare_class_is_noticed(threads, one_hot):
+    def loss(w, x, labels):
+        weights = labels @ by_class if one_hot else by_class[labels]
+        return np.sum(w * x * weights) / weights.sum()
+
+    by_class, labels = np.array([1.0, 20.0, 1.0]), np.arange(300) % 2 * 2
+    labels[42] = 1
+    with pytest.raises(ad.InputError, match="not a plain mean"):
+        ad.data_parallel(loss, threads)(
+            1.0, np.arange(300.0), np.eye(3)[labels] if one_hot else labels
+        )
+
+
 @pytest.mark.parametrize("shards", [1, 2, 7])
 def test_losses_with_weights_give_the_weighted_mean(executor, shards):
     y = np.where(MASK, Y, np.nan)
