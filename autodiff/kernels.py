@@ -91,8 +91,10 @@ def add_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
 def set_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
     """`buffer[index] = values`, where the last of repeated indices always wins."""
     # NumPy writes in the order of memory, so the layout would decide which one is last.
-    index = tuple([np.asarray(i, order="C") if type(i) is np.ndarray else i for i in index])
-    buffer[index] = np.asarray(values, buffer.dtype, order="C")
+    if np.ndarray in map(type, index):
+        index = tuple([np.asarray(i, order="C") if type(i) is np.ndarray else i for i in index])
+        values = np.asarray(values, buffer.dtype, order="C")
+    buffer[index] = values
 
 
 def last_of_repeats(places: Array) -> Array:

@@ -114,7 +114,7 @@ class Restorer:
 
     def operands(self, record: Record, raw: bool) -> list[Any]:
         """The output and the inputs as the record's rule takes them: if `raw`, as arrays."""
-        found = []
+        found, is_read = [], None
         for position, x in enumerate((record.output, *record.inputs)):
             if type(x) is Tensor:
                 x = x._value if raw else x
@@ -122,8 +122,8 @@ class Restorer:
                 x = tuple([self._operand(y, raw) for y in x])
             elif (raw or type(x) is Recomputable) and type(x) not in PLAIN:
                 # A value that may be costly to bring back is left alone unless it is read.
-                everything = (True,) * len(record.inputs)
-                if self._everything or record.op.saved_for_backward(everything)[position]:
+                is_read = is_read or record.op.saved_for_backward((True,) * len(record.inputs))
+                if self._everything or is_read[position]:
                     x = self._operand(x, raw)
             found.append(x)
         return found

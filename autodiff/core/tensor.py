@@ -268,9 +268,10 @@ def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
 
 def _operands(given: Inputs) -> tuple[Inputs, Sequence[int], Any]:
     """The inputs as versions, the serial numbers among them, and their values if all have one."""
-    if len(given) == 2:  # Most ops take two tensors, or one and a number. Those skip the loop.
+    # Most ops take one or two tensors, or a tensor and a number. Those are spared the loop.
+    if len(given) == 2:
         a, b = given
-        a, b = a.version if type(a) is Variable else a, b.version if type(b) is Variable else b
+        a, b = getattr(a, "version", a), getattr(b, "version", b)
         if type(b) is Tensor:
             if type(a) is Tensor:
                 return (a, b), (a.serial, b.serial), (a._value, b._value)
@@ -278,19 +279,23 @@ def _operands(given: Inputs) -> tuple[Inputs, Sequence[int], Any]:
                 return (a, b), (b.serial,), (a, b._value)
         elif type(a) is Tensor and type(b) in NUMBERS:
             return (a, b), (a.serial,), (a._value, b)
+    elif len(given) == 1 and type(a := getattr(given[0], "version", given[0])) is Tensor:
+        return (a,), (a.serial,), (a._value,)
+
     inputs, serials, values = [], [], []
     for x in given:
-        if isinstance(x, Variable):
+        if type(x) is Variable:
             x = x.version
-        elif type(x) is _ndarray or not isinstance(x, Tensor):
+        elif not (type(x) is _ndarray and x.dtype.kind in "fiubc"):
             x = _converted(x, given)
         if type(x) is Tensor:
             serials.append(x.serial)
             values.append(x._value)
-        elif type(x) in PLAIN:
+        elif type(x) is _ndarray:
+            serials.append(PLAIN_ARRAY)
             values.append(x)
-            if type(x) is _ndarray:
-                serials.append(PLAIN_ARRAY)
+        elif type(x) in NUMBERS:
+            values.append(x)
         else:  # A placeholder has no value.
             serials.append(x.serial)
         inputs.append(x)
@@ -298,8 +303,8 @@ def _operands(given: Inputs) -> tuple[Inputs, Sequence[int], Any]:
 
 
 def _converted(x: Any, given: Inputs) -> Array:
-    if type(x) is _ndarray and x.dtype.kind in "fiubc":
-        return x
+    if isinstance(x, Tensor):
+        return getattr(x, "version", x)
     if type(x) is complex and getattr(given[-1], "dtype", None) == "d":
         return np.complex128(x)  # Python would answer 1j * np.float64(2) with a number of its own.
     return version_of(as_operand(x))

@@ -22,7 +22,7 @@ from autodiff.core.tensor import EAGER, OPS, AttrValues, Inputs, Tensor, next_se
 from autodiff.interop.indices import join_index
 from autodiff.kernels import add_at, set_at
 
-SMALL = 256  # Copying so few elements is quicker than sharing them.
+SMALL = 512  # Copying so few elements is quicker than sharing them.
 _CHECKPOINT_EVERY = 64  # Undoing a run of writes keeps the value of one version in so many.
 _handing_on = threading.RLock()
 
@@ -78,7 +78,7 @@ class Buffered(Tensor):
         if is_indexed and not any(isinstance(x, Placeholder) for x in others):
             values = [x._value if isinstance(x, Tensor) else x for x in others]
             with _handing_on:
-                if self._budget > 0 and (not op.writes or _fits(values[0], self.dtype)):
+                if self._budget > 0 and (not op.writes or fits(values[0], self.dtype)):
                     return (self._write if op.writes else self._part)(op, values, attrs)
         whole = Tensor.wrap(self._value)
         return run(EAGER, op, tuple([whole if x is self else x for x in inputs]), attrs)
@@ -107,13 +107,11 @@ class Buffered(Tensor):
         return newer
 
 
-def _fits(values: Any, dtype: np.dtype) -> bool:
-    """Otherwise `.at` widens the array."""
-    return (
-        dtype.kind == "c"
-        or dtype == np.result_type(dtype, values)
-        or (dtype.kind == "f" and not np.iscomplexobj(values))
-    )
+def fits(values: Any, dtype: np.dtype) -> bool:
+    """Whether an array of this dtype can take the values. Otherwise `.at` widens it."""
+    if dtype.kind == "f":
+        return type(values) is not complex and getattr(values, "dtype", dtype).kind != "c"
+    return dtype.kind == "c" or dtype == np.result_type(dtype, values)
 
 
 def wrap_written(array: np.ndarray) -> Tensor:

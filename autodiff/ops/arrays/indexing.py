@@ -33,8 +33,7 @@ def _get_item(x: Array, *arrays: Array, index: Index) -> Array:
 
 def _copy_to_hold(x: Array, values: Array) -> Array:
     """Floats keep their precision. Otherwise the copy widens, so that nothing is cut off."""
-    keeps = x.dtype.kind == "c" or (x.dtype.kind == "f" and not np.iscomplexobj(values))
-    return np.array(x, dtype=x.dtype if keeps else np.result_type(x, values))
+    return np.array(x, dtype=None if buffers.fits(values, x.dtype) else np.result_type(x, values))
 
 
 def _add_at(x: Array, values: Array, *arrays: Array, index: Index) -> Array:
@@ -52,7 +51,7 @@ def _set_at(x: Array, values: Array, *arrays: Array, index: Index) -> Array:
 
 
 def _picked(g: Array, y: Array, x: Array, values: Array, *arrays: Array, index: Index) -> Array:
-    picked = get_item(g, *arrays, index=index)
+    picked = get_item(g, *arrays, index=index) if arrays else g[index]
     if values.ndim > picked.ndim:  # Assignment drops leading axes of size 1.
         picked = picked[(None,) * (values.ndim - picked.ndim)]
     return picked.copy() if type(picked) is np.ndarray else picked  # The rest of g may be reused.
@@ -62,7 +61,9 @@ def _picked_unless_overwritten(
     g: Array, y: Array, x: Array, values: Array, *arrays: Array, index: Index
 ) -> Array:
     picked = _picked(g, y, x, values, *arrays, index=index)
-    if all(np.result_type(array).kind == "b" or not np.ndim(array) for array in arrays):
+    if not arrays or all(
+        np.result_type(array).kind == "b" or not np.ndim(array) for array in arrays
+    ):
         return picked
     places = get_item(numbered(g.shape), *arrays, index=index)
     return np.where(is_last(places), picked, False)

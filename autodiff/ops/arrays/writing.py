@@ -27,11 +27,12 @@ def write(target: Array, index: Any, values: Any, op: Any = set_at_op) -> None:
         _check_writable(target)
     if type(values) is View and op is set_at_op and _is_own_part(values, target, index):
         return
-    if type(values) is not Tensor and type(values) not in NUMBERS:
+    if type(values) not in (Tensor, Variable, float):
         values = as_operand(values)
-    if target.dtype.kind != "f" or np.result_type(getattr(values, "dtype", values)).kind == "c":
+    kind = "c" if type(values) is complex else getattr(values, "dtype", target.dtype).kind
+    if target.dtype.kind != "f" or kind == "c":
         values = as_dtype(values, target.dtype)
-    if isinstance(version_of(index), Placeholder) and index.dtype == bool and not np.ndim(values):
+    if isinstance(index, Tensor) and _is_unknown_mask(index) and not np.ndim(values):
         # How many elements the mask selects is unknown here, but `where` does not need to know.
         mask = index.reshape(index.shape + (1,) * (target.ndim - index.ndim))
         changed = values if op is set_at_op else target + values
@@ -47,6 +48,10 @@ def write(target: Array, index: Any, values: Any, op: Any = set_at_op) -> None:
             index = index_in_base(target, index)
         target = target.base
     overwrite(target, apply_to_copy(op, target, index, values))
+
+
+def _is_unknown_mask(index: Tensor) -> bool:
+    return index.dtype == bool and isinstance(version_of(index), Placeholder)
 
 
 def apply_to_copy(op: Any, x: Tensor, index: Any, values: Array) -> Any:
@@ -81,7 +86,7 @@ def _is_own_part(values: View, target: Tensor, index: Any) -> bool:
 @implements_method("store")
 def store(target: Any, result: Array, casting: Any = "same_kind") -> Tensor:
     """Put a fresh result into all of `target`, as `+=` and `out=` do."""
-    result = as_array(result)
+    result = result if isinstance(result, Tensor) else as_array(result)
     if result.dtype != target.dtype:
         if not np.can_cast(result.dtype, target.dtype, casting):
             raise InputError(
