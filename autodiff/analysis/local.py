@@ -201,7 +201,7 @@ def skipping_inputs(graph: Graph, part: Part) -> set[tuple[Value, int | None]]:
     """The values whose gradient passes a skipped NaN in a part, each with its input position."""
     found: set[tuple[Value, int | None]] = set()
     for position in reversed(range(part.start, part.stop)):
-        is_behind = any((y, None) in found for y in graph.results[position])
+        is_behind = found and any((y, None) in found for y in graph.results[position])
         for step in graph.steps_at.get(position, ()):
             if is_behind or skips_a_nan(graph, step):
                 value = graph.values[input_of(step).serial]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.scene import Folding, Scene
+from autodiff.analysis.scene import Folding, Node, Scene
 from autodiff.display.captions import Caption, caption
 from autodiff.display.plan import Plan, Shape, plan_of
 from autodiff.display.wrapping import Frame, Layout, layout_of
@@ -22,6 +22,7 @@ class Geometry(NamedTuple):
     plan: Plan
     layout: Layout
     is_compact: bool
+    is_terse: bool = False
 
     def to_json(self) -> dict[str, Any]:
         plan, layout = self.plan, self.layout
@@ -32,6 +33,7 @@ class Geometry(NamedTuple):
         return {
             "size": [math.ceil(layout.width), math.ceil(layout.height)],
             "isCompact": self.is_compact,
+            "isTerse": self.is_terse,
             "lanes": [[lane, *_pixels(box.corners)] for lane, box in lanes.items()],
             "shapes": [
                 [shape.kind, shape.node.index, shape.lane, *_pixels(layout.boxes[shape.id].corners)]
@@ -62,12 +64,23 @@ def geometry_of(graph: Graph, scene: Scene) -> Geometry:
             return Geometry(plan, layout, is_compact=False)
     plan = plan_of(graph, scene, is_compact=True)
     layout = layout_of(_source(plan, captions, is_compact=True), _PANE)
+    if layout.scale_in(_PANE) < 1:  # Before anything is folded, ops give up their operands.
+        labels = [_terse(node, words) for node, words in zip(scene.nodes, captions, strict=True)]
+        terse = layout_of(_source(plan, labels, is_compact=True), _PANE)
+        if terse.scale_in(_PANE) > layout.scale_in(_PANE):
+            return Geometry(plan, terse, is_compact=True, is_terse=True)
     return Geometry(plan, layout, is_compact=True)
+
+
+def _terse(node: Node, words: Caption) -> Caption:
+    if node.part is None or node.is_fold:
+        return words
+    return words._replace(operation=min(words.operation, node.part.label, key=len))
 
 
 def _source(plan: Plan, captions: list[Caption], is_compact: bool) -> str:
     lines = ["digraph { rankdir=LR; nodesep=0.26; edge [dir=none]"]
-    lines.append(f"ranksep={0.58 if is_compact else 0.9}; newrank={plan.has_lanes}")
+    lines.append(f"ranksep={0.54 if is_compact else 0.9}; newrank={plan.has_lanes}")
     lines.append('node [shape=box, fixedsize=true, label=""]')
     for lane, shapes in plan.lanes.items():
         sizes = {shape.id: _size(shape, captions[shape.node.index], is_compact) for shape in shapes}

@@ -148,7 +148,12 @@ class Narrator:
             self._skipping[node] = skipping_inputs(self.graph, node.part)
         kinks = self._kinks[node]
         for convention in dict.fromkeys(kinks[f.value] for f in moment.flows if f.value in kinks):
-            yield Remark("alarm", f"No true derivative here: {convention}.")
+            # Two kinks may cancel, as those of max do in a softmax, so less is known of a fold.
+            is_op = node.part.kind == "op"
+            where = (
+                "No true derivative here" if is_op else "An op on the way has no true derivative"
+            )
+            yield Remark("alarm", f"{where}: {convention}.")
         if any((flow.value, edge.position) in self._skipping[node] for flow in moment.flows):
             yield Remark("alarm", f"{'In this fold' if node.is_fold else 'Here'} {SKIPPED}")
         if any(x.data.dtype.kind == "c" for x in (*edge.values, *node.values)):

@@ -157,7 +157,9 @@ def test_a_kink_in_a_fold_is_flagged_only_on_the_edges_that_reach_it():
         ad.record(lambda a, b, c, d: layer(a, b, c, d) * 2, 0.0, 1.0, 2.0, 0.0), max_nodes=2
     )
     flagged = [
-        step["heading"][-1] for step in steps_of(view, "backward") if "No true" in remarks(step)
+        step["heading"][-1]
+        for step in steps_of(view, "backward")
+        if "no true derivative" in remarks(step)
     ]
     assert flagged == ["a"]
 

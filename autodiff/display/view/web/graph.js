@@ -56,11 +56,14 @@ export class GraphView {
     const { width, height } = shape.box;
     const { isCompact } = this.layout;
     const isFold = node.role === "fold";
-    const operation = node.operation ? ` = ${node.operation}` : "";
+    const room = width - 2 * PADDING;
+    const widthWith = (text) => measure(node.name, "600 13px") + measure(text);
+    let operation = node.operation ? ` = ${node.operation}` : "";
+    const canShorten = this.layout.isTerse && node.label?.length < node.operation?.length;
+    if (canShorten && widthWith(operation) > room) operation = ` = ${node.label}`;
     const name = svg("tspan.name", {}, node.name);
     const title = svg("text.title", { x: PADDING, y: isCompact ? 17 : 19 }, name, operation);
-    const room = width - 2 * PADDING;
-    squeeze(title, measure(node.name, "600 13px") + measure(operation), room - (isFold ? 16 : 0));
+    squeeze(title, widthWith(operation), room - (isFold ? 16 : 0));
     const detail =
       !isCompact && node.detail && svg("text.detail", { x: PADDING, y: 35 }, node.detail);
     if (detail) squeeze(detail, measure(node.detail), room);

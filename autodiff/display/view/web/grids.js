@@ -7,6 +7,7 @@ import { arrayOf, indexText, indicesOf, onLane } from "./references.js";
 const NOT_FINITE = -128;
 const MOST_NUMBERED_ROWS = 16;
 const SMALLEST_ZOOM = 0.85;
+const TILES_HEIGHT = 160;
 const VECTOR_COLUMNS = 10;
 
 // A titled array, or scalar, or one of those for each replica. `options` go to `grid`.
@@ -61,7 +62,8 @@ export function grid({ cells, levels, scale, rows, columns, titles }, { onPoint,
     label(index),
     elements.slice(row * columns.length, (row + 1) * columns.length),
   ];
-  const style = `grid-template-columns: repeat(${columns.length + 1}, auto)`;
+  const tile = Math.max(2, Math.min(12, Math.floor(TILES_HEIGHT / rows.length)));
+  const style = `grid-template-columns: repeat(${columns.length + 1}, auto); --tile: ${tile}px`;
   const kind = rows.length <= MOST_NUMBERED_ROWS ? "numbered" : "tiles";
   const whole = html(`div.grid.${kind}`, { style }, label([]), columns.map(label), rows.map(line));
   if (onPoint) makePointable(elements, columns.length, onPoint);
