@@ -108,7 +108,7 @@ class Folding:
             if any(is_parallel(node.values[0].data) for node in apart.nodes):
                 return apart  # Lanes take room, but they are what such a picture is for.
             for scene in self._ever_fewer_inputs(apart, parts):
-                is_worth_trying = len(scene.nodes) - len(parts) <= _MOST_PARTS
+                is_worth_trying = len(scene.nodes) <= _MOST_PARTS
                 tried[scene] = self._legibility(scene) if is_worth_trying else 0
                 if tried[scene] >= 1:
                     return scene

@@ -64,7 +64,7 @@ def geometry_of(graph: Graph, scene: Scene) -> Geometry:
             return Geometry(plan, layout, is_compact=False)
     plan = plan_of(graph, scene, is_compact=True)
     layout = layout_of(_source(plan, captions, is_compact=True), _PANE)
-    if layout.scale_in(_PANE) < 1:  # Before anything is folded, ops give up their operands.
+    if 0.75 < layout.scale_in(_PANE) < 1:  # Before anything is folded, ops give up their operands.
         labels = [_terse(node, words) for node, words in zip(scene.nodes, captions, strict=True)]
         terse = layout_of(_source(plan, labels, is_compact=True), _PANE)
         if terse.scale_in(_PANE) > layout.scale_in(_PANE):

@@ -18,6 +18,7 @@ from autodiff.display.view.scene_writer import Json, SceneWriter
 _MOST_BYTES = 1_200_000
 _MOST_NODES = 2200
 _MOST_ELEMENTS_READ = 100_000_000
+_NODES_PER_LAYOUT = 6  # Laying a scene out takes as long as writing this many nodes.
 _OPS_PER_NODE = 6  # A long tape has used up time already: this many ops cost as much as a node.
 
 _MOST_SEEDS = 8
@@ -77,7 +78,7 @@ def _scenes(writer: SceneWriter, folding: Folding, path: list[Scene]) -> tuple[l
         opener["scene"] = index = len(scenes)
         start = index if part in ready else start
         scenes.append(written)
-        nodes += max(len(scene.nodes), len(scene.edges))
+        nodes += max(len(scene.nodes), len(scene.edges)) + _NODES_PER_LAYOUT
         added = [written, writer.rows_since(before)]
         size += len(json.dumps(added, separators=(",", ":"), ensure_ascii=False).encode())
         folds = [node for node in scene.nodes if node.part and node.is_fold]
