@@ -21,6 +21,7 @@ class Case:
     mixed=False: the call needs every array to be a tensor, as `a.dot(b)` does.
     float32=False: skip the run in single precision.
     tolerance: relative, against finite differences.
+    since: the first release of NumPy that accepts the call.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Case:
         mixed=True,
         float32=True,
         tolerance=1e-6,
+        since="2.0.0",
         **kwargs,
     ):
         self.function = function
@@ -46,6 +48,7 @@ class Case:
         self.mixed = mixed
         self.float32 = float32
         self.tolerance = tolerance
+        self.is_in_numpy = function is not None and np.lib.NumpyVersion(np.__version__) >= since
         self.positions = [i for i, x in enumerate(args) if isinstance(x, (np.ndarray, np.generic))]
         self.arrays = [args[i] for i in self.positions]
         self.floats = [i for i, x in enumerate(self.arrays) if x.dtype.kind == "f"]
@@ -72,7 +75,7 @@ class Case:
 def all_cases():
     topics = sorted(path.stem for path in Path(__file__).with_name("cases").glob("*.py"))
     modules = [importlib.import_module(f"tests.ops.cases.{topic}") for topic in topics]
-    return [case for module in modules for case in module.CASES if case.function]
+    return [case for module in modules for case in module.CASES if case.is_in_numpy]
 
 
 def newer(name):

@@ -188,7 +188,7 @@ def hides_the_read_in_a_tensor(x):
     return gammaln(x.item()), lambda g: g * slope
 
 
-reads_in_a_rule = ad.define_op("LogGamma", gammaln, lambda g, y, x: g * digamma(x.item()))
+reads_in_a_rule = ad.define_op("MyLogGamma", gammaln, lambda g, y, x: g * digamma(x.item()))
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ CASES = [
     *[Case(np.take, normal(2, 3), 4 * j, 1, mode=mode) for mode in ("wrap", "clip")],
     Case(np.take_along_axis, normal(2, 3), j, 1),
     Case(np.take_along_axis, normal(2, 3), i[None], 0),
-    Case(np.take_along_axis, normal(1, 3), j),
+    Case(np.take_along_axis, normal(1, 3), j, since="2.3.0"),
     Case(np.take_along_axis, normal(2, 3), i, None),
     Case(lambda i, a, b: np.choose(i, [a, b, 1.0]), i, normal(3), normal(2, 1)),
     Case(np.compress, [True, False, True], normal(2, 3), 1),

@@ -92,7 +92,7 @@ CASES = [
     Case(linalg.norm, normal(2, 3), 3, -1, True),
     Case(linalg.norm, normal(2, 3, 4), 1, (2, 0), True),
     Case(linalg.norm, normal(2, 3, 4), "nuc", (0, -1)),
-    Case(linalg.norm, normal(2, 0), np.inf, 1),
+    Case(linalg.norm, normal(2, 0), np.inf, 1, since="2.3.0"),
     Case(linalg.norm, np.array([3, 4])),
     Case(linalg.vector_norm, normal(2, 3)),
     Case(linalg.vector_norm, normal(2, 3, 2), axis=(0, 2), ord=4, keepdims=True),
