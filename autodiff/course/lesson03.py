@@ -35,9 +35,9 @@ def mend_the_leak(share: Function) -> str:
     cases = draw_cases(lambda rng: tuple(rng.normal(size=2)))
     hint = "`share` must have the same value as `leaky_share`."
     compare(lambda a, b: share(ad.tensor(a), ad.tensor(b)), solution, cases, hint=hint)
+    yours, right = ad.grad(share, (0, 1)), ad.grad(solution, (0, 1))
     for position, name in enumerate("ab"):
-        yours, right = ad.grad(share, position), ad.grad(solution, position)
-        if not all(close(yours(*case), right(*case)) for case in cases):
+        if not all(close(yours(*case)[position], right(*case)[position]) for case in cases):
             raise Wrong(
                 f"The value is right, but not its derivative with respect to `{name}`. Somewhere "
                 f"`{name}` still leaves the tape. `np.exp` takes a tensor, with no `.item()`."
