@@ -90,7 +90,10 @@ def names_in_source(records: Sequence[Record]) -> dict[int, str]:
 def _name_write(record: Record, site: Site, names: dict[int, str]) -> None:
     """After `u[1:] = 2 * v` the array is still `u`, and the product has no name of its own."""
     array, part = written_array(site)
-    if name := names.get(record.output.overwrites.previous) or array:
+    known = names.get(record.output.overwrites.previous)
+    if known and part and f"{part}[".startswith(f"{known}["):
+        known = None  # It was taken from this very line, and may be that of a view such as `u.T`.
+    if name := known or array:
         names[record.output.serial] = names[record.output.overwrites.previous] = name
     if part and names.get(key_of(record.inputs[1])) == part:
         del names[key_of(record.inputs[1])]

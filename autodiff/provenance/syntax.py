@@ -84,7 +84,10 @@ def written_array(site: Site) -> tuple[str | None, str | None]:
     target = node.target if isinstance(node, ast.AugAssign) else node
     if not isinstance(target, ast.Subscript):
         return None, None
-    return _spelling(target.value), _spelling(target)
+    array = target.value
+    while isinstance(array, ast.Attribute) and array.attr in ("T", "mT", "flat"):
+        array = array.value  # A write to a view is recorded as one to its array.
+    return _spelling(array), _spelling(target)
 
 
 def calls_sum(site: Site) -> bool:

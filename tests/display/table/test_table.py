@@ -8,6 +8,7 @@ import pytest
 from pypdf import PdfReader
 
 import autodiff as ad
+import autodiff.numpy as anp
 from tests.display import programs
 
 HAS_BEAMER = os.environ.get("CI") == "true" or (
@@ -197,3 +198,14 @@ def test_the_formula_of_a_target_that_is_used_again_has_its_seed():
 def test_a_product_with_a_rules_own_matrix_is_written_as_elementwise():
     table = ad.table(ad.record(lambda A: np.linalg.eigh(A)[0], np.diag([1.0, 2.0])))
     assert "⊙ [[0.5, 0], [1, 0.5]]" in table.html
+
+
+def test_a_written_array_is_not_named_after_its_view():
+    def f(x):
+        u, w = anp.zeros((2, 2)), anp.ones(4)
+        u.T[0] = x
+        w[1:-1] += x
+        return u.sum() * w.sum()
+
+    rows = ad.table(ad.record(f, np.ones(2))).rows
+    assert {row.name.partition("⁽")[0] for row in rows if row.value.size == 4} == {"u", "w"}
