@@ -115,7 +115,10 @@ def test_the_gradient_of_a_power_spectrum():
 
 def test_the_gradient_of_the_largest_eigenvalue():
     a = np.array([[2.0, 1], [0, 4]])
-    for largest in (lambda a: np.linalg.eigvals(a).max(), lambda a: np.linalg.eig(a)[0][1]):
+    for largest in (
+        lambda a: np.linalg.eigvals(a).real.max(),
+        lambda a: np.linalg.eig(a)[0][1].real,
+    ):
         assert_allclose(ad.grad(largest)(a), [[0, 0], [0.5, 1]], atol=1e-15)
     assert np.linalg.eig(ad.tensor(a)).eigenvectors.dtype == np.linalg.eig(a).eigenvectors.dtype
 
