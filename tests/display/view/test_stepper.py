@@ -471,3 +471,16 @@ def test_a_skipped_nan_is_pointed_out(show):
     expect(reader.panel(".marked")).to_have_text(["0", "NaN"])
     reader.press("e")
     expect(reader.panel(".readout")).to_have_text("x[0] gets nothing")
+
+
+def test_ops_give_up_their_operands_before_anything_is_folded(show, page):
+    def g(hidden):
+        for _ in range(30):
+            hidden = np.log1p(hidden)
+        return hidden
+
+    page.set_viewport_size({"width": 1100, "height": 800})
+    reader = show(ad.record(g, 1.0), step=30)
+    expect(reader.node("hidden⁽³⁰⁾").locator(".title")).to_have_text("hidden⁽³⁰⁾ = log1p")
+    expect(reader.panel("h2")).to_contain_text("log1p(hidden⁽²⁹⁾)")
+    assert page.evaluate(LEGIBILITY)[0] >= 11
