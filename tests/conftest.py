@@ -24,6 +24,7 @@ SLOW_TOGETHER = (
     "tests/ops/test_programs.py",
     "tests/ops/test_table.py",
     "tests/test_docs.py",
+    "tests/tracing/test_agreement.py",
     "tests/transforms/test_data_parallel.py",
     "tests/transforms/test_memory.py",
 )
