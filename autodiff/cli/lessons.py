@@ -75,7 +75,7 @@ def as_url(address: str) -> str:
         return Path(address).resolve().as_uri()
     raise argparse.ArgumentTypeError(
         f"{address!r} is neither a URL nor an existing path. Give one such as "
-        "https://example.edu/autodiff_lab-0.1.0-py3-none-any.whl or git+https://example.edu/lab.git"
+        "https://example.edu/autodiff_lab-0.2.0-py3-none-any.whl or git+https://example.edu/lab.git"
     )
 
 
