@@ -13,7 +13,7 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "mathml", "op_reference"]
 is_offline = bool(os.environ.get("DOCS_OFFLINE"))
 if not is_offline:
     extensions.append("browser_site")  # The playground and JupyterLite.
-exclude_patterns = ["_build", "lessons/assignment", "playground"]
+exclude_patterns = ["_build", "jupyter_execute", "lessons/assignment", "playground"]
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
