@@ -8,7 +8,7 @@ import numpy as np
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Cleared, Scattered
-from autodiff.core.tensor import Array, Tensor, Variable, apply
+from autodiff.core.tensor import Array, Tensor, Variable, apply, variable, version_of
 from autodiff.interop import buffers
 from autodiff.interop.indices import join_index, split_index
 from autodiff.interop.protocols import implements_method
@@ -133,7 +133,9 @@ def read(x: Tensor, index: Any) -> Array:
     else:
         result = apply(get_item, (x, *arrays), attrs)
     if type(result) is not Variable:
-        return result
+        if not (index is ... or (type(index) is tuple and any(part is ... for part in index))):
+            return result
+        result = variable(version_of(result))  # With `...`, even one element is an array.
     if not arrays:
         return as_view(result, x, get_item, attrs)
     if all(isinstance(i, Tensor) for i in arrays) and all(
