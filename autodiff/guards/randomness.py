@@ -160,7 +160,8 @@ def _is_installed(path: str) -> bool:
     return "-packages" in path or path.startswith(_STANDARD_LIBRARY)
 
 
-def _is_generator(kind: type) -> bool:
+@lru_cache(maxsize=1024)
+def _is_generator(kind: Any) -> bool:
     numpy_random = sys.modules.get("numpy.random")  # It is slow to load, and may not be in use.
     if numpy_random and issubclass(kind, (numpy_random.RandomState, numpy_random.BitGenerator)):
         return True

@@ -11,6 +11,7 @@ So where a power directly follows a length, the two rules cancel y instead of co
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from autodiff.interop.protocols import implements
 from autodiff.ops.arguments import as_dtype, conjugate
 from autodiff.ops.define import elementwise
 
-_factored: dict[int, tuple[int, int, Callable[[], Array]]] = {}
+_factored: dict[int, tuple[int, int, Callable[[], Array], object]] = {}
 """For a gradient that is some y ** exponent * rest: y's serial number, the exponent, the rest."""
 
 
@@ -35,8 +36,8 @@ def cancelling(
         return rest(known[2]())
     result = version_of(rule())
     if isinstance(result, Tensor):
-        _factored[result.serial] = y.serial, exponent, lambda: rest(g)
-        weakref.finalize(result, _factored.pop, result.serial)
+        lifetime = weakref.ref(result, partial(_factored.pop, result.serial))
+        _factored[result.serial] = y.serial, exponent, lambda: rest(g), lifetime
     return result
 
 
