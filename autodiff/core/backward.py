@@ -73,11 +73,12 @@ def sweep(
             edges = _special_edges(record, arguments, needed, overrides or {}, masks)
 
         for position, rule in edges:
-            serial = getattr(record.inputs[position], "serial", None)
+            serial = getattr(record.inputs[position], "serial", -1)  # A constant has none.
             if serial not in needed:
                 continue
             contribution = rule(*arguments, **attrs) if attrs else rule(*arguments)
             x = arguments[position + 2]
+            # A contribution of the wrong shape, as after broadcasting, is summed back to fit.
             if type(contribution) is not type(x) or (
                 type(x) is not _float  # For a NumPy scalar, the type tells shape and dtype.
                 and (contribution.shape != x.shape or contribution.dtype is not x.dtype)

@@ -91,7 +91,10 @@ class Tape(Context):
         return tape
 
     def execute(self, record: Record) -> bool:
-        """Let the parent run the op, and keep its record if an input is being watched."""
+        """Let the parent run the op, and keep its record if an input is being watched.
+
+        Returns whether any tape kept it.
+        """
         is_remembered: bool = self.parent.execute(record)
         if not self.watched.issuperset(record.serials) and not self._admit(record):
             return is_remembered

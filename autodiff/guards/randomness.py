@@ -48,7 +48,7 @@ class DrawWatch:
         if frames is not None:
             modules = map(sys.modules.get, ("random", "numpy.random"))
             values += [module.random.__self__ for module in modules if module]
-        self._generators = list({id(x): x for x in values if _is_generator(type(x))}.values())
+        self._generators = list(_by_id(values, _is_generator).values())
         self.drew = False  # Whether the latest run did.
         self.where = ""  # A phrase that quotes the line, if that is known.
 
@@ -79,11 +79,16 @@ class DrawWatch:
                 previous.enable()
 
 
+def _by_id(values: Iterable[Any], accepts: Callable[[type], bool]) -> dict[int, Any]:
+    """Each value of an accepted type, once."""
+    return {id(x): x for x in values if accepts(type(x))}
+
+
 def _within_reach(roots: Iterable[Any]) -> list[Any]:
     """Return what these values hold or name, as `model.layers[0]` holds its `rng`."""
     found: dict[int, Any] = {}
     for _ in range(_DEPTH):
-        new = {id(x): x for x in roots if _may_lead_on(type(x)) and id(x) not in found}
+        new = {key: x for key, x in _by_id(roots, _may_lead_on).items() if key not in found}
         if not new:
             break
         found |= new

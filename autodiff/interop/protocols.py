@@ -34,7 +34,7 @@ _MAY_SHARE = {getattr(np, name) for name in [
     "broadcast_to", "broadcast_arrays", "transpose", "moveaxis", "rollaxis", "swapaxes",
     "matrix_transpose", "flip", "flipud", "fliplr", "rot90", "split", "array_split", "hsplit",
     "vsplit", "dsplit", "unstack", "diagonal", "diag", "real", "imag", "astype", "einsum",
-    "trim_zeros", "nan_to_num",
+    "trim_zeros", "nan_to_num", "diff",
 ] if hasattr(np, name)} | {
     np.linalg.matrix_transpose, np.linalg.diagonal, np.linalg.matrix_power,
     np.lib.stride_tricks.sliding_window_view,

@@ -48,12 +48,13 @@ _INVERSE_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 
 # The transform is orthonormal, so its transpose is its inverse.
 _orthonormal: OpDef = linear(
-    "Dct",
+    "SciPyDct",
     kernels.cosine_transform,
     lambda g, y, x, type, **attrs: _orthonormal(g, type=_INVERSE_TYPE[type], **attrs),
     attrs={"type": Attr("int", 2), "axis": Attr("int", -1), "sine": Attr("bool", False)},
     reads="",
     batch=along_axis_batch,
+    label="dct",
 )
 
 

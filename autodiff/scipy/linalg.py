@@ -76,7 +76,7 @@ def _triangular_tangent(
 
 
 _triangular: OpDef = declare(
-    "TriangularSolve",
+    "SciPyTriangularSolve",
     kernels.triangular_solve,
     Joint(_triangular_rule),
     attrs={"lower": Attr("bool", False)},
@@ -151,7 +151,7 @@ def _lu_rule(g: Sequence[Array], y: Sequence[Array], a: Array) -> Array:
     return by_rows[np.argsort(_row_order(pivots))]
 
 
-_lu = declare("LuFactor", kernels.lu_factor, _lu_rule, outputs=2, label="lu_factor")
+_lu = declare("SciPyLuFactor", kernels.lu_factor, _lu_rule, outputs=2, label="lu_factor")
 
 
 @replaces(scipy.linalg.lu_factor)
@@ -197,7 +197,7 @@ def _banded_rule(
 
 
 _banded: OpDef = declare(
-    "BandedSolve",
+    "SciPyBandedSolve",
     kernels.banded_solve,
     Joint(_banded_rule),
     attrs={"below": Attr("int")},
@@ -246,7 +246,7 @@ def _sylvester_rule(
 
 
 _sylvester: OpDef = declare(
-    "SylvesterSolve", kernels.sylvester_solve, Joint(_sylvester_rule), label="solve_sylvester"
+    "SciPySylvesterSolve", kernels.sylvester_solve, Joint(_sylvester_rule), label="solve_sylvester"
 )
 
 
@@ -307,10 +307,11 @@ def _directional(function: OpDef, a: Array, direction: Array) -> Array:
 
 
 _expm: OpDef = matrix_op(
-    "Expm",
+    "SciPyExpm",
     kernels.matrix_exponential,
     lambda g, y, a: _directional(_expm, a.mT, g),
     tangent=lambda op, tangents, y, a: _directional(op, a, tangents[0]),
+    label="expm",
 )
 
 
@@ -322,18 +323,20 @@ def _root_change(root: Array, change: Array) -> Array:
 
 
 _sqrtm = declare(
-    "Sqrtm",
+    "SciPySqrtm",
     kernels.matrix_root,
     lambda g, y, a: _root_change(y.T, g),
     tangent=lambda op, tangents, y, a: _root_change(y, tangents[0]),
+    label="sqrtm",
 )
 
 
 _logm: OpDef = declare(
-    "Logm",
+    "SciPyLogm",
     kernels.matrix_logarithm,
     lambda g, y, a: _directional(_logm, a.T, g),
     tangent=lambda op, tangents, y, a: _directional(op, a, tangents[0]),
+    label="logm",
 )
 
 

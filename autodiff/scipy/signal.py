@@ -28,7 +28,7 @@ def _convolve_back(g: Array, x: Array, other: Array, mode: str, method: str) -> 
 
 
 _convolve: OpDef = declare(
-    "ConvolveNd",
+    "SciPyConvolveNd",
     kernels.convolve_nd,
     lambda g, y, a, b, **attrs: _convolve_back(g, a, b, **attrs),
     lambda g, y, a, b, **attrs: _convolve_back(g, b, a, **attrs),
@@ -128,7 +128,11 @@ def _filter_batch(op: OpDef, mapped: Sequence[bool], b: Array, a: Array, x: Arra
 
 
 _filter: OpDef = declare(
-    "LinearFilter", kernels.linear_filter, Joint(_filter_rule), batch=_filter_batch, label="lfilter"
+    "SciPyLinearFilter",
+    kernels.linear_filter,
+    Joint(_filter_rule),
+    batch=_filter_batch,
+    label="lfilter",
 )
 
 

@@ -110,7 +110,7 @@ def _answer_rule(g: Array, y: Array, value: Array, expansion: Array, orders: int
 
 
 answer: OpDef = elementwise(
-    "Answer", _answer, None, _answer_rule, attrs={"orders": Attr("int", 1)}, label="answer"
+    "SciPyAnswer", _answer, None, _answer_rule, attrs={"orders": Attr("int", 1)}, label="answer"
 )
 
 

@@ -59,38 +59,44 @@ def _inverse_mills_ratio(x: Array) -> Array:
     return ratio / _SQRT_2PI
 
 
-elementwise("Erf", sp.erf, lambda g, y, x: g * (_ERF_SLOPE * np.exp(-x * x)), saturates=True)
-elementwise("Erfc", sp.erfc, lambda g, y, x: g * (-_ERF_SLOPE * np.exp(-x * x)), saturates=True)
-elementwise("Erfcx", sp.erfcx, lambda g, y, x: g * (2 * x * y - _ERF_SLOPE))
-elementwise("Erfi", sp.erfi, lambda g, y, x: g * (_ERF_SLOPE * np.exp(x * x)))
-elementwise("Dawson", sp.dawsn, lambda g, y, x: g * (1 - 2 * x * y))
+elementwise("SciPyErf", sp.erf, lambda g, y, x: g * (_ERF_SLOPE * np.exp(-x * x)), saturates=True)
 elementwise(
-    "ErfInv",
+    "SciPyErfc", sp.erfc, lambda g, y, x: g * (-_ERF_SLOPE * np.exp(-x * x)), saturates=True
+)
+elementwise("SciPyErfcx", sp.erfcx, lambda g, y, x: g * (2 * x * y - _ERF_SLOPE))
+elementwise("SciPyErfi", sp.erfi, lambda g, y, x: g * (_ERF_SLOPE * np.exp(x * x)))
+elementwise("SciPyDawson", sp.dawsn, lambda g, y, x: g * (1 - 2 * x * y))
+elementwise(
+    "SciPyErfInv",
     sp.erfinv,
     lambda g, y, x: g * (np.exp(y * y) / _ERF_SLOPE),
     singularity=Singularity((-1, 1), (-1, 1)),
 )
 elementwise(
-    "ErfcInv",
+    "SciPyErfcInv",
     sp.erfcinv,
     lambda g, y, x: g * (np.exp(y * y) / -_ERF_SLOPE),
     singularity=Singularity((0, 2), (0, 2)),
 )
-elementwise("Ndtr", sp.ndtr, lambda g, y, x: g * (np.exp(-0.5 * x * x) / _SQRT_2PI), saturates=True)
-elementwise("LogNdtr", sp.log_ndtr, lambda g, y, x: g * _inverse_mills_ratio(x), saturates=True)
 elementwise(
-    "Ndtri",
+    "SciPyNdtr", sp.ndtr, lambda g, y, x: g * (np.exp(-0.5 * x * x) / _SQRT_2PI), saturates=True
+)
+elementwise(
+    "SciPyLogNdtr", sp.log_ndtr, lambda g, y, x: g * _inverse_mills_ratio(x), saturates=True
+)
+elementwise(
+    "SciPyNdtri",
     sp.ndtri,
     lambda g, y, x: g * (_SQRT_2PI * np.exp(0.5 * y * y)),
     singularity=_PROBABILITY,
 )
-elementwise("NdtriExp", sp.ndtri_exp, lambda g, y, x: g / _inverse_mills_ratio(y))
+elementwise("SciPyNdtriExp", sp.ndtri_exp, lambda g, y, x: g / _inverse_mills_ratio(y))
 
 
 # The logistic function, entropies, and the Box-Cox transform.
 
 UFUNCS[sp.expit] = activations.sigmoid
-elementwise("Logit", sp.logit, lambda g, y, x: g / (x * (1 - x)), singularity=_PROBABILITY)
+elementwise("SciPyLogit", sp.logit, lambda g, y, x: g / (x * (1 - x)), singularity=_PROBABILITY)
 
 
 @implements(sp.log_expit)
@@ -104,17 +110,17 @@ def _ratio(a: Array, b: Array) -> Array:
 
 
 elementwise(
-    "XLogY", sp.xlogy, lambda g, y, a, b: g * np.log(b), lambda g, y, a, b: g * _ratio(a, b)
+    "SciPyXLogY", sp.xlogy, lambda g, y, a, b: g * np.log(b), lambda g, y, a, b: g * _ratio(a, b)
 )
 elementwise(
-    "XLog1pY",
+    "SciPyXLog1pY",
     sp.xlog1py,
     lambda g, y, a, b: g * np.log1p(b),
     lambda g, y, a, b: g * _ratio(a, 1 + b),
 )
-elementwise("Entr", sp.entr, lambda g, y, x: -g * (np.log(x) + 1), singularity=_AT_ZERO)
+elementwise("SciPyEntr", sp.entr, lambda g, y, x: -g * (np.log(x) + 1), singularity=_AT_ZERO)
 elementwise(
-    "RelEntr",
+    "SciPyRelEntr",
     sp.rel_entr,
     lambda g, y, a, b: g * (np.log(a / b) + 1),
     lambda g, y, a, b: -g * _ratio(a, b),
@@ -158,43 +164,44 @@ def _boxcox_of_log(log: Array, power: Array) -> Array:
 
 
 _zeta: Any = elementwise(
-    "Zeta",
+    "SciPyZeta",
     kernels.hurwitz_zeta,
     _no_rule("the exponent of zeta, or the order of polygamma"),
     lambda g, y, s, q: g * (-s * _zeta(s + 1, q)),
+    label="zeta",
 )
 elementwise(
-    "Digamma", sp.psi, lambda g, y, x: g * _zeta(2.0, x), label="digamma", singularity=_POLE
+    "SciPyDigamma", sp.psi, lambda g, y, x: g * _zeta(2.0, x), label="digamma", singularity=_POLE
 )
-elementwise("Gamma", sp.gamma, lambda g, y, x: g * (y * sp.psi(x)), singularity=_POLE)
-elementwise("GammaLn", sp.gammaln, lambda g, y, x: g * sp.psi(x), singularity=_POLE)
-elementwise("LogGamma", sp.loggamma, lambda g, y, x: g * sp.psi(x), singularity=_AT_ZERO)
-flat("GammaSign", sp.gammasgn)
+elementwise("SciPyGamma", sp.gamma, lambda g, y, x: g * (y * sp.psi(x)), singularity=_POLE)
+elementwise("SciPyGammaLn", sp.gammaln, lambda g, y, x: g * sp.psi(x), singularity=_POLE)
+elementwise("SciPyLogGamma", sp.loggamma, lambda g, y, x: g * sp.psi(x), singularity=_AT_ZERO)
+flat("SciPyGammaSign", sp.gammasgn)
 elementwise(
-    "Beta",
+    "SciPyBeta",
     sp.beta,
     lambda g, y, a, b: g * (y * (sp.psi(a) - sp.psi(a + b))),
     lambda g, y, a, b: g * (y * (sp.psi(b) - sp.psi(a + b))),
 )
 elementwise(
-    "BetaLn",
+    "SciPyBetaLn",
     sp.betaln,
     lambda g, y, a, b: g * (sp.psi(a) - sp.psi(a + b)),
     lambda g, y, a, b: g * (sp.psi(b) - sp.psi(a + b)),
 )
 elementwise(
-    "Pochhammer",
+    "SciPyPochhammer",
     sp.poch,
     lambda g, y, a, b: g * (y * (sp.psi(a + b) - sp.psi(a))),
     lambda g, y, a, b: g * (y * sp.psi(a + b)),
 )
 elementwise(
-    "Binomial",
+    "SciPyBinomial",
     sp.binom,
     lambda g, y, a, b: g * (y * (sp.psi(a + 1) - sp.psi(a - b + 1))),
     lambda g, y, a, b: g * (y * (sp.psi(a - b + 1) - sp.psi(b + 1))),
 )
-elementwise("RGamma", sp.rgamma, lambda g, y, x: -g * (y * sp.psi(x)))
+elementwise("SciPyRGamma", sp.rgamma, lambda g, y, x: -g * (y * sp.psi(x)))
 
 
 @replaces(sp.zeta)
@@ -302,7 +309,7 @@ def _declare_distribution(
 
 
 _declare_distribution(
-    "GammaInc",
+    "SciPyGammaInc",
     sp.gammainc,
     sp.gammaincc,
     (sp.gammaincinv, sp.gammainccinv),
@@ -310,7 +317,7 @@ _declare_distribution(
     _gamma_density,
 )
 _declare_distribution(
-    "BetaInc",
+    "SciPyBetaInc",
     sp.betainc,
     sp.betaincc,
     (sp.betaincinv, sp.betainccinv),
@@ -333,14 +340,14 @@ def _student_shape_slope(df: Array, t: Array) -> Array:
 
 
 elementwise(
-    "StudentCdf",
+    "SciPyStudentCdf",
     sp.stdtr,
     lambda g, y, df, t: g * _student_shape_slope(df, t),
     lambda g, y, df, t: g * _student_density(df, t),
     inputs=("df", "t"),
 )
 elementwise(
-    "StudentQuantile",
+    "SciPyStudentQuantile",
     sp.stdtrit,
     lambda g, y, df, p: -g * (_student_shape_slope(df, y) / _student_density(df, y)),
     lambda g, y, df, p: g / _student_density(df, y),
@@ -360,15 +367,24 @@ def _scaled_iv_rule(g: Array, y: Array, v: Array, x: Array) -> Array:
     return g * ((sp.ive(v - 1, x) + sp.ive(v + 1, x)) / 2 - y * abs_slope(x))
 
 
-_bessel("BesselJ", sp.jv, _BY_ORDER, lambda g, y, v, x: g * (sp.jv(v - 1, x) - sp.jv(v + 1, x)) / 2)
-_bessel("BesselY", sp.yv, _BY_ORDER, lambda g, y, v, x: g * (sp.yv(v - 1, x) - sp.yv(v + 1, x)) / 2)
-_bessel("BesselI", sp.iv, _BY_ORDER, lambda g, y, v, x: g * (sp.iv(v - 1, x) + sp.iv(v + 1, x)) / 2)
 _bessel(
-    "BesselK", sp.kv, _BY_ORDER, lambda g, y, v, x: g * (sp.kv(v - 1, x) + sp.kv(v + 1, x)) / -2
+    "SciPyBesselJ", sp.jv, _BY_ORDER, lambda g, y, v, x: g * (sp.jv(v - 1, x) - sp.jv(v + 1, x)) / 2
 )
-_bessel("ScaledBesselI", sp.ive, _BY_ORDER, _scaled_iv_rule)
 _bessel(
-    "ScaledBesselK",
+    "SciPyBesselY", sp.yv, _BY_ORDER, lambda g, y, v, x: g * (sp.yv(v - 1, x) - sp.yv(v + 1, x)) / 2
+)
+_bessel(
+    "SciPyBesselI", sp.iv, _BY_ORDER, lambda g, y, v, x: g * (sp.iv(v - 1, x) + sp.iv(v + 1, x)) / 2
+)
+_bessel(
+    "SciPyBesselK",
+    sp.kv,
+    _BY_ORDER,
+    lambda g, y, v, x: g * (sp.kv(v - 1, x) + sp.kv(v + 1, x)) / -2,
+)
+_bessel("SciPyScaledBesselI", sp.ive, _BY_ORDER, _scaled_iv_rule)
+_bessel(
+    "SciPyScaledBesselK",
     sp.kve,
     _BY_ORDER,
     lambda g, y, v, x: g * (y - (sp.kve(v - 1, x) + sp.kve(v + 1, x)) / 2),
@@ -389,10 +405,10 @@ UFUNCS[sp.yn], UFUNCS[sp.kn] = UFUNCS[sp.yv], UFUNCS[sp.kv]
 
 # Elliptic and exponential integrals.
 
-elementwise("EllipK", sp.ellipk, lambda g, y, x: g * ((sp.ellipe(x) / (1 - x) - y) / (2 * x)))
-elementwise("EllipE", sp.ellipe, lambda g, y, x: g * ((y - sp.ellipk(x)) / (2 * x)))
-elementwise("Exp1", sp.exp1, lambda g, y, x: -g * (np.exp(-x) / x))
-elementwise("Expi", sp.expi, lambda g, y, x: g * (np.exp(x) / x))
+elementwise("SciPyEllipK", sp.ellipk, lambda g, y, x: g * ((sp.ellipe(x) / (1 - x) - y) / (2 * x)))
+elementwise("SciPyEllipE", sp.ellipe, lambda g, y, x: g * ((y - sp.ellipk(x)) / (2 * x)))
+elementwise("SciPyExp1", sp.exp1, lambda g, y, x: -g * (np.exp(-x) / x))
+elementwise("SciPyExpi", sp.expi, lambda g, y, x: g * (np.exp(x) / x))
 
 
 # Softmax and its relatives are not ufuncs, so only these versions take tensors.

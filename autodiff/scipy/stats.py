@@ -535,7 +535,7 @@ def _gaussian_batch(op: OpDef, mapped: Sequence[bool], offsets: Array, cov: Arra
 
 
 _gaussian = declare(
-    "GaussianLogDensity",
+    "SciPyGaussianLogDensity",
     kernels.gaussian_log_density,
     Joint(_gaussian_rule),
     batch=_gaussian_batch,

@@ -185,3 +185,11 @@ def test_a_sparse_matrix_may_change_after_it_was_used():
         ad.tensor(X) @ scipy.sparse.eye_array(2)
     with pytest.raises(ad.InputError, match="A @ t"):
         ad.grad(lambda x: matrix * x)(2.0)
+
+
+@pytest.mark.parametrize("name", ["Gamma", "Erf", "Logit", "Expm", "Normalize"])
+def test_an_op_of_ones_own_may_be_named_after_a_function_and_loads_as_itself(name, tmp_path):
+    special.gamma(ad.tensor(X))
+    double = ad.define_op(name, lambda x: 2 * x, lambda g, y, x: 2 * g)
+    ad.trace(double, X).save(tmp_path / "double.safetensors")
+    assert_allclose(ad.Function.load(tmp_path / "double.safetensors")(X), 2 * X)

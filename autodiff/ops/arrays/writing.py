@@ -65,7 +65,10 @@ def _check_writable(target: Array) -> None:
             raise InputError("This tensor is read-only. Write into its .copy().")
         raise InputError("This tensor is a scalar, which cannot be written to. Rebind its name.")
     if isinstance(target, View) and not target.is_writable:
-        raise ValueError("This view is read-only, as it is in NumPy. Write into its .copy().")
+        raise ValueError(
+            "This view is read-only, as are all diagonals, broadcasts, windows, and parts of a "
+            "complex tensor. Write into its .copy(), or into the array that it came from."
+        )
 
 
 def _is_own_part(values: View, target: Tensor, index: Any) -> bool:

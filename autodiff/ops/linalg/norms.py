@@ -43,12 +43,13 @@ def _normalize_batch(
 
 # It is a division, except at the tip of the cone and where the length is out of range.
 normalize = elementwise(
-    "Normalize",
+    "NormSlope",
     kernels.normalize,
     lambda g, y, x, length, axis, p: g / _length_or_nan(length),
     lambda g, y, x, length, axis, p: -g * y / _length_or_nan(length),
     attrs={"axis": AXIS, "p": Attr("float", 2.0)},
     batch=_normalize_batch,
+    label="normalize",
     notation=lambda x, length, axis, p: x / length,
 )
 

@@ -33,7 +33,7 @@ def columns_batch(op: OpDef, mapped: Sequence[bool], x: Array, *matrix: Array, *
 
 
 _product: OpDef = linear(
-    "SparseMatMul",
+    "SciPySparseMatMul",
     kernels.sparse_product,
     lambda g, y, x, values, rows, columns, size: _product(g, values, columns, rows, size=len(x)),
     attrs={"size": Attr("int")},

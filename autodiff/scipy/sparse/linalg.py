@@ -15,7 +15,7 @@ __getattr__, __dir__ = mirror(__name__)
 
 
 _solve: OpDef = linear(
-    "SparseSolve",
+    "SciPySparseSolve",
     kernels.sparse_solve,
     lambda g, y, b, values, rows, columns: _solve(g, values, columns, rows),
     batch=columns_batch,

@@ -64,7 +64,7 @@ CASES = [
     Case(ad.op_def("Divisor"), positive(3), reference=np.copy),
     Case(ad.op_def("Root"), positive(3), reference=np.sqrt),
     Case(
-        ad.op_def("Normalize"),
+        ad.op_def("NormSlope"),
         normal(2, 3),
         positive(2, 1),
         axis=1,

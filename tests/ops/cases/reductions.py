@@ -76,6 +76,7 @@ CASES = [
     Case(np.diff, normal(2, 4)),
     Case(np.diff, normal(4, 2), 2, 0),
     Case(np.diff, normal(2), 3),
+    Case(np.diff, normal(2), 0),
     Case(np.diff, normal(2, 3), 1, -1, normal(), normal(2, 2)),
     Case(np.ediff1d, normal(2, 2), to_begin=1.0),
     *[Case(np.sort, normal(3, 4), axis) for axis in (None, 0, -1)],
