@@ -16,7 +16,7 @@ from autodiff.core.contexts import unobserved
 from autodiff.core.op import OpDef
 from autodiff.core.record import Record, Step, as_tuple
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor, as_node
+from autodiff.core.tensor import Array, Tensor, as_version
 from autodiff.ops.arrays.shapes import broadcast, reshape_op
 from autodiff.ops.elementwise.arithmetic import mul, neg
 from autodiff.ops.elementwise.identity import cast, identity
@@ -136,7 +136,8 @@ class Formulas:
             return None
         record, symbols = _symbolic(record)
         tangents = [
-            as_node(+x) if moves else None for x, moves in zip(record.inputs, moving, strict=True)
+            as_version(+x) if moves else None
+            for x, moves in zip(record.inputs, moving, strict=True)
         ]
         symbols |= {t.serial: Symbol("tangent", i) for i, t in enumerate(tangents) if t is not None}
         with Tape() as scratch:
@@ -182,7 +183,7 @@ def _is_opaque(value: Any) -> bool:
 
 
 def _own_tensor(x: Array) -> Tensor:
-    return as_node(+x) if isinstance(x, Tensor) else Tensor.wrap(np.asarray(x)[()])
+    return as_version(+x) if isinstance(x, Tensor) else Tensor.wrap(np.asarray(x)[()])
 
 
 def _symbolic(record: Record) -> tuple[Record, dict[int, Formula]]:

@@ -23,7 +23,7 @@ from autodiff.core.errors import (
     suggest,
 )
 from autodiff.core.rules import Edges, Gradient, edges_of
-from autodiff.core.tensor import OPS, Array, Tensor, apply, as_node
+from autodiff.core.tensor import OPS, Array, Tensor, apply, as_version
 from autodiff.interop.operands import PLAIN, holds_tensor
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ class OpDef:
 
 
 def _wrap_each(results: Any) -> tuple[Tensor, ...]:
-    return tuple(map(as_node, results))
+    return tuple(map(as_version, results))
 
 
 def register_op(op: OpDef) -> OpDef:

@@ -13,7 +13,7 @@ import numpy as np
 from autodiff.core.errors import ContextError
 from autodiff.core.op import OpDef
 from autodiff.core.record import Record
-from autodiff.core.tensor import AttrValues, Inputs, Tensor, as_node
+from autodiff.core.tensor import AttrValues, Inputs, Tensor, as_version
 from autodiff.interop.operands import PLAIN
 
 
@@ -63,9 +63,9 @@ class Placeholder(Tensor):
 
 def in_form_of(like: Tensor, value: Any) -> Tensor:
     """A gradient or tangent for `like`, as a tensor. None stands for zeros."""
-    tensor = as_node(np.zeros(like.shape, like.dtype)[()] if value is None else value)
-    like = as_node(like)
-    return as_node(like._lift(tensor)) if isinstance(like, Placeholder) else tensor
+    tensor = as_version(np.zeros(like.shape, like.dtype)[()] if value is None else value)
+    like = as_version(like)
+    return as_version(like._lift(tensor)) if isinstance(like, Placeholder) else tensor
 
 
 class Dropped(Placeholder):

@@ -234,7 +234,7 @@ def as_tensor(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor.wrap(np.array(x)[()])
 
 
-def as_node(x: Array) -> Tensor:
+def as_version(x: Array) -> Tensor:
     """Like `as_tensor` for a value of our own, which needs no copy."""
     x = version_of(x)
     return x if isinstance(x, Tensor) else Tensor.wrap(x)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.tensor import Array, Tensor, Variable, as_node, variable
+from autodiff.core.tensor import Array, Tensor, Variable, as_version, variable
 from autodiff.interop.operands import as_operand, holds_tensor
 from autodiff.interop.views import layout, view
 from autodiff.numpy.modules import Always, as_tensors, wrapped
@@ -45,7 +45,7 @@ def array(
 ) -> Array:
     x = as_dtype(object, dtype)
     if not isinstance(x, Variable):  # A scalar becomes a 0-d array.
-        x = variable(as_node(+x))
+        x = variable(as_version(+x))
     elif (copy and x is object) or not _lies_in(x, order):
         x = x.copy(order or "K")
     return x if x.ndim >= ndmin else x[(None,) * (ndmin - x.ndim)]

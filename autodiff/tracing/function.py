@@ -18,8 +18,8 @@ from autodiff.core.tensor import (
     EAGER,
     Array,
     Tensor,
-    as_node,
     as_tensor,
+    as_version,
     computed_from,
     current,
     for_user,
@@ -84,7 +84,7 @@ class Function(Program):
         values = list(map(version_of, checked(self._signature, self._captured.parameters, args)))
         if not is_eager() or any(isinstance(x, Placeholder) for x in values):
             results = replay(self._captured, list(map(as_tensor, values)))
-            return rebuild(self._signature.result, [for_user(as_node(y)) for y in results])
+            return rebuild(self._signature.result, [for_user(as_version(y)) for y in results])
         arrays = [x._value if isinstance(x, Tensor) else x for x in values]
         result = self._run(*rebuild(self._arguments, arrays))
         if tensors := [x for x in values if isinstance(x, Tensor)]:

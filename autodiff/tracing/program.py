@@ -10,7 +10,7 @@ from autodiff.core.contexts import unobserved
 from autodiff.core.errors import NoGradientError
 from autodiff.core.record import as_tuple
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor, apply, as_node, as_tensor
+from autodiff.core.tensor import Array, Tensor, apply, as_tensor, as_version
 from autodiff.core.tree import rebuild
 from autodiff.tracing.graph import Constant, Graph, Node, Operand, Signature, Value
 from autodiff.tracing.source import Module
@@ -130,7 +130,7 @@ def replay(graph: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
         if not node.op.builtin:
             node.check(outputs)
         for variable, y in zip(node.outputs, outputs, strict=True):
-            tensors[variable] = y = as_node(y)
+            tensors[variable] = y = as_version(y)
             if graph.names.get(variable) and variable not in results:
                 y._birth = (graph.names[variable], None)
     return [value(y) for y in graph.results]

@@ -21,7 +21,7 @@ from autodiff.core.tensor import (
     AttrValues,
     Inputs,
     Tensor,
-    as_node,
+    as_version,
     current,
     next_serial,
     run,
@@ -238,7 +238,7 @@ class Tracer(Tape):
         innermost = current.get()
         try:
             current.set(self)
-            outputs = tuple([as_node(+y) for y in as_tuple(op.expand(*tensors, **attrs))])
+            outputs = tuple([as_version(+y) for y in as_tuple(op.expand(*tensors, **attrs))])
         finally:
             current.set(innermost)
         return outputs[0] if op.outputs == 1 else outputs

@@ -15,7 +15,7 @@ from autodiff.core.record import Record
 from autodiff.core.tensor import (
     Tensor,
     Variable,
-    as_node,
+    as_version,
     for_user,
     next_serial,
     variable,
@@ -39,7 +39,7 @@ class NoOutsiders(Context):
 
     def check(self, x: Any) -> None:
         is_older = isinstance(x, Tensor) and x.serial < self.first_serial
-        if is_older and x.dtype.kind in "fc" and self.caller.differentiates(as_node(x)):
+        if is_older and x.dtype.kind in "fc" and self.caller.differentiates(as_version(x)):
             raise LeavesTapeError(self.message)
 
     def execute(self, record: Record) -> bool:
@@ -58,7 +58,7 @@ def new_input(x: Any) -> Tensor:
     if type(x) in (float, np.float64):
         return Tensor.wrap(np.float64(x))
     if isinstance(x, Tensor):
-        version = as_node(+x if x.dtype.kind in "fc" else x.astype(float))
+        version = as_version(+x if x.dtype.kind in "fc" else x.astype(float))
         version.is_constant = False
         return variable(version) if isinstance(x, Variable) or x.ndim else version
     value = numeric_array(x, copy=True)
@@ -148,7 +148,7 @@ def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
         return result, None
     if not isinstance(result, (tuple, list)) or len(result) != 2:
         raise InputError("With has_aux=True the function must return a pair: (result, extras).")
-    return result[0], tree_map(lambda x: as_node(x) if isinstance(x, Tensor) else x, result[1])
+    return result[0], tree_map(lambda x: as_version(x) if isinstance(x, Tensor) else x, result[1])
 
 
 def is_plain(arguments: Tree) -> bool:
@@ -162,13 +162,13 @@ def finish(tree: Tree, plain: bool) -> Tree:
 
 
 def _own_tensor(x: Any) -> Any:
-    return for_user(as_node(x)) if isinstance(x, Tensor) else x
+    return for_user(as_version(x)) if isinstance(x, Tensor) else x
 
 
 def _own_array(x: Any) -> Any:
     if not isinstance(x, Tensor):
         return x
-    if isinstance(version := as_node(x), Placeholder):
+    if isinstance(version := as_version(x), Placeholder):
         return for_user(version)
     unseen.note_escape(version, "a transform of plain arrays")
     return np.array(version._value)

@@ -17,8 +17,8 @@ from autodiff.core.tensor import (
     AttrValues,
     Inputs,
     Tensor,
-    as_node,
     as_tensor,
+    as_version,
     computed_from,
     current,
     for_user,
@@ -43,7 +43,7 @@ class Batched(Placeholder):
 
     def __init__(self, stacked: Array, level: "Level") -> None:
         # A tensor or, if no context can see it, a bare array.
-        self.stacked = stacked if type(stacked) is np.ndarray else as_node(stacked)
+        self.stacked = stacked if type(stacked) is np.ndarray else as_version(stacked)
         self._value = outline_of(stacked.shape[1:], stacked.dtype)
         self.serial, self.level, self.is_constant = next_serial(), level, False
         self.overwrites = self._birth = self._variable = None
@@ -86,7 +86,7 @@ class Level:
     def stack_of(self, x: Array) -> Array:
         """The values for all examples, even if they are all the same."""
         return (
-            as_node(version_of(x).stacked)
+            as_version(version_of(x).stacked)
             if self.holds(x)
             else np.broadcast_to(x, (self.size, *np.shape(x)))
         )
@@ -134,15 +134,15 @@ class Batching(Context):
         finally:
             current.set(innermost)
         if op.outputs == 1:
-            record.output = Batched(result if raw else as_node(result), level)
+            record.output = Batched(result if raw else as_version(result), level)
         else:
-            record.output = tuple([Batched(as_node(y), level) for y in result])
+            record.output = tuple([Batched(as_version(y), level) for y in result])
         if not self.is_secret:
             unseen.remember_quickly(record)
         return True
 
     def differentiates(self, tensor: Any) -> bool:
-        inner = as_node(tensor.stacked) if self.level.holds(tensor) else tensor
+        inner = as_version(tensor.stacked) if self.level.holds(tensor) else tensor
         return bool(self.parent.differentiates(inner))
 
     def _loop(self, op: OpDef, mapped: Sequence[bool], stacks: list[Any], attrs: AttrValues) -> Any:
@@ -224,7 +224,7 @@ def batched(
 def _example_of(stacked: Array, level: Level, plain: bool) -> Tensor:
     example = Batched(stacked, level)
     if not plain:
-        unseen.remember(example, [as_node(stacked)])
+        unseen.remember(example, [as_version(stacked)])
     return for_user(example)
 
 

@@ -21,8 +21,8 @@ from autodiff.core.tensor import (
     EAGER,
     Array,
     Tensor,
-    as_node,
     as_tensor,
+    as_version,
     computed_from,
     current,
     version_of,
@@ -128,7 +128,7 @@ def push(record: Record, tangents: Sequence[Any]) -> list[Any]:
         if raw:
             given.append(tangent._value if type(tangent) is Tensor else tangent)
         else:
-            given.append(tangent if tangent is None else as_node(tangent))
+            given.append(tangent if tangent is None else as_version(tangent))
     operands = (output._value, *record.values) if raw else (output, *record.inputs)  # type: ignore[misc]
     pushed = op.tangent(op, given, *operands, **record.attr_values)
     if type(output) is tuple:
@@ -158,7 +158,7 @@ def jvp(
     plain = is_plain((primals, tangents))
     inputs = tree_map(new_input, primals)
     forward = Forward()
-    forward.sources = list(map(as_node, leaves(inputs)))
+    forward.sources = list(map(as_version, leaves(inputs)))
     given = fitted(inputs, tangents, "tangent", "argument")
     for x, dx in zip(forward.sources, given, strict=True):
         forward.attach(x, in_form_of(x, dx))

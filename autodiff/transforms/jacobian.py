@@ -11,7 +11,7 @@ from autodiff.core.contexts import innermost, is_eager
 from autodiff.core.errors import InputError
 from autodiff.core.placeholders import in_form_of
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor, as_node, as_tensor, computed_from
+from autodiff.core.tensor import Array, Tensor, as_tensor, as_version, computed_from
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
 from autodiff.guards import unselected
 from autodiff.guards.connections import refuse_unseen_work
@@ -70,7 +70,7 @@ def hessian(f: Transformed, argnums: Argnums = 0) -> Transformed:
 
 
 def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
-    x = tree_map(as_node, inputs)
+    x = tree_map(as_version, inputs)
     with Tape.for_one_pass(leaves(x), is_secret=plain) as tape:
         y = f(inputs)
     refuse_unseen_work(tape, y, tape.watched)
@@ -80,7 +80,7 @@ def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
 
     def row(unit: Tree, skips: bool) -> Tree:
         """A row selects one element of the result, so the others must not make it NaN."""
-        totals = seeds(y, tree_map(as_node, unit))
+        totals = seeds(y, tree_map(as_version, unit))
         masks = {}
         if skips:
             selected = {serial: seed != 0 for serial, seed in totals.items()}
@@ -106,7 +106,7 @@ def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
 
 def _remembered(partials: Tree, y: Tree, plain: bool) -> Tree:
     if is_eager() and not plain:
-        return tree_map(lambda p: computed_from(as_node(p), leaves(y)), partials)
+        return tree_map(lambda p: computed_from(as_version(p), leaves(y)), partials)
     return partials
 
 

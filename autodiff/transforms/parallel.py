@@ -22,8 +22,8 @@ from autodiff.core.tensor import (
     AttrValues,
     Inputs,
     Tensor,
-    as_node,
     as_tensor,
+    as_version,
     next_serial,
     run,
     version_of,
@@ -85,7 +85,7 @@ class Parallel(Placeholder):
     __slots__ = ("components", "device")
 
     def __init__(self, components: Sequence[Array], device: str) -> None:
-        self.components = tuple(map(as_node, components))
+        self.components = tuple(map(as_version, components))
         self.device = device
         for quality, remedy in _MUST_AGREE.items():
             found = [getattr(x, quality) for x in self.components]
@@ -113,7 +113,7 @@ class Parallel(Placeholder):
             return record
         # Constants and integers have no gradient to sum, so they need no Replicate on the tape.
         inputs = [
-            as_node(self._lift(x))
+            as_version(self._lift(x))
             if isinstance(x, Tensor) and x is not self and _is_liftable(x)
             else x
             for x in record.inputs
@@ -122,7 +122,7 @@ class Parallel(Placeholder):
 
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if op in _BETWEEN_REPLICAS:
-            return tuple(map(as_node, op.kernel(*inputs, **attrs)))
+            return tuple(map(as_version, op.kernel(*inputs, **attrs)))
         per_replica = []
         for replica in range(len(self.components)):
             local = tuple([x.components[replica] if isinstance(x, Parallel) else x for x in inputs])

@@ -9,7 +9,7 @@ from autodiff.core.contexts import open_contexts
 from autodiff.core.placeholders import Dropped, Recomputable
 from autodiff.core.record import Record, as_tuple, first_serial
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Tensor, apply, as_node, next_serial
+from autodiff.core.tensor import Tensor, apply, as_version, next_serial
 from autodiff.core.tree import tree_map
 from autodiff.transforms.arguments import Transformed
 
@@ -63,7 +63,7 @@ class Segment:
             if not all(serial in values for serial in serials):
                 operands = tuple([values[x.serial] if type(x) is Dropped else x for x in inputs])
                 for serial, y in zip(serials, as_tuple(apply(op, operands, attrs)), strict=True):
-                    values.setdefault(serial, as_node(y))
+                    values.setdefault(serial, as_version(y))
             for serial in done_with.get(time, ()):
                 del values[serial]
         return values

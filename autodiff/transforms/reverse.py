@@ -10,7 +10,7 @@ import numpy as np
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.tape import Tape, gradient_for_user
-from autodiff.core.tensor import Array, Tensor, as_node, as_tensor, version_of
+from autodiff.core.tensor import Array, Tensor, as_tensor, as_version, version_of
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
 from autodiff.guards.connections import refuse_unseen_work
 from autodiff.guards.questions import seeds
@@ -95,7 +95,7 @@ def vjp(f: Transformed, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...
     """`f(*primals)`, and a pullback from a gradient of that result to a tuple of theirs."""
     plain = is_plain(primals)
     inputs = tree_map(new_input, primals)
-    sources = tree_map(as_node, inputs)
+    sources = tree_map(as_version, inputs)
     with Tape(watch_all=False) as tape:
         tape.watch(sources)
         result, aux = split_aux(f(*inputs), has_aux)
@@ -125,7 +125,7 @@ def record(f: Transformed, *args: Tree, argnums: Argnums | None = None) -> Tape:
             if argnums is not None or _is_continuous(x):
                 x = new_input(x)
                 by_key = bool(path) and isinstance(path[0], str)
-                sources.append(as_node(x))
+                sources.append(as_version(x))
                 sources[-1]._birth = (path_name("" if by_key else names[position], path), None)
             inputs.append(x)
         chosen.append(rebuild(args[position], inputs))

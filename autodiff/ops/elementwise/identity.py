@@ -10,7 +10,7 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import NumericsError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
-from autodiff.core.tensor import Array, Variable, as_node, variable
+from autodiff.core.tensor import Array, Variable, as_version, variable
 from autodiff.core.tree import Tree, tree_map
 from autodiff.interop.protocols import UFUNCS, implements
 from autodiff.ops.arguments import refuse
@@ -83,4 +83,4 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) ->
 @implements(np.copy)
 def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
     result = copy_op(a, order=order or "K")
-    return result if a.ndim or not isinstance(a, Variable) else variable(as_node(result))
+    return result if a.ndim or not isinstance(a, Variable) else variable(as_version(result))
