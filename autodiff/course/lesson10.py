@@ -55,7 +55,7 @@ def logsumexp(answer: Function) -> str:
     for extreme in map(np.array, ([2e3, 1999, -2e3], [-2e3, -2001], [-3e3, 5, 5], [1e6, 0])):
         if not np.isfinite(answer(extreme.copy())):
             message = f"For `{show(extreme)}`, `exp` overflows or underflows. Shift the top to 0."
-            raise Wrong(message, ad.explain(ad.record(answer, extreme)))
+            raise Wrong(message)
         compare(answer, solution, [(extreme,)], rtol=1e-12)
         cases.append((extreme,))
     hint = "That is the gradient. The value is right."

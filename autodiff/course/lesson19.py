@@ -70,18 +70,22 @@ def euler(answer: Function) -> Feedback:
         return _slope, _euler_states(y, p, dt, int(rng.integers(2, 5))), p, dt, g
 
     def check(position: int) -> None:
-        def solution(f: Function, states: Any, p: Any, dt: float, g: Any, extra: int = 0) -> Any:
-            def loss(y: Any, p: Any) -> Any:
-                return g @ _euler_states(y, p, dt, len(states) - 1 + extra)[-1]
+        def from_states(start: int, extra: int) -> Function:
+            def gradient(f: Function, states: Any, p: Any, dt: float, g: Any) -> Any:
+                def loss(y: Any, p: Any) -> Any:
+                    return g @ _euler_states(y, p, dt, len(states) - 1 + extra)[-1]
 
-            return ad.grad(loss, position)(states[0], p)
+                return ad.grad(loss, position)(states[start], p)
 
-        advice = "You take one step too many. The last state is not the input of any step."
+            return gradient
+
+        too_many = "You take one step too many. The last state is not the input of any step."
+        too_late = "You differentiate `f` at the state after each step. Use the state before it."
         compare(
             lambda *case: answered(answer(*case))[position],
-            solution,
+            from_states(0, 0),
             draw_cases(draw, 3),
-            {advice: lambda f, states, p, dt, g: solution(f, states, p, dt, g, extra=1)},
+            {too_many: from_states(0, extra=1), too_late: from_states(1, extra=0)},
             hint=f"That is the gradient of {('the first state', '`p`')[position]}.",
         )
 

@@ -139,7 +139,7 @@ def test_shards_stay_in_their_folder(tmp_path, shard):
 
 
 def test_missing_shards_and_tensors(tmp_path):
-    with pytest.raises(NotFoundError, match="three"):
+    with pytest.raises(NotFoundError, match="lists the shard three, which is not beside it"):
         checkpoint.open(write_shards(tmp_path, {"a": "three"}))
     with pytest.raises(checkpoint.DamagedFileError, match="lacks it"):
         checkpoint.open(write_shards(tmp_path, {"b": "one.safetensors"}))

@@ -81,6 +81,26 @@ def test_slips_with_matrices():
     assert "which a reshape is not" in " ".join(str(report).split())
 
 
+def test_a_gradient_that_is_passed_on_unchanged_is_not_called_transposed():
+    def overwrite(u):
+        u = u.copy()
+        u[1] = 0
+        return u
+
+    for f, slip in (overwrite, "not_cleared"), (np.flip, "missing_local"):
+        assert ad.check_grad(f, np.arange(1.0, 5), backward=lambda g, u: g).slip == slip
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 2)])
+def test_solving_with_the_matrix_for_its_transpose(shape):
+    rng = np.random.default_rng(0)
+    A, (b, g) = rng.normal(size=(3, 3)) + 3 * np.eye(3), rng.normal(size=(2, *shape))
+    tape = ad.record(lambda A, b: np.sum(np.linalg.solve(A, b) * g), A, b)
+    adjoint, x = np.linalg.solve(A, g), np.linalg.solve(A, b)
+    for answer in {"b": adjoint}, {"A": -adjoint.reshape(3, -1) @ x.reshape(3, -1).T}:
+        assert "transposed matrix" in " ".join(str(ad.check_backward(tape, answer)).split())
+
+
 def test_gradients_that_are_returned_in_the_wrong_order():
     def backward(g, a, b):
         return g * a * np.exp(b), g * np.exp(b)

@@ -124,8 +124,9 @@ class PickleReader:
         if not self._skip_unknown:
             raise PythonObjectError(
                 f"{self._label} holds {text!a}, which is no plain tensor or container. Building "
-                "it could run any code, so we never do. skip_unknown=True reads the rest; for a "
-                "whole model, save model.state_dict() instead."
+                "it could run any code, so we never do. If that is a model, save its "
+                "state_dict() instead. If it only stands beside the tensors, skip_unknown=True "
+                "reads those."
             )
         return Unknown(text)
 

@@ -9,7 +9,7 @@ from autodiff.checkpoint.entry import Contents
 from autodiff.checkpoint.errors import LimitError, UnsupportedFormatError, damaged
 from autodiff.checkpoint.formats.safetensors import MAX_HEADER_BYTES, parse_json
 from autodiff.checkpoint.structure import Slot
-from cache import AccessDeniedError, CachedFile
+from cache import AccessDeniedError, CachedFile, NotFoundError
 from cache.opener import FileOpener
 from cache.threads import map_in_threads
 
@@ -40,7 +40,13 @@ def read_shards(
     with ExitStack() as opened:
 
         def read_shard(name: str) -> Contents:
-            file = opened.enter_context(_open_shard(index_file.sibling(name), opener))
+            try:
+                file = opened.enter_context(_open_shard(index_file.sibling(name), opener))
+            except NotFoundError:
+                raise NotFoundError(
+                    f"{index_file.label} lists the shard {name}, which is not beside it. The "
+                    "download or copy may be incomplete: fetch that file into the same folder."
+                ) from None
             contents.shards.append(file)
             return read_contents(file)
 

@@ -14,6 +14,7 @@ from autodiff.core.tensor import Array, Tensor, as_tensor
 from autodiff.ops.arrays.shapes import broadcast
 from autodiff.ops.elementwise.arithmetic import add, div, mul, power, reciprocal, sqrt, square, sub
 from autodiff.ops.linalg.products import matmul
+from autodiff.ops.linalg.solves import solve_op
 from autodiff.ops.networks.layers import bias_add
 from autodiff.ops.reductions.basic import mean_op, spread, sum_op
 from autodiff.ops.reductions.softmax import cross_entropy, softmax
@@ -38,12 +39,13 @@ def on_edge(graph: Inquiry, step: Step, term: Array) -> Mistakes:
         written = np.zeros(x.shape, x.dtype)
         written[step.contribution.index] = step.contribution.values
         yield "overwrite", "An index is repeated, so add its terms with np.add.at.", written
-    if op.family in ("linear", "bilinear") and op is not matmul and x.size == y.size:
-        needs = f"{through} needs the adjoint (transpose) of {graph.label(record)}"
-        yield "transpose", f"{needs}, which a reshape is not.", g.reshape(x.shape)
-        if x.shape == y.shape:
-            again = value_of(run_with(record, step.position, g).output)
-            yield "transpose", f"{needs}, and not that op itself.", again
+    if op.writes and step.position == 0:
+        message = (
+            "The elements that are overwritten never reach the result, so their gradient is 0."
+        )
+        yield "not_cleared", message, g
+    elif op.family in ("linear", "bilinear") and op is not matmul and x.size == y.size:
+        yield from _in_linear(graph, step)
     if op.family == "elementwise":
         yield from _in_elementwise(graph, step, term)
     elif op.family == "reduction":
@@ -53,9 +55,27 @@ def on_edge(graph: Inquiry, step: Step, term: Array) -> Mistakes:
             yield "wrong_axis", f"{through} is spread along the wrong axis.", slopes * along
     elif op is matmul:
         yield from _in_matmul(graph, step)
+    elif op is solve_op and np.ndim(record.inputs[0]) == 2 and y.ndim <= 2:
+        adjoint = np.linalg.solve(value_of(record.inputs[0]), g)
+        by_matrix = -adjoint.reshape(len(g), -1) @ y._value.reshape(len(g), -1).T
+        message = "The adjoint solves a system with the transposed matrix, not the matrix itself."
+        yield "transpose", message, adjoint if step.position else by_matrix
     elif op is softmax:
         message = "This keeps only the diagonal, y * (1 - y). Each input moves every output."
         yield "diagonal", message, g * y._value * (1 - y._value)
+
+
+def _in_linear(graph: Inquiry, step: Step) -> Mistakes:
+    """For a linear op whose result has as many elements as its input."""
+    record, x, (y, g) = step.record, input_of(step), arrival(step)
+    needs = f"The term through {graph.code(y)} needs the adjoint (transpose) of "
+    needs += graph.label(record)
+    if x.shape != y.shape:
+        yield "transpose", f"{needs}, which a reshape is not.", g.reshape(x.shape)
+    else:
+        yield "missing_local", f"{needs}, but the gradient is passed on unchanged.", g
+        again = value_of(run_with(record, step.position, g).output)
+        yield "transpose", f"{needs}, and not that op itself.", again
 
 
 def in_function(graph: Inquiry, x: Tensor, y: Tensor, g: Array) -> Mistakes:

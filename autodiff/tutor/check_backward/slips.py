@@ -30,6 +30,7 @@ SLIPS = {
     "swapped": "gradients in the wrong order",
     "transpose": "transposed",
     "diagonal": "cross terms left out",
+    "not_cleared": "gradient for overwritten elements",
     "missing_sum": "missing sum",
     "wrong_axis": "wrong axis",
     "shape": "wrong shape",

@@ -70,7 +70,7 @@ class Motion:
             message = f"{graph.label(worst)} hides a real dependence from the derivative."
             return Finding("stop_gradient", message, "Check that this is meant.").at(worst), None
         rule = f"The {'forward-mode ' * forward}rule of {graph.label(worst)}"
-        message = f"{rule} disagrees with how that op's result moves when its inputs are nudged."
+        message = f"{rule} disagrees with how that op's result moves when its inputs are perturbed."
         return Finding("rule", message).at(worst), None if forward else worst
 
     def special_case(self) -> Finding | None:

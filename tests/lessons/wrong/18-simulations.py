@@ -3,7 +3,7 @@
 # ruff: noqa: F811, F821
 
 
-# %% write: Look again at `u`
+# %% write: never reach the result
 def write_backward(g, u, index, v):
     return g, g[index]
 

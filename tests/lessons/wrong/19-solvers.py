@@ -15,7 +15,7 @@ def minimum_derivative(cost, x, a):
     return dF_da / dF_dx
 
 
-# %% solve: Not correct yet
+# %% solve: transposed matrix
 def solve_backward(g, A, b):
     adjoint = np.linalg.solve(A, g)
     return -np.outer(adjoint, np.linalg.solve(A, b)), adjoint
@@ -31,6 +31,15 @@ def solve_backward(g, A, b):
 def euler_backward(f, states, p, dt, g):
     p_bar = 0
     for y in reversed(states):
+        to_y, to_p = ad.vjp(f, y, p)[1](dt * g)
+        g, p_bar = g + to_y, p_bar + to_p
+    return g, p_bar
+
+
+# %% euler: state after each step
+def euler_backward(f, states, p, dt, g):
+    p_bar = 0
+    for y in reversed(states[1:]):
         to_y, to_p = ad.vjp(f, y, p)[1](dt * g)
         g, p_bar = g + to_y, p_bar + to_p
     return g, p_bar
