@@ -2,7 +2,8 @@ import asyncio
 import gc
 import os
 import signal
-import tracemalloc
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -97,23 +98,24 @@ def test_two_models_can_take_turns():
     assert_allclose([a, b], [2, 1], atol=1e-2)
 
 
+TRAINING_LOOP = """
+import tracemalloc, numpy as np, autodiff as ad
+
+w = ad.tensor([0.0, 1.0])
+tracemalloc.start()
+for steps in 1500, 4500:
+    for _ in range(steps):
+        with ad.Tape() as tape:
+            loss = np.sum(np.sin(w) ** 2)
+        w = w - 0.01 * tape.gradient(loss, w)
+    print(tracemalloc.get_traced_memory()[1])
+"""
+
+
 @pytest.mark.slow
 def test_a_training_loop_keeps_no_history():
-    w = ad.tensor([0.0, 1.0])
-
-    def peak_over(steps):
-        nonlocal w
-        gc.collect()
-        tracemalloc.reset_peak()
-        for _ in range(steps):
-            with ad.Tape() as tape:
-                loss = np.sum(np.sin(w) ** 2)
-            w = w - 0.01 * tape.gradient(loss, w)
-        return tracemalloc.get_traced_memory()[1]
-
-    tracemalloc.start()
-    early, late = peak_over(1500), peak_over(4500)
-    tracemalloc.stop()
+    """In a new process, since the history may grow as large as an earlier tape has made it."""
+    early, late = map(int, subprocess.check_output([sys.executable, "-c", TRAINING_LOOP]).split())
     assert late < 1.5 * early
 
 

@@ -72,7 +72,7 @@ def _in_linear(graph: Inquiry, step: Step) -> Mistakes:
     needs += graph.label(record)
     if x.shape != y.shape:
         yield "transpose", f"{needs}, which a reshape is not.", g.reshape(x.shape)
-    else:
+    elif x.dtype.kind == y.dtype.kind:
         yield "missing_local", f"{needs}, but the gradient is passed on unchanged.", g
         again = value_of(run_with(record, step.position, g).output)
         yield "transpose", f"{needs}, and not that op itself.", again

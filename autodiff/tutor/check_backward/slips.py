@@ -99,6 +99,7 @@ class Derivation:
 
     def effect(self, tensor: Tensor, g: Array, on: Tensor | None = None) -> Array:
         """What a gradient at this tensor adds to the gradient of `x`, or of another tensor."""
+        g = g if tensor.dtype.kind == "c" else np.real(g)  # A slip may leave it complex.
         totals, end = {tensor.serial: g}, (self.x if on is None else on).serial
         records = reversed(self.records if tensor.serial != end else [])
         sweep(records, totals, self.inner, [end], self.graph.overrides, masks=self.masks)
