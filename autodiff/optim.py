@@ -18,7 +18,8 @@ from autodiff.core.errors import AttrValueError, InputError, ShapeError
 from autodiff.core.tensor import Array, Tensor, Variable, tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, matching, path_name, rebuild
 from autodiff.guards.questions import as_tree
-from autodiff.ops.arguments import as_array, as_double, as_dtype, conjugate
+from autodiff.interop.operands import conjugate
+from autodiff.ops.arguments import as_array, as_double, as_dtype
 from autodiff.ops.elementwise.cones import root
 
 __all__ = ["SGD", "Adam", "AdamW", "clip_by_norm"]

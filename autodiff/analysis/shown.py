@@ -15,7 +15,7 @@ from autodiff.core.record import Step
 from autodiff.core.rules import Scattered
 from autodiff.core.tensor import Array
 from autodiff.core.tree import tree_map
-from autodiff.guards.questions import conjugate
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import UFUNCS
 from autodiff.ops.elementwise.arithmetic import add, div, mul, neg, sub
 

@@ -35,7 +35,7 @@ from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import connections, questions, retention, unseen, unselected
 from autodiff.guards.registry import GradientRegistry
 from autodiff.guards.snapshots import Snapshots
-from autodiff.interop.operands import NUMBERS
+from autodiff.interop.operands import NUMBERS, conjugate
 from autodiff.provenance.sites import CallTracker, Site
 
 _ndarray, _NO_OVERRIDES = np.ndarray, GradientRegistry()
@@ -266,7 +266,7 @@ class Tape(Context):
 
 
 def gradient_for_user(total: Array, source: Tensor, used: list[Tensor]) -> Tensor:
-    gradient = in_form_of(source, questions.conjugate(total))
+    gradient = in_form_of(source, conjugate(total))
     return for_user(computed_from(gradient, used, source) if is_eager() else gradient)
 
 

@@ -12,6 +12,7 @@ from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.placeholders import in_form_of
 from autodiff.core.tensor import Array, Tensor, as_tensor, version_of
 from autodiff.core.tree import Tree, is_leaf, leaves, matching, rebuild, tree_map
+from autodiff.interop.operands import conjugate
 from autodiff.provenance.names import Names, variable_names
 
 if TYPE_CHECKING:
@@ -134,8 +135,3 @@ def seeds(target: Tree, seed: Tree) -> dict[int, Array]:
             g = g._value if raw and type(g) is Tensor else g
             totals[y.serial] = version_of(totals[y.serial] + g) if y.serial in totals else g
     return totals
-
-
-def conjugate(g: Array) -> Array:
-    """Turns a complex gradient from the users' convention into that of the rules, and back."""
-    return np.conjugate(g) if g is not None and g.dtype.kind == "c" else g

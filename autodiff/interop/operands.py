@@ -60,3 +60,11 @@ def numeric_array(data: Any, dtype: Any = None, copy: bool | None = None) -> np.
         f"Tensors hold numbers or bools, but this {type(data).__name__} has dtype "
         f"{array.dtype}. Convert it to numbers first, as with .astype(np.float32)."
     )
+
+
+def conjugate(x: Any) -> Any:
+    """The complex conjugate. For real values, or a gradient of None, no op is recorded.
+
+    It also turns a complex gradient from the users' convention into that of the rules, and back.
+    """
+    return np.conjugate(x) if x is not None and x.dtype.kind == "c" else x

@@ -50,11 +50,6 @@ def as_double(x: Any) -> Array:
     return as_dtype(x, complex if x.dtype.kind == "c" else float)
 
 
-def conjugate(x: Array) -> Array:
-    """The complex conjugate. For real values, no op is recorded."""
-    return np.conjugate(x) if x.dtype.kind == "c" else x
-
-
 def widened(x: Array) -> Array:
     """float16 as float32, to count or add in: its sums stall at 2,048, and overflow at 65,520."""
     return x.astype(np.float32) if x.dtype.char == "e" else x

@@ -8,8 +8,9 @@ import numpy as np
 from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import implements
-from autodiff.ops.arguments import along, as_array, conjugate, refuse
+from autodiff.ops.arguments import along, as_array, refuse
 from autodiff.ops.batch_rules import along_axis_batch
 from autodiff.ops.define import linear
 

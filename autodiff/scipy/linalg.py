@@ -11,8 +11,9 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import Unsupported
-from autodiff.ops.arguments import as_array, as_dtype, check_choice, conjugate
+from autodiff.ops.arguments import as_array, as_dtype, check_choice
 from autodiff.ops.define import declare
 from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.linalg.eigen import eig_op

@@ -11,8 +11,9 @@ from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array, Tensor
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import Unsupported
-from autodiff.ops.arguments import along, as_array, as_dtype, check_choice, conjugate
+from autodiff.ops.arguments import along, as_array, as_dtype, check_choice
 from autodiff.ops.define import declare
 from autodiff.ops.fourier import copies
 from autodiff.scipy import kernels

@@ -14,7 +14,7 @@ from autodiff.core.placeholders import Placeholder, in_form_of
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array, as_tensor, version_of
-from autodiff.guards.questions import conjugate
+from autodiff.interop.operands import conjugate
 from autodiff.transforms.arguments import substitute
 from autodiff.transforms.batching import Batched, batched
 from autodiff.transforms.reverse import vjp
@@ -85,7 +85,7 @@ def _call(*inputs: Array, f: Callable[..., Any]) -> tuple[Array, ...]:
     return as_tuple(f(*inputs))
 
 
-call_op = register_op(
+register_op(
     composite(
         "Call",
         ["*inputs"],

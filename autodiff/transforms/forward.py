@@ -29,9 +29,9 @@ from autodiff.core.tensor import (
 )
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
-from autodiff.guards.questions import conjugate, fitted
+from autodiff.guards.questions import fitted
 from autodiff.guards.user_rules import is_rehearsal
-from autodiff.interop.operands import PLAIN
+from autodiff.interop.operands import PLAIN, conjugate
 from autodiff.ops.families import FAMILIES
 from autodiff.provenance.sites import Site
 from autodiff.transforms.arguments import (

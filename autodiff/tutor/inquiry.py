@@ -18,7 +18,8 @@ from autodiff.core.record import Record
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
-from autodiff.guards.questions import checked_sources, checked_target, conjugate
+from autodiff.guards.questions import checked_sources, checked_target
+from autodiff.interop.operands import conjugate
 from autodiff.notation import write_op
 from autodiff.ops.elementwise.identity import check
 from autodiff.provenance.sites import Call

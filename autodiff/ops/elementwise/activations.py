@@ -9,6 +9,7 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
 from autodiff.ops.define import elementwise
+from autodiff.ops.elementwise.cones import CORNER
 
 
 def _relu(x: Array) -> Array:
@@ -46,7 +47,7 @@ relu = elementwise(
     _relu,
     lambda g, y, x: g * (y > 0),
     reads="y",
-    kink=Kink(lambda y, x: x == 0, "at 0 the slope is taken to be 0"),
+    kink=CORNER,
 )
 leaky_relu = elementwise(
     "LeakyRelu",

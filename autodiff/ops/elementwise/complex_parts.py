@@ -8,9 +8,9 @@ import numpy as np
 
 from autodiff.core.op import Kink
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import UFUNCS, implements
 from autodiff.interop.views import view
-from autodiff.ops.arguments import conjugate
 from autodiff.ops.define import elementwise
 from autodiff.ops.elementwise.cones import divisor
 from autodiff.ops.elementwise.flat import sign_op

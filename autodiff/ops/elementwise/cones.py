@@ -17,8 +17,9 @@ import numpy as np
 
 from autodiff.core.op import Kink
 from autodiff.core.tensor import Array, Tensor, version_of
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import implements
-from autodiff.ops.arguments import as_dtype, conjugate
+from autodiff.ops.arguments import as_dtype
 from autodiff.ops.define import elementwise
 
 _factored: dict[int, tuple[int, int, Callable[[], Array], object]] = {}
@@ -80,6 +81,7 @@ def _root(x: Array) -> Array:
     return np.sqrt(x)
 
 
+CORNER = Kink(lambda y, x, *others: x == 0, "at 0 the slope is taken to be 0")
 _TIP = Kink(lambda y, *inputs: y == 0, "where the result is 0, so is the gradient")
 
 absolute = elementwise(
@@ -88,7 +90,7 @@ absolute = elementwise(
     _abs_rule,
     reads="y x",
     label="abs",
-    kink=Kink(lambda y, x: x == 0, "at 0 the slope is taken to be 0"),
+    kink=CORNER,
 )
 hypot = elementwise(
     "Hypot",

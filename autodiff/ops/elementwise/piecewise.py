@@ -11,12 +11,11 @@ from autodiff.core.tensor import Array
 from autodiff.interop.protocols import implements
 from autodiff.ops.arguments import as_dtype, refuse
 from autodiff.ops.define import elementwise, flat
-from autodiff.ops.elementwise.cones import abs_slope
+from autodiff.ops.elementwise.cones import CORNER, abs_slope
 
 step = flat("Step", kernels.step)
 
 _TIE = Kink(lambda y, a, b: a == b, "at a tie, each input gets half of the gradient")
-_CORNER = Kink(lambda y, x, *others: x == 0, "at 0 the slope is taken to be 0")
 
 maximum = elementwise(
     "Maximum",
@@ -61,7 +60,7 @@ heaviside = elementwise(
     None,
     lambda g, y, a, b: np.where(a == 0, g, 0),
     reads=("", "a"),
-    kink=_CORNER,
+    kink=CORNER,
 )
 
 where_op = elementwise(

@@ -1,6 +1,5 @@
 """The Cholesky, QR and singular value decompositions."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +9,11 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import NoGradientError
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.arguments import conjugate
 from autodiff.ops.elementwise.cones import abs_slope
 from autodiff.ops.linalg.matrices import (
+    Parts,
     adjoint,
     diagonal,
     lower_half,
@@ -26,8 +26,6 @@ from autodiff.ops.linalg.matrices import (
     unmirrored,
     unused_columns,
 )
-
-Parts = Sequence[Array]
 
 
 class QRResult(NamedTuple):

@@ -5,7 +5,6 @@ gains m[i, j] / (w[j] - w[i]) times eigenvector i. NumPy then rescales each vect
 and turns a complex one so that a certain element of it, its pivot, is real.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +14,12 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import FrozenValueError
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import implements
-from autodiff.ops.arguments import conjugate
 from autodiff.ops.elementwise.complex_parts import real_op
 from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.linalg.matrices import (
+    Parts,
     adjoint,
     diagonal,
     matrix_op,
@@ -30,8 +30,6 @@ from autodiff.ops.linalg.matrices import (
     unmirrored,
     unused_columns,
 )
-
-Parts = Sequence[Array]
 
 
 class EigResult(NamedTuple):

@@ -8,8 +8,10 @@ import numpy as np
 
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
-from autodiff.ops.arguments import conjugate
+from autodiff.interop.operands import conjugate
 from autodiff.ops.define import declare
+
+Parts = Sequence[Array]
 
 
 def _stack_batch(op: OpDef, mapped: Sequence[bool], a: Array, **attrs: Any) -> Any:

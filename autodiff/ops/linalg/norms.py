@@ -11,8 +11,8 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import AttrValueError, ShapeError
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import implements
-from autodiff.ops.arguments import conjugate
 from autodiff.ops.define import AXIS, elementwise, reduction
 from autodiff.ops.elementwise.cones import cancelling
 from autodiff.ops.families import Axis, align, axes_of, map_all

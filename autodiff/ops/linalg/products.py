@@ -10,8 +10,9 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import UFUNCS, Unsupported, implements
-from autodiff.ops.arguments import as_array, conjugate, if_numpy_has
+from autodiff.ops.arguments import as_array, if_numpy_has
 from autodiff.ops.define import bilinear
 from autodiff.ops.families import align
 from autodiff.ops.linalg.einsum import LETTERS, einsum_op

@@ -11,8 +11,9 @@ from autodiff.core.errors import ShapeError
 from autodiff.core.op import Kink, OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.arguments import as_array, as_double, as_dtype, conjugate
+from autodiff.ops.arguments import as_array, as_double, as_dtype
 from autodiff.ops.define import declare
 from autodiff.ops.families import align
 from autodiff.ops.linalg.decompositions import svdvals

@@ -6,8 +6,9 @@ import numpy as np
 
 from autodiff.builder.attributes import Attr
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.arguments import along, as_array, as_double, as_dtype, conjugate, refuse
+from autodiff.ops.arguments import along, as_array, as_double, as_dtype, refuse
 from autodiff.ops.arrays.indexing import pick
 from autodiff.ops.define import bilinear
 from autodiff.ops.families import Axis, axes_of

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.tensor import Array
+from autodiff.interop.operands import conjugate
 from autodiff.interop.protocols import Unsupported, implements
-from autodiff.ops.arguments import as_array, as_double, as_dtype, conjugate, refuse, widened
+from autodiff.ops.arguments import as_array, as_double, as_dtype, refuse, widened
 from autodiff.ops.arrays.indexing import At
 from autodiff.ops.arrays.taking import take
 from autodiff.ops.elementwise.identity import stop

@@ -15,7 +15,7 @@ from autodiff.core.record import Record, Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree
-from autodiff.guards.questions import conjugate
+from autodiff.interop.operands import conjugate
 from autodiff.tutor.check_backward.answers import is_blank, is_same, read_answer
 from autodiff.tutor.check_backward.report import NO_SLIP, BackwardCheck, Verdict
 from autodiff.tutor.check_backward.slips import Derivation, confirmed

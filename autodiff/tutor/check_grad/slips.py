@@ -18,7 +18,7 @@ from autodiff.core.record import Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor, as_tensor, tensor
 from autodiff.core.tree import leaves
-from autodiff.guards.questions import conjugate
+from autodiff.interop.operands import conjugate
 from autodiff.transforms.custom import custom_op
 from autodiff.tutor.check_backward.answers import is_same
 from autodiff.tutor.check_backward.slips import Derivation, Slip, confirmed

@@ -10,7 +10,7 @@ import numpy as np
 from autodiff.analysis.arrays import value_of
 from autodiff.analysis.records import input_of, kink_at
 from autodiff.core.tensor import Array, Tensor
-from autodiff.guards.questions import conjugate
+from autodiff.interop.operands import conjugate
 from autodiff.ops.elementwise.identity import stop
 from autodiff.tutor.elements import largest
 from autodiff.tutor.experiments import pull, skipped_nans

@@ -16,7 +16,7 @@ from autodiff.analysis.arrays import is_number, value_of
 from autodiff.analysis.words import number
 from autodiff.core.record import Record, first_serial
 from autodiff.core.tensor import Array, Tensor
-from autodiff.guards.questions import conjugate
+from autodiff.interop.operands import conjugate
 from autodiff.ops.elementwise.activations import sigmoid, softplus
 from autodiff.ops.elementwise.arithmetic import neg
 from autodiff.ops.elementwise.transcendental import log

@@ -16,7 +16,7 @@ from autodiff.core.record import Record, Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
-from autodiff.guards.questions import conjugate
+from autodiff.interop.operands import conjugate
 from autodiff.tutor.elements import brief, largest, precision
 from autodiff.tutor.experiments import masks_of, rounding_noise
 from autodiff.tutor.inquiry import Inquiry
