@@ -18,6 +18,10 @@ def is_inexact(x: Array) -> bool:
     return np.result_type(getattr(x, "dtype", x)).kind in "fc"
 
 
+def is_finite(x: Array) -> bool:
+    return bool(np.isfinite(value_of(x)).all())
+
+
 def precision(values: Iterable[Array]) -> float:
     """The rounding error of the coarsest float type among these values."""
     dtypes: set[Any] = {x.dtype for x in values if x is not None and is_inexact(x)}
@@ -59,12 +63,12 @@ def operands_at(record: Record, index: Index) -> list[Any]:
     return [value[operand_index(index, value.shape)] for value in map(value_of, record.inputs)]
 
 
-def halve(suspects: Array, is_guilty: Callable[[Array, Array], bool]) -> Index:
-    """Narrow a mask down to one element, given a test of whether a half, or the rest, has it."""
+def bisect(suspects: Array, is_in: Callable[[Array, Array], bool]) -> Index:
+    """Narrow a mask down to one element. `is_in(half, rest)` says whether it lies in `half`."""
     while len(places := np.flatnonzero(suspects)) > 1:
         half = np.zeros(suspects.shape, bool)
         half.flat[places[: len(places) // 2]] = True
-        suspects = half if is_guilty(half, suspects & ~half) else suspects & ~half
+        suspects = half if is_in(half, suspects & ~half) else suspects & ~half
     return peak_of(suspects)
 
 
@@ -83,7 +87,7 @@ def brief(x: Array, most: int = 4) -> str:
     return f"[{shown}]" if is_whole else f"[{shown}] of shape {array.shape}"
 
 
-def told_apart(a: Array, b: Array) -> tuple[str, str]:
+def distinguish(a: Array, b: Array) -> tuple[str, str]:
     """Two numbers, with enough digits to differ."""
     digits = next((d for d in range(4, 17) if number(a, d) != number(b, d)), 4)
     return number(a, digits), number(b, digits)

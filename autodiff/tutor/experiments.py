@@ -15,7 +15,7 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor, as_tensor
 from autodiff.provenance.names import key_of
 from autodiff.transforms.custom import custom_op
-from autodiff.tutor.elements import Index, halve, is_inexact, operand_index
+from autodiff.tutor.elements import Index, bisect, is_finite, is_inexact, operand_index
 from autodiff.tutor.findings import Change
 
 Gradients = dict[int, Array]
@@ -32,10 +32,12 @@ class Replay:
                     self.values[old.serial] = as_tensor(new)
 
     def __call__(self, x: Array) -> Array:
-        if not is_number(x) and key_of(x) not in self.values:
-            value = np.asarray(self.change.get(key_of(x), value_of(x)))
-            self.values[key_of(x)] = Tensor.wrap(value[()]) if isinstance(x, Tensor) else value
-        return x if is_number(x) else self.values[key_of(x)]
+        if is_number(x):
+            return x
+        if (key := key_of(x)) not in self.values:
+            value = np.asarray(self.change.get(key, value_of(x)))
+            self.values[key] = Tensor.wrap(value[()]) if isinstance(x, Tensor) else value
+        return self.values[key]
 
     def _run(self, record: Record) -> Any:
         if (changed := self.change.get(first_serial(record))) is not None:
@@ -76,8 +78,8 @@ def masks_of(steps: Iterable[Step]) -> Gradients:
     return {first_serial(step.record): step.selected for step in steps if step.selected is not None}
 
 
-def pull(graph: Graph, step: Step, change: Callable[[Array], Array] = lambda g: g) -> np.ndarray:
-    """What a step would contribute if its upstream gradient were changed."""
+def vjp(graph: Graph, step: Step, change: Callable[[Array], Array] = lambda g: g) -> np.ndarray:
+    """The vector-Jacobian product of a step, after `change` is made to its upstream gradient."""
     record, x = step.record, input_of(step)
     alone = tuple(x if i == step.position else plain(a) for i, a in enumerate(record.inputs))
     arriving = zip(record.outputs, as_tuple(step.upstream), strict=True)
@@ -90,7 +92,7 @@ def pull(graph: Graph, step: Step, change: Callable[[Array], Array] = lambda g: 
 def skipped_nans(graph: Graph) -> list[Step]:
     """The steps that are finite only because they skip the elements that are never selected."""
     steps = [step for step in graph.steps if step.selected is not None]
-    return [s for s in steps if not np.isfinite(pull(graph, s._replace(selected=None))).all()]
+    return [s for s in steps if not is_finite(vjp(graph, s._replace(selected=None)))]
 
 
 def for_each_use(step: Step, shape: tuple[int, ...]) -> Step:
@@ -99,29 +101,30 @@ def for_each_use(step: Step, shape: tuple[int, ...]) -> Step:
     return step._replace(record=with_input(step.record, step.position, wide))
 
 
-def fed_by(record: Record, position: int, mask: Array, output: Tensor) -> Array:
+def dependents(record: Record, position: int, mask: Array, output: Tensor) -> Array:
     """The elements of an output that may depend on the masked elements of an input."""
     op = record.op
     if op.family == "elementwise":
-        return mask if mask.shape == output.shape else np.broadcast_to(mask, output.shape)
+        return np.broadcast_to(mask, output.shape)
     spreads_nan = op.builtin and op.outputs == 1 and (op.family != "general" or op.saturates)
     if spreads_nan and is_inexact(record.inputs[position]) and is_inexact(output):
-        # NaN works as a dye: it shows in every result that it touches.
+        # A NaN spreads to every result that depends on it, and so marks those results.
         clean = [np.ones_like(plain(x)) if is_inexact(x) else plain(x) for x in record.inputs]
         clean[position] = np.where(mask, np.nan, 1.0)
         return np.isnan(run(record, *clean))
     return np.ones(output.shape, bool)
 
 
-def feeding(record: Record, position: int, mask: Array, index: Index) -> Index | None:
+def dependency(record: Record, position: int, mask: Array, index: Index) -> Index | None:
     """One of an input's masked elements that goes into this element of the result, if any does."""
     if record.op.family == "elementwise":
         return at if mask[at := operand_index(index, mask.shape)] else None
 
-    def feeds(part: Array, rest: Array = None) -> bool:
-        return len(record.outputs) > 1 or fed_by(record, position, part, record.outputs[0])[index]
+    def reaches(part: Array, rest: Array = None) -> bool:
+        y, *others = record.outputs
+        return bool(others) or dependents(record, position, part, y)[index]
 
-    return halve(mask, feeds) if mask.any() and feeds(mask) else None
+    return bisect(mask, reaches) if mask.any() and reaches(mask) else None
 
 
 def sweep_again(
@@ -148,20 +151,20 @@ def rounding_noise(graph: Graph, eps: float, trials: int) -> Gradients:
     """How far rounding alone could move each element of each gradient.
 
     A gradient that is zero on paper comes out as 1e-17 or 1e-9, depending on what cancelled. So
-    we measure: sweep again with the last digits shaken, and see how much each result moves.
+    we measure: sweep again with the last digits perturbed, and see how much each result moves.
     """
     random, noise = np.random.default_rng(0), Gradients()
 
-    def shaken(y: Tensor, value: Array) -> Array:
+    def perturbed(y: Tensor, value: Array) -> Array:
         return value + value * (random.uniform(-8 * eps, 8 * eps, y.shape or None))
 
-    def with_shaken_output(record: Record) -> Record:
+    def with_perturbed_output(record: Record) -> Record:
         y = record.output  # A rule such as 1 - y * y loses the digits of the output.
-        return record._replace(output=twin(y, shaken(y, y._value)))
+        return record._replace(output=twin(y, perturbed(y, y._value)))
 
     for _ in range(trials):
-        records = [with_shaken_output(r) if r.op.saturates else r for r in graph.records]
-        for serial, g in sweep_again(graph, records, shaken).items():
+        records = [with_perturbed_output(r) if r.op.saturates else r for r in graph.records]
+        for serial, g in sweep_again(graph, records, perturbed).items():
             moved = 16 * np.abs(g - graph.gradients[serial])
             noise[serial] = np.maximum(noise.get(serial, 0), np.where(np.isfinite(moved), moved, 0))
     return noise

@@ -14,7 +14,7 @@ from autodiff.analysis.tidying import default_target
 from autodiff.analysis.words import number
 from autodiff.core.errors import InputError
 from autodiff.core.placeholders import Placeholder, Recomputable
-from autodiff.core.record import Record
+from autodiff.core.record import Record, Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
@@ -49,6 +49,7 @@ class Inquiry(Graph):
             tape.registry = copy.deepcopy(tape.registry)
             tape.registry.register(check.name, lambda g, y, x, message: g, replace=True)
         super().__init__(tape, differentiate=False)
+        self.target_tensors: list[Tensor] = [y.data for y in self.targets]
 
     def named(self, key: Any) -> Any:
         """The value on this graph that a name or a tensor stands for."""
@@ -58,7 +59,7 @@ class Inquiry(Graph):
         return self.names.find(key) if isinstance(key, str) else key
 
     def gradient_of(self, x: Tensor) -> np.ndarray:
-        """As `tape.gradient` would give it."""
+        """The gradient with respect to `x`, as `tape.gradient` would return it."""
         return np.array(conjugate(self.gradients.get(x.serial, np.zeros(x.shape, x.dtype))))
 
     def unique_name(self, x: Array, taken: Collection[str]) -> str:
@@ -88,6 +89,10 @@ class Inquiry(Graph):
 
     def position(self, record: Record) -> int:
         return self._position_of(record)
+
+    def steps_of(self, record: Record) -> list[Step]:
+        """The steps of the backward pass that this op's rules made."""
+        return self.steps_at.get(self.position(record), [])
 
     def arithmetic(self, record: Record, index: Index, y: Tensor | None = None) -> str:
         """One element of an op's result with its numbers, as in "`log(0) = -inf` (from `p`)"."""

@@ -40,12 +40,14 @@ def check_backward(
     """
     with unobserved(), np.errstate(all="ignore"):
         graph, answers, names = Inquiry(tape, target), dict[int, Verdict](), set[str]()
-        if not isinstance(gradients := {} if is_blank(gradients) else gradients, Mapping):
+        gradients = {} if is_blank(gradients) else gradients
+        if not isinstance(gradients, Mapping):
             raise InputError('Give the gradients in a dict, by variable name: {"x": dx, "W": dW}.')
         for key, answer in gradients.items():
             if (x := _asked_for(graph, key)).serial in answers:
                 raise InputError("Two of the answers are for the same tensor. Give each one once.")
-            names.add(name := key if isinstance(key, str) else graph.unique_name(x, names))
+            name = key if isinstance(key, str) else graph.unique_name(x, names)
+            names.add(name)
             answers[x.serial] = Verdict(name, "unanswered", x, read_answer(name, answer))
         graph.differentiate([answer.tensor for answer in answers.values()])
         return BackwardCheck(_Marker(graph, answers, rtol).mark(), reveal)
@@ -64,23 +66,27 @@ def _asked_for(graph: Inquiry, key: Any) -> Tensor:
 
 
 class _Marker:
+    """Judges each answer against the tape, and against the learner's own earlier answers."""
+
     def __init__(self, graph: Inquiry, answers: dict[int, Verdict], rtol: float | None) -> None:
         self.graph, self.answers, self.rtol = graph, answers, rtol
         self.given = {k: conjugate(a.given) for k, a in answers.items() if a.given is not None}
         self.eps = precision([*self.given.values(), *graph.gradients.values()])
         self.noise = {k: largest(g) for k, g in rounding_noise(graph, self.eps, trials=3).items()}
-        # An exact zero has no digits to shake, yet another way of computing it may leave a crumb.
-        crumb = 16 * self.eps * max(map(largest_finite, graph.gradients.values()), default=0.0)
-        for serial in [serial for serial, g in graph.gradients.items() if not g.any()]:
-            self.noise[serial] = max(self.noise[serial], crumb)
+        # Perturbing an exact zero changes nothing, yet another formula may leave rounding error.
+        floor = 16 * self.eps * max(map(largest_finite, graph.gradients.values()), default=0.0)
+        for serial, g in graph.gradients.items():
+            if not g.any():
+                self.noise[serial] = max(self.noise[serial], floor)
         # At a kink, the gradients from just below it and from just above it are right too.
-        sides = [[_beside_kink(r, side) for r in graph.records] for side in (-1, 1)]
-        self.sides = [sweep_again(graph, s) for s in sides if any(map(kink_at, graph.records))]
+        sides = (-1, 1) if any(map(kink_at, graph.records)) else ()
+        beside = [[_beside_kink(record, side) for record in graph.records] for side in sides]
+        self.sides = [sweep_again(graph, records) for records in beside]
 
         # The backward pass as the learner would have run it: right rules on their own answers.
         self.steps: list[Step] = []
         self.implied: dict[int, Array] = {}  # What each answer should be, given the earlier ones.
-        swept = sweep_again(graph, graph.records, self._theirs, self.steps.append)
+        swept = sweep_again(graph, graph.records, self._learners_gradient, self.steps.append)
         self.implied = swept | self.implied
 
     def mark(self) -> dict[str, Verdict]:
@@ -99,7 +105,7 @@ class _Marker:
                     blamed.pop(serial, None)
         return verdicts
 
-    def _theirs(self, x: Tensor, implied: Array) -> Array:
+    def _learners_gradient(self, x: Tensor, implied: Array) -> Array:
         if x.serial not in self.given:
             return implied
         self.implied[x.serial], given = implied, self.given[x.serial]
@@ -130,30 +136,33 @@ class _Marker:
             message = f"It cannot be judged until `{culprit.name}` has the right shape."
             return replace(verdict, status="unclear", message=message)
 
-        found = Derivation(graph, self.steps, x, self.given).slips(given, implied, agrees, True)
-        slips, steps = confirmed([found]), graph.steps_into(x)
-        uses = ", ".join(dict.fromkeys(graph.code(arrival(step)[0]) for step in steps[:4]))
-        message = f"{NO_SLIP} Derive it again from {uses or 'the seed'}."
-        if given.shape != x.shape:
+        derivation, steps = Derivation(graph, self.steps, x, self.given), graph.steps_into(x)
+        slips = confirmed([derivation.slips(given, implied, agrees, one_point=True)])
+        if slips:
+            message = slips[0].message
+        elif given.shape != x.shape:
             message = f"A gradient has the shape of its tensor, {x.shape}, not {given.shape}."
         elif not np.isfinite(expected).all():
             message = "The tape's own gradient is not finite here. Ask ad.explain why."
         elif x.serial not in graph.gradients:
             message = "No gradient reaches this tensor from the target, so its gradient is zero."
+        else:
+            uses = ", ".join(dict.fromkeys(graph.code(arrival(step)[0]) for step in steps[:4]))
+            message = f"{NO_SLIP} Derive it again from {uses or 'the seed'}."
         lone_use = steps[0].record if len(steps) == 1 else None
         record = (slips[0].record if slips else None) or lone_use
         element = peak_of(given - conjugate(expected)) if given.shape == x.shape else None
-        message = slips[0].message if slips else message
         verdict = replace(verdict, status="wrong", message=message, slips=tuple(slips))
         return replace(verdict, element=element, quote=quote(record.site) if record else None)
 
 
 def _beside_kink(record: Record, side: int) -> Record:
+    """The record as it would be just below (-1) or just above (1) the kink that it is on."""
     floats = [
         i for i, x in enumerate(record.inputs) if isinstance(x, Tensor) and x.dtype.kind == "f"
     ]
     if not floats or record.op.outputs != 1 or not kink_at(record):
         return record
     x = np.asarray(record.inputs[floats[0]]._value, float)
-    ramp = np.arange(1, x.size + 1).reshape(x.shape)  # Unequal nudges also break ties.
+    ramp = np.arange(1, x.size + 1).reshape(x.shape)  # Unequal steps also break ties.
     return run_with(record, floats[0], x + side * ramp * np.spacing(np.abs(x)))

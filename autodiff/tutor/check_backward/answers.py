@@ -36,7 +36,7 @@ def is_same(given: np.ndarray, expected: Array, rtol: float, noise: float, round
     """With `rounded`, a number that was worked out on paper counts too, as 1.716 for 1.71634."""
     if given.shape != np.shape(expected):
         return False
-    # An element that should be 0 keeps a crumb of the rounding in the larger ones.
+    # An element that should be 0 inherits some rounding error from the larger ones.
     noise = max(noise, 4 * precision([given, np.asarray(expected)]) * largest_finite(expected))
     if np.allclose(given, expected, rtol, noise, equal_nan=True):
         return True

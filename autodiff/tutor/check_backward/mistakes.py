@@ -18,7 +18,7 @@ from autodiff.ops.linalg.solves import solve_op
 from autodiff.ops.networks.layers import bias_add
 from autodiff.ops.reductions.basic import mean_op, spread, sum_op
 from autodiff.ops.reductions.softmax import cross_entropy, softmax
-from autodiff.tutor.experiments import Replay, for_each_use, instead, plain, pull, run_with
+from autodiff.tutor.experiments import Replay, for_each_use, instead, plain, run_with, vjp
 from autodiff.tutor.inquiry import Inquiry
 
 Mistakes = Iterator[tuple[str, str, Array]]
@@ -30,19 +30,20 @@ def on_edge(graph: Inquiry, step: Step, term: Array) -> Mistakes:
     op, through = record.op, f"The term through {graph.code(y)}"
     if not (op is mul and record.inputs[0] is record.inputs[1]):  # x * x has one term.
         yield "sign", f"{through} has the wrong sign.", -term
-    yield "missing_upstream", no_upstream(graph, y), (slopes := pull(graph, step, np.ones_like))
-    for turned in [turned for turned in transposes(np.asarray(term)) if turned.shape == x.shape]:
-        yield "transpose", f"{through} is transposed.", turned
-    yield from (("factor", message, ratio * term) for message, ratio in _constants(graph, step))
+    slopes = vjp(graph, step, np.ones_like)
+    yield "missing_upstream", no_upstream(graph, y), slopes
+    for transposed in transposes(np.asarray(term)):
+        if transposed.shape == x.shape:
+            yield "transpose", f"{through} is transposed.", transposed
+    for message, ratio in _constants(graph, step):
+        yield "factor", message, ratio * term
     yield from _in_summing(graph, step)
     if isinstance(step.contribution, Scattered):
         written = np.zeros(x.shape, x.dtype)
         written[step.contribution.index] = step.contribution.values
         yield "overwrite", "An index is repeated, so add its terms with np.add.at.", written
     if op.writes and step.position == 0:
-        message = (
-            "The elements that are overwritten never reach the result, so their gradient is 0."
-        )
+        message = "Overwritten elements never reach the result, so their gradient is 0."
         yield "not_cleared", message, g
     elif op.family in ("linear", "bilinear") and op is not matmul and x.size == y.size:
         yield from _in_linear(graph, step)
@@ -57,9 +58,9 @@ def on_edge(graph: Inquiry, step: Step, term: Array) -> Mistakes:
         yield from _in_matmul(graph, step)
     elif op is solve_op and np.ndim(record.inputs[0]) == 2 and y.ndim <= 2:
         adjoint = np.linalg.solve(value_of(record.inputs[0]), g)
-        by_matrix = -adjoint.reshape(len(g), -1) @ y._value.reshape(len(g), -1).T
+        for_matrix = -adjoint.reshape(len(g), -1) @ y._value.reshape(len(g), -1).T
         message = "The adjoint solves a system with the transposed matrix, not the matrix itself."
-        yield "transpose", message, adjoint if step.position else by_matrix
+        yield "transpose", message, adjoint if step.position else for_matrix
     elif op is softmax:
         message = "This keeps only the diagonal, y * (1 - y). Each input moves every output."
         yield "diagonal", message, g * y._value * (1 - y._value)
@@ -134,7 +135,7 @@ def _in_elementwise(graph: Inquiry, step: Step, term: Array) -> Mistakes:
         message = f"The term through {graph.code(y)} needs the other factor, not {name} itself."
         yield "wrong_operand", message, g * x._value
     elif op not in (add, sub):
-        message = f"The derivative of {graph.code(y)} is upside down, as with x for 1 / x."
+        message = f"The derivative of {graph.code(y)} is inverted, as with x for 1 / x."
         yield "inverted", message, np.divide(g * g, term)
         yield from _in_rule(graph, step, term)
 
@@ -149,13 +150,13 @@ def _in_rule(graph: Inquiry, step: Step, term: Array) -> Mistakes:
         (run_with(record, step.position, y._value), output, input_),
     ]:
         message = f"The {derivative} is given the {wrong} where it needs the {right}."
-        yield "input_for_output", message, pull(graph, step._replace(record=changed))
+        yield "input_for_output", message, vjp(graph, step._replace(record=changed))
     if record.op.kink:
         yield "wrong_mask", f"The mask in the {derivative} is the wrong way round.", g - term
         yield "wrong_mask", f"The mask must test the {input_}, and not the gradient.", g * (g > 0)
     if not record.op.builtin or not record.op.edges or len(record.inputs) > 1:
         return
-    # The rule is NumPy code, so we can record it and spoil one of its ops at a time.
+    # The rule is NumPy code, so we can record it and change one of its ops at a time.
     with Tape() as tape:
         recorded = as_tensor(record.op.edges[0][1](as_tensor(g), y, x, **record.attr_values))
     for part in tape.entries:
@@ -173,8 +174,8 @@ def _in_matmul(graph: Inquiry, step: Step) -> Mistakes:
     rule = f"For {graph.code(x)} in `A @ B`, the rule is `{'A.T @ g' if is_right else 'g @ B.T'}`."
     if other.ndim < 2 or other.shape[-1] != other.shape[-2]:
         return
-    turned = step._replace(record=with_input(step.record, 1 - step.position, other.mT))
-    yield "transpose", f"A transpose is missing. {rule}", pull(graph, turned)
+    untransposed = step._replace(record=with_input(step.record, 1 - step.position, other.mT))
+    yield "transpose", f"A transpose is missing. {rule}", vjp(graph, untransposed)
     for factor in (other, other.mT) if g.shape == other.shape == x.shape else ():
         swapped = g @ factor if is_right else factor @ g
         yield "transpose", f"The two factors are in the wrong order. {rule}", swapped
@@ -188,11 +189,10 @@ def _in_summing(graph: Inquiry, step: Step) -> Mistakes:
         is_stack = min(np.ndim(plain(a)) for a in record.inputs) >= 2
         shape = shape[:-2] + x.shape[-2:] if is_stack else x.shape
     is_copy = record.op in (broadcast, bias_add)
-    if shape == x.shape or not (
-        is_copy or record.op.family == "elementwise" or record.op is matmul
-    ):
+    broadcasts = is_copy or record.op.family == "elementwise" or record.op is matmul
+    if shape == x.shape or not broadcasts:
         return
-    uses = np.asarray(step.upstream) if is_copy else pull(graph, for_each_use(step, shape))
+    uses = np.asarray(step.upstream) if is_copy else vjp(graph, for_each_use(step, shape))
     padded = (0,) * (uses.ndim - x.ndim) + x.shape
     right = tuple(axis for axis, size in enumerate(shape) if padded[axis] != size)
     why = f"{graph.code(x)} was broadcast from {x.shape} to {shape}, so its gradient"

@@ -7,9 +7,9 @@ import numpy as np
 
 from autodiff.core.tensor import Array, Tensor
 from autodiff.tutor.check_backward.slips import SLIPS, Slip
-from autodiff.tutor.elements import Index, brief, subscript, told_apart
+from autodiff.tutor.elements import Index, brief, distinguish, subscript
 from autodiff.tutor.findings import Quote
-from autodiff.tutor.reports.report import Page, Report, Row
+from autodiff.tutor.reports import Page, Report, Row
 
 NO_SLIP = "None of the usual slips gives these numbers."
 _TONES = {"correct": "good", "wrong": "bad", "unanswered": "quiet"}
@@ -77,13 +77,11 @@ class BackwardCheck(Report):
             if not verdict.slips:
                 page.paragraph(verdict.message, f"In `{verdict.name}`")
                 if self.reveal and index != ():
-                    rows = [
-                        Row(["yours", brief(given, 8)]),
-                        Row(["the tape's", brief(expected, 8)]),
-                    ]
+                    sides = {"yours": given, "the tape's": expected}
+                    rows = [Row([whose, brief(g, 8)]) for whose, g in sides.items()]
                     page.table(["Gradient", "Elements"], rows)
             if self.reveal and given is not None and index is not None:
-                yours, right = told_apart(given[index], expected[index])
+                yours, right = distinguish(given[index], expected[index])
                 place = f"At {subscript(index)} you" if index else "You"
                 page.paragraph(f"{place} have {yours}, and the tape has {right}.", tone="quiet")
         if len(self.verdicts) > max(1, len(self.named("unanswered"))):
@@ -101,15 +99,15 @@ class BackwardCheck(Report):
             return f"{'Both' if count == 2 else f'All {count}'} gradients are correct"
         if self.first_wrong is None:
             return f"{score} so far. Next: {blank[0]}"
-        return (
-            f"The first wrong gradient, going backward, is that of `{self.first_wrong}` ({score})"
-        )
+        first = f"`{self.first_wrong}`"
+        return f"The first wrong gradient, going backward, is that of {first} ({score})"
 
 
 def write_slips(page: Page, slips: Sequence[Slip], of: str, at: Quote | None, reveal: bool) -> None:
     """The likeliest slip, and any others that give the same numbers."""
     for i, slip in enumerate(slips[:4]):
         ratio = f" That is {slip.factor} times what it should be." if slip.factor and reveal else ""
-        label = "The numbers cannot tell that from this slip" if i else f"Likely slip in {of}"
-        page.paragraph(slip.message + ratio, f"{label} ({SLIPS[slip.kind]})", "quiet" * bool(i))
+        label = "This slip gives the same numbers" if i else f"Likely slip in {of}"
+        tone = "quiet" if i else "plain"
+        page.paragraph(slip.message + ratio, f"{label} ({SLIPS[slip.kind]})", tone)
         page.source(None if i else at)

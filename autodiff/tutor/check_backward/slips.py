@@ -21,9 +21,10 @@ from autodiff.ops.elementwise.activations import sigmoid
 from autodiff.ops.elementwise.arithmetic import add, mul, sub
 from autodiff.ops.elementwise.transcendental import tanh
 from autodiff.ops.reductions.softmax import softmax
+from autodiff.provenance.names import key_of
 from autodiff.tutor.check_backward import mistakes
 from autodiff.tutor.elements import largest
-from autodiff.tutor.experiments import masks_of, pull
+from autodiff.tutor.experiments import masks_of, vjp
 from autodiff.tutor.inquiry import Inquiry
 
 SLIPS = {
@@ -44,7 +45,7 @@ SLIPS = {
     "function_for_derivative": "the function for its derivative",
     "input_for_output": "input and output mixed up",
     "power": "wrong power",
-    "inverted": "derivative upside down",
+    "inverted": "inverted derivative",
     "wrong_mask": "wrong mask",
     "elementwise": "elementwise for matrix product",
     "product_rule": "product rule",
@@ -92,7 +93,8 @@ class Derivation:
                 for y, g in zip(step.record.outputs, as_tuple(step.upstream), strict=True):
                     if g is not None and y.serial not in self.upstream:
                         self.upstream[y.serial] = (y, g, step.record)
-                        waiting.extend([] if y.serial in answered else [y])
+                        if y.serial not in answered:
+                            waiting.append(y)
         self.steps = [step for serial in self.inner for step in self.into[serial]]
         positions = sorted({graph.position(step.record) for step in self.steps})
         self.records, self.masks = [graph.records[i] for i in positions], masks_of(self.steps)
@@ -106,13 +108,12 @@ class Derivation:
         return totals.get(end, 0.0)
 
     def slips(
-        self, given: Array, expected: Array, agrees: Callable[[Array], bool], alone: bool
+        self, given: Array, expected: Array, agrees: Callable[[Array], bool], one_point: bool
     ) -> list[Slip]:
-        """Every slip that `agrees` with the answer. `alone` says that there is no second point."""
-        found = [
-            *self._multiples(given, expected, alone),
-            *([_FLIPPED] if agrees(-expected) else []),
-        ]
+        """Every slip that `agrees` with the answer. `one_point`: no second point will be tried."""
+        found = list(self._multiples(given, expected, one_point))
+        if agrees(-expected):
+            found.append(_FLIPPED)
         for record, tensor, right, (kind, message, wrong) in self._mistakes():
             # With one number, these would fit a sum or a product only by chance.
             is_weak = kind in ("power", "function_for_derivative") and record.op in (add, sub, mul)
@@ -121,7 +122,7 @@ class Derivation:
                     predicted = wrong
                 else:
                     predicted = expected - self.effect(tensor, right) + self.effect(tensor, wrong)
-                if agrees(predicted) and not (alone and is_weak and not _is_varied(right)):
+                if agrees(predicted) and not (one_point and is_weak and not _is_varied(right)):
                     factor = _fraction(_ratio(wrong, right)) if kind == "factor" else ""
                     found.append(Slip(kind, message, record, factor, is_weak))
         if any(map(agrees, mistakes.transposes(expected))):
@@ -148,7 +149,7 @@ class Derivation:
             if (count := len(self.into[serial])) < 2:
                 continue
             total, used = sum(map(dense_contribution, self.into[serial])), graph.code(x)
-            slopes = sum(pull(graph, step, np.ones_like) for step, _ in terms)
+            slopes = sum(vjp(graph, step, np.ones_like) for step, _ in terms)
             message = mistakes.no_upstream(graph, arrival(terms[0][0])[0])
             yield terms[0][0].record, x, total, ("missing_upstream", message, slopes)
             for step, term in terms:
@@ -165,14 +166,13 @@ class Derivation:
         """The nearby results that take several ops, and whose gradient all goes through `x`."""
         made = {x.serial}
         for record in self.records:
-            steps, y = self.graph.steps_at[self.graph.position(record)], record.outputs[0]
-            is_next = {
-                input_of(step).serial for step in steps
-            } <= made and y.serial in self.upstream
+            y, inputs = record.outputs[0], list(map(input_of, self.graph.steps_of(record)))
+            is_next = y.serial in self.upstream and made.issuperset(map(key_of, inputs))
             if is_next and len(made) <= _LONGEST_FORMULA:
                 made.add(y.serial)
-                is_one_op = len(steps) == 1 and input_of(steps[0]) is x and record.op.builtin
-                yield from [self.upstream[y.serial]] if y.shape == x.shape and not is_one_op else []
+                is_one_op = len(inputs) == 1 and inputs[0] is x and record.op.builtin
+                if y.shape == x.shape and not is_one_op:
+                    yield self.upstream[y.serial]
 
     def _in_formula(
         self, x: Tensor, y: Tensor, g: Array, record: Record, term: Array
@@ -180,30 +180,22 @@ class Derivation:
         yield from mistakes.in_function(self.graph, x, y, g)
         yield from mistakes.in_power(self.graph, x, y, term)
         # A function that is written out has the usual slips of the op that computes the same.
-        for op, attrs in [
-            (sigmoid, {}),
-            (tanh, {}),
-            *[(softmax, {"axis": i}) for i in range(x.ndim)],
-        ]:
+        softmaxes = [(softmax, {"axis": axis}) for axis in range(x.ndim)]
+        for op, attrs in [(sigmoid, {}), (tanh, {}), *softmaxes]:
             if x.dtype.kind == "f" and np.allclose(op(x._value, **attrs), y._value, 1e-6, 0):
                 fused = Step(Record.of(op, (x,), attrs, y), 0, g, term, None, range(0))
                 yield from mistakes.on_edge(self.graph, fused, term)
         if record.op is mul and record.inputs[0] is record.inputs[1]:
             yield "factor", f"The 2 in the derivative of {self.graph.code(y)} is missing.", term / 2
-        elif record.op is mul and all(
-            getattr(a, "serial", None) in self.inner for a in record.inputs
-        ):
+        elif record.op is mul and all(key_of(a) in self.inner for a in record.inputs):
             a, b = (self.effect(factor, np.ones(factor.shape), on=x) for factor in record.inputs)
             yield "product_rule", "A product's derivative is a'b + ab', and not a'b'.", g * a * b
 
-    def _multiples(self, given: Array, expected: Array, alone: bool) -> Iterator[Slip]:
+    def _multiples(self, given: Array, expected: Array, one_point: bool) -> Iterator[Slip]:
         """Whether the answer, or one of its terms, is some k times what it should be."""
         branches = [(input_of(s), dense_contribution(s), s.record) for s in _ends(self.steps)]
-        for tensor, g, record in [
-            (self.x, expected, None),
-            *branches,
-            *_ends(self.upstream.values()),
-        ]:
+        candidates = [(self.x, expected, None), *branches, *_ends(self.upstream.values())]
+        for tensor, g, record in candidates:
             term = np.asarray(self.effect(tensor, g))
             if given.shape != term.shape or not 0 < largest(term) < math.inf:
                 continue
@@ -212,13 +204,13 @@ class Derivation:
             misfit = largest(excess - (k - 1) * term) / largest(term)
             is_fit = misfit <= 2e-5 * min(abs(k - 1), abs(k))
             if record and largest(given - term) <= 1e-6 * largest(term):
-                yield Slip("overwrite", f"{part} is here, but not the others.", record, "", True)
+                yield Slip("overwrite", f"{part} is the only one here.", record, is_fitted=True)
             elif record and given.any() and largest(excess + term) <= 1e-6 * largest(term):
-                yield Slip("overwrite", f"{part} is missing.", record, "", True)
+                yield Slip("overwrite", f"{part} is missing.", record, is_fitted=True)
             # One number is always some multiple of another.
-            elif is_fit and k and abs(k - 1) > 1e-3 and (not alone or _is_varied(term)):
+            elif is_fit and k and abs(k - 1) > 1e-3 and (not one_point or _is_varied(term)):
                 message = f"{part} is off by a constant factor, the same for every number tried."
-                yield Slip("factor", message, record, _fraction(k), True)
+                yield Slip("factor", message, record, _fraction(k), is_fitted=True)
 
 
 def _ratio(a: Array, b: Array) -> float:

@@ -17,7 +17,7 @@ from autodiff.core.tensor import Array
 from autodiff.tutor.check_grad.problem import Point, Problem, moved, random_like
 from autodiff.tutor.elements import (
     Index,
-    halve,
+    bisect,
     largest_finite,
     only,
     peak_of,
@@ -27,7 +27,7 @@ from autodiff.tutor.elements import (
 
 _FEW = 64  # With no more elements in all than this, directions would save nothing.
 _EVERY_ELEMENT_UP_TO, _SAMPLED, _ENOUGH_WRONG = 256, 24, 4
-_RANKS = {"wrong shape": 0, "differs": 1, "not finite": 2, "unclear": 3, "kink": 4, "agrees": 5}
+_MOST_SERIOUS_FIRST = ("wrong shape", "differs", "not finite", "unclear", "kink", "agrees")
 
 
 class Slope(NamedTuple):
@@ -73,8 +73,12 @@ class Comparison(NamedTuple):
     worst: Probe | None
 
 
-def gravest(comparisons: list[Comparison]) -> Comparison:
-    return min(comparisons, key=lambda comparison: _RANKS[comparison.status])
+def most_serious(comparisons: list[Comparison]) -> Comparison:
+    return min(comparisons, key=_rank)
+
+
+def _rank(outcome: Comparison | Probe) -> int:
+    return _MOST_SERIOUS_FIRST.index(outcome.status)
 
 
 def dot(g: Array, direction: Array) -> float:
@@ -83,11 +87,13 @@ def dot(g: Array, direction: Array) -> float:
 
 
 class Differences:
+    """The slopes of a problem at one point. `here` holds the terms of its value there."""
+
     def __init__(self, problem: Problem, point: Point, rtol: float, seed: int) -> None:
         self.problem, self.point, self.random = problem, point, np.random.default_rng([seed, 1])
         self.here, self.rtol = problem.terms(problem.result(point)), max(rtol, 100 * problem.eps)
         self.rounding = problem.eps * float(np.abs(self.here).sum())
-        # A mask of -inf, or a missing value, cannot be nudged.
+        # A mask of -inf, or a missing value, cannot be perturbed.
         self.directions = [np.where(np.isfinite(x), random_like(self.random, x), 0) for x in point]
         self.at_random = cache(lambda i, step: self.along(i, self.directions[i], step))
 
@@ -104,21 +110,25 @@ class Differences:
         """Forward mode computes each slope by itself, and `gradients` gives only its scale."""
         comparisons, overall = list[Comparison](), max(map(largest_finite, gradients))
         is_small = sum(x.size for x in self.point) <= _FEW
-        for i, (name, x, g) in enumerate(
-            zip(self.problem.names, self.point, gradients, strict=True)
-        ):
+        for i, (name, x) in enumerate(zip(self.problem.names, self.point, strict=True)):
+            g, probes = gradients[i], []
+            if g.shape != x.shape:
+                comparisons.append(Comparison(name, mode, i, x.size, [], "wrong shape", None))
+                continue
             forward = partial(self.problem.forward_mode, self.point, i)
-            claim, probes = forward if mode == "forward" else partial(dot, g), []
-            if g.shape == x.shape and x.size and not is_small:
+            claim = forward if mode == "forward" else partial(dot, g)
+            if x.size and not is_small:
                 probe = self._in_a_direction(i, claim(self.directions[i]), g, overall)
+                # Single elements are searched only for the first argument that differs.
                 is_located = any(comparison.status == "differs" for comparison in comparisons)
-                probes = [probe] if probe.status in ("agrees", is_located and "differs") else []
-            for probe in self._by_element(i, g, claim) if g.shape == x.shape and not probes else ():
+                if probe.status == "agrees" or (probe.status == "differs" and is_located):
+                    probes = [probe]
+            for probe in () if probes else self._by_element(i, g, claim):
                 probes.append(probe)
                 if not is_small and sum(p.status == "differs" for p in probes) == _ENOUGH_WRONG:
                     break
-            worst = min(probes, key=lambda p: (_RANKS[p.status], -p.error), default=None)
-            status = "wrong shape" if g.shape != x.shape else worst.status if worst else "agrees"
+            worst = min(probes, key=lambda p: (_rank(p), -p.error), default=None)
+            status = worst.status if worst else "agrees"
             comparisons.append(Comparison(name, mode, i, x.size, probes, status, worst))
         return comparisons
 
@@ -140,14 +150,12 @@ class Differences:
 
     def _by_element(self, variable: int, g: Array, claim: Callable[..., float]) -> Iterator[Probe]:
         x, scale, eps = self.point[variable], largest_finite(g), precision([g])
-        indices = list(np.ndindex(x.shape)) if x.size <= _EVERY_ELEMENT_UP_TO else []
-        if x.size > _EVERY_ELEMENT_UP_TO:
+        if x.size <= _EVERY_ELEMENT_UP_TO:
+            indices = list(np.ndindex(x.shape))
+        else:
             sample = [np.unravel_index(i, x.shape) for i in self.random.choice(x.size, _SAMPLED)]
-            indices = [
-                self._suspect(variable, g),
-                peak_of(g),
-                *[tuple(map(int, i)) for i in sample],
-            ]
+            indices = [self._suspect(variable, g), peak_of(g)]
+            indices += [tuple(map(int, index)) for index in sample]
         parts = {1: ""} if np.isrealobj(x) else {1: ".real", 1j: ".imag"}
         for index in [index for index in dict.fromkeys(indices) if np.isfinite(x[index])]:
             for unit, part in parts.items():
@@ -172,7 +180,7 @@ class Differences:
         tries = [self.along(variable, direction, max(size, 1) / 10.0**k) for k in exponents]
         if len(tries := [slope for slope in tries if math.isfinite(slope.value)]) < 2:
             return Slope(math.nan, math.nan, math.inf, first.step)
-        # Curvature parts the two sides by less as the step shrinks. A kink does not.
+        # The gap between the one-sided slopes shrinks with the step, except at a kink.
         clear = [slope for slope in tries if slope.gap > 1000 * slope.error]
         if len(clear) > 1 and (last := clear[-1]).gap > 0.6 * clear[-2].gap:
             following = tries[tries.index(last) :][:2]
@@ -190,7 +198,7 @@ class Differences:
             part = direction * mask
             return abs(self.along(variable, part, 1e-6).value - dot(g, part))
 
-        return halve(direction != 0, lambda half, rest: misfit(half) >= misfit(rest))
+        return bisect(direction != 0, lambda half, rest: misfit(half) >= misfit(rest))
 
 
 def _judge(

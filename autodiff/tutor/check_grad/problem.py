@@ -50,7 +50,9 @@ class Arguments:
         for position in positions:
             found = list(leaves_with_paths(args[position]))
             is_options = isinstance(args[position], dict) and str in [type(x) for _, x in found]
-            for leaf, (path, x) in enumerate([] if is_options else found):
+            if is_options:
+                continue
+            for leaf, (path, x) in enumerate(found):
                 is_number = isinstance(x, (*_NUMBERS, np.ndarray, np.generic, Tensor))
                 if is_number and value_of(x).dtype.kind in ("fciu" if takes_integers else "fc"):
                     self.names.append(path_name(names[position], path))
@@ -73,7 +75,7 @@ class Arguments:
         copies = [[x if id(x) in own else fresh(x) for x in part] for part in parts]
         return list(map(rebuild, self.args, copies))
 
-    def one_each(self, returned: Any) -> Point:
+    def per_variable(self, returned: Any) -> Point:
         """A learner's gradients, lined up with the variables."""
         by_argument, gradients = self._by_argument(returned), []
         for name, (position, leaf) in zip(self.names, self.places, strict=True):
@@ -123,8 +125,9 @@ class Problem:
         self.eps = precision(values)
         is_one_number = len(values) == 1 and values[0].size == 1 and np.isrealobj(values[0])
         self.is_weighted = random is not None and not is_one_number
-        weigh = random if self.is_weighted else None
-        self.weights = [random_like(weigh, y) if weigh else np.ones(y.shape) for y in values]
+        self.weights = [np.ones(y.shape) for y in values]
+        if random and self.is_weighted:
+            self.weights = [random_like(random, y) for y in values]
         # A rule that ignores its upstream gradient would pass with a seed of 1. So a lone number
         # gets another seed, which is divided out again to leave the plain derivative.
         self.unit = random.uniform(1.3, 1.45) if random and is_one_number else 1.0

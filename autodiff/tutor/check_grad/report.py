@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from autodiff.analysis.words import count_of, number
 from autodiff.tutor.check_backward.report import write_slips
 from autodiff.tutor.check_backward.slips import Slip
-from autodiff.tutor.check_grad.differences import Comparison, Probe, gravest
-from autodiff.tutor.elements import told_apart
+from autodiff.tutor.check_grad.differences import Comparison, Probe, most_serious
+from autodiff.tutor.elements import distinguish
 from autodiff.tutor.findings import Finding
-from autodiff.tutor.reports.report import Page, Report, Row
+from autodiff.tutor.reports import Page, Report, Row
 
 _MODES = {"yours": "your gradient", "reverse": "reverse mode", "forward": "forward mode"}
 _SUBJECTS = {"forward": "The forward-mode derivative", "second order": "The second derivative"}
@@ -53,7 +53,7 @@ class GradCheck(Report):
         of = "the rule" if is_rule else f"`{self.first_wrong}`"
         write_slips(page, self.slips, of, quoted, self.reveal)
         if self.reveal and self.worst and not self.ok:
-            probes = dict.fromkeys([*gravest(self.comparisons).probes[:6], self.worst])
+            probes = dict.fromkeys([*most_serious(self.comparisons).probes[:6], self.worst])
             page.table(["Element", "Gradient", "Finite differences"], list(map(_numbers, probes)))
         listed = self.comparisons
         if len(listed) > _MOST_ROWS:
@@ -93,7 +93,7 @@ def _disagrees(comparison: Comparison) -> bool:
 def _numbers(probe: Probe) -> Row:
     if probe.status == "agrees":
         return Row([f"`{probe.name}`", number(probe.claimed), number(probe.numeric)], "good")
-    return Row([f"`{probe.name}`", *told_apart(probe.claimed, probe.numeric)], "bad")
+    return Row([f"`{probe.name}`", *distinguish(probe.claimed, probe.numeric)], "bad")
 
 
 def _summary(c: Comparison, reveal: bool) -> Row:

@@ -22,7 +22,7 @@ from autodiff.interop.operands import conjugate
 from autodiff.transforms.custom import custom_op
 from autodiff.tutor.check_backward.answers import is_same
 from autodiff.tutor.check_backward.slips import Derivation, Slip, confirmed
-from autodiff.tutor.check_grad.blame import Motion
+from autodiff.tutor.check_grad.blame import Perturbation
 from autodiff.tutor.check_grad.differences import Differences, dot
 from autodiff.tutor.check_grad.problem import Point, Problem, random_like
 from autodiff.tutor.elements import largest, only
@@ -35,7 +35,7 @@ Truth = tuple[Inquiry, Tensor]
 """A differentiated graph of a function, and the argument whose gradient is in question."""
 
 
-def at_all(points: list[Point], slips_at: Callable[[Point], list[Slip]]) -> list[Slip]:
+def at_every_point(points: list[Point], slips_at: Callable[[Point], list[Slip]]) -> list[Slip]:
     found = []
     for point in points:
         with suppress(Exception):  # The point may lie outside the function's domain.
@@ -43,30 +43,34 @@ def at_all(points: list[Point], slips_at: Callable[[Point], list[Slip]]) -> list
     return confirmed(found) if len(found) >= min(len(points), 2) else []
 
 
-def in_gradient(problem: Problem, i: int, theirs: Any, alone: bool, point: Point) -> list[Slip]:
-    given = [conjugate(g * problem.unit) for g in theirs(point)]
+def in_gradient(
+    problem: Problem, i: int, by_hand: Callable[[Point], Point], one_point: bool, point: Point
+) -> list[Slip]:
+    given = [conjugate(g * problem.unit) for g in by_hand(point)]
     graph, x = truth = _truth_of_function(problem, point, i)
-    found = _slips(truth, given[i], alone)
+    found, expected = _slips(truth, given[i], one_point), graph.gradients[x.serial]
     for name, g in zip(problem.names, given, strict=True):
-        if g is not given[i] and g.any() and is_same(g, graph.gradients[x.serial], 1e-4, 0, alone):
+        if g is not given[i] and g.any() and is_same(g, expected, 1e-4, 0, one_point):
             found.append(Slip("swapped", f"The right numbers are given for `{name}`."))
     return found
 
 
 def in_rule(problem: Problem, i: int, place: int, point: Point) -> list[Slip]:
     """`place` is the position on the tape of the op whose rule is wrong."""
-    motion = Motion(problem, point, i, 1e-6 * random_like(np.random.default_rng(0), point[i]))
-    cases = [(_truth_of_op(motion, s), dense_contribution(s)) for s in motion.graph.steps_at[place]]
-    return [slip for truth, given in cases for slip in _slips(truth, np.asarray(given), False)]
+    direction = random_like(np.random.default_rng(0), point[i])
+    perturbation, found = Perturbation(problem, point, i, 1e-6 * direction), []
+    for step in perturbation.graph.steps_at[place]:
+        given = np.asarray(dense_contribution(step))
+        found += _slips(_truth_of_op(perturbation, step), given, one_point=False)
+    return found
 
 
-def _slips(truth: Truth, given: np.ndarray, alone: bool) -> list[Slip]:
+def _slips(truth: Truth, given: np.ndarray, one_point: bool) -> list[Slip]:
     graph, x = truth
-    expected = np.asarray_chkfinite(graph.gradients[x.serial])
-    noise = 1e-7 * largest(expected)
-    agrees = partial(is_same, np.asarray_chkfinite(given), rtol=1e-4, noise=noise, rounded=alone)
+    given, expected = np.asarray_chkfinite(given), np.asarray_chkfinite(graph.gradients[x.serial])
+    agrees = partial(is_same, given, rtol=1e-4, noise=1e-7 * largest(expected), rounded=one_point)
     derivation = Derivation(graph, graph.steps, x)
-    return [] if agrees(expected) else derivation.slips(given, expected, agrees, alone)
+    return [] if agrees(expected) else derivation.slips(given, expected, agrees, one_point)
 
 
 def _truth_of_function(problem: Problem, point: Point, i: int) -> Truth:
@@ -85,21 +89,21 @@ def _truth_of_function(problem: Problem, point: Point, i: int) -> Truth:
     return _opaque(problem.names[i], x, y, g, problem.unit * np.reshape(slopes, x.shape))
 
 
-def _truth_of_op(motion: Motion, step: Step) -> Truth:
+def _truth_of_op(perturbation: Perturbation, step: Step) -> Truth:
     """An op's own body, without the rule under suspicion, has the true gradient."""
-    record, op, x, rates = step.record, step.record.op, input_of(step), motion.rates
+    record, op, x, tangents = step.record, step.record.op, input_of(step), perturbation.tangents
     (y,), (g,) = record.outputs, leaves(step.upstream)
-    name = motion.graph.names.variable(x) or "x"
+    name = perturbation.graph.names.variable(x) or "x"
     with suppress(Exception):  # The body may be for plain arrays only, as when it calls SciPy.
         if op is custom_op:
-            body = Inquiry(motion.graph.tape, record.inputs[0], as_tensor(conjugate(g)))
+            body = Inquiry(perturbation.graph.tape, record.inputs[0], as_tensor(conjugate(g)))
             return _differentiated(body, x)
         kernel = partial(op if op.builtin else inspect.unwrap(op.kernel), **record.attr_values)
         name = op.inputs[min(step.position, len(op.inputs) - 1)].lstrip("*")
         return _recorded(kernel, list(map(plain, record.inputs)), step.position, name, g)
     if x.shape == y.shape:  # If the op is not elementwise, these numbers fit no slip.
-        return _opaque(name, x, y, g, g * rates[y.serial] / rates[x.serial])
-    real, claimed = motion.speeds(record)  # All that is known is the error along the nudge.
+        return _opaque(name, x, y, g, g * tangents[y.serial] / tangents[x.serial])
+    real, claimed = perturbation.slopes(record)  # The error is known in this direction only.
     return _opaque(name, x, y, g, dense_contribution(step) * real / claimed)
 
 

@@ -1,4 +1,4 @@
-"""`ad.explain`. A cause is a hypothesis, and the tape is a program that can be run again."""
+"""`ad.explain`: find the cause of a bad gradient, and test a repair by replaying the tape."""
 
 import sys
 from dataclasses import replace
@@ -16,8 +16,9 @@ from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name
 from autodiff.guards.connections import find_gap, refuse_unseen_work
 from autodiff.guards.questions import as_tree
-from autodiff.provenance.names import variable_names
-from autodiff.tutor.elements import is_inexact, largest, only, peak_of, precision, subscript
+from autodiff.provenance.names import key_of, variable_names
+from autodiff.tutor import elements
+from autodiff.tutor.elements import is_finite, is_inexact, largest, only, peak_of
 from autodiff.tutor.experiments import rounding_noise
 from autodiff.tutor.explain import healthy, nonfinite, scale, zeros
 from autodiff.tutor.explain.repairs import NOT_FINITE, Question
@@ -25,7 +26,7 @@ from autodiff.tutor.explain.report import Explanation, Parameter
 from autodiff.tutor.findings import KEEP_A_TENSOR, Finding, quote
 from autodiff.tutor.inquiry import Inquiry
 
-_GRAVEST_FIRST = (*NOT_FINITE, "missing", "zero", "huge", "tiny", "healthy")
+_MOST_SERIOUS_FIRST = (*NOT_FINITE, "missing", "zero", "huge", "tiny", "healthy")
 _MOST_DIAGNOSED, _MOST_EXPLAINED = 8, 3  # Troubled parameters mostly share their causes.
 
 
@@ -40,7 +41,8 @@ def explain(
     """
     if isinstance(tape, Tape) and not all(isinstance(y, (Tensor, str)) for y in leaves(target)):
         finding = Finding("not_a_tensor", "The target is a plain value, which has no history.")
-        for _, how, site in tape.exits[-1:]:
+        if tape.exits:
+            _, how, site = tape.exits[-1]
             finding = finding.adding(f"A tensor left the tape through {how}.", cause="left_tape")
             finding = replace(finding, repair=KEEP_A_TENSOR, quote=quote(site))
         return Explanation("the target", "the source", "missing", findings=[finding])
@@ -63,19 +65,20 @@ def explain(
 
 
 def _overview(graph: Inquiry, cases: list[tuple[Any, Explanation]], index: Any) -> Explanation:
+    """Measure the gradient of every source, and diagnose those with the most serious symptoms."""
     depth = {key: position for position, key in enumerate(graph.values)}
     cases.sort(key=lambda case: depth.get(getattr(case[0], "serial", -1), -1))
     # The values behind flat ops get gradients too, to show what those ops hold back.
     reached = {x.serial: x for x, report in cases if not report.findings}
     for record in graph.records:
         has_rule = graph.tape.registry.gradient_of(record.op) is not None
-        if has_rule and any(getattr(x, "serial", None) in reached for x in record.inputs):
+        if has_rule and any(key_of(x) in reached for x in record.inputs):
             reached.update({y.serial: y for y in record.outputs})
     graph.differentiate(reached.values())
     reports = [
         report if report.findings else _measured(report, graph, x, index) for x, report in cases
     ]
-    order = sorted(range(len(cases)), key=lambda i: _GRAVEST_FIRST.index(reports[i].symptom))
+    order = sorted(range(len(cases)), key=lambda i: _MOST_SERIOUS_FIRST.index(reports[i].symptom))
 
     explained: dict[object, Explanation] = {}
     for i in [i for i in order if not reports[i].ok][:_MOST_DIAGNOSED]:
@@ -108,13 +111,13 @@ def _first_look(graph: Inquiry, given: Any, known_as: str | None) -> tuple[Any, 
     name = "the source"
     if isinstance(x, Tensor):
         name = graph.names.variable(x) or known_as or graph.names.describe(x)
-    target = ", ".join(graph.names.describe(y.data) for y in graph.targets[:3])
+    target = ", ".join(map(graph.names.describe, graph.target_tensors[:3]))
     gap = gap or _why_missing(graph, x, name)
     return x, Explanation(target, name, "missing", findings=[gap] if gap else [], graph=graph)
 
 
 def _why_missing(graph: Inquiry, x: Any, name: str) -> Finding | None:
-    tape, targets = graph.tape, [y.data for y in graph.targets]
+    tape, targets = graph.tape, graph.target_tensors
     if not isinstance(x, Tensor):
         message = "The source is a plain number or array, and a tape records only tensors."
         return Finding("not_a_tensor", message, "Wrap it in `ad.tensor` before computing with it.")
@@ -122,7 +125,7 @@ def _why_missing(graph: Inquiry, x: Any, name: str) -> Finding | None:
         message = f"Its dtype is {x.dtype}, and only floats have a gradient."
         repair = "Make it a float: `ad.tensor(2.0)`, or `ad.tensor(data, dtype=float)`."
         return Finding("integer", message, repair, quote=quote(x._birth and x._birth[1]))
-    after = descendants(graph.records, [x.serial] * tape.is_watching(x), graph.overrides)
+    after = descendants(graph.records, [x.serial] if tape.is_watching(x) else [], graph.overrides)
     try:
         refuse_unseen_work(tape, targets, after)
     except UnseenWorkError as error:
@@ -152,21 +155,22 @@ def _measured(report: Explanation, graph: Inquiry, x: Tensor, index: Any) -> Exp
         raise InputError(f"index={index!r} does not fit the shape {x.shape}: {error}") from None
     if not (count := np.count_nonzero(question.asked)):
         raise InputError(f"index={index!r} picks no element of the source.")
-    name = report.source + (subscript(peak_of(question.asked)) if count == 1 < x.size else "")
-    g = np.array(graph.gradient_of(x)[picked])
+    name, g = report.source, np.array(question.gradient[picked])
+    if count == 1 < x.size:
+        name += elements.subscript(peak_of(question.asked))
     return replace(report, source=name, symptom=question.symptom, gradient=g, question=question)
 
 
 def _diagnosed(report: Explanation, question: Question) -> Explanation:
     graph, x, symptom = question.graph, question.source, report.symptom
-    element = peak_of(gradient := np.where(question.asked, graph.gradient_of(x), 0))
+    element = peak_of(gradient := np.where(question.asked, question.gradient, 0))
     report = replace(report, element=element)
     if symptom in ("nan", "infinite"):
         return replace(report, findings=[nonfinite.why_bad_gradient(graph, x, element)])
     if symptom == "undefined":
-        y = next(y.data for y in graph.targets if not np.isfinite(value_of(y.data)).all())
+        y = next(y for y in graph.target_tensors if not is_finite(y))
         return replace(report, findings=[nonfinite.why_bad_value(graph, y, peak_of(value_of(y)))])
-    eps = precision(graph.gradients.values())
+    eps = elements.precision(graph.gradients.values())
     noise = rounding_noise(graph, eps, trials=2) if symptom == "tiny" else {}
     if largest(gradient) <= largest(noise.get(x.serial, 0.0) * question.asked):
         findings = zeros.why_zero(question, noise)

@@ -16,7 +16,7 @@ from autodiff.ops.reductions.basic import sum_op
 from autodiff.provenance.names import key_of
 from autodiff.tutor import elements
 from autodiff.tutor.elements import Index, largest, only, peak_of
-from autodiff.tutor.experiments import fed_by, for_each_use, on_operand, pull
+from autodiff.tutor.experiments import dependents, for_each_use, on_operand, vjp
 from autodiff.tutor.explain import repairs, scale
 from autodiff.tutor.explain.origins import Element, bad_operand, trail_of
 from autodiff.tutor.findings import TEST_RULE, Finding, on_line
@@ -36,8 +36,8 @@ def why_bad_gradient(graph: Inquiry, x: Tensor, index: Index) -> Finding:
     return _backward_overflow(graph, graph.steps_into(x)[-1], message)
 
 
-def why_bad_value(graph: Inquiry, x: Array, index: Index, pole: Record | None = None) -> Finding:
-    """The origin of a NaN or an infinity, or of the value that is a singular point of `pole`."""
+def why_bad_value(graph: Inquiry, x: Array, index: Index, later: Record | None = None) -> Finding:
+    """The origin of a NaN or an infinity, which may bring a `later` op to a singular point."""
     trail = trail_of(graph, x, index)
     y, at, record = origin = trail[-1]
     nans = [element for element in trail if np.isnan(element.value)]
@@ -48,12 +48,12 @@ def why_bad_value(graph: Inquiry, x: Array, index: Index, pole: Record | None = 
     finding = Finding("unclear", message, phase="forward").at(record, at)
     if not record.op.builtin or len(record.outputs) > 1:
         return finding.adding("The tape cannot see inside this op.")
-    if _is_at_pole(record, at):
-        return _at_pole(graph, record, at, finding).adding(sequel)
+    if _is_singular(record, at):
+        return _why_singular(graph, record, at, finding).adding(sequel)
     if np.isnan(origin.value) and not record.op.saturates:
         return _outside_domain(graph, record, at, finding)
     reason, rescaled = scale.why_extreme(graph, max(record.inputs, key=elements.largest_finite))
-    rewrites = repairs.stable_rewrites(graph, record, pole)
+    rewrites = repairs.stable_rewrites(graph, record, later)
     untried = chain(rewrites, repairs.wider_dtype(graph, y), rescaled)
     finding = finding.adding(f"That overflows {y.dtype}. {reason}")
     return finding.adding(sequel, cause="overflow", untried=untried)
@@ -64,28 +64,29 @@ def _bad_upstream(graph: Inquiry, step: Step, index: Index) -> tuple[Tensor, Ind
     record, mask = step.record, only(index, input_of(step).shape)
 
     def reaches(part: Array, rest: Array) -> bool:
-        dye = np.where(part, np.nan, 1)
-        return not np.isfinite(pull(graph, step, lambda g: dye.astype(g.dtype))[index])
+        marked = np.where(part, np.nan, 1)
+        return not np.isfinite(vjp(graph, step, lambda g: marked.astype(g.dtype))[index])
 
     for y, g in zip(record.outputs, as_tuple(step.upstream), strict=True):
         bad = np.False_ if g is None else ~np.isfinite(g)
-        if bad.any() and (bad := bad & fed_by(record, step.position, mask, y)).any():
+        if bad.any() and (bad := bad & dependents(record, step.position, mask, y)).any():
             is_known = record.op.family != "general" or isinstance(step.upstream, tuple)
-            return y, peak_of(bad) if is_known else elements.halve(bad, reaches)
+            return y, peak_of(bad) if is_known else elements.bisect(bad, reaches)
     return None
 
 
 def _on_the_edge(graph: Inquiry, step: Step, index: Index) -> Finding:
     """A finite gradient comes in along this edge, and a bad one goes out."""
     record, x, (y, g) = step.record, input_of(step), arrival(step)
-    fed, label = fed_by(record, step.position, only(index, x.shape), y), graph.label(record)
+    reached = dependents(record, step.position, only(index, x.shape), y)
+    label = graph.label(record)
     if record.op.family == "elementwise":
-        slopes = pull(graph, for_each_use(step, y.shape), np.ones_like)
-        slope = slopes[at := peak_of(fed * (2 - np.isfinite(g * slopes)))]
+        slopes = vjp(graph, for_each_use(step, y.shape), np.ones_like)
+        slope = slopes[at := peak_of(reached * (2 - np.isfinite(g * slopes)))]
         edge = f"upstream * local derivative is `{number(g[at])} * {number(slope)}`"
     else:
-        at = peak_of(fed * (2 - np.isfinite(value_of(y))))
-        slope = pull(graph, step, np.ones_like)[index]
+        at = peak_of(reached * (2 - np.isfinite(value_of(y))))
+        slope = vjp(graph, step, np.ones_like)[index]
         edge = f"the gradient of {graph.code(y)} is the last finite one"
     edge = f"In the backward pass of {label}{on_line(record)}, {edge}."
     if bad := bad_operand(record, at) if np.isfinite(value_of(y)[at]) else (y, at):
@@ -93,8 +94,8 @@ def _on_the_edge(graph: Inquiry, step: Step, index: Index) -> Finding:
         return why_bad_value(graph, *bad).adding(edge if g[at] == 0 else "")
     message = f"{graph.arithmetic(record, at, y)} is fine, but {label} has no finite slope there."
     finding = Finding("singular", f"{message} {edge}").at(record, at)
-    if _is_at_pole(record, at):
-        return _at_pole(graph, record, at, finding)
+    if _is_singular(record, at):
+        return _why_singular(graph, record, at, finding)
     if graph.has_learners_rule(record) and not np.isfinite(slope):
         return finding.adding("That is what its rule says.", cause="rule", repair=TEST_RULE)
     if (convention := kink_at(record)) or np.isnan(slope):
@@ -115,21 +116,22 @@ def _argument(graph: Inquiry, record: Record, index: Index) -> Element:
     return Element(x, elements.operand_index(index, value_of(x).shape), graph.producer(x))
 
 
-def _is_at_pole(record: Record, index: Index) -> bool:
-    pole = record.op.singularity
-    return pole is not None and elements.operands_at(record, index)[pole.position] in pole.points
+def _is_singular(record: Record, index: Index) -> bool:
+    if (singularity := record.op.singularity) is None:
+        return False
+    return elements.operands_at(record, index)[singularity.position] in singularity.points
 
 
-def _at_pole(graph: Inquiry, pole: Record, index: Index, finding: Finding) -> Finding:
+def _why_singular(graph: Inquiry, singular: Record, index: Index, finding: Finding) -> Finding:
     """An argument seldom lies exactly on a singular point by chance, so ask how it got there."""
-    x, at, _ = _argument(graph, pole, index)
+    x, at, _ = _argument(graph, singular, index)
     origin = (trail := trail_of(graph, x, at))[-1]
-    leads_to = f"That leads to {graph.arithmetic(pole, index)}{on_line(pole)}."
+    leads_to = f"That leads to {graph.arithmetic(singular, index)}{on_line(singular)}."
     if not np.isfinite(origin.value):
-        return why_bad_value(graph, x, at, pole).adding(leads_to)
-    guards = repairs.away_from_pole(graph, pole)
+        return why_bad_value(graph, x, at, singular).adding(leads_to)
+    guards = repairs.away_from_singularity(graph, singular)
     if (record := origin.record) and origin.is_rounded:
-        rewrites = repairs.stable_rewrites(graph, record, pole)
+        rewrites = repairs.stable_rewrites(graph, record, singular)
         wider = repairs.wider_dtype(graph, origin.array)
         untried = chain(rewrites, wider, guards if record.op.saturates else ())
         message = f"{origin.described(graph)} is too extreme for {origin.array.dtype}. {leads_to}"
@@ -139,14 +141,15 @@ def _at_pole(graph: Inquiry, pole: Record, index: Index, finding: Finding) -> Fi
     finding, value = replace(finding, cause="singular", untried=guards), value_of(origin.array)
     ops = [element.record.op for element in trail if element.record]
     is_mask = value.dtype == bool or (not record and value.any() and np.isin(value, (0, 1)).all())
-    if is_mask and pole.op is div and sum_op in ops and not any(op.singularity for op in ops):
+    if is_mask and singular.op is div and sum_op in ops and not any(op.singularity for op in ops):
         sentence = f"The mask is off at {origin.described(graph)}, and for all else in that sum."
         return finding.adding(sentence, cause="masked_row")
     seen = [e for e in trail if not graph.is_internal(e.array) and not is_number(e.array)]
     if isinstance(x, np.ndarray) and x.ndim:
         return finding.adding(f"That comes from {graph.code(x, at)}, which is plain data.")
-    is_news = seen and (seen[-1].record or seen[-1] is not trail[0])
-    return finding.adding(f"That goes back to {seen[-1].described(graph)}." if is_news else "")
+    if seen and (seen[-1].record or seen[-1] is not trail[0]):
+        return finding.adding(f"That goes back to {seen[-1].described(graph)}.")
+    return finding
 
 
 def _outside_domain(graph: Inquiry, record: Record, index: Index, finding: Finding) -> Finding:
@@ -157,10 +160,9 @@ def _outside_domain(graph: Inquiry, record: Record, index: Index, finding: Findi
     finding = finding.adding(f"The argument is {x.described(graph)}." if x.record else "")
     size = max(largest(value_of(a)) for a in (x.record.inputs if x.record else [1]))
     if max(low - x.value, x.value - high) > 1000 * elements.precision(record.outputs) * size:
-        return replace(
-            finding, repair="Find out why it is out of range."
-        )  # Clipping would hide it.
-    untried = repairs.away_from_pole(graph, record)
+        # This is more than rounding error, and clipping would only hide it.
+        return replace(finding, repair="Find out why it is out of range.")
+    untried = repairs.away_from_singularity(graph, record)
     return finding.adding("It is out of range only by rounding.", untried=untried)
 
 

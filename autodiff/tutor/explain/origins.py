@@ -11,7 +11,7 @@ from autodiff.ops.elementwise.arithmetic import add, div, mul, power, square
 from autodiff.ops.elementwise.piecewise import where_op
 from autodiff.ops.reductions.basic import prod_op
 from autodiff.tutor.elements import Index, is_inexact, largest_finite, operands_at, precision
-from autodiff.tutor.experiments import feeding, plain, run
+from autodiff.tutor.experiments import dependency, plain, run
 from autodiff.tutor.findings import on_line
 from autodiff.tutor.inquiry import Inquiry
 
@@ -67,7 +67,7 @@ def bad_operand(record: Record, index: Index) -> tuple[Array, Index] | None:
     """An infinity can be meant, as in a mask of -inf. A NaN never is, so it is looked for first."""
     for is_bad in np.isnan, lambda value: value == np.inf, np.isinf:
         for position, x in _operands(record, index):
-            if (at := feeding(record, position, is_bad(value_of(x)), index)) is not None:
+            if (at := dependency(record, position, is_bad(value_of(x)), index)) is not None:
                 return x, at
     return None
 
@@ -87,10 +87,10 @@ def _operands(record: Record, index: Index) -> list[tuple[int, Array]]:
 def _zero_operand(record: Record, index: Index) -> tuple[Array, Index] | None:
     """An operand that is 0 wherever it goes into this element. Of several, the largest."""
     for i, x in sorted(_operands(record, index), key=lambda pair: -value_of(pair[1]).ndim):
-        at = feeding(record, i, value_of(x) == 0, index)
+        at = dependency(record, i, value_of(x) == 0, index)
         if at is None or (is_number(x) and not is_product(record)):
             continue
-        if record.op is prod_op or feeding(record, i, value_of(x) != 0, index) is None:
+        if record.op is prod_op or dependency(record, i, value_of(x) != 0, index) is None:
             return x, at
     return None
 
@@ -98,10 +98,12 @@ def _zero_operand(record: Record, index: Index) -> tuple[Array, Index] | None:
 def _operand_near_one(record: Record, result: Element) -> tuple[Array, Index] | None:
     """A sigmoid rounds to 1 when 1 + exp(-z) does, and 1 - p then turns that into a 0."""
     is_simple = record.op.symbol and (result.value or any(map(is_number, record.inputs)))
-    for i, x in _operands(record, result.at) if is_simple or record.op.family == "linear" else ():
+    if not is_simple and record.op.family != "linear":
+        return None
+    for i, x in _operands(record, result.at):
         size = abs(value_of(x))
         is_lost = (record.op is add) & (size > 0) & (size < precision([size]))
-        at = feeding(record, i, (size == 1) | is_lost, result.at)
+        at = dependency(record, i, (size == 1) | is_lost, result.at)
         if at is not None and isinstance(x, Tensor):
             return x, at
     return None

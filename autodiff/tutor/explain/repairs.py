@@ -22,7 +22,7 @@ from autodiff.ops.elementwise.arithmetic import neg
 from autodiff.ops.elementwise.transcendental import log
 from autodiff.ops.reductions.softmax import log_softmax, logsumexp, softmax
 from autodiff.provenance.names import key_of
-from autodiff.tutor.elements import brief, is_inexact, largest, precision
+from autodiff.tutor.elements import brief, is_finite, is_inexact, largest, precision
 from autodiff.tutor.experiments import Replay, instead, on_operand
 from autodiff.tutor.findings import Change, Finding, Repairs, place_of
 from autodiff.tutor.inquiry import Inquiry
@@ -41,9 +41,12 @@ class Question:
     asked: np.ndarray  # A mask.
 
     @property
+    def gradient(self) -> np.ndarray:
+        return self.graph.gradient_of(self.source)
+
+    @property
     def symptom(self) -> str:
-        targets = [y.data for y in self.graph.targets]
-        return self._symptom_of(self.graph.gradient_of(self.source), targets)
+        return self._symptom_of(self.gradient, self.graph.target_tensors)
 
     def cured_by(self, change: Change) -> np.ndarray | None:
         """The gradient of the changed program, if the symptom is gone there."""
@@ -73,7 +76,7 @@ class Question:
         seed = max(map(largest, self.graph.seeds.values()), default=1.0)
         if not math.isfinite(size):
             return "nan" if math.isnan(size) else "infinite"
-        if not all(np.isfinite(value_of(y)).all() for y in targets):
+        if not all(map(is_finite, targets)):
             return "undefined"
         if size < _TINY * seed or size == 0:
             return "tiny" if size else "zero"
@@ -148,8 +151,11 @@ def argument_of(graph: Inquiry, record: Record) -> Array:
     return earlier.inputs[0] if earlier and earlier.op is neg else record.inputs[0]
 
 
-def stable_rewrites(graph: Inquiry, record: Record, pole: Record | None) -> Repairs:
-    """The same function, written so that a saturating op neither overflows nor rounds to 0."""
+def stable_rewrites(graph: Inquiry, record: Record, singular: Record | None) -> Repairs:
+    """The same function, written so that a saturating op neither overflows nor rounds to 0.
+
+    `singular` is the later op, if any, that the bad value brings to a singular point.
+    """
     runs, z = same_place(graph, record), argument_of(graph, record)
     if not record.op.saturates or graph.is_internal(z):
         return
@@ -161,7 +167,8 @@ def stable_rewrites(graph: Inquiry, record: Record, pole: Record | None) -> Repa
             yield f"Subtract the maximum first, which keeps the value: `{code}`.", change
 
     matches = [match for run in runs for match in stable_forms(graph, run)]
-    name = name if (name := graph.names.describe(z)).isidentifier() else f"({name})"
+    name = graph.names.describe(z)
+    name = name if name.isidentifier() else f"({name})"
     mine = {m.result.serial: m for m in matches if m.argument is z}
     inner = {key_of(x) for r in graph.records if first_serial(r) in mine for x in r.inputs}
     outer = [m for serial, m in mine.items() if serial not in inner]
@@ -170,23 +177,28 @@ def stable_rewrites(graph: Inquiry, record: Record, pole: Record | None) -> Repa
         yield f"Write {parts}, which is the same function.", {m.result.serial: m for m in matches}
 
     # The log of a softmax is often taken only after some of its elements have been picked out.
-    for axis in _axes(z) if pole and pole.op is log else ():
+    if singular is None or singular.op is not log:
+        return
+    for axis in _axes(z):
         softmaxes = [m for m in matches if m.code == f"ad.nn.softmax({{}}, axis={axis})"]
         logarithm = partial(log_softmax, axis=axis)
         logs = {m.result.serial: m._replace(compute=logarithm) for m in softmaxes}
-        change = logs | instead(same_place(graph, pole or record), lambda record, x: x)
+        change = logs | instead(same_place(graph, singular), lambda record, x: x)
         if logs and _keeps_the_value(graph, runs, change):
             yield f"For the log of a softmax, use `ad.nn.log_softmax({name}, axis={axis})`.", change
 
 
-def away_from_pole(graph: Inquiry, record: Record) -> Repairs:
+def away_from_singularity(graph: Inquiry, record: Record) -> Repairs:
     """Keep an op's argument a little way inside its domain."""
-    points, (low, high), position = record.op.singularity or ((), (0, 0), 0)
-    x = record.inputs[position]
+    if record.op.singularity is None or any(map(graph.is_internal, record.inputs)):
+        return
+    points, (low, high), position = record.op.singularity
+    if not points or is_number(x := record.inputs[position]):
+        return
     name = graph.names.describe(x) if isinstance(x, Tensor) else graph.names.variable(x) or "x"
-    is_open = not is_number(x) and not any(map(graph.is_internal, record.inputs))
-    for margin in ("1e-12", "1e-7", "1e-4") if points and is_open else ():
-        code, guard = f"{name} + {margin}", partial(np.add, eps := float(margin))
+    for margin in ("1e-12", "1e-7", "1e-4"):
+        eps = float(margin)
+        code, guard = f"{name} + {margin}", partial(np.add, eps)
         if math.isfinite(high):
             code = f"np.clip({name}, {low} + {margin}, {high} - {margin})"
             guard = partial(np.clip, a_min=low + eps, a_max=high - eps)
@@ -209,6 +221,7 @@ def _axes(z: Array) -> Iterable[int | tuple[int, ...]]:
 
 
 def _harmless(z: Tensor) -> np.ndarray:
+    """An array like `z`, of moderate numbers on which no op overflows or saturates."""
     random = np.random.default_rng(0)
     return np.asarray(random.uniform(1.2, 2.5, z.shape) * random.choice([-1, 1], z.shape), z.dtype)
 
@@ -221,9 +234,9 @@ def _is_close(a: Array, b: Array) -> bool:
 
 def _keeps_the_value(graph: Inquiry, runs: list[Record], change: Change) -> bool:
     """Whether a change leaves the targets as they are, where nothing overflows."""
-    tame = {key_of(run.inputs[0]): _harmless(run.inputs[0]) for run in runs}
+    mild = {key_of(run.inputs[0]): _harmless(run.inputs[0]) for run in runs}
     try:
-        before, after = Replay(graph.records, tame), Replay(graph.records, {**tame, **change})
+        before, after = (Replay(graph.records, mild), Replay(graph.records, {**mild, **change}))
     except Exception:  # The ops do not work on other numbers.
         return False
-    return all(_is_close(before(y.data), after(y.data)) for y in graph.targets)
+    return all(_is_close(before(y), after(y)) for y in graph.target_tensors)

@@ -13,8 +13,7 @@ from autodiff.tutor.explain.healthy import Path
 from autodiff.tutor.explain.repairs import Question
 from autodiff.tutor.findings import Finding
 from autodiff.tutor.inquiry import Inquiry
-from autodiff.tutor.reports import charts
-from autodiff.tutor.reports.report import Page, Report, Row, title_of
+from autodiff.tutor.reports import Page, Report, Row, charts, title_of
 
 _TONES = {"healthy": "good", "zero": "warn", "tiny": "warn", "huge": "warn"}
 _STATES = {"nan": "NaN", "undefined": "finite, but the target itself is not"}

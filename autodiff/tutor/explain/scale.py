@@ -15,7 +15,7 @@ from autodiff.core.tensor import Array, Tensor
 from autodiff.provenance.names import key_of
 from autodiff.tutor import elements
 from autodiff.tutor.elements import Index, largest, largest_finite, peak_of
-from autodiff.tutor.experiments import fed_by, instead, on_operand, run
+from autodiff.tutor.experiments import dependents, instead, on_operand, run
 from autodiff.tutor.explain import repairs
 from autodiff.tutor.explain.origins import is_product
 from autodiff.tutor.findings import TEST_RULE, Change, Finding, Repairs, on_line, place_of
@@ -42,7 +42,8 @@ def main_route(graph: Inquiry, x: Tensor, index: Index) -> list[Link]:
         step = max(steps, key=lambda step: abs(dense_contribution(step)[index]))
         record, mask = step.record, elements.only(index, x.shape)
         x = max(record.outputs, key=lambda y: largest(graph.gradients.get(y.serial, 0.0)))
-        upstream = np.where(fed_by(record, step.position, mask, x), graph.gradients[x.serial], 0)
+        reached = dependents(record, step.position, mask, x)
+        upstream = np.where(reached, graph.gradients[x.serial], 0)
         above = abs(upstream[index := peak_of(upstream)])
         if not (0 < above < math.inf and 0 < size < math.inf):
             break
@@ -83,9 +84,9 @@ def hidden_saturation(question: repairs.Question) -> Finding | None:
 
 def saturated(graph: Inquiry, record: Record, index: Index) -> Finding:
     label, z = graph.label(record), repairs.argument_of(graph, record)
-    for match in repairs.stable_forms(graph, record)[:1]:
-        if match.result is not record.output:
-            label = f"The {match.code.partition('(')[0].rpartition('.')[2]} written here"
+    matches = repairs.stable_forms(graph, record)
+    if matches and matches[0].result is not record.output:
+        label = f"The {matches[0].code.partition('(')[0].rpartition('.')[2]} written here"
     reason, rescaled = why_extreme(graph, z)
     shrunk = _shrunk_inputs(repairs.same_place(graph, record))
     untried = chain(rescaled, [(f"Scale {graph.code(z)} down to a size of about 1.", shrunk)])
@@ -151,11 +152,12 @@ def _one_op(graph: Inquiry, link: Link) -> Finding:
     message = f"One op does most of it: {graph.arithmetic(record, at, y)} multiplies the gradient"
     advice = TEST_RULE if graph.has_learners_rule(record) else "Check that this factor is meant."
     finding = Finding("scale", f"{message} by {_power(gain)}.", advice).at(record, at)
-    if gain > 0 and (pole := record.op.singularity) and not is_number(record.inputs[pole.position]):
-        x = elements.operands_at(record, at)[pole.position]
-        if min(abs(x - point) for point in pole.points) < 1e-2:
+    singularity = record.op.singularity
+    if gain > 0 and singularity and not is_number(record.inputs[singularity.position]):
+        x = elements.operands_at(record, at)[singularity.position]
+        if any(abs(x - point) < 1e-2 for point in singularity.points):
             near = f"That is close to where the slope of {graph.label(record)} is infinite."
-            untried = repairs.away_from_pole(graph, record)
+            untried = repairs.away_from_singularity(graph, record)
             return finding.adding(near, cause="singular", untried=untried)
 
     # The factor is the other operand of a product, or else depends on the op's own input.
@@ -171,12 +173,13 @@ def _one_op(graph: Inquiry, link: Link) -> Finding:
 
 def _rescaled(graph: Inquiry, links: list[Link], total: float) -> Repairs:
     """Undo a total gain, in equal parts at these ops. Nonlinear ops between them blur the sum."""
+    if not links or any(graph.is_internal(link.result) for link in links):
+        return
     places = {place_of(link.record): link.record for link in links}
     records = [record for record in graph.records if place_of(record) in places]
     spots = dict.fromkeys(graph.label(record) + on_line(record) for record in places.values())
     where = " and ".join(spots) if len(spots) < 3 else f"each of the {len(spots)} products"
-    is_open = links and not any(graph.is_internal(link.result) for link in links)
-    for share in (1, 0.7, 1.5, 2.5) if is_open else ():
+    for share in (1, 0.7, 1.5, 2.5):
         factor = _power(-share * total / len(links))
         change = instead(records, lambda r, *x, k=float(factor): k * run(r, *x))
         yield f"Multiply the result of {where} by {factor}, as by scaling its weights.", change

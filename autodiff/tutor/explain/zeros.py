@@ -1,4 +1,4 @@
-"""Why a gradient is zero: follow the elements without one forward, to the edges that stop it."""
+"""Why a gradient is zero: follow its zero elements toward the target, to the ops that block it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from autodiff.analysis.arrays import is_number, value_of
 from autodiff.analysis.records import arrival, dense_contribution, input_of, kink_at
 from autodiff.analysis.words import number
 from autodiff.core.backward import sweep
-from autodiff.core.record import Record, Step, ancestors
+from autodiff.core.record import Record, Step, ancestors, first_serial
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
 from autodiff.ops.elementwise.activations import leaky_relu, relu
@@ -19,7 +19,7 @@ from autodiff.ops.elementwise.identity import cast, stop
 from autodiff.ops.families import axes_of
 from autodiff.transforms.custom import custom_op
 from autodiff.tutor.elements import Index, is_inexact, largest, only, peak_of
-from autodiff.tutor.experiments import Gradients, fed_by, feeding, instead, pull, run, run_with
+from autodiff.tutor.experiments import dependency, dependents, instead, run, run_with, vjp
 from autodiff.tutor.explain import repairs, scale
 from autodiff.tutor.explain.origins import is_product, trail_of
 from autodiff.tutor.findings import TEST_RULE, Change, Finding, on_line
@@ -29,7 +29,7 @@ _MOST_EXAMINED = 40
 _SMOOTH = "Look for a smooth function in its place."
 
 
-def why_zero(question: repairs.Question, noise: Gradients) -> list[Finding]:
+def why_zero(question: repairs.Question, noise: dict[int, Array]) -> list[Finding]:
     """One finding for each thing that stops the gradient. Gradients within `noise` count as 0."""
     findings = list(islice(_Search(question, noise).findings(), _MOST_EXAMINED))
     found = {finding.cause: finding for finding in reversed(findings)}
@@ -41,79 +41,80 @@ def why_zero(question: repairs.Question, noise: Gradients) -> list[Finding]:
 
 
 class _Search:
-    """A tensor's elements are starved if they have no gradient to give to the source."""
+    """`zeros` masks the elements that depend on the source and whose own gradient is zero."""
 
-    def __init__(self, question: repairs.Question, noise: Gradients) -> None:
+    def __init__(self, question: repairs.Question, noise: dict[int, Array]) -> None:
         self.question, self.graph, self.noise = question, question.graph, noise
-        self.starved: Gradients = {question.source.serial: question.asked}
+        self.zeros: dict[int, Array] = {question.source.serial: question.asked}
 
     def findings(self) -> Iterator[Finding]:
-        graph, starved = self.graph, self.starved
-        behind = ancestors(list(map(_without_body, graph.records)), [y.data for y in graph.targets])
+        graph, zeros = self.graph, self.zeros
+        behind = ancestors(list(map(_without_body, graph.records)), graph.target_tensors)
         yield from self._at_tensor(self.question.source)
         for record in graph.records:
             for y in [y for y in record.outputs if y.serial in behind]:
                 for position, x in enumerate(record.inputs):
-                    if isinstance(x, Tensor) and x.serial in starved:
+                    if isinstance(x, Tensor) and x.serial in zeros:
                         yield from self._across(record, position, y)
-                if y.serial in starved:
+                if y.serial in zeros:
                     yield from self._at_tensor(y)
 
-    def _is_loud(self, x: Tensor, g: Array, mask: Array) -> Array:
+    def _above_noise(self, x: Tensor, g: Array, mask: Array) -> Array:
         noise = largest(self.noise[x.serial] * mask) if x.serial in self.noise else 0
         return mask & (abs(g) > noise)
 
+    def _contributes(self, step: Step) -> bool:
+        x = input_of(step)
+        return bool(self._above_noise(x, dense_contribution(step), self.zeros[x.serial]).any())
+
     def _across(self, record: Record, position: int, y: Tensor) -> Iterator[Finding]:
-        """Pass the starvation on to `y`, and say why if a gradient gets no further than `y`."""
+        """Extend the mask of zeros to `y`, and say why if a gradient gets no further than `y`."""
         graph, x = self.graph, record.inputs[position]
-        mask = self.starved[x.serial]
-        fed = fed_by(record, position, mask, y)
-        steps = [
-            s for s in graph.steps_at.get(graph.position(record), ()) if s.position == position
-        ]
+        mask = self.zeros[x.serial]
+        reached = dependents(record, position, mask, y)
+        steps = [step for step in graph.steps_of(record) if step.position == position]
         rules = graph.tape.registry.gradient_of(record.op)
         lacks_rule = isinstance(rules, tuple) and not any(rules[position : position + 1])
-        if not fed.any():
+        if not reached.any():
             name = graph.code(x, peak_of(mask))
-            unused = f"{graph.code(y)} does not take {name}.", "Check the index."
-            found = Finding("not_used", *unused)
+            message = f"{graph.code(y)} does not take {name}."
+            found = Finding("not_used", message, "Check the index.")
             if y.overwrites and y.overwrites.previous == x.serial:
                 found = Finding("overwritten", f"{name} is overwritten{on_line(record)}.")
             yield _dead_relu(graph, record, x, mask) or found.at(record)
         elif rules == FLAT or lacks_rule or not is_inexact(y):
-            yield _without_slope(graph, record, x, y, peak_of(fed)).at(record, peak_of(fed))
+            yield _without_slope(graph, record, x, y, peak_of(reached)).at(record, peak_of(reached))
         else:
-            blocked = self._is_loud(y, graph.gradients.get(y.serial, 0.0), fed)
-            if (fed & ~blocked).any():
-                self.starved[y.serial] = (fed & ~blocked) | self.starved.get(y.serial, False)
-            arrives = (self._is_loud(x, dense_contribution(s), mask).any() for s in steps)
-            if blocked.any() and not any(arrives):  # What does arrive is cancelled at `x`.
+            blocked = self._above_noise(y, graph.gradients.get(y.serial, 0.0), reached)
+            if (reached & ~blocked).any():
+                self.zeros[y.serial] = (reached & ~blocked) | self.zeros.get(y.serial, False)
+            # A contribution that does arrive is cancelled at `x`, and is reported there.
+            if blocked.any() and not any(map(self._contributes, steps)):
                 found = self._why_blocked(record, position, y, peak_of(blocked), steps)
                 yield found if found.op else found.at(record, peak_of(blocked))
 
     def _at_tensor(self, x: Tensor) -> Iterator[Finding]:
-        graph, mask = self.graph, self.starved[x.serial]
+        graph, mask = self.graph, self.zeros[x.serial]
         steps = graph.steps_into(x)
         if x.serial in graph.seeds and not steps:
             message = f"The seed of {graph.code(x, peak_of(mask))} is 0."
             yield Finding("zero_seed", message, "Check the seed.", serial=x.serial)
-        several = steps if len(steps) > 1 else []
-        if loud := [s for s in several if self._is_loud(x, dense_contribution(s), mask).any()]:
-            at = peak_of(dense_contribution(loud[0]) * mask)
-            terms = [(dense_contribution(step)[at], arrival(step)[0]) for step in loud[:4]]
+        if len(steps) > 1 and (nonzero := [s for s in steps if self._contributes(s)]):
+            at = peak_of(dense_contribution(nonzero[0]) * mask)
+            terms = [(dense_contribution(step)[at], arrival(step)[0]) for step in nonzero[:4]]
             listed = ", ".join(f"{number(term)} through {graph.code(y)}" for term, y in terms)
             message = f"The contributions to {graph.code(x, at)} cancel: {listed}"
-            finding = Finding("cancellation", message + (", ..." if loud[4:] else "."))
-            hidden = [_one_element_axis(graph, step.record) for step in loud]
-            hidden.append(_dead_relu(graph, loud[0].record, x, mask))
-            yield next(filter(None, hidden), finding.at(loud[0].record, at))
+            finding = Finding("cancellation", message + (", ..." if nonzero[4:] else "."))
+            hidden = [_one_element_axis(graph, step.record) for step in nonzero]
+            hidden.append(_dead_relu(graph, nonzero[0].record, x, mask))
+            yield next(filter(None, hidden), finding.at(nonzero[0].record, at))
 
     def _why_blocked(
         self, record: Record, position: int, y: Tensor, index: Index, steps: list[Step]
     ) -> Finding:
         """A gradient reaches the result, and the op is not flat. Yet nothing comes through."""
         graph, x, label = self.graph, record.inputs[position], self.graph.label(record)
-        mask, at = self.starved[x.serial], graph.arithmetic(record, index, y)
+        mask, at = self.zeros[x.serial], graph.arithmetic(record, index, y)
         by_rule = Finding("rule", f"The rule of {label} gives no gradient at {at}.", TEST_RULE)
         if record.op.name in graph.overrides and record.op.gradient is not None:
             totals = {y.serial: (g := graph.gradients[y.serial])}
@@ -128,15 +129,15 @@ class _Search:
         if not record.op.builtin or record.op is custom_op:
             return by_rule
         for i, factor in enumerate(record.inputs if is_product(record) else ()):
-            zero = None if factor is x else feeding(record, i, value_of(factor) == 0, index)
+            zero = None if factor is x else dependency(record, i, value_of(factor) == 0, index)
             if zero is not None:
                 zeros = f"zeros in {graph.code(factor)}" if value_of(factor).ndim else "zero"
                 message = f"{graph.code(x)} is multiplied by {zeros}{on_line(record)}."
                 finding = Finding("times_zero", message, "Check that factor.")
                 return _origin_of_zero(graph, factor, zero, finding)
 
-        nudged = [value_of(x) + k * mask * (1 + abs(value_of(x))) for k in (-1e-3, 1e-3)]
-        results = (run_with(record, position, value).output for value in nudged)
+        perturbed = [value_of(x) + k * mask * (1 + abs(value_of(x))) for k in (-1e-3, 1e-3)]
+        results = (run_with(record, position, value).output for value in perturbed)
         if y is record.output and all(value_of(r)[index] == value_of(y)[index] for r in results):
             message = f"{label} passes a gradient only to what it chooses."
             if not graph.is_internal(x):
@@ -146,12 +147,12 @@ class _Search:
         if convention := kink_at(record):
             cause, message = "kink", f"{at}{on_line(record)} is a kink: {convention}."
         finding = Finding(cause, message, "", [_elsewhere(self.question)])
-        zero = feeding(record, position, mask & (value_of(x) == 0), index)
+        zero = dependency(record, position, mask & (value_of(x) == 0), index)
         return finding if zero is None else _origin_of_zero(graph, x, zero, finding)
 
 
 def _without_body(record: Record) -> Record:
-    """The gradient of a custom-gradient function goes round its body, flat ops and all."""
+    """The gradient of a custom-gradient function bypasses its body, flat ops and all."""
     results = record.attr_values["results"] if record.op is custom_op else 0
     return record._replace(inputs=record.inputs[results:])
 
@@ -161,14 +162,13 @@ def _without_slope(graph: Inquiry, record: Record, x: Tensor, y: Tensor, index: 
     removed = instead(runs, lambda record, x, *others: x)
     if record.op is stop:
         message = f"stop_gradient makes {graph.code(x)} a constant from here on."
-        return Finding(
-            "stop_gradient", message, "", [("If the gradient should flow, remove it.", removed)]
-        )
+        untried = [("If the gradient should flow, remove it.", removed)]
+        return Finding("stop_gradient", message, "", untried)
     if record.op is cast:
         message = f"{graph.code(x)} is cast to {y.dtype}, which has no gradient: {at}."
         return Finding("integer", message, "", [("Keep it a float.", removed)])
     if bool in (x.dtype, y.dtype):
-        return Finding("comparison", f"{at} is a yes or a no, which has no slope.", _SMOOTH)
+        return Finding("comparison", f"{at} is a Boolean, which has no derivative.", _SMOOTH)
     words = "Pass the gradient straight through, as in `x + ad.stop_gradient(np.round(x) - x)`."
     change = instead(runs, lambda r, x, *others: x + stop(run(r, x, *others) - x))
     message = f"{graph.label(record)} is flat: a small change does not move {at}."
@@ -178,12 +178,12 @@ def _without_slope(graph: Inquiry, record: Record, x: Tensor, y: Tensor, index: 
 def _lost_in_passing(graph: Inquiry, step: Step, mask: Array) -> Finding | None:
     """Whether the op has a slope, and its terms cancel or are too small for their dtype."""
     x, (y, g), random = input_of(step), arrival(step), np.random.default_rng(0)
-    uneven = pull(graph, step, lambda g: (g * random.uniform(1, 2, g.shape)).astype(g.dtype))
+    uneven = vjp(graph, step, lambda g: (g * random.uniform(1, 2, g.shape)).astype(g.dtype))
     noise = max(100 * largest(dense_contribution(step) * mask), 1e-12 * largest(g))
     if largest(uneven * mask) > noise:
         reaches = f"{graph.code(x, peak_of(mask))} reaches several elements of {graph.code(y)}"
         return Finding("cancellation", f"{reaches}, and their terms cancel.")
-    slope = largest(pull(graph, step, np.ones_like) * mask)
+    slope = largest(vjp(graph, step, np.ones_like) * mask)
     if largest(g) > np.sqrt(np.finfo(x.dtype).tiny) or not slope:
         return None
     message = f"The gradient becomes too small for {x.dtype}{on_line(step.record)}."
@@ -202,14 +202,15 @@ def _dead_relu(graph: Inquiry, record: Record, z: Array, mask: Array) -> Finding
     message = f"This relu is off: {graph.code(z, at)} is {number(value[at])}."
     share = f"{np.count_nonzero(value <= 0):,} of its {z.size:,} inputs are 0 or less."
     finding = Finding("dead_relu", message).adding(share if z.size > 1 else "").at(unit, at)
-    if not any(value_of(y.data).any() for y in graph.targets):
+    if not any(value_of(y).any() for y in graph.target_tensors):
         return finding.adding("If it is a hinge loss, every margin is met and nothing is wrong.")
     # Each run of the formula has its input at the same distance on the tape.
     runs, i = repairs.same_place(graph, record), [x is z for x in record.inputs].index(True)
     distance, leaky = graph.position(unit) - graph.position(record), {}
     for reader in runs:
-        for end in graph.records[graph.position(reader) + distance :][:1]:
-            leaky[end.outputs[0].serial] = lambda replay, x=reader.inputs[i]: leaky_relu(replay(x))
+        if (end := graph.position(reader) + distance) < len(graph.records):
+            serial = first_serial(graph.records[end])
+            leaky[serial] = lambda replay, x=reader.inputs[i]: leaky_relu(replay(x))
     return replace(finding, untried=[("Use `ad.nn.leaky_relu`, whose units cannot die.", leaky)])
 
 
@@ -222,7 +223,7 @@ def _one_element_axis(graph: Inquiry, record: Record) -> Finding | None:
         return None
     message = (
         f"{graph.label(record)} works along axis {axis} of {graph.code(record.inputs[0])}, which "
-        f"has shape {shape}. That axis has one element, so each value meets only itself."
+        f"has shape {shape}. That axis has one element, so each value is compared only with itself."
     )
     other = int(np.argmax(shape))
     alike = [r for r in graph.records if r.attr_values.get("axis") == axis]
@@ -254,8 +255,8 @@ def _origin_of_zero(graph: Inquiry, x: Array, index: Index, finding: Finding) ->
     if is_number(start) or value_of(start).any() or not is_factor:
         return finding
     inputs = [v for v in graph.values.values() if v.producer is None and is_inexact(v.data)]
-    zeros = [v for v in inputs if type(v.data) is type(start) and v.data.ndim >= start.ndim]
-    zeros, random = [v for v in zeros if not value_of(v.data).any()], np.random.default_rng(0)
+    alike = [v for v in inputs if type(v.data) is type(start) and v.data.ndim >= start.ndim]
+    zeros, random = [v for v in alike if not value_of(v.data).any()], np.random.default_rng(0)
     names = ", ".join(graph.code(v.data) for v in zeros[:4]) + ", ..." * (len(zeros) > 4)
     change = {v.key: random.normal(0, 0.3, v.data.shape).astype(v.data.dtype) for v in zeros}
     untried = [(f"If these are weights, start them at small random values: {names}.", change)]

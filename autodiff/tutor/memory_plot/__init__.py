@@ -28,8 +28,8 @@ from autodiff.provenance.names import key_of
 from autodiff.transforms.arguments import Argnums
 from autodiff.transforms.reverse import record as record_call
 from autodiff.tutor.inquiry import Inquiry
+from autodiff.tutor.reports import Page, Report, Row
 from autodiff.tutor.reports.charts import line_chart
-from autodiff.tutor.reports.report import Page, Report, Row
 
 
 class Curve(NamedTuple):
@@ -42,8 +42,7 @@ class Curve(NamedTuple):
 
     @property
     def total(self) -> np.ndarray:
-        total: np.ndarray = self.values + self.gradients
-        return total
+        return np.asarray(self.values + self.gradients)
 
     @property
     def peak(self) -> int:
@@ -56,14 +55,13 @@ class Timeline:
         self.end = 2 * len(self.records) - 1
         self.sources = {x.serial: x for x in tape.sources}
         self.targets = leaves(tape.target)
-        self.followed = descendants(self.records, self.sources, {})
+        self.differentiated = descendants(self.records, self.sources, {})
         self.owner: dict[int, int] = {}  # A view takes no memory, but keeps its owner alive.
         self.born = dict.fromkeys(self.sources, 0)
         self.size = {serial: x.nbytes for serial, x in self.sources.items()}
         for time, record in enumerate(self.records):
             for y in record.outputs:
-                bases = [x for x in record.inputs if _is_view(y, x)]
-                if bases:
+                if bases := [x for x in record.inputs if _is_view(y, x)]:
                     self.owner[y.serial] = self._owner(bases[0])
                 else:
                     self.born[y.serial], self.size[y.serial] = time, y.nbytes
@@ -75,21 +73,21 @@ class Timeline:
         saved = {self._owner(x) for record in self.records for x in self._saved(record)}
         self.saved_results = saved & {y.serial for r in self.records for y in r.outputs}
 
-    def curve(self, pieces: Sequence[Hashable]) -> Curve:
-        """`pieces` gives each op's recomputed segment, or None."""
+    def curve(self, segment_at: Sequence[Hashable]) -> Curve:
+        """`segment_at` gives, for each op, the recomputed segment that it is in, or None."""
         members = defaultdict(list)
-        for time, piece in enumerate(pieces):
-            members[piece].append(time)
+        for time, segment in enumerate(segment_at):
+            members[segment].append(time)
         last_use = dict(self.born)
         kept_until = dict.fromkeys([*self.sources, *map(self._owner, self.targets)], self.end)
-        for time, (record, piece) in enumerate(zip(self.records, pieces, strict=True)):
+        for time, (record, segment) in enumerate(zip(self.records, segment_at, strict=True)):
             last_use.update(dict.fromkeys(map(self._owner, record.inputs), time))
             # A segment keeps what came from outside it, until the sweep has left it.
-            start = time if piece is None else members[piece][0]
-            needs = self._saved(record) if piece is None else record.inputs
+            start = time if segment is None else members[segment][0]
+            needs = self._saved(record) if segment is None else record.inputs
             for owner in map(self._owner, needs):
                 is_outside = owner < 0 or owner in self.sources or self.born.get(owner, 0) < start
-                if piece is None or is_outside:
+                if segment is None or is_outside:
                     kept_until[owner] = max(kept_until.get(owner, 0), self.end - start)
 
         intervals = []
@@ -97,11 +95,11 @@ class Timeline:
             born = self.born[owner]
             until = kept_until.get(owner, last_use[owner])
             intervals.append((born, until, size))
-            if owner in self.saved_results and pieces[born] is not None:  # A replay remakes it.
-                first, last = members[pieces[born]][0], members[pieces[born]][-1]
+            if owner in self.saved_results and segment_at[born] is not None:  # It is recomputed.
+                first, last = members[segment_at[born]][0], members[segment_at[born]][-1]
                 intervals.append((max(self.end - last, until + 1), self.end - first, size))
         held = sum(size for owner, size in self.size.items() if owner in kept_until)
-        replayed = sum(piece is not None for piece in pieces)
+        replayed = sum(segment is not None for segment in segment_at)
         return Curve(self._add_up(intervals), self._add_up(self._gradients()), held, replayed)
 
     def _gradients(self) -> list[tuple[int, int, int]]:
@@ -112,14 +110,14 @@ class Timeline:
             reached = [y for y in record.outputs if y.serial in arrives]
             intervals += [(arrives[y.serial], self.end - time, y.nbytes) for y in reached]
             for x in record.inputs if reached and record.op.gradient != FLAT else ():
-                if isinstance(x, Tensor) and x.serial in self.followed:
+                if key_of(x) in self.differentiated:
                     arrives.setdefault(x.serial, self.end - time)
         sources = [x for x in self.sources.values() if x.serial in arrives]
         return intervals + [(arrives[x.serial], self.end, x.nbytes) for x in sources]
 
     def _saved(self, record: Record) -> list[Array]:
-        """What the op's rules will read."""
-        needed = [isinstance(x, Tensor) and x.serial in self.followed for x in record.inputs]
+        """The residuals: the values that the op's rules will read."""
+        needed = [key_of(x) in self.differentiated for x in record.inputs]
         if not any(needed) or record.op.gradient == FLAT:
             return []
         output, *inputs = record.op.saved_for_backward(tuple(needed))
@@ -168,9 +166,10 @@ class MemoryReport(Report):
             for name, c in self.curves.items()
         ]
         page.table(["", "Held after the forward pass", "Peak", "Ops run twice"], rows)
-        note = f"The function recomputes {(pieces := count_of(self.segments, 'segment'))}."
+        segments = count_of(self.segments, "segment")
+        note = f"The function recomputes {segments}."
         if self.is_what_if:
-            note = f"This is a prediction for `ad.recompute` on {pieces} of equal length."
+            note = f"This is a prediction for `ad.recompute` on {segments} of equal length."
         note += " Counted are the arguments, the values that `ad.grad` keeps, and the gradients."
         page.paragraph(note, tone="quiet")
 
@@ -200,13 +199,13 @@ def memory_plot(
         timeline = Timeline(tape)
     count = len(timeline.records)
     segment_of = {first_serial(r): getattr(r.outputs[0], "segment", None) for r in tape.entries}
-    pieces: list[Hashable] = [segment_of.get(first_serial(record)) for record in timeline.records]
-    is_what_if = segments is not None or not any(pieces)
+    segment_at: list[Hashable] = [segment_of.get(first_serial(r)) for r in timeline.records]
+    is_what_if = segments is not None or not any(segment_at)
     if is_what_if:
         segments = min(segments or round(math.sqrt(len(timeline.saved_results))) or 1, count)
-        pieces = [i * segments // count for i in range(count)]
-    plain, recomputed = timeline.curve([None] * count), timeline.curve(pieces)
-    return MemoryReport(count, plain, recomputed, len(set(pieces) - {None}), is_what_if)
+        segment_at = [i * segments // count for i in range(count)]
+    plain, recomputed = timeline.curve([None] * count), timeline.curve(segment_at)
+    return MemoryReport(count, plain, recomputed, len(set(segment_at) - {None}), is_what_if)
 
 
 def _bytes(count: float) -> str:

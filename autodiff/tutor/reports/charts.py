@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.words import number
-from autodiff.tutor.reports.report import Page
+from autodiff.tutor.reports import Page
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BELOW = 720, 68, 16, 34, 30
 _MOST_POINTS = 600
@@ -38,9 +38,9 @@ def line_chart(
     parts = [_path(f"M{_LEFT} {y(tick):.1f}h{width}", _GREY, 0.3) for tick in ticks]
     parts += [_text(_LEFT - 8, y(tick) + 4, label(tick), "end") for tick in ticks]
     for i, (name, values) in enumerate(curves.items()):
-        # Of each stretch of a long series we draw the highest point, so no peak is lost.
-        stretches = np.array_split(np.arange(len(values)), min(len(values), _MOST_POINTS))
-        peaks = [stretch[np.argmax(values[stretch])] for stretch in stretches]
+        # A long series is cut into bins, and the highest point of each is drawn, to keep peaks.
+        bins = np.array_split(np.arange(len(values)), min(len(values), _MOST_POINTS))
+        peaks = [times[np.argmax(values[times])] for times in bins]
         step, colour = width / max(len(values) - 1, 1), (_ORANGE, _BLUE)[i]
         points = "L".join(f"{_LEFT + step * k:.1f} {y(values[k]):.1f}" for k in peaks)
         parts.append(_path(f"M{points}M{_LEFT + i * width / 2} 12h18", colour, 2))

@@ -17,15 +17,16 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree
 from autodiff.interop.operands import conjugate
+from autodiff.provenance.names import key_of
 from autodiff.tutor.elements import brief, largest, precision
 from autodiff.tutor.experiments import masks_of, rounding_noise
 from autodiff.tutor.inquiry import Inquiry
+from autodiff.tutor.reports import Page, Report, Row
 from autodiff.tutor.reports.charts import mark_graph
-from autodiff.tutor.reports.report import Page, Report, Row
 
 _MOST_MOVES = 24
 _MISTAKES = {
-    "overwrite": "Each contribution replaces the gradient (=) where it should add to it (+=).",
+    "overwrite": "Each contribution replaces the gradient (=) where it should accumulate (+=).",
     "depth_first": "It visits each op once, following one branch to its end before the next.",
     "breadth_first": "It visits each op once, the nearest to the target first.",
     "forward_order": "It visits the ops in the order in which they ran.",
@@ -132,12 +133,12 @@ def _order(graph: Inquiry, mistake: str) -> list[Record]:
     if not mistake.endswith("_first"):
         return graph.records if mistake == "forward_order" else graph.records[::-1]
     visited: dict[int, Record] = {}
-    waiting = deque(y.data for y in graph.targets)
+    waiting = deque(graph.target_tensors)
     while waiting:
         record = graph.producer(waiting.popleft())
         if record and id(record) not in visited:
             visited[id(record)] = record
-            inputs = [x for x in record.inputs if getattr(x, "serial", None) in graph.gradients]
+            inputs = [x for x in record.inputs if key_of(x) in graph.gradients]
             if mistake == "depth_first":
                 waiting.extendleft(reversed(inputs))
             else:
