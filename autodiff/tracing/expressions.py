@@ -74,8 +74,8 @@ class _SourcePrinter(Printer):
         is_scalar_type = kind is type and issubclass(value, (np.generic, float, int, complex))
         if is_scalar_type or isinstance(value, np.dtype):
             dtype = np.dtype(value)
-            return f"np.{dtype.type.__name__ if _is_extended(dtype) else dtype.name}", Binds.ATOM
-        if isinstance(value, np.generic) and not _is_extended(value.dtype):
+            return f"np.{dtype.type.__name__ if is_long_double(dtype) else dtype.name}", Binds.ATOM
+        if isinstance(value, np.generic) and not is_long_double(value.dtype):
             return self.call(self.write(value.dtype), value.item())
         raise Unwritable
 
@@ -94,7 +94,7 @@ def array_source(x: Constant) -> str:
     """Return an expression that makes a constant anew."""
     array, fill = x.value, x.fill
     dtype = {} if x.dtype == np.float64 else {"dtype": x.dtype}
-    if _is_extended(x.dtype) or (fill is None and x.size > MAX_LISTED):
+    if is_long_double(x.dtype) or (fill is None and x.size > MAX_LISTED):
         data = call("base64.b64decode", base64.b64encode(array.tobytes()).decode())
         return literal(call(call("np.frombuffer", data, x.dtype.str).attribute("reshape"), x.shape))
     if x.ndim == 0:
@@ -109,8 +109,8 @@ def array_source(x: Constant) -> str:
     return literal(call(*filled, **dtype))
 
 
-def _is_extended(dtype: np.dtype) -> bool:
-    """No Python number holds a long double."""
+def is_long_double(dtype: np.dtype) -> bool:
+    """Such a value has to be written as bytes, since no Python number can hold it."""
     return dtype.char in "gG"
 
 
@@ -124,7 +124,7 @@ def template_of(node: Node, namespace: Namespace) -> Template:
             return _template(call(namespace.include(op.kernel), *inputs), is_fresh=True)
         return _template(expression_of(op, inputs, node.attrs), is_fresh=True)
     if op.builtin:
-        with suppress(Exception):  # Whatever a kernel does on symbols, it will run well on arrays.
+        with suppress(Exception):  # A kernel that fails on symbols is called by name instead.
             return _inlined(node)
         for name_of in library_name, namespace.include:
             with suppress(Unwritable):
@@ -143,21 +143,15 @@ def _update(node: Node, inputs: list[Any], namespace: Namespace) -> Template:
     """Return the change that turns a copy of the first input into the result."""
     y, (_, values, *arrays), adds = leaf(-1), inputs, node.op is add_at_op
     index = join_index(node.attrs["index"], arrays)
-    may_repeat = any(
-        x.ndim and x.dtype.kind != "b" for x in node.inputs[2:] if isinstance(x, Value)
-    )
+    may_repeat = any(isinstance(x, Value) and x.ndim and x.dtype != bool for x in node.inputs[2:])
+    takes_rows = len(index) == 1 and node.output.ndim > 1
     if not may_repeat:
         change = Expression("operator", "+=" if adds else "=", (y[index], values))
-    elif (
-        adds
-        and node.outputs[0].dtype != np.float16
-        and not (len(index) == 1 < node.outputs[0].ndim)
-    ):
+    elif adds and node.output.dtype != np.float16 and not takes_rows:
         change = call("np.add.at", y, index[0] if len(index) == 1 else index, values)
     else:
-        change = call(
-            namespace.include(kernels.add_at if adds else kernels.set_at), y, index, values
-        )
+        kernel = namespace.include(kernels.add_at if adds else kernels.set_at)
+        change = call(kernel, y, index, values)
     return _template(change, is_fresh=True, is_update=True)
 
 
@@ -174,11 +168,9 @@ def _inlined(node: Node) -> Template:
     expression = _used(result)
     if not steps or steps[-1] is not result or any(step.uses != 1 for step in steps):
         raise Unwritable
-    picks_a_copy = (
-        node.op is get_item and not node.outputs[0].ndim and ... not in node.attrs["index"]
-    )
+    picks_scalar = node.op is get_item and not node.output.ndim and ... not in node.attrs["index"]
     operands = tuple(map(_template, expression.operands)) if result.ufunc else ()
-    is_fresh = result.is_fresh or picks_a_copy
+    is_fresh = result.is_fresh or picks_scalar
     return _template(expression, is_fresh=is_fresh, ufunc=result.ufunc, operands=operands)
 
 
@@ -191,7 +183,7 @@ def _used(value: Any) -> Any:
 
 
 class Symbol(NDArrayOperatorsMixin):
-    """Stands for an array in a kernel. Only an input knows its shape and dtype."""
+    """A placeholder for an array in a kernel. Only an input knows its shape and dtype."""
 
     def __init__(self, expression: Expression, steps: list[Symbol], outline: Any = None) -> None:
         self.expression, self._outline = expression, outline

@@ -187,6 +187,5 @@ def _from_data(text: str, arrays: saving.Arrays) -> Function:
 def _has_own_classes(tree: Tree) -> bool:
     if is_leaf(tree) or tree is None:
         return False
-    return type(tree) not in (dict, list, tuple) or any(
-        map(_has_own_classes, children(tree).values())
-    )
+    is_plain = type(tree) in (dict, list, tuple)
+    return not is_plain or any(map(_has_own_classes, children(tree).values()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, is_dataclass
 from functools import cached_property
@@ -75,6 +76,14 @@ class Node(NamedTuple):
     origin: int | None = None  # Shared by the nodes that a loop made from one place in the code.
 
     @property
+    def output(self) -> Value:
+        """The first output. Most ops have no other."""
+        return self.outputs[0]
+
+    def with_input(self, position: int, x: Operand) -> Node:
+        return self._replace(inputs=(*self.inputs[:position], x, *self.inputs[position + 1 :]))
+
+    @property
     def is_pure(self) -> bool:
         """Whether it only computes. A user's kernel may print, or draw random numbers."""
         return self.op.builtin and self.op is not check
@@ -90,6 +99,10 @@ class Node(NamedTuple):
             )
 
 
+Producers = dict[Operand, Node]
+"""For each value, the node that computes it."""
+
+
 @dataclass(frozen=True)
 class Graph:
     parameters: list[Value]
@@ -97,16 +110,22 @@ class Graph:
     results: list[Value]
     names: dict[Value, str]  # An empty name marks the gradient of something unnamed.
 
+    def uses(self) -> Counter[Operand]:
+        """How many times each operand is an input or a result, in order of first use."""
+        return Counter([x for node in self.nodes for x in node.inputs] + self.results)
+
+    def producers(self) -> Producers:
+        return {y: node for node in self.nodes for y in node.outputs}
+
     def constants(self) -> list[Constant]:
-        used = [x for node in self.nodes for x in node.inputs] + self.results
-        return list(dict.fromkeys(x for x in used if isinstance(x, Constant)))
+        return [x for x in self.uses() if isinstance(x, Constant)]
 
     def computed(self) -> list[Value]:
         return [y for node in self.nodes for y in node.outputs]
 
 
 class Signature(NamedTuple):
-    """A function's outside. The two trees give the nesting, and their leaves mean nothing."""
+    """How a function is called. The two trees give only the nesting, and hold no real values."""
 
     name: str
     argument_names: list[str]
@@ -138,10 +157,10 @@ class Backward(NamedTuple):
 
 def content(value: Any) -> Hashable:
     """A key that is equal for equal attributes or constants, and tells 0.0 from -0.0 and 0."""
+    if isinstance(value, dict):
+        return (*value, *map(content, value.values())) if value else ()
     if type(value) in (float, int, bool, complex, str) or value is None:
         return repr(value)
-    if isinstance(value, dict):
-        return (*value, *map(content, value.values()))
     if isinstance(value, (tuple, list)):
         return tuple(map(content, value))
     if isinstance(value, (np.ndarray, np.generic)):
@@ -162,7 +181,7 @@ def stacks_rows(node: Node) -> bool:
 def kind_of(node: Node) -> Hashable:
     """A key that is equal for nodes that differ only in which arrays they are given."""
     outlines = [x.outline if isinstance(x, Value) else repr(x) for x in node.inputs]
-    return node.op, content(node.attrs) if node.attrs else (), *outlines
+    return node.op, content(node.attrs), *outlines
 
 
 def fingerprint(graph: Graph) -> list[Hashable]:
@@ -174,8 +193,5 @@ def fingerprint(graph: Graph) -> list[Hashable]:
             keys[x] = content(x.value)
         return keys[x] if x in keys else repr(x)
 
-    nodes = [
-        (node.op.name, *map(key, node.inputs), content(node.attrs) if node.attrs else ())
-        for node in graph.nodes
-    ]
+    nodes = [(node.op.name, *map(key, node.inputs), content(node.attrs)) for node in graph.nodes]
     return [*nodes, tuple(map(key, graph.results))]

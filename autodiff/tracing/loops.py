@@ -7,7 +7,8 @@ Each `h @ Wh` has to wait for the iteration before it. No `x @ Wx` has to, so on
 for them all. The nodes that one place in the code made are a *statement* of the loop, and any
 statement that does not depend on itself, even by way of others, can run once under `vmap`.
 
-A total such as `dWh += h.T @ dz` does depend on itself, so it first becomes a sum over a stack.
+An accumulation such as `dWh += h.T @ dz` does depend on itself, so it first becomes the sum
+of a stack.
 """
 
 from collections import Counter, defaultdict
@@ -45,7 +46,7 @@ def vectorize_loops(graph: Graph) -> Graph:
     repeated = [node for node in graph.nodes if counts[node.origin] >= _FEWEST_ITERATIONS]
     if not any(x.ndim for node in repeated for x in node.inputs[:2] if type(x) is Value):
         return graph
-    regrouped = _Totals(graph).regrouped()
+    regrouped = _Accumulations(graph).regrouped()
     repeated = [node for node in regrouped.nodes if counts[node.origin] >= _FEWEST_ITERATIONS]
     sizes = [y.nbytes for node in repeated for y in node.outputs]
     if max(sizes, default=0) > _LARGEST_VALUE or sum(sizes) > _MOST_BYTES:
@@ -59,8 +60,7 @@ class _Builder:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.names = graph, dict(graph.names)
         self.nodes: list[Node] = []
-        self.producers: dict[Any, Node] = {y: node for node in graph.nodes for y in node.outputs}
-        self.uses = Counter([*(x for node in graph.nodes for x in node.inputs), *graph.results])
+        self.producers, self.uses = graph.producers(), graph.uses()
         self._uses_by_origin = Counter((n.origin, x) for n in graph.nodes for x in n.inputs[:2])
 
     def statement_of(self, node: Node) -> Hashable:
@@ -117,7 +117,7 @@ def _row_number(node: Node, axis: int) -> int:
     return int(node.attrs["index"][axis] % node.inputs[0].shape[axis])
 
 
-def _as_index(rows: list[int]) -> Any:
+def _as_index(rows: Sequence[int]) -> Any:
     """Return a slice if the rows are evenly spaced, since that needs no copy."""
     step = rows[1] - rows[0]
     if step == 0 or any(b - a != step for a, b in pairwise(rows)):
@@ -127,14 +127,14 @@ def _as_index(rows: list[int]) -> Any:
     return slice(rows[0], rows[-1] - 1 if rows[-1] else None, step)
 
 
-class _Totals(_Builder):
+class _Accumulations(_Builder):
     """Rewrites each chain of additions so that the terms of one statement are added at once."""
 
     def regrouped(self) -> Graph:
         nodes = self.graph.nodes
         inner = {x for node in nodes for x in node.inputs[:2] if self._continues(node, x)}
         for node in nodes:
-            y = node.outputs[0]
+            y = node.output
             is_end = node.op in (add, sub, add_at_op) and y.dtype.kind in "fc" and y not in inner
             if is_end and not inner.isdisjoint(node.inputs):
                 total = self._scatter(node) if node.op is add_at_op else self._sum(node)
@@ -150,10 +150,10 @@ class _Totals(_Builder):
             return False
         chained = (add_at_op,) if node.op is add_at_op else (add, sub)
         is_base = node.op is not add_at_op or x is node.inputs[0]
-        return is_base and self.producers[x].op in chained and x.is_like(node.outputs[0])
+        return is_base and self.producers[x].op in chained and x.is_like(node.output)
 
     def _sum(self, end: Node) -> Value | None:
-        y = end.outputs[0]
+        y = end.output
         terms: dict[tuple[bool, Hashable], list[Any]] = defaultdict(list)  # By sign and statement.
         pending: list[tuple[Any, bool, bool]] = [(y, False, True)]
         while pending:
@@ -169,8 +169,8 @@ class _Totals(_Builder):
         long = {key: xs for key, xs in terms.items() if len(xs) >= _FEWEST_ITERATIONS}
         if not long:
             return None
-        in_time = slice(None, None, -1 if end.is_backward else 1)
-        signed = [(key[0], self._sum_of(xs[in_time])) for key, xs in long.items()]
+        in_forward_order = slice(None, None, -1 if end.is_backward else 1)
+        signed = [(key[0], self._sum_of(xs[in_forward_order])) for key, xs in long.items()]
         signed += [(key[0], x) for key, xs in terms.items() if key not in long for x in xs]
         (is_negated, total), *others = signed
         if is_negated:
@@ -214,7 +214,7 @@ class _Totals(_Builder):
             statements[self.statement_of(node)].append(node)
         long = [nodes for nodes in statements.values() if _adds_many_rows(nodes)]
         total: Value = chain[-1].inputs[0]
-        if not long or not end.outputs[0].is_like(total):
+        if not long or not end.output.is_like(total):
             return None
         merged = {id(node) for nodes in long for node in nodes}
         for node in chain[::-1]:
@@ -259,16 +259,16 @@ class _Vectorizer(_Builder):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.rows: dict[Any, tuple[Value, int]] = {}  # Where a value lies in a stack.
-        self.unpicked: set[Any] = set()  # The values that so far exist only there.
+        self.stacked_only: set[Any] = set()  # The values that so far exist only there.
         self._shifted: dict[Any, Value] = {}
 
     def vectorized(self) -> Graph:
         for nodes, is_independent in self._in_order():
-            in_time = nodes[::-1] if nodes[0].is_backward else nodes
-            if not is_independent or not self._vectorize(in_time):
+            in_forward_order = nodes[::-1] if nodes[0].is_backward else nodes
+            if not is_independent or not self._vectorize(in_forward_order):
                 for node in nodes:
                     self._keep(node)
-        self._pick(self.graph.results)
+        self._unstack(self.graph.results)
         return self.finished()
 
     def _in_order(self) -> Iterator[tuple[list[Node], bool]]:
@@ -296,14 +296,12 @@ class _Vectorizer(_Builder):
             yield [nodes[position] for position in positions], is_independent
 
     def _vectorize(self, nodes: list[Node]) -> bool:
-        first, outputs = nodes[0], [node.outputs[0] for node in nodes]
+        first, outputs = nodes[0], [node.output for node in nodes]
         if first.op.batch is None or first.op.outputs != 1:
             return False
-        columns = dict(enumerate(_columns(nodes)))
-        varying = {
-            i: xs for i, xs in columns.items() if isinstance(xs[0], Value) and len(set(xs)) > 1
-        }
-        self._pick([x for i, x in enumerate(first.inputs) if i not in varying])
+        columns = enumerate(_columns(nodes))
+        varying = {i: xs for i, xs in columns if isinstance(xs[0], Value) and len(set(xs)) > 1}
+        self._unstack([x for i, x in enumerate(first.inputs) if i not in varying])
         axis, rows = _row_axis(first), list(range(len(nodes)))
         if first.op is get_item and axis is not None and not varying:
             stack, rows = first.inputs[0], [_row_number(node, axis) for node in nodes]
@@ -318,15 +316,15 @@ class _Vectorizer(_Builder):
             stacks = {i: self._stack(first, xs) for i, xs in varying.items()}
             try:
                 stack = self._emit_batched(first, stacks, len(nodes))
-            except Exception:  # The op has no good batch rule, or refuses the made-up zeros.
+            except Exception:  # The op has no good batch rule, or it fails on zeros.
                 return False
             self._name(stack, outputs)
         self.rows.update({y: (stack, row) for y, row in zip(outputs, rows, strict=True)})
-        self.unpicked.update(outputs)
+        self.stacked_only.update(outputs)
         return True
 
     def _emit_batched(self, node: Node, stacks: dict[int, Value], count: int) -> Value:
-        y, inputs = node.outputs[0], [stacks.get(i, x) for i, x in enumerate(node.inputs)]
+        y, inputs = node.output, [stacks.get(i, x) for i, x in enumerate(node.inputs)]
         if node.op.family == "elementwise" and all(x.ndim > y.ndim for x in stacks.values()):
             return self.emit(node, node.op, inputs, Value((count, *y.shape), y.dtype), **node.attrs)
         positions = [i for i, x in enumerate(inputs) if isinstance(x, Value)]
@@ -344,24 +342,25 @@ class _Vectorizer(_Builder):
             return
         if node.op is add:
             node = self._with_bias_moved(node)
-        self._pick(node.inputs)
+        self._unstack(node.inputs)
         self.nodes.append(node)
         if node.op is get_item and _row_axis(node) == 0:
-            self.rows[node.outputs[0]] = node.inputs[0], _row_number(node, 0)
+            self.rows[node.output] = node.inputs[0], _row_number(node, 0)
 
     def _with_bias_moved(self, node: Node) -> Node:
         """Regroup `x @ Wx + h @ Wh + b`, so that `b` is added to the stack of the first terms."""
         total, bias = node.inputs
-        inner, y = self.producers.get(total), node.outputs[0]
+        inner, y = self.producers.get(total), node.output
         iterations = self._uses_by_origin[node.origin, bias] if isinstance(bias, Value) else 0
-        is_sum = inner and inner.op is add and self.uses[total] == 1 and y.dtype.kind == "f"
-        if not inner or not is_sum or iterations < _FEWEST_ITERATIONS:
+        if not inner or inner.op is not add or self.uses[total] != 1:
+            return node
+        if y.dtype.kind != "f" or iterations < _FEWEST_ITERATIONS:
             return node
         for x, other in inner.inputs, inner.inputs[::-1]:
             stack, row = self.rows.get(x, (None, 0))
             if stack and y.is_like(x) and self.uses[x] == 1 and stack.shape[0] <= 2 * iterations:
                 if (stack, bias) not in self._shifted:
-                    self._pick([bias])
+                    self._unstack([bias])
                     self._shifted[stack, bias] = Value(*stack.outline)
                     self.emit(node, add, (stack, bias), self._shifted[stack, bias])
                 inputs = [self._shifted[stack, bias]]
@@ -374,32 +373,31 @@ class _Vectorizer(_Builder):
         if (stack := self._existing_rows(like, values)) is not None:
             return stack
         if (later := self._existing_rows(like, values[1:])) is not None:
-            self._pick(values[:1])  # As for the states that go in, given those that come out.
-            stack = self.emit_code(
-                like, lambda x, xs: np.concatenate([x[None], xs]), values[0], later
-            )
+            # The loop states that go in are the first one, followed by those that come out.
+            self._unstack([first := values[0]])
+            stack = self.emit_code(like, lambda x, xs: np.concatenate([x[None], xs]), first, later)
         else:
-            self._pick(values)
+            self._unstack(values)
             stack = self.emit_stack(like, values)
         self._name(stack, values)
         self.rows.update({x: (stack, row) for row, x in enumerate(values)})
         return stack
 
     def _existing_rows(self, like: Node, values: Sequence[Any]) -> Value | None:
-        places = [self.rows.get(x, (None, 0)) for x in values]
-        if len(places) < 2 or any(
-            stack is None or stack is not places[0][0] for stack, _ in places
-        ):
+        """Return the values as rows of one stack, if they all lie in the same one."""
+        if len(values) < 2 or not all(x in self.rows for x in values):
             return None
-        stack: Any = places[0][0]
-        rows = [row for _, row in places]
-        is_whole = len(rows) == stack.shape[0] and rows == list(range(len(rows)))
+        (stack, *others), rows = zip(*[self.rows[x] for x in values], strict=True)
+        if any(other is not stack for other in others):
+            return None
+        is_whole = len(rows) == stack.shape[0] and rows == tuple(range(len(rows)))
         return stack if is_whole else self.emit_code(like, lambda x: x[_as_index(rows)], stack)
 
-    def _pick(self, values: Sequence[Any]) -> None:
+    def _unstack(self, values: Sequence[Any]) -> None:
+        """Take out of their stacks those of the values that so far exist only there."""
         for x in values:
-            if x in self.unpicked:
-                self.unpicked.remove(x)
+            if x in self.stacked_only:
+                self.stacked_only.remove(x)
                 stack, row = self.rows[x]
                 self.emit(self.producers[x], get_item, [stack], x, index=(row,))
 

@@ -1,7 +1,6 @@
 """The last rewrites before source is written. They choose the quickest call for the same values."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -20,9 +19,9 @@ from autodiff.ops.families import axes_of
 from autodiff.ops.linalg.products import matmul
 from autodiff.ops.reductions.basic import mean_op, sum_op
 from autodiff.ops.reductions.softmax import cross_entropy, one_hot, softmax
-from autodiff.tracing.graph import Constant, Graph, Node, Value, stacks_rows
+from autodiff.tracing.graph import Constant, Graph, Node, Producers, Value, stacks_rows
 from autodiff.tracing.masks import with_fewer_masks
-from autodiff.tracing.passes import number_in, remove_dead_code, rewrite, with_input
+from autodiff.tracing.passes import number_text, remove_dead_code, rewrite
 from autodiff.tracing.statements import is_large
 from autodiff.transforms.custom import custom_op
 
@@ -32,23 +31,23 @@ _MARKERS = (copy_op, identity, identity_n, stop, custom_op)  # They pass their i
 _FEWEST_TERMS, _MOST_TERMS = 64, 4096
 
 
-def _spelled(notation: Callable[..., Any]) -> OpDef:
+def _source_only_op(notation: Callable[..., Any]) -> OpDef:
     """Return an op that exists only in source, and makes a new array there."""
     return OpDef("", (), {}, notation, None, notation=notation, builtin=True)
 
 
-def _over(count: int | None, total: Any) -> Any:
+def _mean_or_sum(count: int | None, total: Any) -> Any:
     return total if count is None else total / count
 
 
-_DOT = _spelled(
+_DOT = _source_only_op(
     lambda a, b, transpose_a, transpose_b: call(
         (a.T if transpose_a else a).attribute("dot"), b.T if transpose_b else b
     )
 )
-_ROWS = _spelled(lambda *rows, axis: call("np.array", list(rows)))
-_TOTAL = _spelled(lambda a, b, count: _over(count, call(a.attribute("dot"), b)))
-_SUM_OF_SQUARES = _spelled(lambda x, count: _over(count, call("np.vdot", x, x)))
+_ROWS = _source_only_op(lambda *rows, axis: call("np.array", list(rows)))
+_TOTAL = _source_only_op(lambda a, b, count: _mean_or_sum(count, call(a.attribute("dot"), b)))
+_SUM_OF_SQUARES = _source_only_op(lambda x, count: _mean_or_sum(count, call("np.vdot", x, x)))
 _LOSS_AND_ERROR = OpDef("", (), {}, cross_entropy_and_error, None, outputs=2, builtin=True)
 
 
@@ -63,13 +62,14 @@ def lowered(graph: Graph, optimize: bool) -> Graph:
         graph = _with_loss_fused(graph)
     if set_at_op in ops or add_at_op in ops:
         graph = _with_reads_before_writes(graph)
-    return remove_dead_code(rewrite(graph, _Lowering(graph).quickest))
+    lowering = _Lowering(graph)
+    return remove_dead_code(rewrite(graph, lowering.quickest, lowering.producers))
 
 
 class _Lowering:
     def __init__(self, graph: Graph) -> None:
-        self.uses = Counter([*(x for node in graph.nodes for x in node.inputs), *graph.results])
-        self.producers: dict[Any, Node] = {}
+        self.uses = graph.uses()
+        self.producers: Producers = {}
         self._ones: dict[Any, Constant] = {}
 
     def quickest(self, node: Node) -> Any:
@@ -84,7 +84,6 @@ class _Lowering:
             node = self._with_one_factor(node)
         elif op is add_at_op or op is set_at_op:
             node = self._as_concatenation(_with_plain_value(node))
-        self.producers[node.outputs[0]] = node
         return node.inputs if node.op is concat_op and len(node.inputs) == 1 else node
 
     def _sum_as_product(self, node: Node) -> Node:
@@ -97,8 +96,8 @@ class _Lowering:
         if count > _MOST_TERMS:
             return node
         attrs = {"count": count if node.op is mean_op else None}
-        is_square = square and square.op is power and number_in(square.inputs[1]) == "2.0"
-        if square and is_square and x.is_like(square.inputs[0]) and not node.outputs[0].ndim:
+        is_square = square and square.op is power and number_text(square.inputs[1]) == "2.0"
+        if square and is_square and x.is_like(square.inputs[0]) and not node.output.ndim:
             return node._replace(op=_SUM_OF_SQUARES, inputs=square.inputs[:1], attrs=attrs)
         if len(axes) != 1 or x.ndim > 2 or (keepdims and x.ndim == 1):
             return node
@@ -111,7 +110,7 @@ class _Lowering:
 
     def _with_one_factor(self, node: Node) -> Node:
         """A power of two changes no digits, so a backward pass may merge it with another factor."""
-        y, (a, b) = node.outputs[0], node.inputs
+        y, (a, b) = node.output, node.inputs
         if not y.ndim or y.dtype.char not in "fd":
             return node
         if node.op is div:
@@ -127,7 +126,7 @@ class _Lowering:
 
     def _as_concatenation(self, node: Node) -> Node:
         """Slices that are added into zeros, and cover them once, only have to be joined."""
-        y, axis = node.outputs[0], _sliced_axis(node)
+        y, axis = node.output, _sliced_axis(node)
         pieces: list[tuple[int, int, Any]] = []
         update: Node | None = node
         while axis is not None and update and _sliced_axis(update) == axis and len(pieces) < 16:
@@ -145,7 +144,7 @@ def _sliced_axis(node: Node) -> int | None:
     """If the node adds a whole block along one axis, as `y[:, 2:4] += v` does, return it."""
     if node.op is not add_at_op or not node.attrs["index"]:
         return None
-    (*leading, last), y, values = node.attrs["index"], node.outputs[0], node.inputs[1]
+    (*leading, last), y, values = node.attrs["index"], node.output, node.inputs[1]
     if type(last) is not slice or last.step or any(i not in (slice(None), ...) for i in leading):
         return None
     axis = y.ndim - 1 if ... in leading else len(leading)
@@ -162,27 +161,27 @@ def _as_dot(node: Node) -> Node:
     operands: Any = node.inputs
     # It takes a lone element for a scalar, and then skips a product of 0 and NaN.
     are_matrices = all(x.ndim <= 2 and x.size > 1 for x in operands)
-    return node._replace(op=_DOT) if are_matrices and not is_large(node.outputs[0]) else node
+    return node._replace(op=_DOT) if are_matrices and not is_large(node.output) else node
 
 
 def _with_plain_value(node: Node) -> Node:
     """Write `y[i] = 0.5` for an array full of 0.5."""
-    values, y = node.inputs[1], node.outputs[0]
+    values, y = node.inputs[1], node.output
     if isinstance(values, Constant) and values.dtype == float and values.fill is not None:
-        return with_input(node, 1, float(values.fill))
-    return with_input(node, 1, 0) if values is False and y.dtype != bool else node
+        return node.with_input(1, float(values.fill))
+    return node.with_input(1, 0) if values is False and y.dtype != bool else node
 
 
 def _with_reads_before_writes(graph: Graph) -> Graph:
     """An update can be done in place only if nothing reads the old array after it."""
-    born = {y: position for position, node in enumerate(graph.nodes) for y in node.outputs}
+    computed_at = {y: position for position, node in enumerate(graph.nodes) for y in node.outputs}
     first_update: dict[Any, int] = {}
     nodes: list[list[Node]] = []
     for position, node in enumerate(graph.nodes):
         nodes.append([])
         if node.op is get_item:
             place = first_update.get(node.inputs[0], position)
-            if all(born.get(x, -1) < place for x in node.inputs):
+            if all(computed_at.get(x, -1) < place for x in node.inputs):
                 position = place
         elif node.op is set_at_op or node.op is add_at_op:
             first_update.setdefault(node.inputs[0], position)
@@ -192,7 +191,7 @@ def _with_reads_before_writes(graph: Graph) -> Graph:
 
 def _with_loss_fused(graph: Graph) -> Graph:
     """A cross-entropy and its gradient each take a softmax, which is much of a small model."""
-    producers: dict[Any, Node] = {node.outputs[0]: node for node in graph.nodes}
+    producers = graph.producers()
     losses: dict[Any, int] = {}  # For each pair of logits and labels, a place in `nodes`.
     nodes: list[Node] = []
     for node in graph.nodes:
@@ -208,12 +207,12 @@ def _with_loss_fused(graph: Graph) -> Graph:
     return replace(graph, nodes=nodes, names=errors | graph.names)
 
 
-def _error_of(node: Node, producers: dict[Any, Node]) -> Any:
+def _error_of(node: Node, producers: Producers) -> Any:
     """If the node is softmax(logits) - one_hot(labels) for a matrix, return logits and labels."""
     if node.op is not sub or not all(x in producers for x in node.inputs):
         return None
     first, second = [producers[x] for x in node.inputs]
-    y = node.outputs[0]
+    y = node.output
     is_error = first.op is softmax and second.op is one_hot and y.ndim == 2
     if is_error and first.attrs["axis"] in (-1, 1) and all(map(y.is_like, node.inputs)):
         return *first.inputs, *second.inputs

@@ -2,11 +2,13 @@
 
     np.where(x > 0, np.sqrt(x) * w, x)
 
-Going back, each rule inside the first branch is wrapped in `np.where(x > 0, ..., 0)`, so that an
-element which was never selected cannot turn into NaN. Along a chain of elementwise ops only the
-last of those matters, since it discards whatever the others would have discarded.
+In the backward pass, each rule inside the first branch is wrapped in `np.where(x > 0, ..., 0)`, so
+that an element which was never selected cannot turn into NaN. Along a chain of elementwise ops only
+the last of those matters, since it discards whatever the others would have discarded.
 """
 
+from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,11 @@ from autodiff.ops.elementwise.arithmetic import add
 from autodiff.ops.elementwise.piecewise import where_op
 from autodiff.ops.families import axes_of
 from autodiff.ops.reductions.basic import any_op
-from autodiff.tracing.graph import Constant, Graph, Node, Value
+from autodiff.tracing.graph import Constant, Graph, Node, Producers, Value
 from autodiff.tracing.passes import (
     folded,
     input_of,
-    number_in,
+    number_text,
     remove_dead_code,
     rewrite,
     simplify,
@@ -38,30 +40,24 @@ def with_fewer_masks(graph: Graph) -> Graph:
 
 
 def _with_plain_conditions(graph: Graph) -> Graph:
-    producers: dict[Any, Node] = {}
-
-    def plainer(node: Node) -> Any:
-        outcome = folded(_plainer(node, producers))
-        if isinstance(outcome, Node):
-            producers[outcome.outputs[0]] = outcome
-        return outcome
-
+    producers: Producers = {}
     with np.errstate(all="ignore"):
-        return remove_dead_code(simplify(rewrite(graph, plainer)))
+        graph = rewrite(graph, lambda node: folded(_simpler_condition(node, producers)), producers)
+        return remove_dead_code(simplify(graph))
 
 
-def _plainer(node: Node, producers: dict[Any, Node]) -> Node:
+def _simpler_condition(node: Node, producers: Producers) -> Node:
     if node.op is where_op:
         condition, a, b = node.inputs
         if isinstance(condition, Constant) and condition.fill is not None:
-            return _just(a if condition.fill else b, node)
+            return _giving(a if condition.fill else b, node)
         opposite = input_of(_NOT, condition, producers)
         if _is_mask(opposite):
             return node._replace(inputs=(opposite, b, a))
-    elif node.op is _NOT_EQUAL and number_in(node.inputs[1]) == "0.0":
+    elif node.op is _NOT_EQUAL and number_text(node.inputs[1]) == "0.0":
         return _as_condition(node, producers.get(node.inputs[0]))
     elif node.op is any_op:
-        return _whatever_the_labels(node, producers.get(node.inputs[0]))
+        return _with_known_selection(node, producers.get(node.inputs[0]))
     elif node.op is add and node.is_backward:
         return _as_one_choice(node, *[producers.get(x) for x in node.inputs])
     return node
@@ -71,25 +67,26 @@ def _is_mask(x: Any) -> bool:
     return isinstance(x, Value) and x.dtype == bool
 
 
-def _just(x: Any, node: Node) -> Node:
+def _giving(x: Any, node: Node) -> Node:
     """Return a node that gives `x` in this one's place, unless that would take a cast."""
-    y = node.outputs[0]
+    y = node.output
     if not isinstance(x, Value):
         x = Constant(np.asarray(x, y.dtype))
-    is_easy = x.dtype == y.dtype
-    return node._replace(op=broadcast, inputs=(x,), attrs={"shape": y.shape}) if is_easy else node
+    if x.dtype != y.dtype:
+        return node
+    return node._replace(op=broadcast, inputs=(x,), attrs={"shape": y.shape})
 
 
 def _as_condition(node: Node, choice: Node | None) -> Node:
     """`np.where(c, True, 0) != 0` is c, and `np.where(c, mask, 0) != 0` is `c & mask`."""
-    if choice is None or choice.op is not where_op or not node.outputs[0].ndim:
+    if choice is None or choice.op is not where_op or not node.output.ndim:
         return node
     condition, a, b = choice.inputs
-    if not _is_mask(condition) or condition.shape != node.outputs[0].shape:
+    if not _is_mask(condition) or condition.shape != node.output.shape:
         return node
-    match number_in(a), number_in(b):
+    match number_text(a), number_text(b):
         case "1.0", "0.0":
-            return _just(condition, node)
+            return _giving(condition, node)
         case "0.0", "1.0":
             return node._replace(op=_NOT, inputs=(condition,))
         case _, "0.0" if _is_mask(a):
@@ -97,21 +94,20 @@ def _as_condition(node: Node, choice: Node | None) -> Node:
     return node
 
 
-def _whatever_the_labels(node: Node, marking: Node | None) -> Node:
+def _with_known_selection(node: Node, marking: Node | None) -> Node:
     """`p[np.arange(n), labels]` selects an element of each row, whatever the labels are."""
     if marking is None or marking.op is not add_at_op:
         return node
     (base, values, *arrays), index = marking.inputs, marking.attrs["index"]
-    if not isinstance(base, Constant) or base.fill != 0 or number_in(values) != "1.0":
+    if not isinstance(base, Constant) or base.fill != 0 or number_text(values) != "1.0":
         return node
     if any(part is not Slot.ARRAY for part in index) or any(map(_is_mask, arrays)) or not base.size:
         return node
     reduced = axes_of(node.attrs["axis"], base.ndim)
     if any(type(x) is Value and axis not in reduced for axis, x in enumerate(arrays)):
         return node
-    places = [
-        np.zeros(x.shape, int) if type(x) is Value else getattr(x, "value", x) for x in arrays
-    ]
+    known = [getattr(x, "value", x) for x in arrays]
+    places = [np.zeros(x.shape, int) if type(x) is Value else x for x in known]
     return node._replace(inputs=(Constant(add_at_op(base.value, True, *places, index=index)),))
 
 
@@ -119,12 +115,9 @@ def _as_one_choice(node: Node, first: Node | None, second: Node | None) -> Node:
     """`np.where(c, a, 0) + np.where(c, 0, b)` is `np.where(c, a, b)`."""
     if not first or not second or not first.op is second.op is where_op:
         return node
-    if first.inputs[0] is second.inputs[0] and all(map(node.outputs[0].is_like, node.inputs)):
-        for (condition, a, zero), (_, other_zero, b) in [
-            (first.inputs, second.inputs),
-            (second.inputs, first.inputs),
-        ]:
-            if number_in(zero) == number_in(other_zero) == "0.0":
+    if first.inputs[0] is second.inputs[0] and all(map(node.output.is_like, node.inputs)):
+        for (condition, a, zero), (_, other_zero, b) in permutations([first.inputs, second.inputs]):
+            if number_text(zero) == number_text(other_zero) == "0.0":
                 return node._replace(op=where_op, inputs=(condition, a, b))
     return node
 
@@ -134,13 +127,13 @@ def _without_inner_masks(graph: Graph) -> Graph:
     needed_in: dict[Any, tuple[Any, int] | None] = dict.fromkeys(graph.results)
     nodes = []
     for node in reversed(graph.nodes):
-        y = node.outputs[0]
+        y = node.output
         branch = needed_in.get(y) if node.is_pure and node.op.family == "elementwise" else None
         branches = [branch] * len(node.inputs)
         if node.op is where_op:
             condition = node.inputs[0]
             is_inner = branch and branch[0] is condition and node.is_backward
-            if branch and is_inner and (plain := _just(node.inputs[branch[1]], node)) is not node:
+            if branch and is_inner and (plain := _giving(node.inputs[branch[1]], node)) is not node:
                 node, branches = plain, [branch]
             else:
                 branches = [None, (condition, 1), (condition, 2)]
@@ -148,4 +141,4 @@ def _without_inner_masks(graph: Graph) -> Graph:
             is_aligned = isinstance(x, Value) and x.shape == y.shape
             needed_in[x] = branch if is_aligned and needed_in.get(x, branch) == branch else None
         nodes.append(node)
-    return Graph(graph.parameters, nodes[::-1], graph.results, graph.names)
+    return replace(graph, nodes=nodes[::-1])

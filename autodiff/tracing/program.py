@@ -61,9 +61,9 @@ class Program:
 
     @property
     def tape(self) -> Tape:
-        """The ops, run on the examples. A loaded function has none, and gets made-up numbers."""
+        """The ops, run on the examples. A loaded function has none, and gets arbitrary numbers."""
         graph = self._graph
-        sources = list(map(Tensor.wrap, self._examples or _made_up(graph.parameters)))
+        sources = list(map(Tensor.wrap, self._examples or _arbitrary_arguments(graph.parameters)))
         with unobserved(), np.errstate(all="ignore"), Tape() as tape:
             results = replay(graph, sources)
         for x, tensor in zip(graph.parameters + graph.results, sources + results, strict=True):
@@ -106,7 +106,7 @@ class Pass(NamedTuple):
         return f"<{self.name}: {len(self.before.ops)} -> {len(self.after.ops)} ops>"
 
 
-def _made_up(parameters: list[Value]) -> list[Any]:
+def _arbitrary_arguments(parameters: list[Value]) -> list[Any]:
     """Floats near 1 are in the domain of most ops, and 0 is a valid index."""
     rng = np.random.default_rng(0)
     return [rng.uniform(0.5, 0.9, x.shape).round(2).astype(x.dtype)[()] for x in parameters]

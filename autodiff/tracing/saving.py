@@ -124,10 +124,8 @@ def _encode_graph(graph: Graph, arrays: Arrays) -> dict[str, Any]:
         if node.op is custom_op:
             backward = attrs.pop("backward")
             if isinstance(backward, Backward):
-                backward = {
-                    "graph": _encode_graph(backward.graph, arrays),
-                    "of": backward.positions,
-                }
+                encoded = _encode_graph(backward.graph, arrays)
+                backward = {"graph": encoded, "of": backward.positions}
             extra["backward"] = backward
         return Attrs(node.op, attrs).to_data() | {
             "inputs": list(map(operand, node.inputs)),

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain, count, groupby
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from autodiff.core.errors import InputError
 from autodiff.core.tree import Tree, leaves_with_paths, rebuild
 from autodiff.interop.protocols import UFUNCS
 from autodiff.ops.elementwise.piecewise import where_op
-from autodiff.tracing.expressions import MAX_LISTED, Template, array_source, literal
+from autodiff.tracing.expressions import MAX_LISTED, Template, array_source, is_long_double, literal
 from autodiff.tracing.graph import Constant, Graph, Node, Signature, Value
 from autodiff.tracing.lowering import lowered
 from autodiff.tracing.namespace import Namespace, Unwritable, identifier, library_name
@@ -76,7 +76,7 @@ class _Scope:
         self.wanted = dict.fromkeys(plan.graph.results, "result")
         self.wanted |= {x: name for x, name in plan.graph.names.items() if name}
         for statement in reversed(plan.statements):
-            x, y = statement.overwrites, statement.node.outputs[0]
+            x, y = statement.overwrites, statement.node.output
             if x is not None and x not in self.wanted and y in self.wanted:
                 self.wanted[x] = self.wanted[y]
             if statement.template.is_update:  # All the versions of an array share its name.
@@ -87,10 +87,11 @@ class _Scope:
         """Return how the source refers to a value. A constant gets its name at its first use."""
         if x not in self.spelling:
             assert isinstance(x, Constant)
-            if x.ndim == 0 and x.dtype.char not in "gG":
+            if x.ndim == 0 and not is_long_double(x.dtype):
                 return array_source(x)
             self.namespace.taken.update(self.holders)
-            self.spelling[x] = self.namespace.claim(self.plan.graph.names.get(x) or _role_of(x))
+            wanted = self.plan.graph.names.get(x) or _default_name(x)
+            self.spelling[x] = self.namespace.claim(wanted)
             self.constants[self.spelling[x]] = x
         return self.spelling[x]
 
@@ -104,8 +105,8 @@ class _Scope:
             # Unnamed gradients are g1, g2 and so on, and other unnamed values t1, t2.
             stem = f"{name}_" if wanted else "g" if is_gradient else "t"
             numbers = self._numbers.setdefault(stem, count(2 if wanted else 1))
-            while not self._is_free(name := f"{stem}{next(numbers)}", statement):
-                pass
+            candidates = (f"{stem}{number}" for number in numbers)
+            name = next(each for each in candidates if self._is_free(each, statement))
         self.spelling[y], self.holders[name] = name, y
         return name
 
@@ -113,11 +114,11 @@ class _Scope:
         """Move past a statement, and return the names to delete after it."""
         # An array is freed once it has no name, and it has one for each result that it held.
         if (x := statement.overwrites) is not None:
-            held = self._held[statement.node.outputs[0]] = self._held.pop(x, [])
+            held = self._held[statement.node.output] = self._held.pop(x, [])
             held.append(x)
         frees = self.plan.frees.get(self.position, ())
         self.position += 1
-        freed = chain.from_iterable([*self._held.pop(x, ()), x] for x in frees) if frees else ()
+        freed = [each for x in frees for each in (*self._held.pop(x, ()), x)]
         return [self.spelling[x] for x in freed if self.holders[self.spelling[x]] is x]
 
     def _is_free(self, name: str, statement: Statement) -> bool:
@@ -129,7 +130,7 @@ class _Scope:
         return self.plan.last[holder] + needed_now <= self.position
 
 
-def _role_of(x: Constant) -> str:
+def _default_name(x: Constant) -> str:
     if x.fill in (0, 1):
         return "ones" if x.fill else "zeros"
     return {"b": "mask", "i": "indices", "u": "indices"}.get(x.dtype.kind, "constant")
@@ -189,12 +190,10 @@ class _Writer:
         return lines
 
     def _lines(self, statement: Statement) -> list[str]:
-        node = statement.node
-        lines = (
-            self._update(statement) if statement.template.is_update else self._assignment(statement)
-        )
-        if node.op.outputs == 1 and node.outputs[0].ndim and statement.overwrites is None:
-            lines[0] += f"  # {node.outputs[0].shape}"
+        node, is_update = statement.node, statement.template.is_update
+        lines = self._update(statement) if is_update else self._assignment(statement)
+        if node.op.outputs == 1 and node.output.ndim and statement.overwrites is None:
+            lines[0] += f"  # {node.output.shape}"
         if freed := self.scope.finish(statement):
             lines.append(f"del {', '.join(freed)}")
         return lines
@@ -202,7 +201,7 @@ class _Writer:
     def _filled(self, template: Template, node: Node) -> str:
         texts = []
         for position, needs in template.holes:
-            x: Any = node.inputs[position] if position >= 0 else node.outputs[0]
+            x: Any = node.inputs[position] if position >= 0 else node.output
             if (inner := self.plan.nested.get(x)) is None:
                 texts.append(self.scope.spell(x))
             else:
@@ -217,10 +216,10 @@ class _Writer:
             text = f"np.array({text})" if statement.copies else text
             targets = [self.scope.assign(y, statement) for y in node.outputs]
             unpacks_one = node.op.outputs != 1 and len(targets) == 1
-            line = f"{', '.join(targets)}{',' * unpacks_one} = {text}"
+            line = f"{', '.join(targets)}{',' if unpacks_one else ''} = {text}"
             return [line] if len(node.inputs) < 8 else _wrapped(line)
         operands = [self._filled(operand, node) for operand in template.operands]
-        old, new = self.scope.spell(x), self.scope.assign(node.outputs[0], statement)
+        old, new = self.scope.spell(x), self.scope.assign(node.output, statement)
         if template.ufunc in (np.add, np.multiply) and operands[0] != old:
             operands.reverse()
         symbol = UFUNCS[template.ufunc].symbol if template.ufunc in UFUNCS else None
@@ -232,11 +231,11 @@ class _Writer:
     def _update(self, statement: Statement) -> list[str]:
         """Write `y = x.at[i].add(v)` as a copy and a change. A chain of them needs one copy."""
         node = statement.node
-        base, y = node.inputs[0], node.outputs[0]
+        base, y = node.inputs[0], node.output
         if not isinstance(base, Value) or not y.ndim or not y.is_like(base):
             old = self.scope.spell(base) if isinstance(base, Value) else literal(base)
             start = f"np.array({old}, dtype={literal(y.dtype)})"
-        elif isinstance(base, Constant) and base.fill is not None and base.dtype.char not in "gG":
+        elif isinstance(base, Constant) and base.fill is not None and not is_long_double(y.dtype):
             start = array_source(base)
         else:
             start = f"{self.scope.spell(base)}.copy()"
@@ -252,7 +251,7 @@ class _Writer:
             text = self.scope.spell(y)
             texts.append(text if y in owned and y.ndim else f"np.array({text})")
             owned.discard(y)
-        first, *others = _display(rebuild(structure, texts))
+        first, *others = _tree_lines(rebuild(structure, texts))
         is_bare = first.startswith("(") and not others and first != "()"
         return [f"return {first[1:-1] if is_bare else first}", *others]
 
@@ -265,7 +264,7 @@ def _needs_numpy_scalars(graph: Graph) -> bool:
             continue
         if not node.op.symbol and not isinstance(node.op.kernel, np.ufunc):
             return True
-        if not node.outputs[0].ndim:
+        if not node.output.ndim:
             numbers.update(node.outputs)
     return False
 
@@ -276,9 +275,9 @@ def _outline(shape: tuple[int, ...], dtype: np.dtype) -> str:
 
 
 def _comment(text: str) -> str:
-    return "# " + (
-        text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
-    )
+    if not text.isprintable():  # A line break would end the comment, and what follows would run.
+        text = "".join(c if c.isprintable() else " " for c in text)
+    return f"# {text}"
 
 
 def _wrapped(line: str) -> list[str]:
@@ -287,9 +286,10 @@ def _wrapped(line: str) -> list[str]:
     first, *others = [value] if "'" in value or '"' in value else value.split(", ")
     lines = [f"{target} = {first}"]
     for item in others:
-        lines[-1:] = (
-            [f"{lines[-1]}, {item}"] if len(lines[-1]) < 64 else [f"{lines[-1]},", f"    {item}"]
-        )
+        if len(lines[-1]) < 64:
+            lines[-1] += f", {item}"
+        else:
+            lines[-1:] = [f"{lines[-1]},", f"    {item}"]
     return lines
 
 
@@ -302,12 +302,12 @@ def _key(key: Any) -> str:
         ) from None
 
 
-def _display(tree: Tree) -> list[str]:
+def _tree_lines(tree: Tree) -> list[str]:
     """Return the lines that spell a tree of expressions: a single one, if it fits."""
     if not isinstance(tree, (dict, list, tuple)):
         return [str(tree)]
     opening, closing = "{}" if isinstance(tree, dict) else "[]" if isinstance(tree, list) else "()"
-    items = [_display(child) for child in (tree.values() if isinstance(tree, dict) else tree)]
+    items = [_tree_lines(child) for child in (tree.values() if isinstance(tree, dict) else tree)]
     if isinstance(tree, dict):
         for key, item in zip(tree, items, strict=True):
             item[0] = f"{_key(key)}: {item[0]}"

@@ -32,7 +32,7 @@ class Statement:
 
     def overwritable(self) -> list[Any]:
         """Return the inputs that could hold the result, if nothing else needs them."""
-        inputs, y, template = self.node.inputs, self.node.outputs[0], self.template
+        inputs, y, template = self.node.inputs, self.node.output, self.template
         if not y.ndim or template.ufunc is np.power:  # `**` has shortcuts that np.power lacks.
             return []
         positions = [0] if template.is_update else [each.position for each in template.operands]
@@ -85,12 +85,12 @@ class Plan:
                     reads += earlier.reads
                 else:
                     reads.append(x)
-            statement.reads, y = reads, node.outputs[0]
+            statement.reads, y = reads, node.output
             if statement.template.is_update:
                 waiting.clear()  # A read that moved past an update would keep the old array alive.
             elif uses[y] == 1 == node.op.outputs and node.is_pure and not self.graph.names.get(y):
                 waiting[y] = statement
-        self.statements = [s for s in self.statements if s.node.outputs[0] not in self.nested]
+        self.statements = [s for s in self.statements if s.node.output not in self.nested]
 
     def _reuse_memory(self) -> None:
         """Let results overwrite arrays that are no longer needed, and free the other large ones."""
@@ -106,7 +106,7 @@ class Plan:
 
         made: dict[Value, Statement] = {}  # Never an argument or a constant, which are not ours.
         for position, statement in enumerate(self.statements):
-            y, is_update = statement.node.outputs[0], statement.template.is_update
+            y, is_update = statement.node.output, statement.template.is_update
             for x in statement.overwritable():
                 if x not in made or not made[x].is_fresh or last[x] != position:
                     continue
@@ -130,7 +130,7 @@ class Plan:
 
 
 def _fits_inside(earlier: Statement, statement: Statement) -> bool:
-    node, x = statement.node, earlier.node.outputs[0]
+    node, x = statement.node, earlier.node.output
     may_overlap = x is node.inputs[0] or len(node.inputs) > 2 or not earlier.is_fresh
     if statement.template.is_update and may_overlap:  # With the part that is being written.
         return False
@@ -146,4 +146,4 @@ def _may_copy(views: list[Statement], instead_of: Statement) -> bool:
     base = instead_of.node.inputs[0]
     if base in instead_of.node.inputs[1:] or any(view.node.op.outputs != 1 for view in views):
         return False
-    return sum(view.node.outputs[0].size for view in views) <= instead_of.node.outputs[0].size
+    return sum(view.node.output.size for view in views) <= instead_of.node.output.size
