@@ -10,19 +10,10 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Feedback, Wrong, answered, combine, is_blank, judge
-from autodiff.course.marking import (
-    ENGINE,
-    Case,
-    Derivation,
-    Function,
-    compare,
-    draw_cases,
-    forbid,
-    mark_gradients,
-    record_with_upstream,
-    run,
-)
+from autodiff.course.derivations import Derivation, mark_gradients, record_with_upstream
+from autodiff.course.feedback import Case, Feedback, Function, answered, combine, is_blank, judge
+from autodiff.course.marking import by_name, compare, compare_parts, draw_cases, run
+from autodiff.course.shortcuts import forbid
 
 Inputs = Case | Callable[[np.random.Generator], Case]
 
@@ -60,23 +51,17 @@ def grade_function(
     function = answer if callable(answer) else lambda *case: answer
 
     praise = f"It agrees with the solution on {len(cases)} random inputs." * callable(inputs)
+    options: dict[str, Any] = {"rtol": rtol, "atol": atol, "reveal": reveal}
 
-    def check(name: str) -> str:
-        def part_of(f: Function) -> Function:
-            return functools.wraps(solution)(lambda *case: _part(f(*case), name, names))
-
-        try:
-            compare(
-                part_of(function), part_of(solution), cases, rtol=rtol, atol=atol, reveal=reveal
-            )
-        except Wrong as wrong:
-            raise Wrong(f"Look again at part `{name}`. {wrong}" if name else str(wrong)) from None
-        forbid(part_of(function), cases[0], without, "")
+    def check() -> Feedback | str:
+        forbid(function, cases[0], without, "")
+        if names != [""]:
+            parts = {name: f"part `{name}`" for name in names}
+            return compare_parts(function, solution, cases, parts, praise, **options)
+        compare(function, solution, cases, **options)
         return praise
 
-    if names == [""]:
-        return judge(check, "")
-    return combine({name: judge(check, name) for name in names}, praise)
+    return judge(check) if names == [""] else _in_parts(judge(check), names)
 
 
 def grade_gradients(
@@ -117,25 +102,26 @@ def grade_gradients(
         tapes.append(tape)
         calls.append(case)
 
-    def by_name(*case: Any) -> Mapping[str, Any]:
+    def gradients(*case: Any) -> Mapping[str, Any]:
         given = answer(*case) if callable(answer) else answer
-        if isinstance(given, Mapping):
-            return given
-        if len(names) == 1 and not (isinstance(given, tuple) and len(given) == 1):
-            return {names[0]: answered(given)}
-        return dict(zip(names, _items(given, len(names)), strict=True))
+        is_wrapped = isinstance(given, Mapping) or (isinstance(given, tuple) and len(given) == 1)
+        return by_name(given if len(names) > 1 or is_wrapped else [answered(given)], names)
 
     def check() -> Feedback:
-        forbid(by_name, calls[0], ENGINE, "Derive them by hand.")
+        forbid(gradients, calls[0])
         derivations = [
-            Derivation(tape, run(by_name, case)) for tape, case in zip(tapes, calls, strict=True)
+            Derivation(tape, run(gradients, case)) for tape, case in zip(tapes, calls, strict=True)
         ]
         rtol = 1e-6 if callable(answer) else None
         return mark_gradients(
             derivations, names, "Every gradient is right.", rtol=rtol, reveal=reveal
         )
 
-    feedback = judge(check)
+    return _in_parts(judge(check), names)
+
+
+def _in_parts(feedback: Feedback, names: Sequence[str]) -> Feedback:
+    """An answer that fails as a whole fails in each of its parts."""
     return feedback if feedback.parts else combine(dict.fromkeys(names, feedback), "")
 
 
@@ -168,20 +154,3 @@ def _by_part(result: Any) -> dict[str, Any]:
     if isinstance(result, tuple):
         return {str(number): item for number, item in enumerate(result, 1)}
     return {"": result}
-
-
-def _part(result: Any, name: str, names: list[str]) -> Any:
-    if names == [""]:
-        return result
-    if isinstance(result, Mapping):
-        return result.get(name, ...)
-    return _items(result, len(names))[names.index(name)]
-
-
-def _items(result: Any, count: int) -> Sequence[Any]:
-    if isinstance(result, np.ndarray) and result.ndim:
-        result = list(result)
-    if not isinstance(result, tuple | list) or len(result) != count:
-        answered(result)
-        raise Wrong(f"The answer has {count} parts. Give all of them, in a tuple or a dict.")
-    return result

@@ -14,6 +14,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+Function = Callable[..., Any]
+Case = tuple[Any, ...]
+"""The arguments of one call of a student's function."""
 Verdict = Literal["right", "wrong", "unanswered"]
 
 # The heading, the symbol and the colour of each verdict.
@@ -161,7 +164,10 @@ def combine(results: Mapping[str, Feedback], praise: str) -> Feedback:
 def answered(value: Any) -> Any:
     """Return what a student gave, unless it is None or holds a `...`."""
     if value is None:
-        raise Unanswered("The answer is `None`. Is a `return` missing?")
+        raise Unanswered(
+            "The answer is `None`. A function gives that if it has no `return`, or if it returns "
+            "the result of a call that works in place, such as `np.add.at` or `list.sort`."
+        )
     if is_blank(value):
         raise Unanswered
     return value

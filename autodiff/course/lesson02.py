@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, answered, exercise
-from autodiff.course.marking import Function, close, compare, draw_cases
+from autodiff.course.feedback import Function, Wrong, answered, exercise
+from autodiff.course.marking import Mistakes, compare, draw_cases
+from autodiff.course.patterns import close
 
 
 @exercise
@@ -19,7 +20,7 @@ def row_means(operation: Any, A: ad.Tensor) -> str:
     def same_op_on(A: Any) -> Any:
         return ad.Operation(operation.name).add_input(A).add_attrs(operation.attrs).execute()[0]
 
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         "The numbers are right, but the shape is (2,). Set `keepdims` as well.": (
             lambda A: A.mean(axis=1)
         ),
@@ -35,7 +36,7 @@ def row_means(operation: Any, A: ad.Tensor) -> str:
         lambda A: A.mean(axis=1, keepdims=True),
         draw_cases(lambda rng: (rng.normal(size=A.shape),)),
         mistakes if "keepdims" in operation.attrs else {},
-        hint=f"Your op is `{operation.attrs}`.",
+        opening=f"Your op is `{operation.attrs}`.",
     )
     return "As a column, it lines up with the rows of `A`, ready to be subtracted from them."
 
@@ -51,14 +52,14 @@ def one_op(transposed_product: Function) -> str:
         return result
 
     advice = "`MatMul` calls its first input `a` and its second `b`."
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         f"That is `P @ Q`. {advice}": lambda P, Q: P @ Q,
         f"That is `P @ Q.T`. {advice}": lambda P, Q: P @ Q.T,
         f"That is `Q.T @ P`. {advice}": lambda P, Q: Q.T @ P,
     }
-    hint = 'See the attributes in `ad.op_def("MatMul")`.'
+    method = '`ad.op_def("MatMul")` lists the attributes.'
     cases = draw_cases(lambda rng: tuple(rng.normal(size=(2, 3, 3))))
-    compare(on_tensors, lambda P, Q: P.T @ Q, cases, mistakes, hint=hint)
+    compare(on_tensors, lambda P, Q: P.T @ Q, cases, mistakes, method=method)
 
     P, Q = map(ad.tensor, cases[0])
     with ad.Tape() as tape:
@@ -68,7 +69,7 @@ def one_op(transposed_product: Function) -> str:
         raise Wrong(f"The value is right, but you ran {len(tape)} ops: {names}. Use an attribute.")
     if not len(tape) or not all(map(np.any, tape.gradient(result, [P, Q], unconnected="zeros"))):
         raise Wrong("The value is right, but part of the work is off the tape. Use `P` and `Q`.")
-    return "One op did it all, steered by an attribute."
+    return "One op did it all, because an attribute asked for the transpose."
 
 
 @exercise

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, answered, exercise
-from autodiff.course.marking import Function, close, compare, draw_cases
+from autodiff.course.feedback import Function, Wrong, answered, exercise
+from autodiff.course.marking import Mistakes, compare, compare_grads, draw_cases, formula
 
 
 @exercise
@@ -19,7 +19,7 @@ def be_the_tape(ops: Any) -> str:
     if ops == right:
         return "Each iteration took a different branch, and neither `for` nor `if` was recorded."
     if ops[:2] == [add, sub]:
-        raise Wrong("`k + 2` adds plain numbers, so the tape never sees it.")
+        raise Wrong("No `Add` comes first: `k + 2` adds plain numbers, so it is not recorded.")
     if sorted(ops) == sorted(right):
         raise Wrong("The right ops, in the wrong order. An op runs once its inputs are ready.")
     if ops[:1] == [sub]:
@@ -33,26 +33,10 @@ def mend_the_leak(share: Function) -> str:
         return np.exp(a) / (np.exp(a) + np.exp(b))
 
     cases = draw_cases(lambda rng: tuple(rng.normal(size=2)))
-    hint = "`share` must have the same value as `leaky_share`."
-    compare(lambda a, b: share(ad.tensor(a), ad.tensor(b)), solution, cases, hint=hint)
-    yours, right = ad.grad(share, (0, 1)), ad.grad(solution, (0, 1))
-    for position, name in enumerate("ab"):
-        if not all(close(yours(*case)[position], right(*case)[position]) for case in cases):
-            raise Wrong(
-                f"The value is right, but not its derivative with respect to `{name}`. Somewhere "
-                f"`{name}` still leaves the tape. `np.exp` takes a tensor, with no `.item()`."
-            )
+    opening = "`share` must have the same value as `leaky_share`."
+    compare(lambda a, b: share(ad.tensor(a), ad.tensor(b)), solution, cases, opening=opening)
+    compare_grads(share, solution, cases, 0, 1)
     return "Every path from `a` and `b` to the result is now on the tape."
-
-
-def _column_sums(x: Any) -> Any:
-    """sum(sin(x) * x + 2, axis=0)"""
-    return np.sum(np.sin(x) * x + 2, axis=0)
-
-
-def _row_maxima(x: Any) -> Any:
-    """3 / exp(x) - max(x, axis=1, keepdims=True)"""
-    return 3 / np.exp(x) - np.max(x, axis=1, keepdims=True)
 
 
 @exercise
@@ -62,7 +46,7 @@ def replay(play: Function) -> str:
         return play(tape, tape.records[0].inputs[0], new_value)
 
     cases = draw_cases(lambda rng: tuple(rng.normal(size=(2, 2, 3))), 2)
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         "That is the old result. Look up each of `record.inputs` in `values` first.": (
             lambda program, old, new_value: program(old)
         ),
@@ -70,12 +54,8 @@ def replay(play: Function) -> str:
             lambda program, old, new_value: program(new_value).sum()
         ),
     }
-    for program in (_column_sums, _row_maxima):
-        compare(
-            replayed,
-            lambda program, old, new_value: program(new_value),
-            [(program, *case) for case in cases],
-            mistakes,
-            hint="For each `x` in `record.inputs`, the new input is `values.get(id(x), x)`.",
-        )
+    method = "for each `x` in `record.inputs`, the new input is `values.get(id(x), x)`."
+    for text in ["sum(sin(x) * x + 2, axis=0)", "3 / exp(x) - max(x, axis=1, keepdims=True)"]:
+        with_program = [(formula("x", text), *case) for case in cases]
+        compare(replayed, lambda f, old, new: f(new), with_program, mistakes, method=method)
     return "A replay repeats the branches of the first run, though. Lesson 14 returns to that."

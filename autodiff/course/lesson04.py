@@ -5,36 +5,37 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Feedback, Wrong, answered, combine, exercise, judge
-from autodiff.course.marking import (
-    REVERSE_MODE,
-    Function,
-    close,
-    compare,
-    draw_cases,
-    forbid,
-    tools_used,
-)
+from autodiff.course.feedback import Feedback, Function, Wrong, answered, combine, exercise, judge
+from autodiff.course.marking import Mistakes, compare, draw_cases, formula
+from autodiff.course.patterns import close, shape_of
+from autodiff.course.shortcuts import REVERSE_MODE, forbid, tools_used
 
-# For each value: its tangent for the seed on x1, its tangent for the seed on x2, and a hint.
-_TANGENTS = {
-    "v1": (0.5, 0, "`v1 = log(x1)`, and the tangent of `x1` is 0."),
-    "v2": (5, 2, "`v2 = x1 * x2`: each factor's tangent is multiplied by the other's value."),
-    "v3": (0, np.cos(5), "`v3 = sin(x2)`: take the cosine of `x2`, in radians."),
-    "v4": (5.5, 2, "`v4 = v1 + v2`, so their tangents are added."),
-    "y": (5.5, 2 - np.cos(5), "`y = v4 - v3`, so the tangent of `v3` is subtracted."),
+# For each value: its tangent for the seed on x1, and its rule for the seed on x2.
+_TANGENTS: dict[str, tuple[float, Function, str]] = {
+    "v1": (0.5, lambda t: 0, "`v1 = log(x1)`, and the tangent of `x1` is 0."),
+    "v2": (5, lambda t: 2, "in `x1 * x2`, multiply each factor's tangent by the other's value."),
+    "v3": (0, lambda t: np.cos(5), "for `v3 = sin(x2)`, take the cosine of `x2`, in radians."),
+    "v4": (5.5, lambda t: t["v1"] + t["v2"], "`v4 = v1 + v2`, so their tangents are added."),
+    "y": (5.5, lambda t: t["v4"] - t["v3"], "`y = v4 - v3`, so the tangent of `v3` is subtracted."),
 }
 
 
 @exercise
 def other_seed(tangents: dict[str, Any]) -> Feedback:
+    right: dict[str, Any] = {}
+    yours: dict[str, Any] = {}  # A mistake costs once, so later tangents may follow from it.
+
     def check(name: str) -> None:
-        for_x1, for_x2, hint = _TANGENTS[name]
-        given = answered(tangents.get(name, ...))
-        if not close(given, for_x2, atol=1e-3):
+        for_x1, rule, method = _TANGENTS[name]
+        right[name] = yours[name] = rule(right)
+        if close(given := answered(tangents.get(name, ...)), right[name], atol=1e-3):
+            return
+        if shape_of(given) == ():
+            yours[name] = given
+        if not (close(given, rule(yours), atol=1e-3) and given):
             is_mixed_up = close(given, for_x1, atol=1e-3)
             fault = "is the one for the seed on `x1`" if is_mixed_up else "is wrong"
-            raise Wrong(f"The tangent of `{name}` {fault}. {hint}")
+            raise Wrong(f"The tangent of `{name}` {fault}. As a reminder: {method}")
 
     praise = "Two inputs, two passes: you now have the whole gradient, (5.5, 1.716)."
     return combine({name: judge(check, name) for name in _TANGENTS}, praise)
@@ -42,61 +43,44 @@ def other_seed(tangents: dict[str, Any]) -> Feedback:
 
 @exercise
 def dual_rules(Dual: Function, exp: Function, divide: Function) -> Feedback:
-    def on_pairs(op: Function) -> Function:
-        def value_and_tangent(*pairs: Any) -> Any:
-            result = answered(op(*(Dual(*pair.tolist()) for pair in pairs)))
-            return result.value, result.tangent
+    def check(op: Function, kernel: np.ufunc, name: str, mistakes: Mistakes) -> None:
+        def on_duals(values: Any, tangents: Any) -> Any:
+            return answered(op(*map(Dual, values.tolist(), tangents.tolist())))
 
-        return value_and_tangent
+        def solution(values: Any, tangents: Any) -> Any:
+            return ad.jvp(kernel, tuple(values), tuple(tangents))[1]
 
-    def check_exp() -> None:
-        compare(
-            on_pairs(exp),
-            lambda a: (np.exp(a[0]), np.exp(a[0]) * a[1]),
-            draw_cases(lambda rng: (rng.normal(size=2),)),
-            {
-                "In `exp` you have the local derivative. Now multiply it by `a.tangent`.": (
-                    lambda a: (np.exp(a[0]), np.exp(a[0]))
-                )
-            },
-            hint="These are the `[value, tangent]` of the input and the result of `exp`.",
-        )
+        cases = draw_cases(lambda rng: tuple(rng.normal(size=(2, kernel.nin))))
+        if not all(close(on_duals(*case).value, kernel(*case[0])) for case in cases):
+            raise Wrong(f"Leave the value of `{name}` as it was given.")
+        opening = f"Look again at the tangent of `{name}`."
+        compare(lambda *case: on_duals(*case).tangent, solution, cases, mistakes, opening=opening)
 
-    def quotient(a: Any, b: Any, sign_of_a: int = 1, sign_of_b: int = -1) -> Any:
-        return a[0] / b[0], sign_of_a * a[1] / b[0] + sign_of_b * a[0] * b[1] / b[0] ** 2
-
-    def check_divide() -> None:
-        mistakes: dict[str, Function] = {
-            "`divide` treats `b` as a constant. Add a term for `b.tangent`.": (
-                lambda a, b: quotient(a, b, 1, 0)
-            ),
-            "In `divide`, the term for `b` has the wrong sign: the quotient falls as `b` rises.": (
-                lambda a, b: quotient(a, b, 1, 1)
-            ),
-            "In `divide`, the sign of the whole tangent is flipped.": (
-                lambda a, b: quotient(a, b, -1, 1)
-            ),
-        }
-        cases = draw_cases(lambda rng: tuple(rng.normal(size=(2, 2))))
-        hint = "These are the `[value, tangent]` of the inputs and the result of `divide`."
-        compare(on_pairs(divide), quotient, cases, mistakes, hint=hint)
-
-    praise = "Each rule is a sum over the inputs of a local derivative times a tangent."
-    return combine({"exp": judge(check_exp), "divide": judge(check_divide)}, praise)
-
-
-def _cubic(x: Any) -> Any:
-    """sum(x**2) * x[0]"""
-    return np.sum(x**2) * x[0]
+    in_exp: Mistakes = {
+        "That is the local derivative. Now multiply it by `a.tangent`.": lambda x, t: np.exp(x[0])
+    }
+    in_divide: Mistakes = {
+        "It treats `b` as a constant. Add a term for `b.tangent`.": lambda x, t: t[0] / x[1],
+        "The term for `b` has the wrong sign: the derivative of `1 / b` is `-1 / b**2`.": (
+            lambda x, t: (t[0] * x[1] + x[0] * t[1]) / x[1] ** 2
+        ),
+        "The quotient rule divides by the square of `b.value`.": (
+            lambda x, t: (t[0] * x[1] - x[0] * t[1]) / x[1]
+        ),
+    }
+    results = {"exp": judge(check, exp, np.exp, "exp", in_exp)}
+    results["divide"] = judge(check, divide, np.divide, "divide", in_divide)
+    return combine(results, "Each rule sums, over the inputs, a local derivative times a tangent.")
 
 
 @exercise
 def forward_gradient(gradient: Function) -> str:
-    cases = draw_cases(lambda rng: (_cubic, rng.normal(size=rng.integers(2, 7))))
+    cubic = formula("x", "sum(x**2) * x[0]")
+    cases = draw_cases(lambda rng: (cubic, rng.normal(size=rng.integers(2, 7))))
     shortcuts = (*REVERSE_MODE, ad.jacobian)
     forbid(gradient, cases[0], shortcuts, "Build the gradient from calls of `ad.jvp`.")
     summed = "A seed of all ones gives the sum of the partial derivatives."
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         f"{summed} Use one pass for each input.": lambda f, x: ad.grad(f)(x).sum(),
         f"{summed} Give each seed a single 1.": lambda f, x: np.full(len(x), ad.grad(f)(x).sum()),
         "That is the value of `f`. `ad.jvp` returns `(value, tangent)`: keep the second.": (

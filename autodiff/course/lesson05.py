@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Feedback, exercise
-from autodiff.course.marking import Derivation, Function, draw_cases, mark_gradients, mark_staged
+from autodiff.course.derivations import Derivation, mark_gradients, mark_staged
+from autodiff.course.feedback import Feedback, Function, exercise
+from autodiff.course.marking import draw_cases
 
 
 @exercise
@@ -20,7 +21,7 @@ def route(tape: ad.Tape, gradients: dict[str, Any]) -> Feedback:
     names = ["product", "larger", "x", "y", "z", "w"]
     praise = "`w` is not the maximum, so a small change in it changes nothing."
     feedback = mark_gradients([Derivation(tape, gradients)], names, praise)
-    if feedback.verdict == "wrong" and feedback.report.first_wrong == "w":
+    if feedback.report is not None and feedback.report.first_wrong == "w":
         advice = "A maximum passes its gradient only to the larger input. Is that `w`?"
         return Feedback("wrong", advice, parts=feedback.parts)
     return feedback

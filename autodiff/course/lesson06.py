@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Feedback, Wrong, answered, exercise
-from autodiff.course.marking import Function, close, draw_cases, mark_staged, run, show
+from autodiff.course.derivations import mark_staged
+from autodiff.course.feedback import Feedback, Function, Wrong, answered, exercise
+from autodiff.course.marking import draw_cases, run, show
+from autodiff.course.patterns import close
 
 Records = list[tuple[str, list[tuple[str, float]]]]
 
@@ -82,8 +84,8 @@ def sweep(answer: Function, two_paths: Records) -> str:
         raise Wrong("The gradient got no further than one op. Take the newest record first.")
     if isinstance(given, dict) and given.get("square") == 5 and given.get("h") in (1, 20):
         raise Wrong("`h` kept only one of its two contributions. Accumulate them with `+=`.")
-    check(two_paths, "y", "Each edge adds its output's gradient times its local derivative.")
-    check([("y", [("a", 3.0), ("a", 3.0)])], "y", "An op may use the same input twice.")
+    check(two_paths, "y", "As a reminder: an edge adds upstream gradient times local derivative.")
+    check([("y", [("a", 3.0), ("a", 3.0)])], "y", "Note that this op uses the same input twice.")
     try:
         check([("unused", [("a", 7.0)]), ("y", [("a", 2.0)])], "y")
     except KeyError:

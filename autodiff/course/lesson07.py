@@ -6,20 +6,21 @@ import numpy as np
 
 import autodiff as ad
 from autodiff.course.assignments import grade_gradients
-from autodiff.course.feedback import Feedback, Wrong, answered, exercise
-from autodiff.course.marking import ENGINE, Case, Function, close, difference, forbid
+from autodiff.course.feedback import Case, Feedback, Function, exercise
+from autodiff.course.marking import Mistakes, compare
+from autodiff.course.shortcuts import forbid
 
 # A shape, what it was broadcast to, and what that case teaches.
 _BROADCASTS = [
-    ((3,), (2, 3), "Sum over the axes that were added in front."),
-    ((2, 1), (2, 3), "Sum over each axis whose size 1 was stretched, with `keepdims=True`."),
-    ((2, 3), (2, 3), "Nothing was broadcast, so `g` should come back as it is."),
-    ((), (2, 3), "A single number was used everywhere, so every axis is summed."),
-    ((3,), (3, 3), "Shapes line up from the right, so the new axis is the first."),
-    ((3, 1), (2, 3, 4), "Remove the axes in front first, so that the others line up."),
-    ((1, 3, 1), (5, 2, 3, 4), "More than one axis of size 1 may have been stretched."),
-    ((4,), (2, 3, 4), "More than one axis may have been added in front."),
-    ((1, 2), (1, 1, 2), "An axis of size 1 may also be left as it is."),
+    ((3,), (2, 3), "sum over the axes that were added in front."),
+    ((2, 1), (2, 3), "sum over each axis whose size 1 was stretched, with `keepdims=True`."),
+    ((2, 3), (2, 3), "nothing was broadcast, so `g` should come back as it is."),
+    ((), (2, 3), "a single number was used everywhere, so every axis is summed."),
+    ((3,), (3, 3), "shapes line up from the right, so the new axis is the first."),
+    ((3, 1), (2, 3, 4), "remove the axes in front first, so that the others line up."),
+    ((1, 3, 1), (5, 2, 3, 4), "more than one axis of size 1 may have been stretched."),
+    ((4,), (2, 3, 4), "more than one axis may have been added in front."),
+    ((1, 2), (1, 1, 2), "an axis of size 1 may also be left as it is."),
 ]
 
 
@@ -46,20 +47,16 @@ def embedding(embed: Function, embed_backward: Function) -> Feedback:
 
 @exercise
 def unbroadcast(undo: Function) -> str:
-    forbid(undo, (np.ones((2, 3)), (3,)), ENGINE, "Write the sums yourself.")
+    forbid(undo, (np.ones((2, 3)), (3,)))
     rng = np.random.default_rng(0)
-    for shape, stretched, hint in _BROADCASTS:
-        g = rng.normal(size=stretched)
-        given = answered(undo(g.copy(), shape))
-        expected = _pull_back(g, shape)
-        if close(given, expected):
-            continue
-        case = f"From {stretched} back to {shape}"
-        if close(given, expected * expected.size / g.size):
-            raise Wrong(f"{case}, you take a mean. Each use contributes in full, so take a sum.")
-        raise Wrong(f"{case}, you give {difference(given, expected)} {hint}")
+
+    def solution(g: Any, shape: tuple[int, ...]) -> Any:
+        return ad.grad(lambda x: np.sum(x * g))(np.zeros(shape))
+
+    advice = "You take a mean. Each use contributes in full, so take a sum."
+    mistakes: Mistakes = {advice: lambda g, shape: solution(g, shape) * np.prod(shape) / g.size}
+    for shape, stretched, method in _BROADCASTS:
+        cases = [(rng.normal(size=stretched), shape)]
+        opening = f"We tried a broadcast from {shape} to {stretched}."
+        compare(undo, solution, cases, mistakes, opening=opening, method=method)
     return f"It undoes all {len(_BROADCASTS)} kinds of broadcast that we tried."
-
-
-def _pull_back(g: Any, shape: tuple[int, ...]) -> Any:
-    return ad.grad(lambda x: np.sum(x * g))(np.zeros(shape))

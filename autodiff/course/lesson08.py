@@ -5,16 +5,9 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Feedback, Wrong, answered, combine, exercise, judge
-from autodiff.course.marking import (
-    ENGINE,
-    Function,
-    compare,
-    draw_cases,
-    forbid,
-    peak_bytes,
-    tools_used,
-)
+from autodiff.course.feedback import Feedback, Function, Wrong, answered, combine, exercise, judge
+from autodiff.course.marking import Mistakes, compare, draw_cases, formula
+from autodiff.course.shortcuts import ENGINE, forbid, peak_bytes, tools_used
 
 _INPUTS_AND_OUTPUTS = {
     "training": (10_000_000, 1),
@@ -41,30 +34,26 @@ def choose_a_mode(modes: dict[str, Any]) -> Feedback:
     return combine({name: judge(check, name) for name in _INPUTS_AND_OUTPUTS}, praise)
 
 
-def _layer(W: Any) -> Function:
-    def f(x: Any) -> Any:
-        """tanh(W @ x)"""
-        return np.tanh(W @ x)
-
-    return f
-
-
 @exercise
 def jacobian(answer: Function) -> str:
     def solution(f: Function, x: Any) -> Any:
         return ad.jacobian(f)(x)
 
     rng = np.random.default_rng(0)
-    mistakes: dict[str, Function] = {
+    advice = "A pullback returns a tuple of gradients, one for each argument. Take the first."
+    mistakes: Mistakes = {
         "That is the transpose. A JVP is a column of the Jacobian, and a VJP is a row.": (
             lambda f, x: solution(f, x).T
-        )
+        ),
+        f"The numbers are right, but there is an extra axis. {advice}": (
+            lambda f, x: solution(f, x)[:, None]
+        ),
     }
-    hint = "`ad.jvp` returns `(value, tangent)`, and a pullback returns a tuple of gradients."
+    method = "`ad.jvp` returns `(value, tangent)`, and a pullback returns a tuple of gradients."
     for n, m in [(2, 7), (7, 2), (3, 4), (4, 3), (3, 3), (1, 3), (3, 1)]:
-        case = _layer(rng.normal(size=(m, n))), rng.normal(size=n) / 2
+        case = formula("x", "tanh(W @ x)", W=rng.normal(size=(m, n))), rng.normal(size=n) / 2
         forbid(answer, case, [ad.jacobian], "Build it from `ad.jvp` and `ad.vjp`.")
-        compare(answer, solution, [case], mistakes, hint=hint)
+        compare(answer, solution, [case], mistakes, method=method)
         used = tools_used(answer, case, ENGINE)
         mode, tool = ("forward", ad.jvp) if n < m else ("reverse", ad.vjp)
         if not used:
@@ -79,17 +68,11 @@ def jacobian(answer: Function) -> str:
 
 @exercise
 def no_matrix(outer_vjp: Function) -> str:
-    compare(
-        outer_vjp,
-        lambda v, u: u @ np.outer(v, v),
-        draw_cases(lambda rng: tuple(rng.normal(size=(2, rng.integers(2, 7))))),
-        {
-            "That uses only the diagonal of the Jacobian. Every output depends on every input.": (
-                lambda v, u: u * v * v
-            )
-        },
-        hint="Write element `j` of `u @ np.outer(v, v)` as a sum, and factor `v[j]` out.",
-    )
+    cases = draw_cases(lambda rng: tuple(rng.normal(size=(2, rng.integers(2, 7)))))
+    advice = "That uses only the diagonal of the Jacobian. Every output depends on every input."
+    method = "write element `j` of `u @ np.outer(v, v)` as a sum, and factor `v[j]` out."
+    mistakes: Mistakes = {advice: lambda v, u: u * v * v}
+    compare(outer_vjp, lambda v, u: u @ np.outer(v, v), cases, mistakes, method=method)
     n = 500
     v, u = np.random.default_rng(0).normal(size=(2, n))
     if (peak := peak_bytes(outer_vjp, v, u)) > 3 * n * n:

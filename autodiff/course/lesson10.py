@@ -1,35 +1,38 @@
 """The graders of lesson 10: when gradients fail."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, answered, exercise
-from autodiff.course.marking import Case, Function, close, compare, draw_cases, forbid, show
-
-
-def _entropy(p: Any) -> Any:
-    return -np.sum(p[p > 0] * np.log(p[p > 0]))
+from autodiff.course.feedback import Case, Function, Wrong, answered, exercise
+from autodiff.course.marking import compare, compare_grads, draw_cases, formula, show
+from autodiff.course.patterns import close
+from autodiff.course.shortcuts import forbid
 
 
 @exercise
 def entropy(answer: Function) -> str:
+    solution = formula("p", "-sum(p[p > 0] * log(p[p > 0]))")
+
     def draw(rng: np.random.Generator) -> Case:
         return (rng.permutation([0, *rng.dirichlet(np.ones(rng.integers(2, 5)))]),)
 
     cases = [*draw_cases(draw), (np.array([0.0, 1.0, 0.0]),), (np.array([0.999, 0.001]),)]
-    compare(answer, _entropy, cases)
+    compare(answer, solution, cases)
     for (p,) in cases:
-        tape = ad.record(answer, p)
-        if not all(np.isfinite(x).all() for record in tape for x in record.outputs):
-            raise Wrong("The log of 0 is still computed. Guard the input of `np.log`.")
+        for record in ad.record(answer, p):
+            if not all(np.isfinite(x).all() for x in record.outputs):
+                raise Wrong(
+                    f"For `p = {show(p)}`, a NaN or an infinity is still computed, by the op "
+                    f"`{record.op.name}`. Guard its input."
+                )
         if (leak := ad.grad(answer)(p)[p == 0]).any():
             raise Wrong(
                 f"An outcome of probability 0 gets a gradient of {leak[0]:.3g}, and it should get "
-                "0. A small constant inside the log does that. Use `np.where` on the input instead."
+                "0. Keep it out of the log altogether, with `np.where` on the input."
             )
-    compare(ad.grad(answer), lambda p: ad.grad(_entropy)(p), cases, hint="That is the gradient.")
+    compare_grads(answer, solution, cases, 0)
     return "The log never sees a 0, so no engine has an infinity to multiply."
 
 
@@ -39,27 +42,19 @@ def logsumexp(answer: Function) -> str:
         return ad.nn.logsumexp(scores)
 
     cases = draw_cases(lambda rng: (3 * rng.normal(size=rng.integers(2, 6)),))
-    library: list[Function] = [
-        ad.nn.logsumexp,
-        ad.nn.log_softmax,
-        ad.nn.softmax,
-        ad.nn.cross_entropy,
-    ]
-    forbid(answer, cases[0], library, "Write it with NumPy alone.")
-    mistakes: dict[str, Function] = {
-        "You subtracted the maximum from every score. Now add it back to the result.": (
-            lambda scores: solution(scores) - scores.max()
-        )
-    }
-    compare(answer, solution, cases, mistakes)
+    library = [ad.nn.logsumexp, ad.nn.log_softmax, ad.nn.softmax, ad.nn.cross_entropy]
+    forbid(answer, cases[0], cast(list[Function], library), "Write it with NumPy alone.")
+    advice = "You subtracted the maximum from every score. Now add it back to the result."
+    compare(answer, solution, cases, {advice: lambda scores: solution(scores) - scores.max()})
     for extreme in map(np.array, ([2e3, 1999, -2e3], [-2e3, -2001], [-3e3, 5, 5], [1e6, 0])):
         if not np.isfinite(answer(extreme.copy())):
-            message = f"For `{show(extreme)}`, `exp` overflows or underflows. Shift the top to 0."
-            raise Wrong(message)
+            raise Wrong(
+                f"For `{show(extreme)}` the result is not finite. Shift the scores so that the "
+                "largest is 0. Then no `exp` overflows, and their sum is at least 1."
+            )
         compare(answer, solution, [(extreme,)], rtol=1e-12)
         cases.append((extreme,))
-    hint = "That is the gradient. The value is right."
-    compare(ad.grad(answer), lambda scores: ad.nn.softmax(scores), cases, hint=hint)
+    compare_grads(answer, solution, cases, 0)
     return "Its gradient is the softmax of the scores, however large they are."
 
 
@@ -78,7 +73,7 @@ def trainable(answer: Function) -> str:
             "With scores as large as 60, the loss or its gradient is not finite.", ad.explain(tape)
         )
     if not push.any():
-        raise Wrong("The gradient is still zero: comparisons and `np.sign` are flat.")
+        raise Wrong("The gradient is still zero. As a reminder: comparisons are flat.")
     if (push < 0).any():
         raise Wrong(
             "Gradient descent would push a wrong score away from its label. Check the sign."

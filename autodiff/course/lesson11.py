@@ -1,24 +1,17 @@
 """The graders of lesson 11: train a network."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Feedback, Wrong, answered, exercise
-from autodiff.course.marking import (
-    ENGINE,
-    Derivation,
-    Function,
-    close,
-    difference,
-    forbid,
-    mark_gradients,
-    run,
-)
+from autodiff.course.derivations import Derivation, mark_gradients
+from autodiff.course.feedback import Case, Feedback, Function, Wrong, answered, exercise
+from autodiff.course.marking import compare, draw_cases, item_of, run
+from autodiff.course.shortcuts import forbid
 
-_BY_HAND = "Derive the gradients by hand."
 _WEIGHTS = ("table", "W1", "gain", "shift", "W2", "b2")
 
 
@@ -56,17 +49,15 @@ def _mark(
     def derive(tape: ad.Tape, recorded: Any) -> Derivation:
         v = SimpleNamespace(**{name: np.array(value) for name, value in vars(recorded).items()})
         given = [np.array(tape.gradient(recorded.loss, getattr(recorded, x))) for x in upstream]
-        forbid(answer, (v, *given), ENGINE, _BY_HAND)
+        forbid(answer, (v, *given))
         return Derivation(tape, run(answer, (v, *given)), recorded.loss)
 
     if not (feedback := mark_gradients([derive(tape, recorded)], names.split(), praise)):
         return feedback
-    others = [derive(*_another_pass(recorded, rows)) for rows in (7, 13)]
+    others = [derive(*_another_pass(recorded, rows))._replace(is_shown=False) for rows in (7, 13)]
     if not (feedback := mark_gradients(others, names.split(), praise)):
-        message = (
-            f"It is right for the lesson's batch, but not for one of 7 or 13. {feedback.message}"
-        )
-        return Feedback(feedback.verdict, message, feedback.report, feedback.parts)
+        opening = "It is right for the lesson's batch, but not for a batch of 7 or 13 rows."
+        return replace(feedback, message=f"{opening} {feedback.message}")
     return feedback
 
 
@@ -91,33 +82,22 @@ def embedding(answer: Function, tape: ad.Tape, recorded: Any) -> Feedback:
 
 @exercise
 def by_hand(
-    answer: Function,
-    train: Function,
-    loss_of: Function,
-    initial: Any,
-    contexts: Any,
-    following: Any,
+    answer: Function, train: Function, loss_of: Function, initial: Any, X: Any, Y: Any
 ) -> str:
-    rng = np.random.default_rng(0)
-    for size in (9, 20):
-        params = {name: rng.normal(0, 0.5, x.shape) for name, x in initial.items()}
-        rows = rng.choice(len(contexts), size)
-        case = params, contexts[rows], following[rows]
-        forbid(answer, case, ENGINE, "Chain your own three functions.")
-        loss, gradients = answered(run(answer, case))
-        if not isinstance(gradients, dict) or gradients.keys() != params.keys():
-            raise Wrong(
-                f"The optimiser needs a dict with the same keys as `params`: `{[*params]}`."
-            )
-        true_loss, expected = ad.value_and_grad(loss_of)(*case)
-        if not close(loss, true_loss):
-            raise Wrong(f"For the loss you give {difference(loss, true_loss)}")
-        for name in reversed(params):
-            if not close(gradients[name], expected[name]):
-                raise Wrong(
-                    f"Your gradient of `{name}` disagrees with the engine's. "
-                    f"You give {difference(gradients[name], expected[name])}"
-                )
-    trained, _ = train(answer, initial, contexts, following, steps=200)
-    start, end = (loss_of(params, contexts, following) for params in (initial, trained))
+    def draw(rng: np.random.Generator) -> Case:
+        rows = rng.choice(len(X), rng.integers(7, 21))
+        return {name: rng.normal(0, 0.5, x.shape) for name, x in initial.items()}, X[rows], Y[rows]
+
+    cases = draw_cases(draw, 2)
+    forbid(answer, cases[0], instead="Chain your own three functions.")
+    _, gradients = answered(run(answer, cases[0]))
+    if not isinstance(gradients, dict) or gradients.keys() != initial.keys():
+        raise Wrong(f"The optimiser needs a dict with the same keys as `params`: `{[*initial]}`.")
+    compare(item_of(answer, 0), loss_of, cases, opening="Look again at the loss.")
+    for name in reversed(initial):
+        yours, right = (item_of(item_of(f, 1), name) for f in (answer, ad.value_and_grad(loss_of)))
+        opening = f"Your gradient of `{name}` disagrees with the engine's."
+        compare(yours, right, cases, opening=opening)
+    trained, _ = train(answer, initial, X, Y, steps=200)
+    start, end = (loss_of(params, X, Y) for params in (initial, trained))
     return f"In 200 steps, your gradients alone take the loss from {start:.2f} to {end:.2f}."

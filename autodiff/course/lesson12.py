@@ -5,36 +5,30 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, exercise
-from autodiff.course.marking import Case, Function, compare, draw_cases, forbid
+from autodiff.course.feedback import Case, Function, Wrong, exercise
+from autodiff.course.marking import Mistakes, compare, compare_grads, draw_cases, formula
+from autodiff.course.shortcuts import forbid
 
-
-def _coupled(p: Any) -> Any:
-    """sum(sin(p[:-1] * p[1:])) + sum(exp(p))"""
-    return np.sum(np.sin(p[:-1] * p[1:])) + np.sum(np.exp(p))
+_coupled = formula("p", "sum(sin(p[:-1] * p[1:])) + sum(exp(p))")
 
 
 @exercise
 def reverse_hvp(answer: Function) -> str:
     cases = draw_cases(lambda rng: (_coupled, *rng.normal(size=(2, rng.integers(3, 6)))), 3)
     forbid(answer, cases[0], [ad.jvp, ad.hessian, ad.jacobian], "Use `ad.grad` twice.")
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         "All zeros: to the outer `ad.grad`, your inner gradient is a constant. "
         "Take it at the inner function's own argument.": lambda f, p, v: 0 * p,
         "`v` must go inside: take its dot product with the gradient, then differentiate.": (
             lambda f, p, v: ad.hessian(f)(p).sum(axis=0) * v
         ),
     }
-    hint = "You need the gradient of `ad.grad(f)(p) @ v` with respect to `p`."
-    compare(
-        answer,
-        lambda f, p, v: ad.hessian(f)(p) @ v,
-        cases,
-        mistakes,
-        hint=hint,
-        rtol=1e-12,
-        atol=1e-13,
-    )
+
+    def solution(f: Function, p: Any, v: Any) -> Any:
+        return ad.hessian(f)(p) @ v
+
+    method = "you need the gradient of `ad.grad(f)(p) @ v` with respect to `p`."
+    compare(answer, solution, cases, mistakes, method=method, rtol=1e-12, atol=1e-13)
 
     # Building the Hessian row by row would call `f` once for each element of `p`.
     calls = []
@@ -55,12 +49,7 @@ def _random_minimum(rng: np.random.Generator) -> Case:
     rotation, _ = np.linalg.qr(rng.normal(size=(size, size)))
     eigenvalues = np.append(rng.uniform(1, 3, size - 1), rng.uniform(4, 12))
     root, minimum = np.sqrt(eigenvalues)[:, None] * rotation, rng.normal(size=size)
-
-    def bowl(p: Any) -> Any:
-        """sum(cosh(A @ (p - minimum)))"""
-        return np.sum(np.cosh(root @ (p - minimum)))
-
-    return bowl, minimum
+    return formula("p", "sum(cosh(A @ (p - minimum)))", A=root, minimum=minimum), minimum
 
 
 @exercise
@@ -69,14 +58,16 @@ def safe_rate(answer: Function) -> str:
         return np.linalg.eigvalsh(ad.hessian(f)(p))[-1]
 
     cases = draw_cases(_random_minimum, 2)
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         "That is the eigenvalue itself. The rate is 2 divided by it.": largest,
         "That rate is safe, but so is any rate up to twice as large.": (
             lambda f, p: 1 / largest(f, p)
         ),
+        "That is 2 divided by 1, the length of a vector that was just scaled. "
+        "Measure the length of the product before you scale it.": lambda f, p: 2.0,
     }
-    hint = "Each iteration multiplies by the Hessian and scales the vector back to length 1."
-    compare(answer, lambda f, p: 2 / largest(f, p), cases, mistakes, hint=hint, rtol=1e-4)
+    method = "each iteration multiplies by the Hessian and scales the vector back to length 1."
+    compare(answer, lambda f, p: 2 / largest(f, p), cases, mistakes, method=method, rtol=1e-4)
     matrices = [ad.hessian, ad.jacobian]
     forbid(answer, cases[0], matrices, "Use only Hessian-vector products, which work at any size.")
     return "A hundred products, and no matrix: the same code works for a million weights."
@@ -91,17 +82,9 @@ def _descend(rate: Any, f: Function, p: Any) -> Any:
 @exercise
 def after_training(answer: Function) -> str:
     cases = draw_cases(lambda rng: (rng.uniform(0.05, 0.2), _coupled, rng.normal(size=3)), 3)
-    mistakes: dict[str, Function] = {
-        "Your steps go uphill. Subtract the gradient.": lambda rate, f, p: _descend(-rate, f, p)
-    }
-    compare(answer, _descend, cases, mistakes, hint="That is the loss after five steps.")
-    compare(
-        ad.grad(answer),
-        ad.grad(_descend),
-        cases,
-        hint="That is the derivative with respect to `rate`. Each step's gradient depends on "
-        "`rate` too, so second derivatives must get through.",
-    )
+    uphill = "Your steps go uphill. Subtract the gradient."
+    compare(answer, _descend, cases, {uphill: lambda rate, f, p: _descend(-rate, f, p)})
+    compare_grads(answer, _descend, cases, 0)
     slope = ad.grad(_descend)(0.1, _coupled, np.array([0.5, -1.0, 2.0]))
     advice = "raise" if slope < 0 else "lower"
     return f"On one problem the derivative at a rate of 0.1 is {slope:.2f}, so {advice} the rate."

@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 
 import autodiff as ad
 import cache
-from autodiff.course.feedback import Wrong, answered, exercise
-from autodiff.course.marking import Case, Function, compare, draw_cases, peak_bytes
+from autodiff.course.feedback import Case, Function, Wrong, answered, exercise
+from autodiff.course.marking import Mistakes, compare, compare_grads, draw_cases
+from autodiff.course.shortcuts import peak_bytes
 
 
-def _plain_loop(step: Function, x: Any) -> Any:
-    for _ in range(100):
+def _plain_loop(step: Function, x: Any, count: int = 100) -> Any:
+    for _ in range(count):
         x = step(x)
     return np.sum(x)
 
@@ -23,9 +25,15 @@ def _plain_loop(step: Function, x: Any) -> Any:
 def simulate(answer: Function) -> str:
     rng = np.random.default_rng(0)
     cases = [(step, rng.normal(size=3)) for step in (np.tanh, np.sin)]
-    compare(answer, _plain_loop, cases, hint="That is the sum after exactly a hundred steps.")
+    mistakes: Mistakes = {
+        f"That is the sum after {count} steps, and it should be after a hundred steps.": (
+            partial(_plain_loop, count=count)
+        )
+        for count in range(1, 122)
+    }
+    compare(answer, _plain_loop, cases, mistakes)
+    compare_grads(answer, _plain_loop, cases, 1)
     yours, plain = ad.grad(answer, argnums=1), ad.grad(_plain_loop, argnums=1)
-    compare(yours, plain, cases, hint="That is the gradient. Keep `x` a tensor throughout.")
     x = np.linspace(0.1, 2, 2**15)
     peak, plain_peak = (peak_bytes(gradient, np.tanh, x) / 1e6 for gradient in (yours, plain))
     summary = f"Your gradient peaks at {peak:.1f} MB, and the plain loop's at {plain_peak:.1f} MB."
@@ -102,13 +110,21 @@ def count_hits(answer: Function) -> str:
         return rng.integers(6, size=rng.integers(5, 30)).tolist(), int(rng.integers(1, 6))
 
     cases = [([0, 1, 2, 0, 1, 2], 2), ([0, 1, 0, 2, 0], 2), ([], 1), *draw_cases(draw, 20)]
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         "Your cache never evicts a block, so it counts every repeated request as a hit.": (
             lambda requests, room: len(requests) - len(set(requests))
         ),
         "Your cache is first in, first out. A hit must make its block the most recently used.": (
             _first_in_first_out
         ),
+        "Your cache holds one block too few. Evict only when it has more than `room`.": (
+            lambda requests, room: _real_hits(requests, room - 1)
+        ),
+        "Your cache holds one block too many. Evict as soon as it has more than `room`.": (
+            lambda requests, room: _real_hits(requests, room + 1)
+        ),
+        "That is the number of misses.": lambda asked, room: len(asked) - _real_hits(asked, room),
     }
-    compare(answer, _real_hits, cases, mistakes)
+    method = "every request makes its block the newest, and a full cache evicts the oldest."
+    compare(answer, _real_hits, cases, mistakes, method=method)
     return f"You agree with the real cache on all {len(cases)} sequences."

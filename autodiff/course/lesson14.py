@@ -1,37 +1,31 @@
 """The graders of lesson 14: from tape to program."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, answered, exercise
-from autodiff.course.marking import Function, close, compare, draw_cases
+from autodiff.course.feedback import Function, Wrong, answered, exercise
+from autodiff.course.marking import Mistakes, compare, draw_cases
+from autodiff.course.patterns import close
 
 Lines = list[tuple[str, str, tuple[str, ...]]]
 
 
-def _huber(errors: Any, limit: Any) -> Any:
-    within = np.minimum(np.abs(errors), limit)
-    return np.sum(within * (np.abs(errors) - within / 2))
+def _huber(errors: Any, limit: Any, size: Any = np.abs, half: float = 0.5, power: int = 1) -> Any:
+    """The Huber loss. Each of the last three arguments can put a mistake into it."""
+    beyond = limit**power * (size(errors) - limit / 2)
+    return np.sum(np.where(size(errors) <= limit, half * errors**2, beyond))
 
 
 @exercise
 def huber(answer: Function) -> str:
-    def pieces(errors: Any, limit: float, size: Any, half: float, slope: float) -> Any:
-        return np.sum(np.where(size <= limit, half * errors**2, slope * (size - limit / 2)))
-
     cases = draw_cases(lambda rng: (2 * rng.normal(size=6), rng.uniform(0.5, 2.5)), 8)
-    mistakes: dict[str, Function] = {
-        "It fails for negative errors. Compare and measure with `np.abs(errors)`.": (
-            lambda errors, limit: pieces(errors, limit, errors, 0.5, limit)
-        ),
-        "Beyond the limit, the factor `limit` is missing from `limit * (|e| - limit / 2)`.": (
-            lambda errors, limit: pieces(errors, limit, np.abs(errors), 0.5, 1)
-        ),
-        "Within the limit, the factor 1/2 is missing from `e**2 / 2`.": (
-            lambda errors, limit: pieces(errors, limit, np.abs(errors), 1, limit)
-        ),
+    mistakes: Mistakes = {
+        "It fails for negative errors. Use `np.abs(errors)`.": partial(_huber, size=np.positive),
+        "Beyond the limit, the factor `limit` is missing.": partial(_huber, power=0),
+        "Within the limit, the factor 1/2 is missing from `e**2 / 2`.": partial(_huber, half=1),
         "That is the mean. Return the sum.": lambda errors, limit: _huber(errors, limit) / 6,
     }
     compare(answer, _huber, cases, mistakes)
@@ -39,19 +33,15 @@ def huber(answer: Function) -> str:
         program = ad.trace(ad.value_and_grad(answer), *cases[0])
     except ad.FrozenValueError as error:
         raise Wrong(f"The values are right, but it cannot be traced. {error}") from error
-    compare(lambda *case: program(*case)[0], _huber, cases, hint="That is the traced value.")
-    hint = "That is the traced gradient."
-    compare(lambda *case: program(*case)[1], ad.grad(_huber), cases, hint=hint)
+    opening = "Your function is right, but its trace fails on other inputs."
+    compare(lambda *case: program(*case)[0], _huber, cases, opening=opening)
+    opening = "The value is right, but not its traced gradient."
+    compare(lambda *case: program(*case)[1], ad.grad(_huber), cases, opening=opening)
     return "Both branches are in the program, and the choice is made each time that it runs."
 
 
-_KERNELS: dict[str, np.ufunc] = {
-    "sin": np.sin,
-    "cos": np.cos,
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-}
+_KERNELS: dict[str, np.ufunc] = {"sin": np.sin, "cos": np.cos}
+_KERNELS |= {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 
 
 def _random_lines(seed: int) -> Lines:
@@ -63,6 +53,11 @@ def _random_lines(seed: int) -> Lines:
         lines.append((f"v{number}", op, inputs))
         names.append(f"v{number}")
     return lines
+
+
+def _parse(listing: str) -> Lines:
+    """The lines of a program such as "a sin x; b mul a a"."""
+    return [(name, op, tuple(ins)) for name, op, *ins in map(str.split, listing.split(";"))]
 
 
 def _as_lines(answer: Any) -> Lines:
@@ -86,12 +81,7 @@ def _run(lines: Lines, context: str) -> dict[str, Any]:
 
 @exercise
 def remove_dead_code(answer: Function) -> str:
-    small: Lines = [
-        ("a", "sin", ("x",)),
-        ("b", "cos", ("x",)),
-        ("c", "mul", ("b", "b")),
-        ("d", "add", ("a", "x")),
-    ]
+    small = _parse("a sin x; b cos x; c mul b b; d add a x")
     cases = [(small, "d"), (small, "b"), *((_random_lines(seed), "v9") for seed in range(20))]
     for lines, result in cases:
         given = _as_lines(answer(list(lines), result))
@@ -111,14 +101,8 @@ def remove_dead_code(answer: Function) -> str:
 
 @exercise
 def share_subexpressions(answer: Function) -> str:
-    twice: Lines = [
-        ("a", "sin", ("x",)),
-        ("b", "sin", ("x",)),
-        ("c", "mul", ("a", "a")),
-        ("d", "mul", ("b", "b")),
-        ("e", "add", ("c", "d")),
-    ]
-    swapped: Lines = [("a", "sub", ("x", "y")), ("b", "sub", ("y", "x")), ("c", "mul", ("a", "b"))]
+    twice = _parse("a sin x; b sin x; c mul a a; d mul b b; e add c d")
+    swapped = _parse("a sub x y; b sub y x; c mul a b")
     programs = [twice, swapped] + [_random_lines(seed) for seed in range(20)]
     for lines in programs:
         given = _as_lines(answer(list(lines)))
@@ -140,6 +124,6 @@ def share_subexpressions(answer: Function) -> str:
         if len({(op, inputs) for _, op, inputs in given}) < len(given):
             raise Wrong(
                 f"{context} you leave {_listing(given)}, which still repeats itself. "
-                "Rename a line's inputs before you look for an earlier copy of it."
+                "As a reminder: rename a line's inputs, then look for an earlier copy of it."
             )
     return "Compilers call this value numbering."

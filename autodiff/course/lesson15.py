@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Wrong, answered, exercise
-from autodiff.course.marking import Case, Function, close, compare, draw_cases
+from autodiff.course.feedback import Case, Function, Wrong, answered, exercise
+from autodiff.course.marking import Mistakes, compare, compare_grads, draw_cases
+from autodiff.course.patterns import close
 
 
 @exercise
@@ -15,7 +16,7 @@ def combine(answer: Function) -> str:
         shards = rng.integers(2, 5)
         return list(rng.normal(size=(shards, 2))), rng.integers(1, 20, shards).tolist()
 
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         "That is the mean of the means: a small shard counts as much as a large one.": (
             lambda gradients, rows: np.mean(gradients, axis=0)
         ),
@@ -23,13 +24,12 @@ def combine(answer: Function) -> str:
             lambda gradients, rows: np.dot(rows, gradients)
         ),
     }
-    compare(
-        answer,
-        lambda gradients, rows: np.average(gradients, axis=0, weights=rows),
-        draw_cases(draw),
-        mistakes,
-        hint="Weight each shard by its fraction of the rows.",
-    )
+
+    def solution(gradients: Any, rows: Any) -> Any:
+        return np.average(gradients, axis=0, weights=rows)
+
+    method = "weight each shard by its fraction of the rows."
+    compare(answer, solution, draw_cases(draw), mistakes, method=method)
     return "Process the shards one after another on one machine, and this is gradient accumulation."
 
 
@@ -56,7 +56,7 @@ def replica_step(answer: Function) -> str:
         (replicas, *(rng.normal(size=shape) for shape in (2, (12, 2), 12)), rng.uniform(0.1, 0.5))
         for replicas in (3, 2, 4)
     ]
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         'With 3 replicas, your step is 3 times too long. All-reduce with `"mean"`.': (
             lambda replicas, w, x, y, rate: solution(replicas, w, x, y, replicas * rate)
         ),
@@ -77,35 +77,26 @@ def synced_norm(answer: Function) -> str:
     def solution(x: Any, replicas: int) -> Any:
         return ad.nn.batch_norm(x)
 
-    def centred(x: Any) -> Any:
-        return x - x.mean(axis=0)
-
-    def variance_within(x: Any, replicas: int) -> Any:
-        return np.mean(np.var(np.split(x, replicas), axis=1), axis=0)
+    def with_local_variances(x: Any, replicas: int) -> Any:
+        variance = np.mean(np.var(np.split(x, replicas), axis=1), axis=0)
+        return (x - x.mean(axis=0)) / np.sqrt(variance + 1e-5)
 
     # The second column varies so little that the epsilon makes a visible difference.
     rng = np.random.default_rng(0)
     cases = [(rng.normal(size=(12, 2)) * [2, 0.01] + [1, 0.02], replicas) for replicas in (3, 2, 4)]
-    mistakes: dict[str, Function] = {
+    mistakes: Mistakes = {
         "Each replica still uses only its own rows. All-reduce the mean and the variance.": (
             lambda x, replicas: np.concatenate([*map(ad.nn.batch_norm, np.split(x, replicas))])
         ),
         "Each shard's variance is measured from its own mean, so their mean is too small. "
-        "Measure from the mean of all the rows.": (
-            lambda x, replicas: centred(x) / np.sqrt(variance_within(x, replicas) + 1e-5)
-        ),
+        "Measure from the mean of all the rows.": with_local_variances,
         "The epsilon is missing. Add `1e-5` to the variance before you take the square root.": (
-            lambda x, replicas: centred(x) / x.std(axis=0)
+            lambda x, replicas: (x - x.mean(axis=0)) / x.std(axis=0)
         ),
         "The epsilon, `1e-5`, belongs inside the square root.": (
-            lambda x, replicas: centred(x) / (x.std(axis=0) + 1e-5)
+            lambda x, replicas: (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-5)
         ),
     }
     compare(on_replicas, solution, cases, mistakes)
-
-    def gradient_of(normalise: Function) -> Function:
-        return ad.grad(lambda x, replicas: np.sum(np.sin(1 + normalise(x, replicas))))
-
-    hint = "That is a gradient through your function, whose value is right. Keep `x` a tensor."
-    compare(gradient_of(on_replicas), gradient_of(solution), cases[:1], hint=hint)
+    compare_grads(on_replicas, solution, cases[:1], 0)
     return "The gradient is right too: the backward pass of an all-reduce is another all-reduce."

@@ -2,14 +2,16 @@
 
 import operator
 import random
+from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Feedback, Wrong, answered, combine, exercise, judge
-from autodiff.course.marking import Function, close, difference, draw_cases, show
+from autodiff.course.feedback import Feedback, Function, Wrong, answered, combine, exercise, judge
+from autodiff.course.marking import compare, difference, draw_cases, formula
+from autodiff.course.patterns import close
 
 _BINARY = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 _UNARY = {"sin": np.sin, "cos": np.cos, "exp": np.exp, "log": np.log}
@@ -43,6 +45,10 @@ def _random_program(seed: int) -> Function:
     return program
 
 
+def _of_one_number(seed: int, m: Any, x: Any) -> Any:
+    return _random_program(seed)(m, x, x + 1)
+
+
 def _value(var: Any, Var: Any, what: str) -> Any:
     if not isinstance(answered(var), Var) or isinstance(var.value, Var):
         raise Wrong(f"{what} should be a `Var` that holds a number. Do not unwrap or rewrap it.")
@@ -61,30 +67,22 @@ def _evaluate(var: Any, values: dict[Any, float]) -> Any:
 
 
 def _check_rule(op: str, rule: Function, apply: Function, Var: Any) -> None:
-    names = ["a", "b"] if op in _BINARY else ["x"]
-    cases = draw_cases(lambda rng: tuple(rng.uniform(0.3, 2.5, len(names) + 1).tolist()), 4)
+    count = 3 if op in _BINARY else 2
+    cases = draw_cases(lambda rng: tuple(rng.uniform(0.3, 2.5, count).tolist()), 4)
 
     def terms(g: Any, *inputs: Any) -> Any:
         given = answered(answered(rule)(g, apply(op, *inputs), *inputs))
         if not isinstance(given, list | tuple) or len(given) != len(inputs):
-            raise Wrong(
-                f"The rule of `{op}` must return a list of {len(inputs)}: one for each input."
-            )
+            raise Wrong(f"The rule of `{op}` must return a list, with one gradient for each input.")
         return given
 
     def numbers(*case: float) -> list[float]:
         return [_value(term, Var, f"Each gradient from `{op}`") for term in terms(*map(Var, case))]
 
-    def solution(g: float, *inputs: float) -> Any:
-        return ad.vjp(_KERNELS[op], *inputs)[1](g)
+    def solution(g: float, a: float, b: float | None = None) -> Any:
+        return ad.vjp(_KERNELS[op], *[a, b][: count - 1])[1](g)
 
-    if not all(close(numbers(*case), solution(*case)) for case in cases):
-        g, *inputs = case = next(c for c in cases if not close(numbers(*c), solution(*c)))
-        point = ", ".join(f"{name} = {show(x)}" for name, x in zip(names, inputs, strict=True))
-        raise Wrong(
-            f"The rule of `{op}` is wrong. For `g = {show(g)}, {point}`, "
-            f"you give {difference(numbers(*case), solution(*case))}"
-        )
+    compare(numbers, solution, cases, opening=f"The rule of `{op}` is wrong.")
 
     # A number that was taken with `.value` stays behind when the inputs change.
     old = [Var(value) for value in cases[0]]
@@ -120,7 +118,7 @@ def _check_order(order: list[Any], y: Any, description: str) -> None:
         if not set(var.inputs) <= set(order[position + 1 :]):
             raise Wrong(
                 f"For {description}, a `Var` comes before one of its consumers, so its gradient "
-                "would be passed on unfinished. The order of discovery is not enough: sort."
+                "would be passed on unfinished. Try sorting by serial number."
             )
 
 
@@ -161,18 +159,12 @@ def backward(answer: Function, apply: Function, Var: Any) -> str:
             "You give `x + x` a slope of 1. A `Var` that is used twice must add up both gradients."
         )
 
-    def check(f: Function, description: str) -> None:
-        for point in draw_cases(lambda rng: tuple(rng.uniform(0.5, 3, 2).tolist()), 2):
-            given, expected = gradient(f, *point), ad.grad(f, (1, 2))(np, *point)
-            if not close(given, expected):
-                raise Wrong(
-                    f"Your backward pass disagrees with ours on {description} at `{show(point)}`. "
-                    f"For the inputs' gradients you give {difference(given, expected)}"
-                )
-
-    check(lambda m, a, b: m.log(a) + a * b - m.sin(b), "`log(a) + a * b - sin(b)`")
-    for seed in range(10):
-        check(_random_program(seed), "a program that reuses its values")
+    programs = {"`log(a) + a * b - sin(b)`": lambda m, a, b: m.log(a) + a * b - m.sin(b)}
+    programs |= {f"random program {seed}": _random_program(seed) for seed in range(10)}
+    cases = draw_cases(lambda rng: tuple(rng.uniform(0.5, 3, 2).tolist()), 2)
+    for name, f in programs.items():
+        opening = f"Your backward pass disagrees with ours on {name}."
+        compare(partial(gradient, f), ad.grad(partial(f, np), (0, 1)), cases, opening=opening)
 
     # Following each path separately gets all of the above right, so count the work too.
     x = y = Var(1.0)
@@ -191,9 +183,7 @@ def grad(answer: Function, apply: Function, Var: Any) -> str:
     def at(f: Function, x: float) -> Any:
         return _value(f(x), Var, "The derivative")
 
-    def cube(x: Any) -> Any:
-        return x * x * x
-
+    cube = formula("x", "x * x * x")
     if not close(slope := at(answer(cube), 2.0), 12):
         raise Wrong(f"The slope of `x * x * x` at 2 is 12, and you give {slope:g}.")
     try:
@@ -205,29 +195,19 @@ def grad(answer: Function, apply: Function, Var: Any) -> str:
     if not close(second := at(answer(answer(cube)), 2.0), 12):
         raise Wrong(
             f"The second derivative of `x * x * x` at 2 is 12, and you give {second:g}. "
-            "Taking a `.value` cuts the link that the outer `grad` needs."
+            "As a reminder: taking a `.value` cuts the link that the outer `grad` needs."
         )
     if not close(nested := at(answer(lambda x: x * answer(lambda y: x + y)(x)), 1.0), 1):
-        raise Wrong(
-            f"`grad(lambda x: x * grad(lambda y: x + y)(x))` is 1, and you give {nested:g}. "
-            "The inner call took `x` and `y` for one `Var`. "
-            "This is perturbation confusion: make a new one."
-        )
+        message = f"`grad(lambda x: x * grad(lambda y: x + y)(x))` is 1, and you give {nested:g}."
+        if close(nested, 2):
+            message += " The inner call took `x` and `y` for one `Var`: perturbation confusion."
+        raise Wrong(f"{message} Each call needs a new `Var`, linked to its argument.")
 
     for seed in range(3):
-        program = _random_program(seed)
-
-        def yours(x: Any, program: Function = program) -> Any:
-            return program(_library(apply), x, x + 1)
-
-        def ours(x: Any, program: Function = program) -> Any:
-            return program(np, x, x + 1)
-
+        yours, ours = (partial(_of_one_number, seed, m) for m in (_library(apply), np))
         for order in [1, 2, 3]:
-            yours, ours = answer(yours), ad.grad(ours)
-            if not close(at(yours, 0.7), ours(0.7)):
-                raise Wrong(
-                    f"Derivative {order} of a random program differs from ours. "
-                    "Does a rule or the backward pass use `.value`?"
-                )
+            yours, ours = answer(yours), cast(Any, ad.grad(ours))
+            if not close(given := at(yours, 0.7), ours(0.7)):
+                opening = f"For derivative {order} of a random program, you give"
+                raise Wrong(f"{opening} {difference(given, ours(0.7))}")
     return "Your engine agrees with ours up to third derivatives. You have built autodiff."

@@ -23,7 +23,7 @@ def solve_backward(g, A, b):
     return A_bar, b_bar
 
 
-check.solve(solve_backward)
+check.solve(solve, solve_backward)
 
 
 # %% euler

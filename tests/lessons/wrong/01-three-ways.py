@@ -54,7 +54,7 @@ def numerical_gradient(f, x, h=1e-5):
     return [(f(x + h * e) - f(x)) / h for e in np.eye(len(x))]
 
 
-# %% by-calculus: with respect to `a` is wrong
+# %% by-calculus: Look again at the derivative with respect to `a`
 def partials(a, b, c):
     return -3 * 2 * a - 0.5 / np.sqrt(a), 3 * np.cos(3 * b) + 2.5 * b**1.5, 1 / c**2
 
@@ -67,3 +67,8 @@ partials = ad.grad(lambda a, b, c: -(a**3) + np.sin(3 * b) - 1 / c + b**2.5 - a*
 def partials(a, b, c):
     df_dc = (1 / (c - 1e-5) - 1 / (c + 1e-5)) / 2e-5
     return -3 * a**2 - 0.5 / np.sqrt(a), 3 * np.cos(3 * b) + 2.5 * b**1.5, df_dc
+
+
+# %% numerical-gradient: needs parentheses
+def numerical_gradient(f, x, h=1e-5):
+    return [(f(x + h * e) - f(x - h * e)) / 2 * h for e in np.eye(len(x))]

@@ -12,7 +12,7 @@ ops = ["Sub", "Mul", "Add", "Sin"]
 ops = ["Sub", "Sub"]
 
 
-# %% mend-the-leak: `b` still leaves the tape
+# %% mend-the-leak: not its derivative with respect to `b`
 def share(a, b):
     return np.exp(a) / (np.exp(a) + math.exp(b.item()))
 

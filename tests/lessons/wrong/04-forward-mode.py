@@ -50,3 +50,16 @@ def forward_gradient(f, x):
 # %% forward-gradient: asks for forward mode
 def forward_gradient(f, x):
     return [(f(x + e) - f(x - e)) / 2e-5 for e in 1e-5 * np.eye(len(x))]
+
+
+# %% other-seed: Credit: 4 of 5 parts
+tangents = {"v1": 0, "v2": 2, "v3": 0.996, "v4": 2, "y": 1.004}
+
+
+# %% dual-rules: the square of `b.value`
+def exp(a):
+    return Dual(np.exp(a.value), np.exp(a.value) * a.tangent)
+
+
+def divide(a, b):
+    return Dual(a.value / b.value, (a.tangent * b.value - a.value * b.tangent) / b.value)

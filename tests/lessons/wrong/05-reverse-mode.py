@@ -34,3 +34,11 @@ def backward(w, b, x, t):
     z_bar = ad.grad(lambda z: 0.5 * (np.tanh(z) - t) ** 2)(z)
     y_bar = np.tanh(z) - t
     return 0.5 * y_bar**2, {"y": y_bar, "z": z_bar, "w": z_bar * x, "b": z_bar}
+
+
+# %% backward-pass: starts from a wrong gradient earns its credit
+def backward(w, b, x, t):
+    z = w * x + b
+    y = np.tanh(z)
+    dz = (y - t) * (1 - z**2)
+    return (y - t) ** 2 / 2, {"y": y - t, "z": dz, "w": x * dz, "b": dz}

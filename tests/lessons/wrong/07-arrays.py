@@ -30,3 +30,8 @@ def unbroadcast(g, shape):
     added = tuple(range(g.ndim - len(shape)))
     stretched = tuple(axis for axis, size in enumerate(shape) if size == 1)
     return g.mean(axis=added).mean(axis=stretched, keepdims=True)
+
+
+# %% embedding: works in place, such as `np.add.at`
+def embed_backward(g, E, words):
+    return np.add.at(np.zeros_like(E), words, g)

@@ -35,3 +35,12 @@ def outer_vjp(v, u):
 # %% jacobian: rules out `jacobian`
 def jacobian(f, x):
     return ad.jacobian(f, mode="forward" if len(x) < len(f(x)) else "reverse")(x)
+
+
+# %% jacobian: there is an extra axis
+def jacobian(f, x):
+    n, m = len(x), len(f(x))
+    if n < m:
+        return np.array([ad.jvp(f, (x,), (e,))[1] for e in np.eye(n)]).T
+    _, back = ad.vjp(f, x)
+    return np.array([back(e) for e in np.eye(m)])

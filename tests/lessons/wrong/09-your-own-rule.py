@@ -3,7 +3,7 @@
 # ruff: noqa: F811, F821
 
 
-# %% softsign: does not use `g`
+# %% softsign: A factor of `g` is missing
 def softsign_rule(g, y, x):
     return 1 / (1 + np.abs(x)) ** 2
 
@@ -60,3 +60,30 @@ def valve(x):
         return np.minimum(g, 1)
 
     return x, backward
+
+
+# %% kepler: so divide by it
+def kepler(M, e):
+    E = M
+    for _ in range(60):
+        E = M + e * np.sin(E)
+
+    def backward(g):
+        return g * (1 - e * np.cos(E)), g * np.sin(E) * (1 - e * np.cos(E))
+
+    return E, backward
+
+
+# %% softsign: the rule for tanh
+def softsign_rule(g, y, x):
+    return g * (1 - y**2)
+
+
+# %% softsign: the denominator as a constant
+def softsign_rule(g, y, x):
+    return g / (1 + abs(x))
+
+
+# %% softsign: right where `y` is positive
+def softsign_rule(g, y, x):
+    return g * (1 - y) ** 2

@@ -8,7 +8,7 @@ def entropy(p):
     return -np.sum(np.where(p > 0, p * np.log(p), 0))
 
 
-# %% entropy: small constant
+# %% entropy: Keep it out of the log
 def entropy(p):
     return -np.sum(p * np.log(p + 1e-12))
 

@@ -84,7 +84,7 @@ def by_hand(params, X, Y):
     return v.loss, {name: d[name] for name in params}
 
 
-# %% head: not for one of 7 or 13
+# %% head: not for a batch of 7 or 13
 def head_backward(v):
     d = {"logits": (ad.nn.softmax(v.logits) - ad.nn.one_hot(v.Y, 18)) / 32}
     d |= {"b2": d["logits"].sum(0), "W2": v.hidden.T @ d["logits"], "hidden": d["logits"] @ v.W2.T}

@@ -35,7 +35,7 @@ def largest_safe_rate(f, p):
     return 2 / np.linalg.norm(v)
 
 
-# %% after_training: second derivatives
+# %% after_training: not its derivative with respect to `rate`
 def loss_after_training(rate, f, p):
     for _ in range(5):
         p = p - rate * ad.stop_gradient(ad.grad(f)(p))
@@ -61,3 +61,12 @@ reverse_hvp = hvp
 # %% safe_rate: rules out `hessian`
 def largest_safe_rate(f, p):
     return 2 / np.linalg.eigvalsh(ad.hessian(f)(p)).max()
+
+
+# %% safe_rate: before you scale it
+def largest_safe_rate(f, p):
+    v = np.random.randn(len(p))
+    for _ in range(100):
+        v = hvp(f, p, v)
+        v = v / np.linalg.norm(v)
+    return 2 / np.linalg.norm(v)

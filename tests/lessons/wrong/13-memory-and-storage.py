@@ -69,3 +69,42 @@ def count_hits(requests, room):
         held.append(block)
         held = held[:]
     return hits
+
+
+# %% count_hits: one block too few
+def count_hits(requests, room):
+    held, hits = [], 0
+    for b in requests:
+        if b in held:
+            hits += 1
+            held.remove(b)
+        held.append(b)
+        if len(held) >= room:
+            held.pop(0)
+    return hits
+
+
+# %% count_hits: one block too many
+def count_hits(requests, room):
+    held, hits = [], 0
+    for b in requests:
+        if b in held:
+            hits += 1
+            held.remove(b)
+        held.append(b)
+        if len(held) > room + 1:
+            held.pop(0)
+    return hits
+
+
+# %% count_hits: number of misses
+def count_hits(requests, room):
+    held, hits = [], 0
+    for b in requests:
+        if b in held:
+            hits += 1
+            held.remove(b)
+        held.append(b)
+        if len(held) > room:
+            held.pop(0)
+    return len(requests) - hits

@@ -25,7 +25,7 @@ def signed_scores(f, embeddings):
     return np.sum(ad.grad(f)(embeddings), axis=1)
 
 
-# %% integrated_gradients: divide by `steps`
+# %% integrated_gradients: an extra factor of `steps`
 def integrated_gradients(f, embeddings, baseline, steps):
     move = embeddings - baseline
     fractions = (np.arange(steps) + 0.5) / steps
@@ -47,3 +47,10 @@ def integrated_gradients(f, embeddings, baseline, steps):
     fractions = np.arange(steps) / steps
     gradients = [ad.grad(f)(baseline + fraction * move) for fraction in fractions]
     return np.sum(np.mean(gradients, axis=0) * move, axis=1)
+
+
+# %% integrated_gradients: both ends of the line
+def integrated_gradients(f, embeddings, baseline, steps):
+    d = embeddings - baseline
+    g = np.mean([ad.grad(f)(baseline + t * d) for t in np.linspace(0, 1, steps)], axis=0)
+    return (g * d).sum(1)

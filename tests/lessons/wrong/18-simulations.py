@@ -14,7 +14,7 @@ def write_backward(g, u, index, v):
     return g, g[index]
 
 
-# %% heat-step: Look again at `u`
+# %% heat-step: You applied the forward step to `g`
 def heat_step_backward(g, u, r):
     return heat_step(g, r), g[1:-1] @ np.diff(u, 2)
 
@@ -50,3 +50,18 @@ def spring(stiffness, damping, dt, steps):
         v -= dt * (stiffness * x + ad.stop_gradient(damping) * v)
         positions[step] = x = x + dt * v
     return positions
+
+
+# %% heat-step: starts as a copy of `g`
+def heat_step_backward(g, u, r):
+    return r * np.convolve(g[1:-1], [1, -2, 1]), g[1:-1] @ np.diff(u, 2)
+
+
+# %% heat-step: need the factor `r`
+def heat_step_backward(g, u, r):
+    return g + np.convolve(g[1:-1], [1, -2, 1]), g[1:-1] @ np.diff(u, 2)
+
+
+# %% heat-step: look at the boundaries
+def heat_step_backward(g, u, r):
+    return g + r * np.convolve(g, [1, -2, 1], "same"), g[1:-1] @ np.diff(u, 2)
