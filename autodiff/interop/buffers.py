@@ -51,20 +51,24 @@ class Buffered(Tensor):
     def _value(self) -> np.ndarray:
         with _handing_on:
             if self._array is None:
-                self._restore()
+                self._array, self._undo = self.copy_of_value(), None
             self._budget = 0
             return self._array  # type: ignore[no-any-return]
 
-    def _restore(self) -> None:
-        older = [self]
-        while (newer := older[-1]._undo[0])._array is None:
-            older.append(newer)
-        array = newer._array.copy("K")
-        for count, version in enumerate(reversed(older), start=1):
-            _, index, previous = version._undo
-            array[index] = previous
-            if version is self or count % _CHECKPOINT_EVERY == 0:
-                version._array, version._undo, version._budget = array.copy("K"), None, 0
+    def copy_of_value(self) -> np.ndarray:
+        """Unlike `_value` this is not kept, so a picture can read one version after another."""
+        with _handing_on:
+            older, newer = [], self
+            while newer._array is None:
+                older.append(newer)
+                newer = newer._undo[0]
+            array: np.ndarray = newer._array.copy("K")
+            for count, version in enumerate(reversed(older), start=1):
+                _, index, previous = version._undo
+                array[index] = previous
+                if count % _CHECKPOINT_EVERY == 0:
+                    version._array, version._undo, version._budget = array.copy("K"), None, 0
+            return array
 
     def _layout(self) -> Any:
         return self._value if self._array is None else self._array
