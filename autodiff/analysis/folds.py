@@ -139,7 +139,7 @@ def _is_composed_function(call: Call, parts: list[Part]) -> bool:
     """Whether the learner called this function of ours, and it ran only ops: more than one."""
     caller = call.parent
     is_helper = caller is not None and caller.in_library and caller.parent is not None
-    is_context = call.code.co_name == "execute"  # As when vmap iterations one op into several.
+    is_context = call.code.co_name == "execute"  # As when vmap turns one op into several.
     has_only_ops = all(part.kind in ("op", "function") for part in parts)
     return len(parts) > 1 and has_only_ops and not is_helper and not is_context
 

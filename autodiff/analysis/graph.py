@@ -3,6 +3,7 @@
 Every picture and every diagnosis reads a tape through this one index.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,16 +11,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number
+from autodiff.analysis.arrays import as_shown, is_number, quietly, value_of
 from autodiff.analysis.records import input_of
 from autodiff.analysis.tidying import default_target, restored_records, tape_of, without_noise
 from autodiff.core.backward import sweep
-from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
 from autodiff.core.op import OpDef
 from autodiff.core.record import Record, Step, descendants, first_serial
 from autodiff.core.rules import Scattered
-from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves
 from autodiff.guards.questions import seeds
@@ -51,6 +50,8 @@ class Value:
 class Graph:
     """The values, records and backward steps of a tape. Records are known by position."""
 
+    is_forward_only = False  # Whether derivatives are left out, as they would take too much room.
+
     def __init__(self, tape: Any, target: Tree = None, *, differentiate: bool = True) -> None:
         tape = tape_of(tape)
         last_target = default_target(tape)
@@ -64,6 +65,7 @@ class Graph:
         self.notes: list[str] = []
         self.overrides = self.tape.registry.overrides
         self.records = restored_records(self.tape)  # Oldest first.
+        self.positions = {record: i for i, record in enumerate(self.records)}
 
         self.values: dict[int, Value] = {}
         self.operands: list[list[Value | None]] = []  # For each record; None for a bare number.
@@ -91,17 +93,15 @@ class Graph:
         if sources is None:
             sources = [value.data for value in self.values.values() if value.kind != "constant"]
         steps: list[Step] = []
-
-        def keep(step: Step) -> None:
-            # A look-up adds to a few elements, so it must not keep a copy of the whole gradient.
-            is_sparse = isinstance(step.contribution, Scattered) and type(step.total) is np.ndarray
-            steps.append(step._replace(total=None) if is_sparse else step)
-
-        with unobserved(), np.errstate(all="ignore"):
+        with quietly():
             watched = {x.serial for x in sources if self.tape.is_watching(x)}
             needed = descendants(self.records, watched, self.overrides)
             start = seeds(self.target, self.tape.seed if self.target is self.tape.target else None)
             gradients = dict(start)
+
+            def keep(step: Step) -> None:
+                steps.append(self._compact(step, gradients))
+
             sweep(reversed(self.records), gradients, needed, needed, self.overrides, keep)
         self._index_steps(start, gradients, steps)
 
@@ -109,11 +109,8 @@ class Graph:
     def sources(self) -> list[Value]:
         """Those of the last gradient, or else every float tensor that the tape starts from."""
         asked = [self.values.get(x.serial) for x in leaves(self.tape.sources)]
-        return [value for value in asked if value] or [
-            value
-            for value in self.values.values()
-            if value.kind in ("input", "outside") and value.data.dtype.kind in "fc"
-        ]
+        floats = (value for value in self._starting_values() if value.data.dtype.kind in "fc")
+        return [value for value in asked if value] or list(floats)
 
     def find(self, serial: int) -> Value | None:
         """The value that stands for the tensor with this serial number."""
@@ -130,6 +127,22 @@ class Graph:
         value = self.values.get(x.serial)
         return self.arrivals.get(value, []) if value else []
 
+    def steps_between(self, start: int, stop: int) -> list[Step]:
+        """The steps through the ops from `start` up to `stop`, in the backward pass's order."""
+        return self.steps[self.count_from(stop, self.steps) : self.count_from(start, self.steps)]
+
+    def count_from(self, position: int, steps: list[Step]) -> int:
+        """How many of these steps are done once the backward pass has crossed the op here."""
+        return bisect_right(steps, -position, key=lambda step: -self.positions[step.record])
+
+    def receiver(self, step: Step) -> Value:
+        """The value to whose gradient a step adds."""
+        return self.values[step.record.inputs[step.position].serial]
+
+    def shown_gradient(self, value: Value) -> Array | None:
+        """A value's finished gradient, if it has one, as `tape.gradient` would give it."""
+        return as_shown(self.gradients.get(value.key))
+
     def total_after(self, step: Step) -> Array:
         """The gradient of a step's input once that step is done. Read this, not `step.total`."""
         x = input_of(step)
@@ -140,7 +153,7 @@ class Graph:
         while first and arrivals[first - 1].total is None:
             first -= 1
         total = np.zeros(x.shape, x.dtype)
-        total += arrivals[first - 1].total if first else self.seeds.get(x.serial, 0)
+        total += value_of(arrivals[first - 1].total if first else self.seeds.get(x.serial, 0))
         for sparse in arrivals[first : last + 1]:
             add_at(total, sparse.contribution.index, sparse.contribution.values)
         return total
@@ -155,23 +168,32 @@ class Graph:
 
     def op_in_force(self, record: Record) -> OpDef:
         """The op with the rule that the tape's registry gives it, which forward mode transposes."""
-        op, overrides = record.op, self.tape.registry.overrides
-        if op.name not in overrides:
+        op = record.op
+        if op.name not in self.overrides:
             return op
-        return replace(op, gradient=as_recorded(overrides[op.name], record), tangent=None)
+        return replace(op, gradient=as_recorded(self.overrides[op.name], record), tangent=None)
 
     def has_learners_rule(self, record: Record) -> bool:
         op = record.op
-        is_swapped = op.name in self.tape.registry.overrides
-        return is_swapped or not op.builtin or op is custom_op
+        return op.name in self.overrides or not op.builtin or op is custom_op
+
+    def _starting_values(self) -> list[Value]:
+        return [value for value in self.values.values() if value.kind in ("input", "outside")]
+
+    def _compact(self, step: Step, gradients: dict[int, Array]) -> Step:
+        """A look-up adds to a few elements, so it must not keep a copy of the whole gradient."""
+        is_sparse = isinstance(step.contribution, Scattered) and type(step.total) is np.ndarray
+        return step._replace(total=None) if is_sparse else step
 
     def _differentiate_if_possible(self) -> None:
         """A rule that fails must not cost the learner the picture, which may explain why."""
         attempts: list[list[Tensor] | None] = [None]  # Every tensor, or else just the sources.
         if self.tape.sources is not None:
-            is_costly = _unasked_elements(self.tape) > _MOST_UNASKED_ELEMENTS
             asked = leaves(self.tape.sources)
-            attempts = [asked] if is_costly else [None, asked]
+            unasked = {x.key: x.data.size for x in self._starting_values()}
+            for x in asked:
+                unasked.pop(x.serial, None)
+            attempts = [asked] if sum(unasked.values()) > _MOST_UNASKED_ELEMENTS else [None, asked]
         for sources in attempts:
             try:
                 self.differentiate(sources)
@@ -190,8 +212,8 @@ class Graph:
         self.arrivals: dict[Value, list[Step]] = defaultdict(list)
         self.arrival_numbers: dict[int, int] = {}  # Each step's place in that list, by its id.
         for step in steps:
-            self.steps_at[self._position_of(step.record)].append(step)
-            arrivals = self.arrivals[self.values[input_of(step).serial]]
+            self.steps_at[self.positions[step.record]].append(step)
+            arrivals = self.arrivals[self.receiver(step)]
             self.arrival_numbers[id(step)] = len(arrivals)
             arrivals.append(step)
 
@@ -211,8 +233,8 @@ class Graph:
         if key not in self.values:
             is_given = bool(getattr(x, "_birth", None)) or key > self.tape.opened_at
             kind: Kind = "input" if is_given else "outside"
-            is_followed = isinstance(x, Tensor) and self.tape.is_watching(x)
-            self.values[key] = Value(key, x, kind if is_followed else "constant")
+            is_watched = isinstance(x, Tensor) and self.tape.is_watching(x)
+            self.values[key] = Value(key, x, kind if is_watched else "constant")
         return self.values[key]
 
     def _target(self, y: Tensor) -> Value:
@@ -235,19 +257,6 @@ class Graph:
                 if made and made.producer is not None:
                     origins[made.producer] = forward.producer if forward else None
         return origins
-
-
-def _unasked_elements(tape: Tape) -> int:
-    """The size of the tensors that the tape starts from, other than its sources."""
-    seen = {x.serial for x in leaves(tape.sources)}
-    total = 0
-    for record in tape.entries:
-        for x in record.inputs:
-            if isinstance(x, Tensor) and x.serial not in seen and tape.is_watching(x):
-                seen.add(x.serial)
-                total += x.size
-        seen.update([y.serial for y in record.outputs])
-    return total
 
 
 def _target_tensors(target: Tree) -> list[Tensor]:

@@ -7,16 +7,30 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, is_parallel, replicas, stacked, value_of
+from autodiff.analysis.arrays import (
+    is_number,
+    is_parallel,
+    quietly,
+    replicas,
+    separate,
+    stacked,
+    value_of,
+)
 from autodiff.analysis.flows import RunningSum
 from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph, Value
-from autodiff.analysis.records import dense_contribution, input_of, kink_at, with_input
+from autodiff.analysis.records import (
+    dense_contribution,
+    input_of,
+    kink_at,
+    upstream_by_serial,
+    with_input,
+)
 from autodiff.analysis.scene import Edge, uses_of
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
 from autodiff.core.placeholders import in_form_of
-from autodiff.core.record import Record, Step, as_tuple, descendants
+from autodiff.core.record import Record, Step, descendants
 from autodiff.core.tensor import Array, Tensor
 
 _MOST_ELEMENTS = 64
@@ -52,10 +66,7 @@ class Crossing:
         if "c" in (value.data.dtype.kind, y.dtype.kind):
             return None  # A function such as conj or abs has no complex derivative.
         crossing = cls(graph, records, value.data, y, upstream.total, edge.position)
-        if edge.position is None:
-            return crossing
-        with unobserved():  # In x * x, each edge has a derivative of its own.
-            return crossing._with_x(+value.data)
+        return crossing if edge.position is None else crossing._with_x(separate(value.data))
 
     @property
     def is_elementwise(self) -> bool:
@@ -71,18 +82,16 @@ class Crossing:
 
     def derivative(self) -> Array | None:
         """The factor that multiplies the upstream gradient, if the Jacobian is that simple."""
-        if not self.is_elementwise and (self.x.shape or self.y.shape):
-            return None
-        if not self.is_elementwise and (is_parallel(self.x) or is_parallel(self.y)):
+        if not self.is_elementwise and any(v.shape or is_parallel(v) for v in (self.x, self.y)):
             return None
         with unobserved():
             wide = self
             if self.x.shape != self.y.shape:
                 wide = self._with_x(np.broadcast_to(self.x, self.y.shape))  # type: ignore[arg-type]
-            factor = wide._pull(in_form_of(self.y, None) + 1)
-            return factor if wide._is_explained_by(lambda g: g * factor) else None
+            factor = wide._vjp(in_form_of(self.y, None) + 1)
+            return factor if wide._agrees_with(lambda g: g * factor) else None
 
-    def feeds(self) -> list[list[Term]] | None:
+    def terms_by_element(self) -> list[list[Term]] | None:
         """For each element of x, the terms that add up to its contribution. For small arrays."""
         sizes = (self.x.size, self.y.size)
         if min(sizes) == 0 or max(sizes) > _MOST_ELEMENTS or not (self.x.shape or self.y.shape):
@@ -91,38 +100,36 @@ class Crossing:
             return None
         if self.y.size * len(self.records) > _MOST_RULES:
             return None
-        feeds: list[list[Term]] = [[] for _ in range(self.x.size)]
+        terms: list[list[Term]] = [[] for _ in range(self.x.size)]
         if self.is_elementwise:
             owners = np.broadcast_to(np.arange(self.x.size).reshape(self.x.shape), self.y.shape)
             if (factor := self.derivative()) is None:
                 return None
             weights = value_of(factor).ravel().tolist()
             for j, i in enumerate(owners.ravel().tolist()):
-                feeds[i].append(Term(j, weights[j]))
-            return feeds
+                terms[i].append(Term(j, weights[j]))
+            return terms
         jacobian = self.jacobian()
-        if not self._is_explained_by(lambda g: (np.ravel(g) @ jacobian).reshape(self.x.shape)):
+        if not self._agrees_with(lambda g: (np.ravel(g) @ jacobian).reshape(self.x.shape)):
             return None
         partners = self._partners()
         for j, i in np.argwhere(jacobian if partners is None else partners).tolist():
             partner = None if partners is None else int(partners[j, i]) - 1
-            feeds[i].append(Term(j, float(jacobian[j, i]), partner))
-        return feeds
+            terms[i].append(Term(j, float(jacobian[j, i]), partner))
+        return terms
 
     def jacobian(self) -> np.ndarray:
         """A row for each element of y, and a column for each element of x."""
         seeds = np.eye(self.y.size, dtype=self.y.dtype).reshape(-1, *self.y.shape)
-        return np.stack([value_of(self._pull(seed)).ravel() for seed in seeds])
+        return np.stack([value_of(self._vjp(seed)).ravel() for seed in seeds])
 
-    def _is_explained_by(self, linear_map: Callable[[Array], Array]) -> bool:
+    def _agrees_with(self, linear_map: Callable[[Array], Array]) -> bool:
         """A learner's rule need not be linear. One that clips the gradient has no Jacobian."""
         if not any(map(self.graph.has_learners_rule, self.records)):
             return True
-        with unobserved(), np.errstate(all="ignore"):
-            real, expected = (
-                replicas(self._pull(self.upstream)),
-                replicas(linear_map(self.upstream)),
-            )
+        with quietly():
+            real = replicas(self._vjp(self.upstream))
+            expected = replicas(linear_map(self.upstream))
             noise = 1e-6 * np.max(np.abs(real), initial=0, where=np.isfinite(real))
             return bool(np.allclose(expected, real, rtol=1e-3, atol=noise, equal_nan=True))
 
@@ -137,10 +144,10 @@ class Crossing:
         numbered = np.arange(1.0, np.prod(shape) + 1).reshape(shape)
         return self._with_input(self.partner, numbered).jacobian()
 
-    def _pull(self, upstream: Array) -> Array:
+    def _vjp(self, upstream: Array) -> Array:
         overrides = self.graph.overrides
         gradients = {self.y.serial: upstream}
-        with unobserved(), np.errstate(all="ignore"):
+        with quietly():
             needed = descendants(self.records, [self.x.serial], overrides)
             sweep(reversed(self.records), gradients, needed, (), overrides)
         return gradients.get(self.x.serial, np.zeros(self.x.shape))
@@ -160,15 +167,15 @@ def kinks_of(graph: Graph, part: Part) -> dict[Value, str]:
     In a fold, the elements at a kink are marked with a gradient of their own, and a sweep of that
     finds the inputs that they depend on.
     """
-    steps = [s for i in range(part.start, part.stop) for s in graph.steps_at.get(i, ())]
+    steps = graph.steps_between(part.start, part.stop)
     at_kinks = [(step, convention) for step in steps if (convention := kink_at(step.record))]
     if part.kind == "op" or not at_kinks:
-        return {graph.values[input_of(step).serial]: convention for step, convention in at_kinks}
+        return {graph.receiver(step): convention for step, convention in at_kinks}
     inputs = {value for value, _ in uses_of(graph, part)}
     needed = {input_of(step).serial for step in steps}
     found: dict[Value, str] = {}
     for convention in dict.fromkeys(convention for _, convention in at_kinks):
-        with unobserved(), np.errstate(all="ignore"):
+        with quietly():
             marks: dict[int, Array] = {}
             for step in (step for step, its in at_kinks if its == convention):
                 serial = input_of(step).serial
@@ -182,30 +189,35 @@ def kinks_of(graph: Graph, part: Part) -> dict[Value, str]:
     return found
 
 
+def contribution_again(
+    graph: Graph, record: Record, position: int, upstream: dict[int, Array]
+) -> np.ndarray:
+    """What an op's rule gives one input for these upstream gradients, with no element skipped."""
+    steps: list[Step] = []
+    with quietly():
+        needed = {record.inputs[position].serial}
+        sweep([record], upstream, needed, (), graph.overrides, steps.append, {})
+    return stacked(next(dense_contribution(step) for step in steps if step.position == position))
+
+
 def skips_a_nan(graph: Graph, step: Step) -> bool:
     """Whether a step would give NaN or infinity for an element that was never selected."""
     if step.selected is None:
         return False
-    x = input_of(step)
-    pairs = zip(step.record.outputs, as_tuple(step.upstream), strict=True)
-    gradients = {y.serial: g for y, g in pairs if g is not None}
-    unskipped: list[Step] = []
-    with unobserved(), np.errstate(all="ignore"), suppress(Exception):
-        sweep([step.record], gradients, {x.serial}, (), graph.overrides, unskipped.append, {})
-    twins = [other for other in unskipped if other.position == step.position]
-    finite, *otherwise = [np.isfinite(stacked(dense_contribution(s))) for s in (step, *twins)]
-    return any(np.any(finite & ~each) for each in otherwise)
+    try:
+        unskipped = contribution_again(graph, step.record, step.position, upstream_by_serial(step))
+    except Exception:
+        return False
+    return bool(np.any(np.isfinite(stacked(dense_contribution(step))) & ~np.isfinite(unskipped)))
 
 
 def skipping_inputs(graph: Graph, part: Part) -> set[tuple[Value, int | None]]:
     """The values whose gradient passes a skipped NaN in a part, each with its input position."""
     found: set[tuple[Value, int | None]] = set()
-    for position in reversed(range(part.start, part.stop)):
-        is_behind = found and any((y, None) in found for y in graph.results[position])
-        for step in graph.steps_at.get(position, ()):
-            if is_behind or skips_a_nan(graph, step):
-                value = graph.values[input_of(step).serial]
-                found |= {(value, None), (value, step.position)}
+    for step in graph.steps_between(part.start, part.stop):
+        results = graph.results[graph.positions[step.record]] if found else []
+        if any((y, None) in found for y in results) or skips_a_nan(graph, step):
+            found |= {(graph.receiver(step), None), (graph.receiver(step), step.position)}
     return found
 
 

@@ -26,6 +26,12 @@ def arrival(step: Step) -> tuple[Tensor, Array]:
     return next((y, g) for y, g in pairs if g is not None)
 
 
+def upstream_by_serial(step: Step) -> dict[int, Array]:
+    """The gradients of those outputs of the step's op that have one."""
+    pairs = zip(step.record.outputs, as_tuple(step.upstream), strict=True)
+    return {y.serial: g for y, g in pairs if g is not None}
+
+
 def dense_contribution(step: Step) -> Array:
     """What a step adds, in its input's shape even where the rule only named a few elements."""
     if not isinstance(step.contribution, Scattered):

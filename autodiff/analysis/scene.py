@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
@@ -10,6 +10,7 @@ from autodiff.analysis.arrays import is_parallel
 from autodiff.analysis.folds import Part, by_statement, fold, group
 from autodiff.analysis.graph import Graph, Value
 from autodiff.core.errors import InputError, suggest
+from autodiff.core.record import Record
 
 ALL_OPS_UP_TO = 40
 """The `max_nodes` of the pictures that are meant to show each op, whether or not they fit."""
@@ -37,10 +38,12 @@ class Node:
     index: int
     values: list[Value]
     part: Part | None = None
+    record: Record | None = None  # If it is a single op.
+    operands: Sequence[Value | None] = ()  # Those of that op, with None for a bare number.
 
     @property
     def is_fold(self) -> bool:
-        return self.part is not None and self.part.kind != "op"
+        return self.part is not None and self.record is None
 
 
 @dataclass(eq=False, slots=True)
@@ -64,6 +67,10 @@ class Scene:
     @property
     def folds(self) -> list[Part]:
         return [node.part for node in self.nodes if node.part and node.is_fold]
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [value for node in self.nodes if not node.part for value in node.values]
 
     def node_of(self, value: Value) -> Node | None:
         """The node that shows a value, or the fold that hides it."""
@@ -103,11 +110,11 @@ class Folding:
         if self.max_nodes is not None:
             return self._scene(part, _opened(part, self.max_nodes), Bundling.MANY)
         tried = {}
-        for parts in self._ever_coarser(part):
+        for parts in self._foldings_finest_first(part):
             apart = self._scene(part, parts, Bundling.MANY)
             if any(is_parallel(node.values[0].data) for node in apart.nodes):
                 return apart  # Lanes take room, but they are what such a picture is for.
-            for scene in self._ever_fewer_inputs(apart, parts):
+            for scene in self._bundlings_finest_first(apart, parts):
                 is_worth_trying = len(scene.nodes) <= _MOST_PARTS
                 tried[scene] = self._legibility(scene) if is_worth_trying else 0
                 if tried[scene] >= 1:
@@ -117,7 +124,7 @@ class Folding:
             tried[scene] = self._legibility(scene)
         return max(tried, key=tried.__getitem__)
 
-    def _ever_fewer_inputs(self, apart: Scene, parts: list[Part]) -> Iterator[Scene]:
+    def _bundlings_finest_first(self, apart: Scene, parts: list[Part]) -> Iterator[Scene]:
         yield apart
         together = self._scene(apart.part, parts, Bundling.ALIKE)
         if len(together.nodes) < len(apart.nodes):
@@ -136,7 +143,7 @@ class Folding:
             scenes.append(self.scene(wanted))
         return scenes
 
-    def _ever_coarser(self, part: Part) -> Iterator[list[Part]]:
+    def _foldings_finest_first(self, part: Part) -> Iterator[list[Part]]:
         parts = _one_level(part, _MOST_ITERATIONS)
         if part is self.root:
             *_, deepest = _levels(parts, _MOST_UNFOLDED)
@@ -169,7 +176,10 @@ class Folding:
             scene.nodes.append(Node(len(scene.nodes), values))
         first_part = len(scene.nodes)
         for child in parts:
-            scene.nodes.append(Node(len(scene.nodes), outputs_of(graph, child), child))
+            node = Node(len(scene.nodes), outputs_of(graph, child), child)
+            if child.kind == "op":
+                node.record, node.operands = graph.records[child.start], graph.operands[child.start]
+            scene.nodes.append(node)
 
         homes = {value: node for node in scene.nodes for value in node.values}
         for head, used in zip(scene.nodes[first_part:], uses, strict=True):

@@ -1,97 +1,66 @@
-"""A graph and its formulas as pictures show them, with gradients as `tape.gradient` gives them.
+"""The graphs that pictures show: a tape with its gradients, and the ops of its backward pass."""
 
-That matters for complex values. A user's gradient is dL/dRe + j dL/dIm, the direction of steepest
-ascent. The backward pass works with its conjugate, so that the rules are those of real numbers.
-"""
+import copy
 
-from dataclasses import replace
-
-import numpy as np
-
-from autodiff.analysis.formulas import Apply, Constant, Formula, Formulas, Symbol, terms
+from autodiff.analysis.arrays import quietly, value_of
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.records import input_of
+from autodiff.core.errors import InputError
 from autodiff.core.record import Step
-from autodiff.core.rules import Scattered
-from autodiff.core.tensor import Array
-from autodiff.core.tree import tree_map
-from autodiff.interop.operands import conjugate
-from autodiff.interop.protocols import UFUNCS
-from autodiff.ops.elementwise.arithmetic import add, div, mul, neg, sub
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Array, as_version
+from autodiff.interop.buffers import Buffered
 
-MOST_WRITTEN_ELEMENTS = 20_000_000
-
-_ARITHMETIC = (add, sub, mul, div, neg)
-
-
-def has_too_many_versions(graph: Graph) -> bool:
-    """A picture holds the whole gradient of each version, however little its write changed."""
-    written = sum(record.output.size for record in graph.records if record.op.writes)
-    return written > MOST_WRITTEN_ELEMENTS
+_MOST_WRITTEN_ELEMENTS = 20_000_000
 
 
 class ShownGraph(Graph):
+    """A graph whose gradients may be tensors, and so are read through `replicas`."""
+
     def _differentiate_if_possible(self) -> None:
-        if has_too_many_versions(self):
+        written = sum(record.output.size for record in self.records if record.op.writes)
+        if written > _MOST_WRITTEN_ELEMENTS:
+            self.is_forward_only = True
             self.notes = [
-                f"The versions of the written arrays have over {MOST_WRITTEN_ELEMENTS:,} elements "
+                f"The versions of the written arrays have over {_MOST_WRITTEN_ELEMENTS:,} elements "
                 "in all, so no derivatives are shown. Record a smaller example to see them."
             ]
         else:
             super()._differentiate_if_possible()
 
-    def _index_steps(
-        self, seeds: dict[int, Array], gradients: dict[int, Array], steps: list[Step]
-    ) -> None:
-        if any(g.dtype.kind == "c" for g in gradients.values()):
-            seeds, gradients = tree_map(conjugate, [seeds, gradients])
-            steps = list(map(_conjugate_step, steps))
-        super()._index_steps(seeds, gradients, steps)
+    def _compact(self, step: Step, gradients: dict[int, Array]) -> Step:
+        """Let the gradients of an array's versions share one buffer, as the versions do.
+
+        Going back through a write changes only the written elements of the gradient. On a tensor
+        that is itself a write, which costs just those elements, while a plain array is copied.
+        """
+        if type(step.record.output) is Buffered and step.position == 0:
+            x = input_of(step)
+            maker = self.producer(x) if type(x) is Buffered else None
+            # Only our own rules for writes are handed a tensor. Any other rule expects an array.
+            is_written = maker and not self.has_learners_rule(maker)
+            gradients[x.serial] = as_version(step.total) if is_written else value_of(step.total)
+        return super()._compact(step, gradients)
 
 
-def _conjugate_step(step: Step) -> Step:
-    part = step.contribution
-    return step._replace(
-        upstream=tree_map(conjugate, step.upstream),
-        contribution=Scattered(part.index, conjugate(part.values))
-        if isinstance(part, Scattered)
-        else conjugate(part),
-        total=conjugate(step.total),
-    )
+def backward_ops(graph: Graph) -> Graph:
+    """The forward ops followed by those of the backward pass, whose results are the targets.
 
-
-class ShownFormulas(Formulas):
-    def _backward(self, step: Step) -> Formula | None:
-        def shown(formula: Formula) -> Formula:
-            if isinstance(formula, Apply):
-                return replace(formula, operands=tuple(map(shown, formula.operands)))
-            if isinstance(formula, Constant):  # A rule writes False for a zero of any dtype.
-                return Constant(0) if formula.value is False else formula
-            is_conjugated = (
-                formula.role == "upstream" and step.record.outputs[formula.index].dtype.kind == "c"
-            )
-            return _conjugate_of(formula) if is_conjugated else formula
-
-        if (formula := super()._backward(step)) is None:
-            return None
-        return _conjugate_of(shown(formula)) if input_of(step).dtype.kind == "c" else shown(formula)
-
-
-def _conjugate_of(formula: Formula) -> Formula:
-    """Moved inwards through arithmetic, so that conj(conj(g) · d) is written g · conj(d)."""
-    conj = UFUNCS[np.conjugate]
-    if isinstance(formula, Constant):
-        return Constant(np.conjugate(formula.value))
-    if isinstance(formula, Apply) and formula.op is conj:
-        return formula.operands[0]
-    if (
-        isinstance(formula, Apply)
-        and formula.op in _ARITHMETIC
-        and any(map(_is_upstream, terms(formula)))
-    ):
-        return replace(formula, operands=tuple(map(_conjugate_of, formula.operands)))
-    return Apply(conj, (formula,), {})
-
-
-def _is_upstream(formula: Formula) -> bool:
-    return isinstance(formula, Symbol) and formula.role == "upstream"
+    That is simply what a second tape records.
+    """
+    forward = copy.copy(graph.tape)  # Asking for a gradient changes a tape's default target.
+    seed = forward.seed if graph.target is forward.target else None
+    sources = [value.data for value in graph.sources]
+    try:
+        with quietly(), Tape() as both:
+            both.entries += forward.entries  # As if it had been open around the forward pass too.
+            gradients = forward.gradient(graph.target, sources, seed, unconnected="zeros")
+    except Exception as error:  # A learner's rule may work on arrays and yet refuse tensors.
+        raise InputError(
+            f"The ops of this backward pass cannot be recorded: {type(error).__name__}: {error}"
+        ) from error
+    both.opened_at = graph.tape.opened_at
+    both.sources = graph.tape.sources
+    both.target = gradients or graph.target
+    both.recorded_steps = graph.tape.recorded_steps + both.recorded_steps
+    return Graph(both, differentiate=False)

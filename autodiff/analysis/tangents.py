@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autodiff.analysis.arrays import replicas
+from autodiff.analysis.arrays import quietly, replicas
 from autodiff.analysis.costs import Cost, OpCounter
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.records import dense_contribution, input_of, op_label
@@ -16,7 +16,7 @@ from autodiff.core.tensor import Array, Tensor
 from autodiff.transforms.forward import push
 
 _ROUNDING = 1e-3  # Wide enough for float16.
-_AT_ODDS = (
+_DISAGREEMENT = (
     "The two modes disagree across {}: no tangent matches what its rule does to this gradient. "
     "That happens when a rule is not linear in the gradient, as when it clips."
 )
@@ -52,7 +52,7 @@ def tangents_along(graph: Graph, source: Value) -> Tangents:
     with unobserved():
         found = {source.key: in_form_of(source.data, None) + 1}
     unknown: set[int] = set()
-    with unobserved(), np.errstate(all="ignore"), OpCounter() as counter:
+    with quietly(), OpCounter() as counter:
         for record, operands, results in zip(
             graph.records, graph.operands, graph.results, strict=True
         ):
@@ -75,11 +75,11 @@ def tangents_along(graph: Graph, source: Value) -> Tangents:
     passes = source.data.size
     cost = None if unknown else Cost(passes, passes * counter.count)
     with np.errstate(all="ignore"):
-        labels = _rules_at_odds(graph, found, unknown) if source.key in graph.gradients else []
-    return Tangents(source, found, unknown, cost, list(map(_AT_ODDS.format, labels)))
+        labels = _nonlinear_rules(graph, found, unknown) if source.key in graph.gradients else []
+    return Tangents(source, found, unknown, cost, list(map(_DISAGREEMENT.format, labels)))
 
 
-def _rules_at_odds(graph: Graph, found: dict[int, Array], unknown: set[int]) -> list[str]:
+def _nonlinear_rules(graph: Graph, found: dict[int, Array], unknown: set[int]) -> list[str]:
     """The learner's rules across which gradient · tangent, summed over the edges, is not kept."""
     labels = []
     for position, steps in graph.steps_at.items():
@@ -98,7 +98,7 @@ def _rules_at_odds(graph: Graph, found: dict[int, Array], unknown: set[int]) -> 
 def _products(gradient: Array | None, tangent: Array | None) -> np.ndarray:
     if gradient is None or tangent is None:
         return np.zeros(0)
-    return np.ravel(np.real(np.conjugate(replicas(gradient)) * replicas(tangent)).astype(float))
+    return np.ravel(np.real(np.multiply(replicas(gradient), replicas(tangent))).astype(float))
 
 
 def source_named(graph: Graph, wrt: Tensor | str) -> Value:

@@ -8,7 +8,7 @@ import numpy as np
 
 def number(value: Any, digits: int = 4) -> str:
     """So many significant digits, in characters that can be typed."""
-    if np.iscomplexobj(value):
+    if not isinstance(value, float) and np.iscomplexobj(value):
         real, imaginary = number(value.real, digits), number(value.imag, digits)
         return f"{real}{'' if imaginary.startswith('-') else '+'}{imaginary}j"
     value = float(value) + 0.0  # Turns -0.0 into 0.0.

@@ -72,11 +72,10 @@ def _caption(graph: Graph, node: Node) -> Caption:
             )
         noun = {"constant": "constant", "result": "value"}.get(kind, "input")
         return Caption(role, count_of(len(names), noun), "", shorten(stem, _LONGEST_NAME) or name)
-    if part.kind != "op":
+    if (record := node.record) is None:
         name = name if is_listed else count_of(len(names), "value")
         title = shorten(fold_title(part), _LONGEST_EXPRESSION)
         return Caption("fold", name, title, count_of(part.size, "op"))
-    record = graph.records[part.start]
     is_shown_otherwise = record.op in COLLECTIVES[:2] or record.op.notation is not None
     attrs = {} if is_shown_otherwise else chosen_attrs(record.op, record.attr_values)
     detail = ", ".join(f"{key}={text}" for key, text in attrs.items())

@@ -58,11 +58,11 @@ def _scale(graph: Graph, scene: Scene) -> float:
 def geometry_of(graph: Graph, scene: Scene) -> Geometry:
     captions = [caption(graph, node) for node in scene.nodes]
     if scene.is_whole and len(scene.nodes) <= _MOST_ROOMY_NODES:
-        plan = plan_of(graph, scene)
+        plan = plan_of(scene)
         layout = layout_of(_source(plan, captions, is_compact=False))
         if layout.scale_in(_ONE_ROW) >= 1:
             return Geometry(plan, layout, is_compact=False)
-    plan = plan_of(graph, scene, is_compact=True)
+    plan = plan_of(scene, is_compact=True)
     layout = layout_of(_source(plan, captions, is_compact=True), _PANE)
     if 0.75 < layout.scale_in(_PANE) < 1:  # Before anything is folded, ops give up their operands.
         labels = [_terse(node, words) for node, words in zip(scene.nodes, captions, strict=True)]

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_parallel, value_of
-from autodiff.analysis.flows import RunningSum, upstream_of
+from autodiff.analysis.arrays import as_shown, is_parallel, value_of
+from autodiff.analysis.flows import Moment, RunningSum, upstream_of
 from autodiff.analysis.formulas import Formula, Formulas, Symbol
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.local import Crossing, kinks_of, skipping_inputs
 from autodiff.analysis.scene import Node, Scene
-from autodiff.analysis.timeline import Moment
 from autodiff.analysis.words import count_of
+from autodiff.core.record import Record
 from autodiff.core.tensor import Array
 from autodiff.core.tree import leaves
 from autodiff.display.captions import caption
@@ -54,7 +54,7 @@ class Narrator:
         self._skipping: dict[Node, set[tuple[Value, int | None]]] = {}
 
     def heading(self, moment: Moment) -> list[str]:
-        """The phase, and then words and code by turns."""
+        """The phase, and then words and code in alternation."""
         if moment.node is None:
             seed = "Seed" if self.scene.is_whole else "Upstream"
             return [{"start": "Inputs", "seed": seed, "end": "Result"}[moment.kind]]
@@ -91,13 +91,12 @@ class Narrator:
         """The gradients that the backward pass of this scene ends with."""
         graph, scene = self.graph, self.scene
         if not scene.is_whole:
-            inputs = [value for node in scene.nodes if not node.part for value in node.values]
-            sums = (RunningSum.from_later_ops(graph, value, scene.part.start) for value in inputs)
+            sums = (RunningSum.from_later_ops(graph, x, scene.part.start) for x in scene.inputs)
             yield from ((each.value, each.total) for each in sums if each.exists)
         elif graph.seeds:
             for value in [*graph.sources, *self._unused_sources()]:
                 zeros = np.broadcast_to(0.0, value.data.shape)
-                yield value, graph.gradients.get(value.key, zeros)
+                yield value, as_shown(graph.gradients.get(value.key, zeros))
 
     def _unused_sources(self) -> list[Value]:
         unused = [x for x in leaves(self.graph.tape.sources) if not self.graph.find(x.serial)]
@@ -125,12 +124,12 @@ class Narrator:
             )
 
     def _on_a_write(self, moment: Moment) -> Iterator[Remark]:
-        assert moment.node and moment.node.part
-        if (mask := written_elements(self.graph, moment.node)) is None:
+        node = moment.node
+        if not (node and node.record) or (mask := written_elements(node.record)) is None:
             return
-        old, new = (x and x.name for x in self.graph.operands[moment.node.part.start][:2])
+        old, new = (x and x.name for x in node.operands[:2])
         which = f"{np.count_nonzero(mask):,} of the {count_of(mask.size, 'element')} of {old}"
-        is_added = self.graph.records[moment.node.part.start].op is not set_at_op
+        is_added = node.record.op is not set_at_op
         if moment.edge is None:
             yield Remark("aside", f"The write {'adds to' if is_added else 'replaces'} {which}.")
         elif moment.edge.position == 0 and is_added:
@@ -149,10 +148,9 @@ class Narrator:
         kinks = self._kinks[node]
         for convention in dict.fromkeys(kinks[f.value] for f in moment.flows if f.value in kinks):
             # Two kinks may cancel, as those of max do in a softmax, so less is known of a fold.
-            is_op = node.part.kind == "op"
-            where = (
-                "No true derivative here" if is_op else "An op on the way has no true derivative"
-            )
+            where = "No true derivative here"
+            if node.is_fold:
+                where = "An op on the way has no true derivative"
             yield Remark("alarm", f"{where}: {convention}.")
         if any((flow.value, edge.position) in self._skipping[node] for flow in moment.flows):
             yield Remark("alarm", f"{'In this fold' if node.is_fold else 'Here'} {SKIPPED}")
@@ -170,7 +168,7 @@ def objective(graph: Graph) -> str:
     """The one number that all the gradients are derivatives of."""
     targets = [y for y in graph.targets if y.key in graph.seeds] or graph.targets
     names = listed([y.name for y in targets])
-    seeds = [graph.seeds[y.key] for y in targets if y.key in graph.seeds]
+    seeds = [as_shown(graph.seeds[y.key]) for y in targets if y.key in graph.seeds]
     is_weighted = any(np.any(seed != 1) for seed in seeds if not is_parallel(seed))
     has_arrays = any(y.data.ndim for y in targets)
     real = "the real part of " * any(y.data.dtype.kind == "c" for y in targets)
@@ -186,11 +184,8 @@ def progress_of(so_far: RunningSum) -> str | None:
     return f"{so_far.arrived:,} of {count_of(so_far.expected, 'contribution')} in"
 
 
-def written_elements(graph: Graph, node: Node) -> np.ndarray | None:
-    """If the node is a write, then True for each element that it changes."""
-    if node.part is None or node.is_fold:
-        return None
-    record = graph.records[node.part.start]
+def written_elements(record: Record) -> np.ndarray | None:
+    """If the op is a write, then True for each element that it changes."""
     if not record.op.writes or any(map(is_parallel, record.inputs)):
         return None
     old, _, *index = record.inputs
@@ -202,11 +197,10 @@ def written_elements(graph: Graph, node: Node) -> np.ndarray | None:
 
 def value_in(graph: Graph, node: Node, symbol: Symbol) -> Value:
     """The value that a symbol of an op's formula stands for, or whose derivative it stands for."""
-    assert node.part
     if symbol.role == "value":
         return graph.values[symbol.index]
     is_input = symbol.role in ("input", "tangent")
-    value = (graph.operands[node.part.start] if is_input else node.values)[symbol.index]
+    value = (node.operands if is_input else node.values)[symbol.index]
     assert value
     return value
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from autodiff.analysis.arrays import is_parallel
-from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import Edge, Node, Scene
 from autodiff.transforms.parallel import all_reduce_op, pack_op, replicate_op
 
@@ -44,12 +43,9 @@ class Arrow:
 
     @property
     def layout_attributes(self) -> dict[str, str]:
-        return {"weight": str(self.weight), "minlen": "0" if self.side else "1"}
-
-    @property
-    def weight(self) -> int:
-        """Heavy arrows come out straight, so a chain of ops does not stair-step past its inputs."""
-        return 6 if self.tail.node.part and self.tail.kind != "stub" else 1
+        # Heavy arrows come out straight, so a chain of ops does not stair-step past its inputs.
+        is_heavy = self.tail.node.part and self.tail.kind != "stub"
+        return {"weight": "6" if is_heavy else "1", "minlen": "0" if self.side else "1"}
 
 
 @dataclass
@@ -74,7 +70,7 @@ class Plan:
         return self.shapes[-1]
 
 
-def plan_of(graph: Graph, scene: Scene, is_compact: bool = False) -> Plan:
+def plan_of(scene: Scene, is_compact: bool = False) -> Plan:
     plan = Plan()
     entries: dict[Node, list[Shape]] = {}
     exits: dict[Node, list[Shape]] = {}
@@ -83,11 +79,7 @@ def plan_of(graph: Graph, scene: Scene, is_compact: bool = False) -> Plan:
         incoming[edge.head].append(edge)
     for node in scene.nodes:
         lanes = _lanes(node)
-        is_collective = (
-            node.part is not None
-            and node.part.kind == "op"
-            and graph.records[node.part.start].op in COLLECTIVES
-        )
+        is_collective = node.record and node.record.op in COLLECTIVES
         hubs = [plan.add("hub", node, None)] if is_collective else []
         exits[node] = [plan.add("box", node, lane) for lane in lanes]
         entries[node] = hubs or exits[node]
@@ -127,15 +119,13 @@ def _ranks(plan: Plan) -> dict[Shape, int]:
 
 def _cut_long_arrows(plan: Plan, ranks: dict[Shape, int], is_compact: bool) -> None:
     longest = _LONGEST_COMPACT_ARROW if is_compact else _LONGEST_ARROW
-    spans = [ranks[arrow.head] - ranks[arrow.tail] for arrow in plan.arrows]
-    while sum(span - 1 for span in spans if span <= longest) > _MOST_RANKS_PASSED:
+    spans = {arrow: ranks[arrow.head] - ranks[arrow.tail] for arrow in plan.arrows}
+    while sum(span - 1 for span in spans.values() if span <= longest) > _MOST_RANKS_PASSED:
         longest -= 1
     # An input that is needed all along, like a weight in a loop, reads best if named at each use.
-    far = Counter(a.tail for a, span in zip(plan.arrows, spans, strict=True) if span > longest)
-    reaches = Counter(
-        tail for tail, _ in set(zip([a.tail for a in plan.arrows], spans, strict=True))
-    )
-    for arrow, span in zip(plan.arrows, spans, strict=True):
+    far = Counter(arrow.tail for arrow, span in spans.items() if span > longest)
+    reaches = Counter(tail for tail, _ in {(arrow.tail, span) for arrow, span in spans.items()})
+    for arrow, span in spans.items():
         is_everywhere = far[arrow.tail] > 1 or (is_compact and reaches[arrow.tail] > 3)
         if span > longest or (span > 1 and is_everywhere and arrow.tail.node.part is None):
             arrow.tail = plan.add("stub", arrow.tail.node, arrow.head.lane)

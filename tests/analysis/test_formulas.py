@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.analysis.arrays import replicas, value_of
+from autodiff.analysis.arrays import as_shown, replicas, value_of
 from autodiff.analysis.flows import flows_of, upstream_of
-from autodiff.analysis.formulas import Constant, Symbol
+from autodiff.analysis.formulas import Constant, Formulas, Symbol
 from autodiff.analysis.local import Crossing
 from autodiff.analysis.records import dense_contribution
 from autodiff.analysis.scene import Folding
-from autodiff.analysis.shown import ShownFormulas, ShownGraph
+from autodiff.analysis.shown import ShownGraph
 from autodiff.core.record import as_tuple
 from autodiff.core.tensor import as_tensor
 from tests.ops.case import all_cases
@@ -29,7 +29,7 @@ def evaluate(formula, step, graph):
         roles = {
             "input": record.inputs,
             "output": record.outputs,
-            "upstream": as_tuple(step.upstream),
+            "upstream": list(map(as_shown, as_tuple(step.upstream))),
         }
         return as_tensor(roles[formula.role][formula.index])
     result = formula.op(
@@ -39,11 +39,11 @@ def evaluate(formula, step, graph):
 
 
 def check_formulas(graph):
-    formulas = ShownFormulas(graph)
+    formulas = Formulas(graph)
     for step in graph.steps:
         if formula := formulas.backward(step):
             shown = replicas(evaluate(formula, step, graph))
-            real = replicas(dense_contribution(step))
+            real = replicas(as_shown(dense_contribution(step)))
             np.testing.assert_allclose(shown, real, rtol=1e-4, atol=1e-6)
 
 
@@ -51,7 +51,7 @@ def check_elements(graph, scene):
     for edge, flows in flows_of(graph, scene).items():
         upstream, *others = upstream_of(graph, edge.head)
         crossing = not others and Crossing.of(graph, edge, flows[0].value, upstream)
-        if crossing and (feeds := crossing.feeds()):
+        if crossing and (feeds := crossing.terms_by_element()):
             upstream = value_of(crossing.upstream).ravel()
             sums = [sum(upstream[term.upstream] * term.weight for term in terms) for terms in feeds]
             np.testing.assert_allclose(sums, np.ravel(flows[0].contribution), rtol=1e-4, atol=1e-6)

@@ -24,7 +24,7 @@ class BlankPicture(Picture):
             return rows if is_given else rows[:1]
         boxes = {} if is_given else {"value": (value.data, colours.value)}
         if value.key in self.graph.gradients:
-            boxes["grad"] = (self.graph.gradients[value.key], colours.gradient)
+            boxes["grad"] = (self.graph.shown_gradient(value), colours.gradient)
         words = "".join(
             f"<td>{font(prefix + w, colour, SMALL)}</td>" for w, (_, colour) in boxes.items()
         )

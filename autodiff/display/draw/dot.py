@@ -52,7 +52,7 @@ class Picture:
         """In one row if that fits the frame, and otherwise in several, or running downwards."""
 
         def attempt(is_compact: bool, rankdir: str, wraps: bool = False) -> Arrangement:
-            plan = plan_of(self.graph, self.scene, is_compact)
+            plan = plan_of(self.scene, is_compact)
             source = self.digraph(plan, rankdir, with_notes=False).source
             return Arrangement(plan, rankdir, layout_of(source, frame if wraps else None))
 
@@ -155,7 +155,7 @@ class Picture:
         return font(text, self.colours.value)
 
     def gradient_row(self, shape: Shape, value: Value, prefix: str) -> str:
-        text = brief(self.graph.gradients[value.key], shape.lane)
+        text = brief(self.graph.shown_gradient(value), shape.lane)
         return font(f"{prefix}grad {text}", self.colours.gradient)
 
     def arrow_attributes(self, arrow: Arrow) -> Attributes:

@@ -12,11 +12,10 @@ from typing import Any, Literal
 
 import graphviz
 
-from autodiff.analysis.backward_ops import backward_ops
+from autodiff.analysis.flows import timeline_of
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import ALL_OPS_UP_TO, Folding, Scene
-from autodiff.analysis.shown import ShownGraph
-from autodiff.analysis.timeline import timeline_of
+from autodiff.analysis.shown import ShownGraph, backward_ops
 from autodiff.analysis.words import count_of
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.tree import Tree
@@ -193,7 +192,7 @@ def drawing_of(
 ) -> Drawing:
     description = f"Graph of a tape of {count_of(len(picture.graph.records), 'op')}"
     if rankdir:
-        plan = plan_of(picture.graph, picture.scene)
+        plan = plan_of(picture.scene)
         return Drawing(picture.digraph(plan, rankdir), description, theme)
     plan, rankdir, layout = picture.arrange(frame)
     placed = picture.digraph(plan, rankdir, layout) if layout.breaks else None

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from autodiff.analysis.formulas import Formula, Symbol, terms
+from autodiff.analysis.flows import Moment
+from autodiff.analysis.formulas import Formula, Symbol, symbols_in
 from autodiff.analysis.scene import Node
-from autodiff.analysis.timeline import Moment
 from autodiff.core.tensor import Array
 from autodiff.display.narration import Narrator, in_names, value_in
 from autodiff.display.notations import Text
@@ -19,14 +19,15 @@ _APART = ",    "
 def equations_of(narrator: Narrator, moment: Moment, markup: Text) -> Iterator[str]:
     def listing(named: Iterable[tuple[str, Array]], accent: str = "") -> Iterator[str]:
         some = list(islice(named, _MOST_LISTED + 1))
-        written = [markup.name(name, accent) + _is(x, markup) for name, x in some[:_MOST_LISTED]]
+        written = [
+            markup.name(name, accent) + _equals(x, markup) for name, x in some[:_MOST_LISTED]
+        ]
         if written:
             yield _APART.join([*written, *["…"] * (len(some) > _MOST_LISTED)])
 
-    node, graph = moment.node, narrator.graph
+    node = moment.node
     if moment.kind == "start":
-        inputs = [x for node in narrator.scene.nodes if not node.part for x in node.values]
-        yield from listing((x.name, x.data) for x in inputs)
+        yield from listing((x.name, x.data) for x in narrator.scene.inputs)
     elif moment.kind == "seed":
         yield from listing(((each.value.name, each.total) for each in moment.sums), "bar")
     elif moment.kind == "end":
@@ -35,10 +36,9 @@ def equations_of(narrator: Narrator, moment: Moment, markup: Text) -> Iterator[s
         yield from _backward(narrator, moment, markup)
     elif moment.kind == "backward":
         yield from listing(((f.value.name, f.after.total) for f in moment.flows), "bar")
-    elif node and node.part:
+    elif node:
         y, *others = node.values
-        is_simple = not node.is_fold and not others
-        if formula := is_simple and narrator.formulas.forward(graph.records[node.part.start]):
+        if node.record and not others and (formula := narrator.formulas.forward(node.record)):
             yield f"{markup.name(y.name)} = {_worked(narrator, node, formula, y.data, markup)}"
         else:
             yield from listing((y.name, y.data) for y in node.values)
@@ -61,12 +61,12 @@ def _backward(narrator: Narrator, moment: Moment, markup: Text) -> Iterator[str]
         if all(each.factor is not None and not each.factor.ndim for each in derivatives):
             pairs = [(each.upstream.total, each.factor) for each in derivatives]
             line += " = " + " + ".join(
-                f"{_tight(g, markup)} · {_tight(d, markup)}" for g, d in pairs
+                f"{_bracketed(g, markup)} · {_bracketed(d, markup)}" for g, d in pairs
             )
-        line += _is(contribution, markup)
+        line += _equals(contribution, markup)
     if flow.before.exists and not x.data.ndim:
-        total = f"{_tight(flow.before.total, markup)} + {_tight(contribution, markup)}"
-        line += f"{_APART}so {bar} = {total}{_is(flow.after.total, markup)}"
+        total = f"{_bracketed(flow.before.total, markup)} + {_bracketed(contribution, markup)}"
+        line += f"{_APART}so {bar} = {total}{_equals(flow.after.total, markup)}"
     yield line
 
 
@@ -75,24 +75,24 @@ def _worked(narrator: Narrator, node: Node, formula: Formula, result: Array, mar
 
     def numbers(symbol: Symbol, is_tight: bool) -> str:
         value = value_in(graph, node, symbol)
-        x = graph.gradients[value.key] if symbol.role == "upstream" else value.data
-        return _tight(x, markup) if is_tight else markup.number(brief(x))
+        x = graph.shown_gradient(value) if symbol.role == "upstream" else value.data
+        return _bracketed(x, markup) if is_tight else markup.number(brief(x))
 
     written = in_names(graph, node, formula, markup)
-    symbols = [term for term in terms(formula) if isinstance(term, Symbol)]
+    symbols = symbols_in(formula)
     if symbols and not any(value_in(graph, node, symbol).data.ndim for symbol in symbols):
         substituted = Typesetter(markup, numbers).write(formula)
         written += f" = {substituted}" * (substituted != markup.number(brief(result)))
-    return written + _is(result, markup)
+    return written + _equals(result, markup)
 
 
-def _is(x: Array, markup: Text) -> str:
+def _equals(x: Array, markup: Text) -> str:
     """The end of an equation. An array that is too long to list gives its norm."""
     text = markup.number(brief(x))
     return f"  with {text}" if text.startswith("norm") else f" = {text}"
 
 
-def _tight(x: Array, markup: Text) -> str:
+def _bracketed(x: Array, markup: Text) -> str:
     text = brief(x)
     return markup.number(
         f"({text})" if text.startswith("−") or "j" in text or "|" in text else text

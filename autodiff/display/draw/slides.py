@@ -11,11 +11,10 @@ from typing import Any
 
 import graphviz
 
-from autodiff.analysis.flows import RunningSum
+from autodiff.analysis.flows import Moment, RunningSum
+from autodiff.analysis.formulas import Formulas
 from autodiff.analysis.graph import Value
 from autodiff.analysis.scene import Edge, Node
-from autodiff.analysis.shown import ShownFormulas
-from autodiff.analysis.timeline import Moment
 from autodiff.display.draw.dot import (
     Arrangement,
     Attributes,
@@ -165,7 +164,7 @@ class Slides:
 
     @cached_property
     def _narrator(self) -> Narrator:
-        return Narrator(ShownFormulas(self.picture.graph), self.picture.scene)
+        return Narrator(Formulas(self.picture.graph), self.picture.scene)
 
     def _slide(self, step: int) -> _Slide:
         past = self.moments[: step + 1]

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import traitlets
 
-from autodiff.analysis.arrays import value_of
+from autodiff.analysis.arrays import quietly, value_of
 from autodiff.analysis.shown import ShownGraph
-from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, suggest
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
@@ -173,7 +172,7 @@ def _record(
 
     # `record` differentiates with respect to a Python number, but leaves a NumPy integer alone.
     given = [np.int64(0) if i in counts else x for i, x in enumerate(leaves(args))]
-    with unobserved(), np.errstate(all="ignore"):
+    with quietly():
         return record(with_counts if counts else f, *rebuild(args, given), argnums=argnums)
 
 

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, is_parallel, twin, value_of
+from autodiff.analysis.arrays import is_number, is_parallel, quietly, twin, value_of
+from autodiff.analysis.flows import Moment, timeline_of
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.records import dense_contribution
+from autodiff.analysis.local import contribution_again
+from autodiff.analysis.records import upstream_by_serial
 from autodiff.analysis.scene import Scene
-from autodiff.analysis.timeline import Moment, timeline_of
-from autodiff.core.backward import sweep
-from autodiff.core.contexts import unobserved
-from autodiff.core.record import Record, Step, as_tuple
+from autodiff.core.record import Record, Step
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import tree_map
 from autodiff.display.view.summaries import ELEMENT_DIGITS, SCALAR_DIGITS
@@ -32,7 +31,7 @@ def questions_of(graph: Graph, scene: Scene, ask: str, tolerance: float) -> list
     questions = []
     for at, moment in enumerate(timeline_of(graph, scene)):
         if moment.kind == "forward" and ask != "gradients":
-            candidates = _of_a_value(graph, moment)
+            candidates = _of_a_value(moment)
         elif moment.kind == "backward" and ask != "values":
             candidates = _of_a_gradient(graph, moment)
         else:
@@ -44,14 +43,13 @@ def questions_of(graph: Graph, scene: Scene, ask: str, tolerance: float) -> list
     return questions
 
 
-def _of_a_value(graph: Graph, moment: Moment) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    assert moment.node and moment.node.part
-    y, *others = moment.node.values
-    if moment.node.is_fold or others or not _can_be_asked(y.data):
+def _of_a_value(moment: Moment) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    assert moment.node
+    record, (y, *others) = moment.node.record, moment.node.values
+    if record is None or others or not _can_be_asked(y.data):
         return
-    record = graph.records[moment.node.part.start]
     worked = answer = value_of(y.data)
-    with unobserved(), np.errstate(all="ignore"), suppress(Exception):
+    with quietly(), suppress(Exception):
         worked = value_of(record.op(*_on_screen(record).inputs, **record.attr_values))
     yield "value", answer, worked if worked.shape == answer.shape else answer
 
@@ -63,7 +61,7 @@ def _of_a_gradient(graph: Graph, moment: Moment) -> Iterator[tuple[str, np.ndarr
         return
     worked = answer = value_of(flow.contribution)
     if moment.edge.position is not None and moment.edge.head.values[0].data.dtype.kind != "c":
-        with unobserved(), np.errstate(all="ignore"), suppress(Exception):
+        with suppress(Exception):
             worked = _contribution_on_screen(graph, flow.steps[0])
     yield "contribution", answer, worked
     is_last = flow.after.expected > 1 and flow.after.is_complete and flow.before.exists
@@ -72,25 +70,16 @@ def _of_a_gradient(graph: Graph, moment: Moment) -> Iterator[tuple[str, np.ndarr
 
 
 def _contribution_on_screen(graph: Graph, step: Step) -> np.ndarray:
-    record = _on_screen(step.record)
-    pairs = zip(record.outputs, as_tuple(step.upstream), strict=True)
-    gradients = {y.serial: _rounded(value_of(g))[()] for y, g in pairs if g is not None}
-    steps: list[Step] = []
-    needed = {record.inputs[step.position].serial}
-    sweep([record], gradients, needed, (), graph.overrides, steps.append)
-    return value_of(next(dense_contribution(s) for s in steps if s.position == step.position))
+    upstream = {key: _rounded(value_of(g))[()] for key, g in upstream_by_serial(step).items()}
+    return contribution_again(graph, _on_screen(step.record), step.position, upstream)
 
 
 def _on_screen(record: Record) -> Record:
     def shown(x: Array) -> Array:
         rounded = _rounded(value_of(x))
-        return (
-            twin(x, rounded)
-            if isinstance(x, Tensor)
-            else rounded.item()
-            if is_number(x)
-            else rounded
-        )
+        if isinstance(x, Tensor):
+            return twin(x, rounded)
+        return rounded.item() if is_number(x) else rounded
 
     return record._replace(
         inputs=tree_map(shown, record.inputs), output=tree_map(shown, record.output)

@@ -8,11 +8,10 @@ import numpy as np
 
 from autodiff.analysis.arrays import stacked
 from autodiff.analysis.flows import Flow, flows_of
-from autodiff.analysis.formulas import Formula, Symbol, terms
+from autodiff.analysis.formulas import Formula, Formulas, symbols_in
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.local import skips_a_nan
 from autodiff.analysis.scene import Edge, Node, Scene
-from autodiff.analysis.shown import ShownFormulas, has_too_many_versions
 from autodiff.analysis.tangents import source_named, tangents_along
 from autodiff.analysis.words import count_of
 from autodiff.core.tensor import Array, Tensor
@@ -47,12 +46,10 @@ class Equations(NamedTuple):
 class Trace:
     def __init__(self, graph: Graph, scene: Scene, wrt: Tensor | str | None) -> None:
         sources = graph.sources if wrt is None else [source_named(graph, wrt)]
-        has_tangents = sources and not has_too_many_versions(graph)
-        self.graph, self.tangents = (
-            graph,
-            tangents_along(graph, sources[0]) if has_tangents else None,
-        )
-        self._formulas = ShownFormulas(graph)
+        has_tangents = sources and not graph.is_forward_only
+        self.graph = graph
+        self.tangents = tangents_along(graph, sources[0]) if has_tangents else None
+        self._formulas = Formulas(graph)
         self._inputs: dict[Node, set[Value]] = defaultdict(set)
         for edge in scene.edges:
             self._inputs[edge.head].update(edge.values)
@@ -102,12 +99,12 @@ class Trace:
         if node.is_fold:  # Of a function's several arguments, the tape does not know the order.
             is_call = node.part.kind == "function" and len(self._inputs[node]) == 1
             return self._inputs[node] if is_call else set()
-        is_short = len(self.graph.operands[node.part.start]) <= _MOST_VALUES
+        is_short = len(node.operands) <= _MOST_VALUES
         return self._inputs[node] if is_short else set()
 
     def _row(self, value: Value) -> Row:
         tangent = self.tangents.of(value) if self.tangents and value.kind != "constant" else None
-        adjoint = self.graph.gradients.get(value.key)
+        adjoint = self.graph.shown_gradient(value)
         sums = [flow.after for _, flow in self._arrivals[value]]
         is_short = 1 < len(sums) + self._has_hidden_terms(value) <= _MOST_TERMS
         totals = [each.total for each in sums] if is_short else []
@@ -127,11 +124,10 @@ class Trace:
     def _expression(self, node: Node, value: Value, markup: Text) -> str:
         if node.part is None:
             return ""
-        if node.is_fold:
+        if (record := node.record) is None:
             title = markup.word(fold_title(node.part))
             arguments = [markup.brackets(markup.name(x.name)) for x in self._named_operands(node)]
             return markup.row(title, *arguments)
-        record = self.graph.records[node.part.start]
         formula = self._formulas.forward(record) if len(record.inputs) <= _MOST_VALUES else None
         written = self._write(formula, node, markup) or markup.word(record.op.label)
         if len(node.values) > 1:
@@ -139,9 +135,9 @@ class Trace:
         return written
 
     def _tangent(self, node: Node, markup: Text) -> str:
-        if node.part is None or node.is_fold or len(node.values) > 1:
+        if node.record is None or len(node.values) > 1:
             return ""
-        return self._write(self._formulas.tangent(node.part.start), node, markup)
+        return self._write(self._formulas.tangent(node.record), node, markup)
 
     def _adjoint(self, value: Value, markup: Text) -> str:
         arrivals = self._arrivals[value]
@@ -162,8 +158,9 @@ class Trace:
         self, formula: Formula | None, node: Node, markup: Text, needs: Binds = Binds.ANYHOW
     ) -> str:
         """The formula in names, or nothing if it would name a value that has no row."""
-        symbols = [term for term in terms(formula) if isinstance(term, Symbol)] if formula else []
-        if formula is None or any(value_in(self.graph, node, s) not in self.nodes for s in symbols):
+        if formula is None:
+            return ""
+        if any(value_in(self.graph, node, x) not in self.nodes for x in symbols_in(formula)):
             return ""
         return in_names(self.graph, node, formula, markup, needs)
 

@@ -9,7 +9,6 @@ from autodiff.analysis.costs import Cost, reverse_cost
 from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.scene import Folding, Scene
-from autodiff.analysis.shown import has_too_many_versions
 from autodiff.analysis.tangents import Tangents, tangents_along
 from autodiff.analysis.words import count_of
 from autodiff.display.view.scene_writer import Json, SceneWriter
@@ -34,9 +33,7 @@ def document_of(
 ) -> Json:
     graph = folding.graph
     seeds = list(dict.fromkeys([wrt, *graph.sources] if wrt else graph.sources))
-    seeds = seeds[
-        : _affordable_seeds(graph) if with_tangents and not has_too_many_versions(graph) else 0
-    ]
+    seeds = seeds[: _affordable_seeds(graph) if with_tangents and not graph.is_forward_only else 0]
     tangents = [tangents_along(graph, source) for source in seeds]
     writer = SceneWriter(graph, tangents)
     scenes, start = _scenes(writer, folding, folding.down_to(inside))

@@ -15,16 +15,14 @@ import numpy as np
 
 from autodiff.analysis.arrays import is_number, is_parallel, norm, replicas
 from autodiff.analysis.costs import saved_by
-from autodiff.analysis.flows import Flow, RunningSum, upstream_of
+from autodiff.analysis.flows import Flow, Moment, RunningSum, timeline_of, upstream_of
 from autodiff.analysis.folds import Part
-from autodiff.analysis.formulas import Formula, Symbol
+from autodiff.analysis.formulas import Formula, Formulas, Symbol
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.local import Crossing
 from autodiff.analysis.loops import trends_of
 from autodiff.analysis.scene import Node, Scene
-from autodiff.analysis.shown import ShownFormulas
 from autodiff.analysis.tangents import Tangents
-from autodiff.analysis.timeline import Moment, timeline_of
 from autodiff.analysis.words import count_of
 from autodiff.core.record import Record
 from autodiff.core.tensor import Array, Tensor
@@ -49,7 +47,7 @@ class SceneWriter:
         self.graph = graph
         self.summaries = Summaries()
         self._tangents = tangents
-        self._formulas = ShownFormulas(graph)
+        self._formulas = Formulas(graph)
         self._listings = Listings()
         self._refer = self.summaries.refer
         self._rows: dict[tuple[str, Any], int] = {}
@@ -100,7 +98,7 @@ class SceneWriter:
                 "name": name,
                 "markup": MathML().name(name),
                 "value": self._refer(value.data),
-                "gradient": self._refer(self.graph.gradients.get(value.key)),
+                "gradient": self._refer(self.graph.shown_gradient(value)),
                 "tangents": [self._refer(tangent) for tangent in self._tangents_of(value)],
             }
             self.tables["values"].append(_present(row))
@@ -142,29 +140,26 @@ class SceneWriter:
         written["facts"] |= {"ops" if node.is_fold else "op": place}
         written["facts"] |= {"saved for backward": self._saved(part)} if self.graph.steps else {}
         written |= {"op": part.start + 1, "span": self._listings.refer(part.site)}
-        if not node.is_fold:
-            record = self.graph.records[part.start]
-            written["facts"] |= {
-                k: shorten(attr_text(v), 80) for k, v in record.attr_values.items()
-            }
-            return written | self._op(scene, node, part.start)
+        if record := node.record:
+            attrs = record.attr_values.items()
+            written["facts"] |= {name: shorten(attr_text(value), 80) for name, value in attrs}
+            return written | self._op(scene, node, record)
         incomplete = [each for each in upstream_of(self.graph, node) if not each.is_complete]
         later = {
             self.value_id(each.value): self._refer(each.total) for each in incomplete[:_MOST_VALUES]
         }
         return written | {"chart": self._chart(part), "fromLaterOps": later}
 
-    def _op(self, scene: Scene, node: Node, position: int) -> Json:
-        record, operands = self.graph.records[position], self.graph.operands[position]
-        is_short = len(operands) <= _MOST_VALUES
-        tangent = self._formulas.tangent(position) if is_short and self._tangents else None
-        origin = self.graph.origins.get(position)
+    def _op(self, scene: Scene, node: Node, record: Record) -> Json:
+        is_short = len(node.operands) <= _MOST_VALUES
+        tangent = self._formulas.tangent(record) if is_short and self._tangents else None
+        origin = self.graph.origins.get(self.graph.positions[record])
         forward = origin is not None and scene.node_of(self.graph.results[origin][0])
         is_small = node.values[0].data.size <= MOST_ELEMENTS
-        mask = written_elements(self.graph, node) if is_small else None
+        mask = written_elements(record) if is_small else None
         return {
             "label": record.op.label,
-            "inputs": [value and self.value_id(value) for value in operands[:_MOST_VALUES]],
+            "inputs": [value and self.value_id(value) for value in node.operands[:_MOST_VALUES]],
             "formula": self._typeset(self._formulas.forward(record), record) if is_short else None,
             "tangent": self._typeset(tangent, record),
             "origin": forward.index if forward else None,
@@ -251,9 +246,9 @@ class SceneWriter:
 
     def _jacobian(self, crossing: Crossing) -> int | None:
         """The entries that the op's structure allows, as [row, column, the partner's element]."""
-        if not (feeds := crossing.feeds()):
+        if not (columns := crossing.terms_by_element()):
             return None
-        entries = [(t, column) for column, terms in enumerate(feeds) for t in terms]
+        entries = [(t, column) for column, terms in enumerate(columns) for t in terms]
         jacobian = cells_of(np.array([term.weight for term, _ in entries]))
         places = [[term.upstream, column, term.partner] for term, column in entries]
         return self._shared("jacobians", jacobian | {"places": places, "partner": crossing.partner})

@@ -5,10 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from autodiff.analysis.backward_ops import backward_ops
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import ALL_OPS_UP_TO, Folding, Scene
-from autodiff.analysis.shown import ShownGraph
+from autodiff.analysis.shown import ShownGraph, backward_ops
 from autodiff.analysis.tangents import source_named
 from autodiff.analysis.words import count_of
 from autodiff.core.errors import InputError

@@ -25,6 +25,7 @@ class Summaries:
         self.elements_read = 0
         # A running sum is made just to be summarised, so no array is kept alive here.
         self._indices: dict[int, tuple[int, weakref.ref[np.ndarray]]] = {}
+        self._by_content: dict[str, int] = {}
 
     def refer(self, x: Array | None) -> Any:
         if x is None:
@@ -37,8 +38,11 @@ class Summaries:
             return number(array.item(), SCALAR_DIGITS)
         known = self._indices.get(id(array))
         if known is None or known[1]() is not array:
-            known = self._indices[id(array)] = (len(self.arrays), weakref.ref(array))
-            self.arrays.append(_summary(array))
+            summary = _summary(array)
+            index = self._by_content.setdefault(repr(summary), len(self.arrays))
+            if index == len(self.arrays):
+                self.arrays.append(summary)
+            known = self._indices[id(array)] = (index, weakref.ref(array))
             self.elements_read += array.size
         return [known[0]]
 
