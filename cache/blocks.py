@@ -1,6 +1,5 @@
 """A thread-safe LRU cache of fixed-size blocks, under one byte budget."""
 
-import threading
 import time
 import weakref
 from collections import OrderedDict
@@ -17,7 +16,7 @@ from cache.fetcher import Fetcher
 from cache.records import Read, Snapshot, Stats
 from cache.spans import Progress, Source, Span, block_range, collect, merge, scatter
 from cache.store import BlockStore
-from cache.threads import reset_after_fork, start_thread, synchronized
+from cache.threads import ForkSafe, start_thread, synchronized
 
 Fetch = Callable[[Any, int, int], bytes]
 
@@ -46,7 +45,7 @@ class FetchedFile(Source):
         return count
 
 
-class BlockCache:
+class BlockCache(ForkSafe):
     """Serves reads from blocks that `fetch(name, offset, length)` supplied earlier.
 
     `fetch` returns fewer bytes than asked only at the end of the file. It may be None if every
@@ -83,20 +82,16 @@ class BlockCache:
         self.disk = disk
         self._fetch = fetch
         self._clock = clock
-        self._max_request = max_request
         self._read_ahead = min(read_ahead, max_bytes // 4)
-        self._workers = workers
-        self._max_wait = max_wait
+        self._fetcher_options = (max_request, workers, max_wait)
         self._signatures: OrderedDict[Hashable, Hashable] = OrderedDict()
-        reset_after_fork(self)
+        super().__init__()
 
     def _reset(self) -> None:
+        super()._reset()
         self._store = BlockStore(self.block_size, self.max_bytes, self.max_staleness, self._clock)
-        self._fetcher = Fetcher(
-            self._store, self.disk, self._max_request, self._workers, self._max_wait
-        )
-        self._lock = threading.RLock()
-        self._streaks: dict[Hashable, tuple[int, int]] = {}
+        self._fetcher = Fetcher(self._store, self.disk, *self._fetcher_options)
+        self._streaks: dict[Hashable, tuple[int, int]] = {}  # The bytes last read in sequence.
         self._listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
         self._closed: SimpleQueue[None] = SimpleQueue()
         if self.max_staleness:
@@ -232,7 +227,7 @@ class BlockCache:
 
     @synchronized
     def _extend_streak(self, name: Hashable, offset: int, end: int) -> int:
-        """Note a read, and give how many bytes were read in sequence just before it."""
+        """Note a read, and return how many bytes were read in sequence just before it."""
         start, previous_end = self._streaks.pop(name, (offset, -1))
         if previous_end != offset:
             start = offset

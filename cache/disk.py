@@ -2,8 +2,8 @@
 
 Each fetch becomes one *extent*: a file that never changes, with a checksum for every 32 KiB. A
 reader takes no lock and trusts nothing but the checksums, so whatever happens to the folder can
-only cost it a refetch. Writers take turns, in order to keep one budget. docs/cache.md has the
-layout.
+only cost it a refetch. Only one process writes at a time, to keep one budget. docs/cache.md has
+the layout.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -24,7 +24,7 @@ from typing import BinaryIO, NamedTuple
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from cache.spans import Destination, Source
-from cache.threads import reset_after_fork, synchronized
+from cache.threads import ForkSafe, synchronized
 
 LAYOUT = "blocks-v1"
 DEFAULT_BUDGET = 4 * 2**30
@@ -43,6 +43,8 @@ PAUSE_AFTER_WAIT = 30.0
 
 _REGION_NAME = re.compile(r"[0-9a-f]{32}-[0-9]+")
 _EXTENT_NAME = re.compile(r"([0-9]+)-([0-9]+)")
+_WRITERS = ForkSafe()
+"""A lock on a file keeps out other processes. This object's keeps out our own other threads."""
 
 
 class StoredFile(NamedTuple):
@@ -120,18 +122,17 @@ class DiskCache:
         self.remove("")
 
     def remove(self, name: str) -> None:
-        if regions := [region for region in self._regions() if region.name.startswith(name)]:
+        if regions := self._regions(name):
             for region in regions:
                 shutil.rmtree(region, ignore_errors=True)
-            self._in_turn(lambda usage: _write_total(usage, self._measure()))
+            self._as_only_writer(lambda usage: _write_total(usage, self._measure()))
 
     def has(self, name: str) -> bool:
-        return any(region.name.startswith(name) for region in self._regions())
+        return bool(self._regions(name))
 
     def ranges(self, name: str) -> list[tuple[int, int]]:
         """The (offset, length) pairs that are held of one file."""
-        regions = [region for region in self._regions() if region.name.startswith(name)]
-        return [(start, stop - start) for region in regions for start, stop, _ in _extents(region)]
+        return [(start, stop - start) for start, stop, _ in _extents(*self._regions(name))]
 
     def holds(self, name: str, ranges: Sequence[tuple[int, int]]) -> list[bool]:
         """For each (offset, length), whether it seems to be here. Only reading it makes sure."""
@@ -161,7 +162,7 @@ class DiskCache:
     def write(self, source: Source, offset: int, data: memoryview) -> None:
         if source.disk_name is not None:
             label = _without_folders(str(source.key))
-            self._in_turn(partial(self._add, source.disk_name, label, offset, data))
+            self._as_only_writer(partial(self._add, source.disk_name, label, offset, data))
 
     def write_whole(self, source: Source) -> None:
         if source.size is not None and source.size <= self.max_bytes:
@@ -175,7 +176,7 @@ class DiskCache:
         data = memoryview(note.encode().ljust(NOTE_BYTES))
         if len(data) == NOTE_BYTES and self.recall(name) != note:
             shutil.rmtree(self._region(name, 0), ignore_errors=True)
-            self._in_turn(partial(self._add, name, "", 0, data))
+            self._as_only_writer(partial(self._add, name, "", 0, data))
 
     def recall(self, name: str) -> str | None:
         data = bytearray(NOTE_BYTES)
@@ -188,13 +189,15 @@ class DiskCache:
 
     @property
     def _lock(self) -> threading.RLock:
-        return _WRITERS.lock
+        return _WRITERS._lock
 
     def _region(self, name: str, offset: int) -> Path:
         return self._root / f"{name}-{offset // REGION_BYTES}"
 
-    def _regions(self) -> list[Path]:
-        return [self._root / name for name in _names(self._root) if _REGION_NAME.fullmatch(name)]
+    def _regions(self, name: str = "") -> list[Path]:
+        """The folders of one file, or of all files."""
+        folders = filter(_REGION_NAME.fullmatch, _names(self._root))
+        return [self._root / folder for folder in folders if folder.startswith(name)]
 
     def _is_private(self) -> bool:
         """Checksums detect damage, not tampering, so another user's folder is never used."""
@@ -209,7 +212,7 @@ class DiskCache:
         return True
 
     @synchronized
-    def _in_turn(self, change: Callable[[BinaryIO], None]) -> None:
+    def _as_only_writer(self, change: Callable[[BinaryIO], None]) -> None:
         """Make a change as the only writer, or skip it. A failure here must not fail a read."""
         if time.monotonic() < self._paused_until:
             return
@@ -231,17 +234,13 @@ class DiskCache:
             region = self._region(name, first)
             for start, stop in _gaps(first, last, [extent[:2] for extent in _extents(region)]):
                 part = data[start - offset : stop - offset]
-                pieces: list[bytes | memoryview] = [
-                    part,
-                    _digests(name, start, part),
-                    label.encode(errors="replace"),
-                ]
-                self._reserve(usage, region, _in_pages(sum(map(len, pieces))))
+                trailer = _digests(name, start, part) + label.encode(errors="replace")
+                self._reserve(usage, region, _in_pages(len(part) + len(trailer)))
                 # Only one process writes at a time, so one name serves for every unfinished file.
                 unfinished = self._root / "unfinished"
                 try:
                     with open(unfinished, "wb", opener=_create_private) as file:
-                        file.writelines(pieces)
+                        file.writelines([part, trailer])
                     region.mkdir(0o700, exist_ok=True)
                     os.replace(unfinished, region / f"{start}-{stop}")
                     _mark_used(region / f"{start}-{stop}")
@@ -268,14 +267,13 @@ class DiskCache:
 
     def _measure(self) -> int:
         regions = self._regions()
-        extents = [extent for region in regions for extent in _extents(region)]
-        sizes = [_in_pages(status.st_size) for _, status in _with_status(extents)]
+        sizes = [_in_pages(status.st_size) for _, status in _with_status(_extents(*regions))]
         return sum(sizes) + PAGE_BYTES * len(regions)
 
     def _shrink(self, total: int, target: int) -> int:
         """Delete the least recently used extents, and return the new total."""
         regions = self._regions()
-        extents = _with_status([extent for region in regions for extent in _extents(region)])
+        extents = _with_status(_extents(*regions))
         for extent, status in sorted(extents, key=lambda pair: pair[1].st_mtime_ns):
             if total <= target:
                 break
@@ -287,17 +285,6 @@ class DiskCache:
                 region.rmdir()
                 total -= PAGE_BYTES
         return total
-
-
-class _Writers:
-    """A lock on a file keeps out other processes. This one keeps out our own other threads."""
-
-    def _reset(self) -> None:
-        self.lock = threading.RLock()
-
-
-_WRITERS = _Writers()
-reset_after_fork(_WRITERS)
 
 
 def _lock_file(file: BinaryIO) -> bool:
@@ -363,12 +350,13 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
-def _extents(region: Path) -> list[Extent]:
-    matches = filter(None, map(_EXTENT_NAME.fullmatch, _names(region)))
-    return [Extent(int(each[1]), int(each[2]), f"{region}{os.sep}{each[0]}") for each in matches]
+def _extents(*regions: Path) -> Iterator[Extent]:
+    for region in regions:
+        for match in filter(None, map(_EXTENT_NAME.fullmatch, _names(region))):
+            yield Extent(int(match[1]), int(match[2]), f"{region}{os.sep}{match[0]}")
 
 
-def _with_status(extents: list[Extent]) -> Iterator[tuple[Extent, os.stat_result]]:
+def _with_status(extents: Iterable[Extent]) -> Iterator[tuple[Extent, os.stat_result]]:
     for extent in extents:
         with suppress(OSError):  # Another process may have just deleted it.
             yield extent, os.stat(extent.path)
@@ -424,9 +412,8 @@ def _decode_total(record: bytes) -> int | None:
 
 def _checked_budget(max_bytes: int | None) -> int:
     setting = os.environ.get("AUTODIFF_CACHE_BYTES") or DEFAULT_BUDGET
-    name, value = (
-        ("AUTODIFF_CACHE_BYTES", setting) if max_bytes is None else ("max_bytes", max_bytes)
-    )
+    value = setting if max_bytes is None else max_bytes
     if not str(value).strip().isdecimal():
+        name = "AUTODIFF_CACHE_BYTES" if max_bytes is None else "max_bytes"
         raise ValueError(f"{name} must be a whole number of bytes, 0 or more, not {value!r}.")
     return int(value)

@@ -53,8 +53,8 @@ class Fetcher:
         def fill(request: tuple[int, list[memoryview]]) -> int:
             return self._fill(source, *request, read)
 
-        in_turn = enumerate(map(fill, requests))
-        counts = in_turn if at_once == 1 else self._workers.as_finished(fill, requests, at_once)
+        serial = enumerate(map(fill, requests))
+        counts = serial if at_once == 1 else self._workers.as_finished(fill, requests, at_once)
         total = 0
         try:
             for _, count in counts:
@@ -62,7 +62,7 @@ class Fetcher:
                 progress(count)
         except BaseException:
             for _, views in requests:
-                _take_back(views)
+                _release_views(views)
             raise
         return total
 
@@ -224,7 +224,7 @@ class Fetcher:
         return destination.length
 
 
-def _take_back(views: list[memoryview]) -> None:
+def _release_views(views: list[memoryview]) -> None:
     """After an error or Ctrl-C the memory is the caller's again. Releasing our views of it makes
     a worker's next write fail, so we need not wait for a slow download."""
     for view in views:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from cache.blocks import BlockCache
 from cache.errors import FileChangedError, OutOfRangeError
-from cache.sources.base import PinnedSource
+from cache.sources import PinnedSource
 from cache.spans import Progress, collect
 
 if TYPE_CHECKING:

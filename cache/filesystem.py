@@ -66,12 +66,8 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
         path = self._strip_protocol(path)
         if scheme_of(path) in ("http", "https", "hf"):
             with suppress(FolderError), self._open(path) as file:
-                return {
-                    "name": file.label,
-                    "size": file.size,
-                    "type": "file",
-                    "version": file.version,
-                }
+                facts = {"name": file.label, "size": file.size, "version": file.version}
+                return {**facts, "type": "file"}
         driver, inner = self._driver(path)
         return {**driver.info(inner), "name": redact(path)}
 
@@ -88,9 +84,9 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if _is_web(path):
             raise NotFoundError(f"{redact(path)} cannot be listed: web servers have no folders.")
         driver, inner = self._driver(path)
-        entries = driver.ls(inner, detail=True)
-        entries = [{**each, "name": _spelt_like(path, each["name"])} for each in entries]
-        return list(entries) if detail else [entry["name"] for entry in entries]
+        found = driver.ls(inner, detail=True)
+        entries = [{**each, "name": _spelt_like(path, each["name"])} for each in found]
+        return entries if detail else [entry["name"] for entry in entries]
 
     def glob(self, path: Any, maxdepth: int | None = None, **options: Any) -> Any:
         """The driver does the matching, since only it knows how it spells its paths."""
@@ -127,7 +123,7 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def cat_file(
         self, path: Any, start: int | None = None, end: int | None = None, **_: Any
     ) -> bytes:
-        with self._open(self._strip_protocol(path)) as file:
+        with self.opener.open(path) as file:
             offset, length = _offset_and_length(start, end, file.size)
             file.seek(offset)
             return file.read(length)
@@ -150,7 +146,7 @@ class CachingFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
         def read(path: Any) -> Sequence[bytes | OSError]:
             try:
-                with self._open(self._strip_protocol(path)) as file:
+                with self.opener.open(path) as file:
                     ranges = [_offset_and_length(*pair, file.size) for pair in bounds[path]]
                     return file.read_ranges(ranges)
             except OSError as error:

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import threading
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -13,9 +12,9 @@ from urllib.parse import urlsplit
 from cache.blocks import REMEMBERED_FILES, BlockCache
 from cache.disk import DiskCache
 from cache.file import CachedFile
-from cache.sources.base import FileKey, PinnedSource
+from cache.sources import FileKey, PinnedSource
 from cache.sources.local import LocalSource, absolute_path
-from cache.threads import reset_after_fork, synchronized
+from cache.threads import ForkSafe, synchronized
 
 if TYPE_CHECKING:
     from cache.sources.http import HttpSettings
@@ -27,7 +26,7 @@ Location = str | os.PathLike[str]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class FileOpener:
+class FileOpener(ForkSafe):
     """Opens paths and URLs through one cache. docs/cache.md describes the options."""
 
     block_size: int = 32 * KiB
@@ -56,10 +55,7 @@ class FileOpener:
             disk=self._choose_disk(),
         )
         self._latest: OrderedDict[str, FileKey] = OrderedDict()
-        reset_after_fork(self)
-
-    def _reset(self) -> None:
-        self._lock = threading.RLock()
+        super().__init__()
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process gets the same options, and its own memory tier."""
@@ -84,7 +80,8 @@ class FileOpener:
         if not scheme:
             source = LocalSource(address, self.cache.count_fetch)
         elif scheme in ("http", "https"):
-            from cache.sources.http import Address, HttpSource
+            from cache.sources.client import Address
+            from cache.sources.http import HttpSource
 
             source = HttpSource(Address(address, self.headers or {}), self._http, checks_own_length)
         elif scheme == "hf":
@@ -101,7 +98,8 @@ class FileOpener:
 
     @functools.cached_property
     def _http(self) -> "HttpSettings":
-        from cache.sources.http import HttpClient, HttpSettings
+        from cache.sources.client import HttpClient
+        from cache.sources.http import HttpSettings
 
         block = self.block_size
         return HttpSettings(
@@ -155,6 +153,5 @@ def scheme_of(path: str) -> str:
 
 
 def _may_be_cached(latest: Mapping[str, FileKey], disk: DiskCache | None, key: FileKey) -> bool:
-    return latest.get(key.location) == key or bool(
-        disk and key.disk_name and disk.has(key.disk_name)
-    )
+    was_opened = latest.get(key.location) == key
+    return was_opened or bool(disk and key.disk_name and disk.has(key.disk_name))

@@ -39,7 +39,7 @@ class Source(ABC):
 
 
 def scatter(chunks: Iterable[bytes | memoryview], views: Sequence[memoryview]) -> int:
-    """Deal the chunks out over the views, and return how many bytes fitted."""
+    """Copy the chunks into the views, in order, and return how many bytes fitted."""
     destination, position = Destination(views), 0
     for chunk in chunks:
         fitting = memoryview(chunk)[: destination.length - position]

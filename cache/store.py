@@ -26,6 +26,8 @@ RECORDED_READS = 2000
 
 @dataclass
 class Reader:
+    """The one fact that a run needs of its plan. A reference to the plan would form a cycle."""
+
     is_waiting: bool = True
     """A `finally` clears this. Unlike a call, an assignment cannot be interrupted."""
 
@@ -62,7 +64,7 @@ class Plan:
 
 
 def _locked(method: Method) -> Method:
-    """Run a method under the store's lock, first mending what an interrupted one left half done."""
+    """Run a method under the store's lock, first repairing what an interrupt left half done."""
 
     @wraps(method)
     def wrapper(store: BlockStore, *arguments: Any) -> Any:

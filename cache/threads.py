@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, wraps
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -121,24 +121,25 @@ def _take(queue: SimpleQueue[Item]) -> Item:
             return queue.get(timeout=0.1)
 
 
-class Resettable(Protocol):
-    def _reset(self) -> None: ...
-
-
-_to_reset: weakref.WeakSet[Resettable] = weakref.WeakSet()
-
-
-def reset_after_fork(instance: Resettable) -> None:
-    """Call `instance._reset()` now, and again in every forked child.
+class ForkSafe:
+    """An object whose `_reset` runs when it is made, and again in every forked child.
 
     A child inherits locks and sockets, but not the threads that were using them.
     """
-    instance._reset()
-    _to_reset.add(instance)
+
+    def __init__(self) -> None:
+        self._reset()
+        _fork_safe_objects.add(self)
+
+    def _reset(self) -> None:
+        self._lock = threading.RLock()
+
+
+_fork_safe_objects: weakref.WeakSet[ForkSafe] = weakref.WeakSet()
 
 
 def _reset_all() -> None:
-    for instance in list(_to_reset):
+    for instance in list(_fork_safe_objects):
         instance._reset()
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
@@ -9,6 +10,19 @@ from xxhash import xxh3_64_hexdigest
 DIGEST_LENGTH = 16
 SMALLEST_CHUNK = 64 * 1024
 MOST_CHUNKS = 2**15
+
+
+@dataclass(frozen=True)
+class Checksums:
+    """One hash for each `chunk_size` bytes of a tensor, so that a slice can be checked alone."""
+
+    chunk_size: int
+    digests: str
+
+    def match(self, begin: int, data: memoryview) -> bool:
+        """Whether these whole chunks, from byte `begin` on, are those that were hashed."""
+        found = hash_chunks(data, self.chunk_size)
+        return self.digests.startswith(found, begin // self.chunk_size * DIGEST_LENGTH)
 
 
 def chunk_size_for(total_bytes: int) -> int:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from autodiff.checkpoint.checksums import Checksums
 from autodiff.checkpoint.errors import CheckpointError
 from cache import CachedFile
 
@@ -22,14 +23,6 @@ class TensorInfo:
     shape: tuple[int, ...]
     dtype: str
     nbytes: int
-
-
-@dataclass(frozen=True)
-class Checksums:
-    """One hash for each `chunk_size` bytes of a tensor, so that a slice can be checked alone."""
-
-    chunk_size: int
-    digests: str
 
 
 @dataclass(eq=False)
@@ -67,6 +60,11 @@ class Entry:
     member: ZipMember | None = None
     refusal: CheckpointError | None = None
     """Why this tensor can be listed but not read."""
+
+    def as_bytes(self, start: int, size: int) -> "Entry":
+        """An entry for some plain bytes of the same member or file."""
+        info = TensorInfo(self.info.name, (size,), "uint8", size)
+        return Entry(info, self.file, start, np.dtype(np.uint8), member=self.member)
 
     @property
     def is_deflated(self) -> bool:

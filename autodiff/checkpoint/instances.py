@@ -81,12 +81,10 @@ def name_function(function: Any) -> list[str] | None:
     name = getattr(function, "__name__", "")
     if not name.isidentifier() or isinstance(function, MethodType):
         return None
-    homes = [
-        home
-        for home in ("numpy", "autodiff.numpy", "autodiff.nn")
-        if _safe_function(home, name) is function
-    ]
-    return [homes[0] if homes else "user", name]
+    for home in ("numpy", "autodiff.numpy", "autodiff.nn"):
+        if _safe_function(home, name) is function:
+            return [home, name]
+    return ["user", name]
 
 
 def find_function(home: str, name: str, functions: Sequence[Callable[..., Any]]) -> Any:

@@ -1,18 +1,12 @@
-"""Sizes in words, and the line that a long read shows."""
+"""The line that a long read shows."""
 
 import sys
 import time
 
+from autodiff.checkpoint.summary import format_bytes
+
 QUIET_SECONDS = 1.0
 SECONDS_BETWEEN_UPDATES = 0.2
-
-
-def format_bytes(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if count < 1024 or unit == "TiB":
-            break
-        count /= 1024
-    return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
 
 
 class ProgressLine:

@@ -21,6 +21,7 @@ from autodiff.checkpoint.formats.npy import StoredDtype, name_raw_dtypes
 from autodiff.checkpoint.reading import ReadOptions, read_tensors
 from autodiff.checkpoint.slicing import TensorSlicer
 from autodiff.checkpoint.structure import complex_parts, fill, placeholder
+from autodiff.core.errors import suggest
 from cache import CachedFile
 from cache.opener import FileOpener, Location, default_opener
 
@@ -89,9 +90,7 @@ class Checkpoint(Mapping[str, Array]):
         self, classes: Sequence[type] | None = None, functions: Sequence[Callable[..., Any]] = ()
     ) -> Any:
         """Everything, nested as it was saved. See `load`."""
-        if classes is not None and not all(
-            isinstance(each, type) and is_dataclass(each) for each in classes
-        ):
+        if not all(isinstance(each, type) and is_dataclass(each) for each in classes or ()):
             raise TypeError("classes must be a list of dataclasses, as in classes=[Params].")
         skipped = {
             name: placeholder(f"array of {entry.info.dtype}")
@@ -124,11 +123,8 @@ class Checkpoint(Mapping[str, Array]):
     def _entry(self, name: str) -> Entry:
         if name in self:
             return self._contents.entries[name]
-        import difflib
-
-        near = difflib.get_close_matches(str(name), list(self), n=1)
-        hint = f"Did you mean {near[0]!r}?" if near else "list(checkpoint) gives the names."
-        raise UnknownTensorError(f"{self.path} has no tensor {name!r}. {hint}")
+        hint = suggest(name, self) or " list(checkpoint) gives the names."
+        raise UnknownTensorError(f"{self.path} has no tensor {name!r}.{hint}")
 
 
 def open(

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from autodiff.checkpoint.allocation import allocate
-from autodiff.checkpoint.checksums import DIGEST_LENGTH, SMALLEST_CHUNK, hash_chunks
+from autodiff.checkpoint.checksums import SMALLEST_CHUNK, Checksums, hash_chunks
 from autodiff.checkpoint.dtypes import NARROW_BYTES, Dtype, is_floating, resolve, with_byte_order
-from autodiff.checkpoint.entry import Array, Checksums, Entry, TensorInfo, ZipMember, bytes_of
+from autodiff.checkpoint.entry import Array, Entry, ZipMember, bytes_of
 from autodiff.checkpoint.errors import ChecksumError, LimitError
 from autodiff.checkpoint.progress import ProgressLine
 from autodiff.checkpoint.zips import locate
@@ -37,17 +37,16 @@ class ReadOptions:
 def read_tensors(entries: Sequence[Entry], options: ReadOptions) -> list[Array]:
     _check_readable(entries, options)
     _locate(entries)
-    arrays: dict[int, Array] = {}
-    together, by_storage = {}, defaultdict(list)
+    whole, by_storage = {}, defaultdict(list)  # Both hold positions among the entries.
     for position, entry in enumerate(entries):
-        if _can_be_read_alone(entry):
-            together[position] = entry if entry.strides is None else _bytes_under(entry)
-        else:
+        if not _can_be_read_alone(entry):
             by_storage[entry.member or position].append(position)
-    arrays.update(zip(together, _read_whole(list(together.values()), options), strict=True))
-    for position in together:
-        if entries[position].strides is not None:
-            arrays[position] = _pick(entries[position], arrays[position])
+        else:
+            whole[position] = entry.as_bytes(entry.offset, entry.extent) if entry.strides else entry
+    arrays = dict(zip(whole, _read_whole(list(whole.values()), options), strict=True))
+    for position in whole:
+        if entries[position].strides:
+            arrays[position] = _copy_strided(entries[position], arrays[position])
     for positions in by_storage.values():
         views = [entries[position] for position in positions]
         arrays.update(zip(positions, _read_views(views, options), strict=True))
@@ -76,7 +75,8 @@ def read_byte_ranges(
     _fetch({entry.file: [(origin + first, data.data) for first, data in widened]}, options)
     results = []
     for (begin, end), (first, data) in zip(ranges, widened, strict=True):
-        _verify(entry, checksums, first, data.data)
+        if checksums and not checksums.match(first, data.data):
+            raise _corrupt(entry)
         results.append(data[begin - first : end - first])
     return results
 
@@ -136,15 +136,7 @@ def _can_be_read_alone(entry: Entry) -> bool:
     return fills_member and entry.extent <= entry.info.nbytes
 
 
-def _bytes_under(entry: Entry, start: int | None = None, stop: int | None = None) -> Entry:
-    """An entry for the plain bytes from a tensor's first element to its last, or for these."""
-    start = entry.offset if start is None else start
-    size = entry.extent if stop is None else stop - start
-    info = TensorInfo(entry.info.name, (size,), "uint8", size)
-    return Entry(info, entry.file, start, np.dtype(np.uint8), member=entry.member)
-
-
-def _pick(entry: Entry, data: Array) -> Array:
+def _copy_strided(entry: Entry, data: Array) -> Array:
     """Copy a tensor's elements out of the bytes that begin with its first one."""
     view: Array = np.ndarray(entry.info.shape, entry.dtype, data, 0, entry.strides, entry.order)
     return view.copy()
@@ -154,14 +146,12 @@ def _read_views(views: list[Entry], options: ReadOptions) -> list[Array]:
     """Read tensors that are parts of one storage, such as slices of one PyTorch tensor."""
     member = views[0].member
     if member and member.is_deflated:
-        start, (data,) = 0, _read_whole([_bytes_under(views[0], 0, member.size)], options)
+        start, (data,) = 0, _read_whole([views[0].as_bytes(0, member.size)], options)
     else:
         start = min(view.offset for view in views)
-        stop = max(view.offset + view.extent for view in views)
-        (data,) = read_byte_ranges(
-            _bytes_under(views[0], start, stop), [(0, stop - start)], options
-        )
-    return [_pick(view, data[view.offset - start :]) for view in views]
+        size = max(view.offset + view.extent for view in views) - start
+        (data,) = read_byte_ranges(views[0].as_bytes(start, size), [(0, size)], options)
+    return [_copy_strided(view, data[view.offset - start :]) for view in views]
 
 
 def _read_whole(entries: Sequence[Entry], options: ReadOptions) -> list[Array]:
@@ -172,10 +162,8 @@ def _read_whole(entries: Sequence[Entry], options: ReadOptions) -> list[Array]:
         # From an archive we also need the deflated bytes, or the header that its CRC covers.
         extra, origin = memoryview(b""), 0
         if member := entry.member:
-            extra = memoryview(
-                bytearray(member.stored_size if member.is_deflated else entry.offset)
-            )
-            origin = member.offset
+            size = member.stored_size if member.is_deflated else entry.offset
+            extra, origin = memoryview(bytearray(size)), member.offset
             spans[entry.file].append((origin, extra))
         if not entry.is_deflated:
             spans[entry.file].append((origin + entry.offset, bytes_of(array)))
@@ -185,7 +173,8 @@ def _read_whole(entries: Sequence[Entry], options: ReadOptions) -> list[Array]:
     for entry, array, extra in zip(entries, arrays, extras, strict=True):
         if entry.member:
             _unpack(entry, entry.member, extra, bytes_of(array), options.verify)
-        _verify(entry, entry.checksums, 0, bytes_of(array))
+        if entry.checksums and not entry.checksums.match(0, bytes_of(array)):
+            raise _corrupt(entry)
     return arrays
 
 
@@ -212,16 +201,10 @@ def _scan(entry: Entry, member: ZipMember, options: ReadOptions) -> Checksums:
     return Checksums(SMALLEST_CHUNK, "".join(digests))
 
 
-def _verify(entry: Entry, checksums: Checksums | None, begin: int, data: memoryview) -> None:
-    if checksums is not None:
-        found = hash_chunks(data, checksums.chunk_size)
-        if not checksums.digests.startswith(found, begin // checksums.chunk_size * DIGEST_LENGTH):
-            raise _corrupt(entry)
-
-
 def _unpack(
     entry: Entry, member: ZipMember, extra: memoryview, data: memoryview, verify: bool
 ) -> None:
+    """Inflate a member into `data` if it is deflated, and check its CRC."""
     prefix = extra
     if member.is_deflated:
         prefix = memoryview(bytearray(entry.offset))

@@ -84,7 +84,7 @@ def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
             node = _from_pytorch(node, path)
         if isinstance(node, np.ma.MaskedArray):
             raise UnsavableError(
-                f"{_spell(path)} is a masked array, whose mask would be lost. "
+                f"{_where(path)} is a masked array, whose mask would be lost. "
                 "Save its .data and its .mask."
             )
         if isinstance(node, np.ndarray | np.generic | Tensor) and not isinstance(node, str | bytes):
@@ -95,7 +95,7 @@ def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
             name = ".".join(map(str, path)) if path else ROOT_NAME
             if name in leaves:
                 raise UnsavableError(
-                    f"{_spell(paths[name])} and {_spell(path)} would both be stored as {name!r}. "
+                    f"{_where(paths[name])} and {_where(path)} would both be stored as {name!r}. "
                     "Rename one of them."
                 )
             leaves[name], paths[name] = node, path
@@ -107,9 +107,7 @@ def flatten(tree: object) -> tuple[dict[str, Leaf], list[Any], bool]:
             ]
             return ["dict", items]
         if isinstance(node, list | tuple):
-            children = [
-                describe(child, (*path, index), in_dataclass) for index, child in enumerate(node)
-            ]
+            children = [describe(child, (*path, i), in_dataclass) for i, child in enumerate(node)]
             return ["list" if isinstance(node, list) else "tuple", children]
         if dataclasses.is_dataclass(node) and not isinstance(node, type):
             is_extended = True
@@ -135,7 +133,7 @@ def _from_pytorch(tensor: Any, path: Path) -> Any:
         return tensor.numpy()
     except (TypeError, RuntimeError, ValueError) as error:
         raise UnsavableError(
-            f"The PyTorch tensor at {_spell(path)} is no plain array ({error}). Make it one, as "
+            f"The PyTorch tensor at {_where(path)} is no plain array ({error}). Make it one, as "
             "with .to_dense() or .dequantize()."
         ) from None
 
@@ -161,10 +159,10 @@ def _describe_plain(value: object, path: Path, depth: int) -> list[Any]:
             return ["tuple", [_describe_plain(part, path, depth + 1) for part in parts]]
     if type(value).__name__ == "Generator":
         raise UnsavableError(
-            f"Cannot save the Generator at {_spell(path)}. Save its .bit_generator.state."
+            f"Cannot save the Generator at {_where(path)}. Save its .bit_generator.state."
         )
     raise UnsavableError(
-        f"Cannot save the {type(value).__name__} at {_spell(path)}. A checkpoint holds dicts, "
+        f"Cannot save the {type(value).__name__} at {_where(path)}. A checkpoint holds dicts, "
         "lists, tuples and dataclasses of arrays, tensors, numbers, strings, bytes and None."
     )
 
@@ -257,5 +255,5 @@ def _check_depth(depth: int) -> None:
         )
 
 
-def _spell(path: Path) -> str:
+def _where(path: Path) -> str:
     return "tree" + "".join(f"[{key!r}]" for key in path)

@@ -6,7 +6,6 @@ from html import escape
 from itertools import islice
 
 from autodiff.checkpoint.entry import TensorInfo
-from autodiff.checkpoint.progress import format_bytes
 
 TEXT_ROWS = 20
 HTML_ROWS = 500
@@ -29,18 +28,26 @@ def shorten(text: str) -> str:
     return short.encode(errors="replace").decode()
 
 
-def format_shape(shape: Sequence[int]) -> str:
-    return " × ".join(map(str, shape)) or "scalar"
+def format_shape(shape: Sequence[int], times: str = "×") -> str:
+    return f" {times} ".join(map(str, shape)) or "scalar"
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1024 or unit == "TiB":
+            break
+        count /= 1024
+    return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
 
 
 def as_text(label: str, tensors: Sequence[TensorInfo]) -> str:
-    rows = [_cells(tensor) for tensor in tensors[:TEXT_ROWS]]
+    rows = [_cells(tensor, "x") for tensor in tensors[:TEXT_ROWS]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [f"Checkpoint {label}: {totals(tensors)}"]
     lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if len(tensors) > TEXT_ROWS:
         lines.append(f"  ... and {len(tensors) - TEXT_ROWS:,} more")
-    return "\n".join(lines).replace(" × ", " x ")
+    return "\n".join(lines)
 
 
 def as_html(label: str, tensors: Sequence[TensorInfo], metadata: Mapping[str, str]) -> str:
@@ -65,8 +72,8 @@ def as_html(label: str, tensors: Sequence[TensorInfo], metadata: Mapping[str, st
     )
 
 
-def _cells(tensor: TensorInfo) -> tuple[str, ...]:
-    shape = format_shape(tensor.shape)
+def _cells(tensor: TensorInfo, times: str = "×") -> tuple[str, ...]:
+    shape = format_shape(tensor.shape, times)
     return (shorten(tensor.name), shape, tensor.dtype, format_bytes(tensor.nbytes))
 
 

@@ -60,7 +60,7 @@ def locate(file: CachedFile, members: Iterable[ZipMember]) -> None:
         member.offset = offset
 
 
-def as_bytes(file: CachedFile, name: str, member: ZipMember) -> Entry:
+def member_entry(file: CachedFile, name: str, member: ZipMember) -> Entry:
     """An entry for a whole member."""
     info = TensorInfo(name, (member.size,), "uint8", member.size)
     return Entry(info, file, 0, np.dtype(np.uint8), member=member, refusal=member.refusal)

@@ -24,8 +24,8 @@ from urllib3.util import Url, parse_url
 from urllib3.util.ssl_match_hostname import CertificateError
 
 from cache.errors import AccessDeniedError, CacheError, NetworkError, NotFoundError
-from cache.sources.base import CountFetch
-from cache.threads import reset_after_fork
+from cache.sources import CountFetch
+from cache.threads import ForkSafe
 
 T = TypeVar("T")
 
@@ -63,14 +63,14 @@ _HUB_ERRORS: dict[str, tuple[type[CacheError], str]] = {
 
 
 class TransientError(Exception):
-    """A failure that another attempt may not meet. `patience` is the longest wait worth making."""
+    """A failure that a retry may cure. `max_wait` is the longest wait worth making."""
 
     def __init__(
-        self, reason: str, retry_after: float = 0.0, patience: float = LONGEST_PAUSE
+        self, reason: str, retry_after: float = 0.0, max_wait: float = LONGEST_PAUSE
     ) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
-        self.patience = patience
+        self.max_wait = max_wait
 
 
 class BadStatusError(NetworkError):
@@ -125,7 +125,7 @@ class _HttpsPool(urllib3.HTTPSConnectionPool):
     QueueCls: Any = _IdleConnections
 
 
-class HttpClient:
+class HttpClient(ForkSafe):
     def __init__(
         self, timeout: float, retries: int, connections: int, count_fetch: CountFetch
     ) -> None:
@@ -134,7 +134,7 @@ class HttpClient:
         self._retries = retries
         self._connections = connections
         self._announced_until = 0.0
-        reset_after_fork(self)
+        super().__init__()
 
     def _reset(self) -> None:
         self._routes: dict[tuple[object, ...], urllib3.HTTPConnectionPool] = {}
@@ -153,7 +153,7 @@ class HttpClient:
                 if problem := _certificate_problem(error):
                     break
             # Errors are raised out here, since urllib3's own quote the URL with its query.
-            if failure.retry_after > failure.patience:
+            if failure.retry_after > failure.max_wait:
                 raise NetworkError(
                     f"Could not read {label}: {failure} and asks us to wait "
                     f"{failure.retry_after:.0f} s. Try again then."
@@ -251,9 +251,8 @@ class HttpClient:
                     ssl_context=context,
                 )
             manager.pool_classes_by_scheme = {"http": _HttpPool, "https": _HttpsPool}
-            self._routes.setdefault(
-                origin, manager.connection_from_host(url.host, url.port, url.scheme)
-            )
+            pool = manager.connection_from_host(url.host, url.port, url.scheme)
+            self._routes.setdefault(origin, pool)
         return self._routes[origin]
 
 

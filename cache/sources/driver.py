@@ -1,6 +1,5 @@
 """Files behind any other fsspec driver, such as s3:// and gs://."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -16,10 +15,10 @@ from cache.errors import (
     NotFoundError,
     redact,
 )
-from cache.sources.base import CountFetch, PinnedSource, fingerprint
+from cache.sources import CountFetch, PinnedSource, fingerprint
 from cache.sources.local import Descriptor, temporary_copy
 from cache.spans import scatter
-from cache.threads import reset_after_fork, synchronized
+from cache.threads import ForkSafe, synchronized
 
 T = TypeVar("T")
 
@@ -40,7 +39,7 @@ def load_driver(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
         raise MissingDriverError(f"Reading {scheme}:// needs a driver: {remedy}") from None
 
 
-class DriverSource(PinnedSource):
+class DriverSource(PinnedSource, ForkSafe):
     """Drivers share no way to ask for one version, so it is checked again after every fetch.
 
     A file with neither a version nor a date is copied whole, through one open of the driver's.
@@ -55,7 +54,7 @@ class DriverSource(PinnedSource):
         self._count_fetch = count_fetch
         self._max_download = max_download
         self._copy: Descriptor | None = None
-        reset_after_fork(self)
+        super().__init__()
         info = self._call(_fresh_info)
         if info["type"] == "directory":
             raise FolderError(f"{self._label} is a folder. Give the address of a file.")
@@ -67,8 +66,8 @@ class DriverSource(PinnedSource):
         self.pin(self._label, url, self._evidence, info["size"], is_shared=has_version)
 
     def _reset(self) -> None:
+        super()._reset()
         self._connection: tuple[Any, str] | None = None
-        self._lock = threading.RLock()
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         if not self._serves_ranges:

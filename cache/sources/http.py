@@ -7,7 +7,6 @@ changed between them. Where it cannot, or ignores ranges, one response brings th
 import email.utils
 import gzip
 import re
-import threading
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -26,13 +25,11 @@ from cache.errors import (
     NotFoundError,
     redact,
 )
-from cache.sources.base import FileKey, PinnedSource, fingerprint
-from cache.sources.client import Address as Address
-from cache.sources.client import BadStatusError, TransientError
-from cache.sources.client import HttpClient as HttpClient
+from cache.sources import FileKey, PinnedSource, fingerprint
+from cache.sources.client import Address, BadStatusError, HttpClient, TransientError
 from cache.sources.local import Descriptor, temporary_copy
 from cache.spans import scatter
-from cache.threads import reset_after_fork, synchronized
+from cache.threads import ForkSafe, synchronized
 
 CHUNK = 256 * 1024
 COMPARED_BYTES = 32 * 1024
@@ -53,7 +50,7 @@ class HttpSettings(NamedTuple):
     may_be_cached: Callable[[FileKey], bool]
 
 
-class HttpSource(PinnedSource):
+class HttpSource(PinnedSource, ForkSafe):
     """`immutable_as` is the label of an address whose content is known never to change."""
 
     def __init__(
@@ -72,11 +69,8 @@ class HttpSource(PinnedSource):
         self._checks_own_length = checks_own_length
         self._copy: Descriptor | None = None
         self._is_copy_new = False
-        reset_after_fork(self)
+        super().__init__()
         self._client.retrying(self._label, self._open)
-
-    def _reset(self) -> None:
-        self._lock = threading.RLock()
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         end = offset + sum(map(len, views))
@@ -162,7 +156,7 @@ class HttpSource(PinnedSource):
 
     def _pin(self, size: int) -> None:
         # An ETag means something only for the resource that gave it. Many servers make it from
-        # the size and a date in whole seconds, so the first bytes are a useful second witness.
+        # the size and a date in whole seconds, so the first bytes are a useful second check.
         start = xxh3_64_hexdigest(self._first_bytes[:COMPARED_BYTES])
         evidence = (redact(self._resolved.url), self._etag or self._validators, start)
         location = _without_credentials(self.address)

@@ -7,7 +7,6 @@ read that cache.
 import json
 import os
 import re
-import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,11 +25,11 @@ from cache.errors import (
     OfflineError,
     redact,
 )
-from cache.sources.base import PinnedSource, fingerprint
+from cache.sources import PinnedSource, fingerprint
 from cache.sources.client import Address, BadStatusError, NoRepositoryError, TransientError
 from cache.sources.http import HttpSettings, HttpSource
 from cache.sources.local import LocalSource
-from cache.threads import reset_after_fork, synchronized
+from cache.threads import ForkSafe, synchronized
 
 try:
     from huggingface_hub import constants
@@ -53,7 +52,7 @@ class Revision(NamedTuple):
     size: int | None = None
 
 
-class HubSource(PinnedSource):
+class HubSource(PinnedSource, ForkSafe):
     """Reads the file from the Hub's own cache if it is there, and otherwise over HTTP."""
 
     def __init__(
@@ -63,11 +62,10 @@ class HubSource(PinnedSource):
         self._url, self._settings, self._options, self._disk = url, settings, options, disk
         self._endpoint = (options.get("endpoint") or constants.ENDPOINT).rstrip("/")
         self._prefix = "" if self._type == "model" else f"{self._type}s/"
-        self._hub_cache = Path(
-            constants.HF_HUB_CACHE, f"{self._type}s--{self._repo}".replace("/", "--")
-        )
+        folder = f"{self._type}s--{self._repo}".replace("/", "--")
+        self._hub_cache = Path(constants.HF_HUB_CACHE, folder)
         self._source: PinnedSource | None = None
-        reset_after_fork(self)
+        super().__init__()
 
         revision = self._resolve(name)
         self._commit = revision.commit
@@ -84,9 +82,6 @@ class HubSource(PinnedSource):
             self._remember(self._commit, revision)
         self.address = f"{self._snapshot}/{self._path}"
         self.pin(url, f"{location}@{self._commit}", self._commit, size, is_shared=True)
-
-    def _reset(self) -> None:
-        self._lock = threading.RLock()
 
     def fill(self, offset: int, views: Sequence[memoryview]) -> int:
         source = self._connect()
@@ -125,7 +120,7 @@ class HubSource(PinnedSource):
         return self._source
 
     def _resolve(self, name: str) -> Revision:
-        """Ask the Hub. A commit needs no asking, and without a network the last answer serves."""
+        """Ask the Hub. A known commit needs no request, and offline the last answer serves."""
         if COMMIT.fullmatch(name) and (known := self._last_known(name)):
             return known
         try:

@@ -17,7 +17,7 @@ from cache.errors import (
     FolderError,
     NotFoundError,
 )
-from cache.sources.base import CountFetch, PinnedSource
+from cache.sources import CountFetch, PinnedSource
 from cache.threads import synchronized
 
 TICK = 0.02
@@ -66,7 +66,7 @@ class LocalSource(PinnedSource):
         self._file = _open_regular_file(path)
         self._status = status = os.fstat(self._file.number)
         self._compared: set[int] = set()
-        _outlast_tick(status)
+        _wait_out_tick(status)
         evidence = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
         self.pin(path, path, evidence, status.st_size, is_shared=True)
 
@@ -96,7 +96,7 @@ class LocalSource(PinnedSource):
             return False
         # A writer can put mtime back, but not ctime. That also moves when the file gets another
         # name, mode or owner, which is harmless.
-        if _access(now) == _access(before) and _names(self.address, now):
+        if _access(now) == _access(before) and _still_names(self.address, now):
             return True
         self._status = now
         return False
@@ -176,14 +176,14 @@ def _access(status: os.stat_result) -> tuple[int, ...]:
     return (status.st_nlink, status.st_mode, status.st_uid, status.st_gid)
 
 
-def _names(path: str, status: os.stat_result) -> bool:
+def _still_names(path: str, status: os.stat_result) -> bool:
     try:
         return os.path.samestat(os.stat(path), status)
     except OSError:
         return False
 
 
-def _outlast_tick(status: os.stat_result) -> None:
+def _wait_out_tick(status: os.stat_result) -> None:
     """Two writes in one tick leave the same times, so a file written just now gets a moment to
     age. Any later write will then be seen."""
     age = (time.time_ns() - max(status.st_ctime_ns, status.st_mtime_ns)) / 1e9

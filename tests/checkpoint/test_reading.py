@@ -82,6 +82,12 @@ def test_get_looks_for_no_suggestion(cubes, monkeypatch):
 
 
 @pytest.mark.slow
+def test_the_summary_shows_a_name_as_it_is(tmp_path):
+    checkpoint.save(path := tmp_path / "a.safetensors", {"q × k": np.zeros((2, 3))})
+    with checkpoint.open(path) as opened:
+        assert "q × k  2 x 3" in repr(opened)
+
+
 def test_progress(path, server, capsys):
     checkpoint.save(path, CUBE)
     checkpoint.load(path)

@@ -20,7 +20,7 @@ from autodiff.checkpoint.errors import (
     damaged,
 )
 from autodiff.checkpoint.structure import ROOT_NAME, Slot
-from autodiff.checkpoint.zips import as_bytes, locate
+from autodiff.checkpoint.zips import locate, member_entry
 from cache import CachedFile
 
 MAGIC = b"\x93NUMPY"
@@ -62,7 +62,7 @@ def read_npz(file: CachedFile, members: dict[str, ZipMember]) -> Contents:
             name = path.removesuffix(".npy")
             if name in entries:
                 raise damaged(file, f"the name {name!r} occurs twice")
-            entries[name], template[name] = _member_entry(file, path, member, start)
+            entries[name], template[name] = _array_entry(file, path, member, start)
     return Contents("npz", entries, template)
 
 
@@ -87,11 +87,11 @@ def name_raw_dtypes(contents: Contents, stored_dtype: StoredDtype) -> None:
         contents.entries[name] = entry
 
 
-def _member_entry(
+def _array_entry(
     file: CachedFile, path: str, member: ZipMember, start: bytes
 ) -> tuple[Entry, Slot]:
     name = path.removesuffix(".npy")
-    whole = as_bytes(file, name, member)
+    whole = member_entry(file, name, member)
     if member.refusal:
         return whole, Slot(name)
     try:
@@ -116,10 +116,8 @@ def _parse(file: CachedFile, name: str, start: bytes) -> Entry:
     try:
         (shape, fortran_order, dtype), narrow, offset = _read_header(start)
     except Exception:  # NumPy parses the header as a Python literal, which fails in many ways.
-        raise damaged(
-            file,
-            f"the header of {name!r} is truncated, malformed or over {MAX_HEADER_BYTES:,} bytes",
-        ) from None
+        problem = f"truncated, malformed or over {MAX_HEADER_BYTES:,} bytes"
+        raise damaged(file, f"the header of {name!r} is {problem}") from None
     if not is_shape(shape) or not is_shape((*shape[:63], dtype.itemsize)):
         raise damaged(file, f"{name!r} has an impossible shape")
     if dtype.subdtype or not dtype.itemsize:

@@ -26,7 +26,7 @@ from autodiff.checkpoint.formats.pickles import (
 )
 from autodiff.checkpoint.reading import ReadOptions, read_tensors
 from autodiff.checkpoint.structure import MAX_DEPTH, ROOT_NAME, Slot, placeholder
-from autodiff.checkpoint.zips import as_bytes
+from autodiff.checkpoint.zips import member_entry
 from cache import CachedFile
 
 MAX_PICKLE_BYTES = 100_000_000
@@ -85,7 +85,7 @@ def read_zipped(
             each.crc = None
     names = [name for name in (f"{folder}data.pkl", f"{folder}byteorder") if name in members]
     _check_pickle_size(file, sum(members[name].size for name in names))
-    entries = [as_bytes(file, name, members[name]) for name in names]
+    entries = [member_entry(file, name, members[name]) for name in names]
     pickled, *order = read_tensors(entries, ReadOptions(options.verify, progress=False))
     description = _Description(file, options.skip_unknown)
     try:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.checkpoint.checksums import digests_length, hash_header
+from autodiff.checkpoint.checksums import Checksums, digests_length, hash_header
 from autodiff.checkpoint.dtypes import NAMES, PACKED_BITS, stored_as
-from autodiff.checkpoint.entry import Checksums, Contents, Entry, TensorInfo, is_count, is_shape
+from autodiff.checkpoint.entry import Contents, Entry, TensorInfo, is_count, is_shape
 from autodiff.checkpoint.errors import (
     CheckpointError,
     ChecksumError,
@@ -77,10 +77,11 @@ def read_safetensors(file: CachedFile, start: bytes, verify: bool) -> Contents:
     entries = {name: _entry(file, name, fields, data_start) for name, fields in header.items()}
     _check_layout(file, entries, data_start)
 
-    theirs = {key: value for key, value in metadata.items() if key not in OUR_KEYS}
-    contents = Contents("safetensors", entries, {name: Slot(name) for name in entries}, theirs)
+    user_metadata = {key: value for key, value in metadata.items() if key not in OUR_KEYS}
+    template = {name: Slot(name) for name in entries}
+    contents = Contents("safetensors", entries, template, user_metadata)
     # Any one of our keys marks the file, so that no flipped byte can turn the checks off.
-    if len(theirs) < len(metadata):
+    if len(user_metadata) < len(metadata):
         _read_our_keys(file, header, metadata, contents, verify)
     return contents
 

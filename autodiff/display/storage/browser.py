@@ -86,14 +86,10 @@ class CheckpointBrowser(Widget):
         names = [name for name, *_ in self.listing]
         at = names.index(self.selected) if self.selected in names else 0
         first = max(min(at - ROWS_IN_PICTURE // 2, len(names) - ROWS_IN_PICTURE), 0)
-        rows = [
-            tag(
-                "tr",
-                [tag("td", shorten(cell)) for cell in row],
-                aria_current=str(row[0] == self.selected).lower(),
-            )
-            for row in self.listing[first : first + ROWS_IN_PICTURE]
-        ]
+        rows = []
+        for row in self.listing[first : first + ROWS_IN_PICTURE]:
+            cells = [tag("td", shorten(cell)) for cell in row]
+            rows.append(tag("tr", cells, aria_current=str(row[0] == self.selected).lower()))
         table = elements.table("tensors", ["Tensor", "Shape", "Dtype", "Size"], rows)
         more = len(names) > len(rows) and note(f"and {len(names) - len(rows):,} more")
         steps = len(self._run) > 1 and note(f"Checkpoint {self.step + 1} of {len(self._run)}")
@@ -135,9 +131,8 @@ class CheckpointBrowser(Widget):
             try:
                 with self._open(step) as first:
                     tensors = first.tensors
-                return step, min(
-                    tensors, key=lambda name: len(tensors[name].shape) != 2, default=""
-                )
+                matrices = [name for name, info in tensors.items() if len(info.shape) == 2]
+                return step, next(iter(matrices or tensors), "")
             except READ_ERRORS as error:
                 errors.append(error)
         raise errors[0]
@@ -153,12 +148,8 @@ class CheckpointBrowser(Widget):
             # An error in a widget's callback would go to a log that nobody reads.
             retry = tag("button.action", "Try again", data_action="reload")
             pane = tag("div.error", str(error), " ", retry, role="alert")
-        title = (
-            tag("b", self._title),
-            facts[0],
-            tag("button.action", "Reload", data_action="reload"),
-        )
-        header = join(tag("div.title", title), facts[1:])
+        reload = tag("button.action", "Reload", data_action="reload")
+        header = join(tag("div.title", tag("b", self._title), facts[0], reload), facts[1:])
         with self.hold_sync():
             self.listing = listing
             # The count makes each answer a change, so that the page knows when to stop waiting.
@@ -238,10 +229,8 @@ def browse(
     """
     options["fs"] = fs
     if isinstance(checkpoints, str | os.PathLike):
-        folder = Path(os.path.expanduser(checkpoints))
-        return CheckpointBrowser(
-            folder.absolute() if os.path.isdir(folder) else [checkpoints], options
-        )
+        folder = Path(os.path.expanduser(checkpoints)).absolute()
+        return CheckpointBrowser(folder if os.path.isdir(folder) else [checkpoints], options)
     run = [checkpoints] if isinstance(checkpoints, Checkpoint) else list(checkpoints)
     if not run:
         raise ValueError("There is nothing to browse: the list of checkpoints is empty.")

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 
+from autodiff.analysis.words import count_of
 from autodiff.display.storage.charts import BLUE, GREY, ORANGE, Axis, Chart
 from autodiff.display.storage.elements import (
     Markup,
-    count_of,
     counting_order,
     figure,
     heading,
@@ -20,7 +20,7 @@ from autodiff.display.storage.elements import (
 )
 from cache import BlockCache, DiskCache, Read, Snapshot, Stats, replay
 from cache.errors import redact
-from cache.sources.base import FileKey
+from cache.sources import FileKey
 from cache.spans import block_range, merge
 
 MOST_FILES = 6
@@ -33,7 +33,7 @@ MOST_REPLAYED_BLOCKS = 40_000
 
 def tiers_pane(cache: BlockCache, snapshot: Snapshot) -> Markup:
     stats, disk = snapshot.stats, cache.disk
-    failures = sum(read.error is not None for read in _asked(snapshot.reads))
+    failures = sum(read.error is not None for read in _requested(snapshot.reads))
     counters = _counters(
         stats,
         disk is not None and figure("from disk", size(stats.bytes_from_disk)),
@@ -56,7 +56,7 @@ def tiers_pane(cache: BlockCache, snapshot: Snapshot) -> Markup:
     ranks: dict[Hashable, dict[int, int]] = {}
     for rank, (name, index, _) in enumerate(reversed(snapshot.blocks), start=1):
         ranks.setdefault(name, {})[index] = rank
-    latest, labels = _asked(snapshot.reads)[-1:], _labels(snapshot)
+    latest, labels = _requested(snapshot.reads)[-1:], _labels(snapshot)
     names = list(dict.fromkeys([*(read.name for read in latest), *ranks]))
     sizes = {read.name: read.size for read in snapshot.reads}
     strips = []
@@ -84,7 +84,7 @@ def tiers_pane(cache: BlockCache, snapshot: Snapshot) -> Markup:
 
 def reads_pane(snapshot: Snapshot, has_disk: bool) -> Markup:
     labels, rows = _labels(snapshot), []
-    for read in reversed(_asked(snapshot.reads)[-RECENT_READS:]):
+    for read in reversed(_requested(snapshot.reads)[-RECENT_READS:]):
         first, ranges = read.ranges[0][0], len(read.ranges)
         place = f"in {ranges:,} ranges" if ranges > 1 else f"at {first:,}"
         what = f"{size(read.nbytes)} {place}{', streamed' if read.kind == 'streamed' else ''}"
@@ -104,7 +104,7 @@ def replay_pane(reads: Sequence[Read], block_size: int, max_bytes: int, actual_s
     reads = [read for read in reads if not read.error]
     replayed = _latest_affordable(reads, min(block_sizes))
     is_partial = len(replayed) < len(reads)
-    if not _asked(replayed):
+    if not _requested(replayed):
         too_many = "The latest read has too many blocks to replay. Try larger ones."
         return note(too_many if is_partial else "Nothing to replay yet.")
     largest = max(block_sizes)
@@ -118,7 +118,7 @@ def replay_pane(reads: Sequence[Read], block_size: int, max_bytes: int, actual_s
     ]
     key = [[tag("i.solid"), f"blocks of {size(block_size)} "]]
     key += [[tag("i.dashed"), f"blocks of {size(each)} (this cache)"] for each in block_sizes[1:]]
-    which = "The latest " * is_partial + count_of(len(_asked(replayed)), "read")
+    which = "The latest " * is_partial + count_of(len(_requested(replayed)), "read")
     return join(
         _counters(outcomes[0][max_bytes], traffic="missed"),
         _hit_rate_chart(outcomes, max_bytes),
@@ -175,30 +175,27 @@ class _Strip:
         last = min(first + self._per_cell, self._blocks) - 1
         title = f"Block {first}: " if first == last else f"Blocks {first} to {last}: "
         parts = []
-        if ranks:
+        if not ranks:
+            title += "not in memory"
+        else:
             rank = min(ranks)
+            title += f"{len(ranks)} in memory, number {rank} by recent use"
             recency = 1 - (rank - 1) / max(blocks_held - 1, 1)
             height = max(100 * len(ranks) / (last - first + 1), 20)
-            parts.append(
-                tag("i", style=f"height: {height:.0f}%; opacity: {0.22 + 0.63 * recency:.2f}")
-            )
+            opacity = 0.22 + 0.63 * recency
+            parts.append(tag("i", style=f"height: {height:.0f}%; opacity: {opacity:.2f}"))
             if self._blocks <= MOST_NUMBERED_CELLS and rank < 1000:
                 parts.append(tag("span", str(rank)))
-        title += (
-            f"{len(ranks)} in memory, number {min(ranks)} by recent use"
-            if ranks
-            else "not in memory"
-        )
         if stored:
             room = min(self._cell_bytes, (self._size or 0) - position * self._cell_bytes)
-            parts.append(
-                tag("b.on-disk", style=f"width: {max(100 * stored / max(room, stored), 20):.0f}%")
-            )
+            width = max(100 * stored / max(room, stored), 20)
+            parts.append(tag("b.on-disk", style=f"width: {width:.0f}%"))
             title += f"; {size(stored)} on disk"
         return tag("div.cell.touched" if was_read else "div.cell", parts, title=title)
 
 
-def _asked(reads: Sequence[Read]) -> list[Read]:
+def _requested(reads: Sequence[Read]) -> list[Read]:
+    """The reads that the user made, without the cache's own read-ahead."""
     return [read for read in reads if read.kind != "ahead"]
 
 
@@ -252,10 +249,11 @@ def _eviction_order(snapshot: Snapshot, labels: dict[Hashable, str]) -> Markup:
     ]
     if is_long:
         chips.insert(QUEUE_ENDS, tag("span", "…"))
-    return tag("div.queue", note("next to go"), chips, note("last to go"))
+    return tag("div.queue", note("evicted next"), chips, note("evicted last"))
 
 
 def _latest_affordable(reads: Sequence[Read], block_size: int) -> Sequence[Read]:
+    """As many of the latest reads as can be replayed quickly."""
     blocks = 0
     for start in reversed(range(len(reads))):
         blocks += sum(len(block_range(*each, block_size)) for each in reads[start].ranges)
@@ -267,9 +265,9 @@ def _latest_affordable(reads: Sequence[Read], block_size: int) -> Sequence[Read]
 def _hit_rate_chart(outcomes: list[dict[int, Stats]], max_bytes: int) -> Markup:
     low, high = math.log2(min(outcomes[0])), math.log2(max(outcomes[0]))
     powers = range(math.ceil(low), math.floor(high) + 1, max(math.ceil((high - low) / 5), 1))
-    across = Axis(low, high, {power: size(2**power) for power in powers})
-    up = Axis(0, 1, {rate: percent(rate) for rate in (0, 0.25, 0.5, 0.75, 1)})
-    chart = Chart("Hit rate by budget", across, up, "hit rate by budget", 460, 190)
+    x_axis = Axis(low, high, {power: size(2**power) for power in powers})
+    y_axis = Axis(0, 1, {rate: percent(rate) for rate in (0, 0.25, 0.5, 0.75, 1)})
+    chart = Chart("Hit rate by budget", x_axis, y_axis, "hit rate by budget", 460, 190)
     styles = [
         {"stroke": BLUE, "stroke_width": 2.5},
         {"stroke": GREY, "stroke_width": 1.5, "stroke_dasharray": "5 4"},

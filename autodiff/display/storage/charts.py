@@ -18,7 +18,7 @@ class Axis:
     high: float
     ticks: dict[float, str]
 
-    def share(self, value: float) -> float:
+    def fraction(self, value: float) -> float:
         # Halving first keeps the difference of two huge values finite.
         return (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2 or 1)
 
@@ -43,17 +43,17 @@ def _tick_text(tick: float, digits: int) -> str:
 @dataclass
 class Chart:
     name: str
-    across: Axis
-    up: Axis
+    x_axis: Axis
+    y_axis: Axis
     caption: str
     width: int = 340
     height: int = 170
 
     def x(self, value: float) -> float:
-        return LEFT + self.across.share(value) * (self.width - LEFT - RIGHT)
+        return LEFT + self.x_axis.fraction(value) * (self.width - LEFT - RIGHT)
 
     def y(self, value: float) -> float:
-        return self.height - BOTTOM - self.up.share(value) * (self.height - TOP - BOTTOM)
+        return self.height - BOTTOM - self.y_axis.fraction(value) * (self.height - TOP - BOTTOM)
 
     def line(self, points: Iterable[tuple[float, float]], **style: Any) -> Markup:
         text = " ".join(f"{self.x(x):.1f},{self.y(y):.1f}" for x, y in points)
@@ -65,11 +65,11 @@ class Chart:
 
         bottom, right = self.height - BOTTOM, self.width - RIGHT
         frame = [label(self.caption, (LEFT + right) / 2, self.height - 4)]
-        for tick, text in self.up.ticks.items():
+        for tick, text in self.y_axis.ticks.items():
             y = self.y(tick)
             frame.append(tag("line", x1=LEFT, x2=right, y1=y, y2=y, stroke=GREY, opacity=0.3))
             frame.append(label(text, LEFT - 6, y + 4, "end"))
-        for tick, text in self.across.ticks.items():
+        for tick, text in self.x_axis.ticks.items():
             x = self.x(tick)
             frame.append(tag("line", x1=x, x2=x, y1=bottom, y2=bottom + 4, stroke=GREY))
             frame.append(label(text, x, bottom + 17))

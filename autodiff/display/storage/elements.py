@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
-from autodiff.checkpoint.progress import format_bytes
+from autodiff.checkpoint.summary import format_bytes
 from autodiff.display.files import asset
 
 STYLES = asset("storage/storage.css")
@@ -87,10 +87,6 @@ def percent(part: float, whole: float = 1.0) -> str:
 
 def size(nbytes: float) -> str:
     return format_bytes(nbytes).replace(".0 ", " ")
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def short_names(paths: Iterable[str]) -> dict[str, str]:

@@ -84,9 +84,8 @@ def trend_chart(trend: dict[int, Survey], step: int, steps: int) -> Markup | Non
         [tag("circle", cx=chart.x(at), cy=chart.y(high), r=4, fill=PURPLE) for at in failures],
     ]
     of_samples = any(each.is_sample for each in trend.values())
-    return tag(
-        "div", heading("Mean, ± std and range" + " of samples" * of_samples), chart.draw(marks)
-    )
+    title = heading("Mean, ± std and range" + " of samples" * of_samples)
+    return tag("div", title, chart.draw(marks))
 
 
 def heat_picture(heat: HeatMap, limit: float, found: Survey) -> Markup:
