@@ -120,7 +120,8 @@ class _Lowering:
         inner = self.producers.get(x)
         if type(factor) in (int, float) and inner and inner.op is mul and inner.is_backward:
             for other, z in inner.inputs, inner.inputs[::-1]:
-                if _is_power_of_two(other) and y.is_like(z) and self.uses[x] == 1:
+                is_exact = _is_power_of_two(other) and _is_in_range(factor * other, y.dtype)
+                if is_exact and y.is_like(z) and self.uses[x] == 1:
                     return node._replace(inputs=(factor * other, z))
         return node
 
@@ -156,6 +157,11 @@ def _is_power_of_two(x: Any) -> bool:
     return type(x) in (int, float) and 2**-20 <= abs(x) <= 2**20 and abs(math.frexp(x)[0]) == 0.5
 
 
+def _is_in_range(number: float, dtype: np.dtype) -> bool:
+    """Whether the number neither overflows nor underflows in this dtype."""
+    return float(np.finfo(dtype).tiny) <= abs(number) <= float(np.finfo(dtype).max)
+
+
 def _as_dot(node: Node) -> Node:
     """`a.dot(b)` starts sooner than `a @ b`, but first fills its result with zeros."""
     operands: Any = node.inputs
@@ -168,7 +174,9 @@ def _with_plain_value(node: Node) -> Node:
     """Write `y[i] = 0.5` for an array full of 0.5."""
     values, y = node.inputs[1], node.output
     if isinstance(values, Constant) and values.dtype == float and values.fill is not None:
-        return node.with_input(1, float(values.fill))
+        # NumPy would round a Python float to a narrower dtype before adding it, not after.
+        is_same = node.op is set_at_op or y.dtype == float
+        return node.with_input(1, float(values.fill)) if is_same else node
     return node.with_input(1, 0) if values is False and y.dtype != bool else node
 
 

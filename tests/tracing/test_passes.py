@@ -205,3 +205,19 @@ def test_an_element_that_is_masked_gives_no_warning():
     fn = ad.trace(ad.grad(lambda x: np.where(x > 0, np.sqrt(x), x).sum()), X**2)
     with np.errstate(all="raise"):
         assert fn(np.array([0.0, 1.0, 4.0])).tolist() == [1, 0.5, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("factor", "power_of_two", "weight"), [(3e38, 2, 1e-3), (1e-37, 2.0**-20, 1e30)]
+)
+def test_two_factors_stay_apart_if_their_product_is_out_of_range(factor, power_of_two, weight):
+    gradient = ad.grad(lambda x, w: (x * factor * power_of_two * w).sum())
+    x, w = np.full(2, 1e-3, np.float32), np.full(2, weight, np.float32)
+    expected = factor * power_of_two * weight
+    np.testing.assert_allclose(ad.trace(gradient, x, w)(x, w), expected, rtol=1e-6)
+
+
+def test_wide_numbers_are_added_to_a_narrow_array_before_rounding():
+    x = np.ones(3, np.float32)
+    traced = ad.trace(lambda x: x.at[:2].add(np.full(2, -1 - 1e-8)), x)
+    np.testing.assert_allclose(traced(x), [-1e-8, -1e-8, 1], rtol=1e-6)
