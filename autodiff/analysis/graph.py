@@ -242,7 +242,7 @@ class Graph:
             raise InputError("The target is not on this tape. Compute it inside the `with` block.")
         return self._value_of(y)
 
-    def _position_of(self, record: Record) -> int:
+    def position(self, record: Record) -> int:
         position = self.values[first_serial(record)].producer
         assert position is not None
         return position

@@ -127,8 +127,8 @@ def _lay_out(leaves: Mapping[str, Leaf], sizes: Mapping[str, int]) -> dict[str, 
         dtype = leaves[name].dtype
         code = CODES.get(dtype.name)
         if code is None:
-            remedy = "its .real and .imag" if dtype.kind == "c" else "numbers, or its .tolist()"
-            raise UnsavableError(f"safetensors has no dtype {dtype} for {name!r}. Save {remedy}.")
+            hint = "its .real and .imag" if dtype.kind == "c" else "numbers, or its .tolist()"
+            raise UnsavableError(f"safetensors has no dtype {dtype} for {name!r}. Save {hint}.")
         shape = list(leaves[name].shape)
         tensors[name] = {"dtype": code, "shape": shape, "data_offsets": [position, position + size]}
         position += size

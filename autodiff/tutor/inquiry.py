@@ -87,9 +87,6 @@ class Inquiry(Graph):
             return False
         return _function_of(record) is _function_of(self.records[last]) is not None
 
-    def position(self, record: Record) -> int:
-        return self._position_of(record)
-
     def steps_of(self, record: Record) -> list[Step]:
         """The steps of the backward pass that this op's rules made."""
         return self.steps_at.get(self.position(record), [])

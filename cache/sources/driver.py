@@ -35,8 +35,8 @@ def load_driver(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
     try:
         return fsspec.core.url_to_fs(url, **options)  # type: ignore[no-any-return]
     except ImportError as error:
-        remedy = f"pip install {PACKAGES[scheme]}" if scheme in PACKAGES else error
-        raise MissingDriverError(f"Reading {scheme}:// needs a driver: {remedy}") from None
+        hint = f"pip install {PACKAGES[scheme]}" if scheme in PACKAGES else error
+        raise MissingDriverError(f"Reading {scheme}:// needs a driver: {hint}") from None
 
 
 class DriverSource(PinnedSource, ForkSafe):

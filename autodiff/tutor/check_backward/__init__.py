@@ -1,4 +1,4 @@
-"""`ad.check_backward` marks like a teacher: an error costs once, and is then carried forward."""
+"""`ad.check_backward` marks like a teacher: an error counts once, not again in each later step."""
 
 import math
 from collections.abc import Mapping

@@ -177,6 +177,6 @@ def _diagnosed(report: Explanation, question: Question) -> Explanation:
         if symptom == "zero" or {"cancellation", "stationary"} & {f.cause for f in findings}:
             unclear = Finding("unclear", "The tape does not show what stops it.")
             return replace(report, symptom="zero", findings=findings or [unclear])
-    route = scale.main_route(graph, x, element)
-    sizes = [route[0].size - route[0].gain, *[link.size for link in route]] if route else []
-    return replace(report, findings=[scale.why_scaled(question, route)], sizes=sizes)
+    path = scale.main_path(graph, x, element)
+    sizes = [path[0].size - path[0].gain, *[link.size for link in path]] if path else []
+    return replace(report, findings=[scale.why_scaled(question, path)], sizes=sizes)

@@ -106,7 +106,7 @@ def _on_the_edge(graph: Inquiry, step: Step, index: Index) -> Finding:
 def _backward_overflow(graph: Inquiry, step: Step, message: str) -> Finding:
     (y, g), wider = arrival(step), repairs.wider_dtype(graph, input_of(step))
     finding = Finding("overflow", message, "", wider).at(step.record)
-    growth = scale.along_chain(graph, scale.main_route(graph, y, peak_of(g)), "the gradient")
+    growth = scale.along_chain(graph, scale.main_path(graph, y, peak_of(g)), "the gradient")
     return finding.adding(growth.message, untried=growth.untried) if growth else finding
 
 

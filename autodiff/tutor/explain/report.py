@@ -91,7 +91,7 @@ class Explanation(Report):
             page.table(header, [parameter.row() for parameter in self.parameters])
         elif self.paths:
             page.paragraph(f"It comes along {count_of(self.path_count, 'path')}.")
-            rows = [Row([_route(names), brief(value)]) for names, value in self.paths]
+            rows = [Row([_arrows(names), brief(value)]) for names, value in self.paths]
             page.table(["Largest paths" if self.path_count > 3 else "Path", "Contribution"], rows)
         if self.ok and (g := self.gradient) is not None and (zeros := np.sum(g == 0)):
             page.paragraph(f"{zeros:,} of its {g.size:,} elements are zero.", _code(self.source))
@@ -126,7 +126,7 @@ class Explanation(Report):
         return f"The gradient of {target} with respect to {source} is {state}"
 
 
-def _route(names: tuple[str, ...]) -> str:
+def _arrows(names: tuple[str, ...]) -> str:
     return " → ".join(map(_code, (*names[:4], "...", *names[-4:]) if len(names) > 9 else names))
 
 

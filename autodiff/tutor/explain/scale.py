@@ -1,4 +1,4 @@
-"""Why a gradient is tiny or huge: what each op along its main route multiplies it by."""
+"""Why a gradient is tiny or huge: what each op along its main path multiplies it by."""
 
 import math
 from collections import defaultdict
@@ -25,17 +25,17 @@ STEP_SIZE = "If earlier updates made it so, suspect the step size."
 
 
 class Link(NamedTuple):
-    """One op of a route. Sizes are powers of ten."""
+    """One op of a path. Sizes are powers of ten."""
 
     record: Record
-    position: int  # The input through which the route goes.
+    position: int  # The input through which the path goes.
     result: Tensor
     at: Index
     size: float  # After the op.
     gain: float
 
 
-def main_route(graph: Inquiry, x: Tensor, index: Index) -> list[Link]:
+def main_path(graph: Inquiry, x: Tensor, index: Index) -> list[Link]:
     """The edges that bring the most to one element of a gradient, from the target down."""
     links, size = [], abs(graph.gradients[x.serial][index])
     while steps := graph.steps_into(x):
@@ -53,18 +53,18 @@ def main_route(graph: Inquiry, x: Tensor, index: Index) -> list[Link]:
     return links[::-1]
 
 
-def why_scaled(question: repairs.Question, route: list[Link]) -> Finding:
-    graph, total = question.graph, sum(link.gain for link in route)
+def why_scaled(question: repairs.Question, path: list[Link]) -> Finding:
+    graph, total = question.graph, sum(link.gain for link in path)
     if total == 0:
         return Finding("unclear", "No op on the way accounts for this size.")
     if total < 0 and (finding := hidden_saturation(question)):
         return finding
-    steep = [link for link in route if link.record.op.saturates and link.gain < -1.5]
+    steep = [link for link in path if link.record.op.saturates and link.gain < -1.5]
     if sum(link.gain for link in steep) < total / 2 < 0:
         worst = min(steep, key=lambda link: link.gain)
         return saturated(graph, worst.record, worst.at)
-    strongest = max(route, key=lambda link: link.gain / total)
-    return along_chain(graph, route, "the gradient") or _one_op(graph, strongest)
+    strongest = max(path, key=lambda link: link.gain / total)
+    return along_chain(graph, path, "the gradient") or _one_op(graph, strongest)
 
 
 def hidden_saturation(question: repairs.Question) -> Finding | None:
@@ -96,28 +96,28 @@ def saturated(graph: Inquiry, record: Record, index: Index) -> Finding:
 
 def why_extreme(graph: Inquiry, x: Array, sign: int = 1) -> tuple[str, Repairs]:
     """A sentence on where a value became large, or with `sign=-1` small, and repairs for it."""
-    route, start = list[Link](), x
+    path, start = list[Link](), x
     while (record := graph.producer(start)) and sign * _size(start) > 0.5:
         arrays = [(i, a) for i, a in enumerate(record.inputs) if not is_number(a)]
         sizes = [(_size(a), i) for i, a in arrays if elements.is_inexact(a)]
         if not sizes:
             break
         size, i = min(sizes) if is_product(record) and sign < 0 else max(sizes)
-        route.insert(0, Link(record, i, start, (), _size(start), _size(start) - size))
+        path.insert(0, Link(record, i, start, (), _size(start), _size(start) - size))
         start = record.inputs[i]
     size, name = _size(start), graph.code(start)
     if sign * _size(x) < 0.7 or is_number(start):
         return "", ()
-    if size / _size(x) > 0.5 or not route:
+    if size / _size(x) > 0.5 or not path:
         words = f"The size comes from {name}, whose largest element is {_power(size)}."
         words += f" {STEP_SIZE}" if size > 4 and may_be_updated(graph, start) else ""
         change = {key_of(start): value_of(start) / 10**size}
         return words, [(f"Divide {name} by {_power(size)}.", change)]
-    if finding := along_chain(graph, route, "the values"):
+    if finding := along_chain(graph, path, "the values"):
         return finding.message, finding.untried
-    worst = max(route, key=lambda link: sign * link.gain)
+    worst = max(path, key=lambda link: sign * link.gain)
     words = f"The size comes from {graph.code(worst.result)}{on_line(worst.record)}."
-    if (runs := sum(place_of(link.record) == place_of(worst.record) for link in route)) > 2:
+    if (runs := sum(place_of(link.record) == place_of(worst.record) for link in path)) > 2:
         return f"{words} It has built up over {runs} runs of that line.", ()
     return words, _rescaled(graph, [worst] if is_product(worst.record) else [], worst.size)
 
@@ -128,21 +128,21 @@ def may_be_updated(graph: Inquiry, x: Array) -> bool:
     return value is not None and (value.kind == "outside" or bool(getattr(x, "overwrites", None)))
 
 
-def along_chain(graph: Inquiry, route: list[Link], what: str) -> Finding | None:
+def along_chain(graph: Inquiry, path: list[Link], what: str) -> Finding | None:
     """If no one op accounts for half of a gain, a finding at the expression that does the most."""
-    total, by_place = sum(link.gain for link in route), defaultdict(list)
-    if not total or max(link.gain / total for link in route) > 0.5:
+    total, by_place = sum(link.gain for link in path), defaultdict(list)
+    if not total or max(link.gain / total for link in path) > 0.5:
         return None
-    for link in route:
+    for link in path:
         by_place[place_of(link.record)].append(link)
     links = max(by_place.values(), key=lambda links: sum(link.gain for link in links) / total)
     record, each = links[0].record, sum(link.gain for link in links) / len(links)
     message = (
-        f"No single op is to blame. A chain of {count_of(len(route), 'op')} multiplies {what} by "
+        f"No single op is to blame. A chain of {count_of(len(path), 'op')} multiplies {what} by "
         f"{_power(total)}. The strongest, {graph.label(record)}{on_line(record)}, runs "
         f"{count_of(len(links), 'time')} with a factor of about {_power(each)}."
     )
-    products = [link for link in route if link.record.op.family == "bilinear"]
+    products = [link for link in path if link.record.op.family == "bilinear"]
     untried = _rescaled(graph, products or (links if is_product(record) else []), total)
     return Finding("decay" if total < 0 else "growth", message, "", untried).at(record)
 

@@ -187,7 +187,7 @@ def _lost_in_passing(graph: Inquiry, step: Step, mask: Array) -> Finding | None:
     if largest(g) > np.sqrt(np.finfo(x.dtype).tiny) or not slope:
         return None
     message = f"The gradient becomes too small for {x.dtype}{on_line(step.record)}."
-    if chain := scale.along_chain(graph, scale.main_route(graph, y, peak_of(g)), "the gradient"):
+    if chain := scale.along_chain(graph, scale.main_path(graph, y, peak_of(g)), "the gradient"):
         return chain.adding(message)
     return Finding("underflow", message, "", repairs.wider_dtype(graph, x))
 

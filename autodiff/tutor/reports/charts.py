@@ -52,7 +52,7 @@ def line_chart(
 
 
 def size_chart(powers: Sequence[float], target: str, source: str) -> str:
-    curve = {"size of the gradient, op by op along its main route": np.array(powers)}
+    curve = {"size of the gradient, op by op along its main path": np.array(powers)}
     return line_chart(curve, _ten_to, {0: target, 0.5: "backward pass →", 1: source})
 
 
