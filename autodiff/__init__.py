@@ -46,12 +46,12 @@ from autodiff.transforms.reverse import grad, record, value_and_grad, vjp
 # Pictures, widgets and files bring in other libraries, so they load on first use.
 _SUBMODULES = ("checkpoint", "math", "nn", "numpy", "optim", "scipy")
 _HOMES = {
-    "draw": "display.draw.drawing",
-    "view": "display.view.stepper",
-    "explore": "display.explore.explorer",
-    "table": "display.table.table",
-    "quiz": "display.quiz.quiz",
-    "worksheet": "display.worksheet.worksheet",
+    "draw": "display.draw",
+    "view": "display.view",
+    "explore": "display.explore",
+    "table": "display.table",
+    "quiz": "display.quiz",
+    "worksheet": "display.worksheet",
     "explain": "tutor.explain",
     "check_grad": "tutor.check_grad",
     "check_backward": "tutor.check_backward",
@@ -66,13 +66,13 @@ _HOMES = {
 
 if _typing.TYPE_CHECKING:  # So that editors know their types.
     from autodiff import checkpoint, nn, optim
-    from autodiff.display.draw.drawing import draw
-    from autodiff.display.explore.explorer import explore
-    from autodiff.display.quiz.quiz import quiz
+    from autodiff.display.draw import draw
+    from autodiff.display.explore import explore
+    from autodiff.display.quiz import quiz
     from autodiff.display.storage import browse, watch_cache
-    from autodiff.display.table.table import table
-    from autodiff.display.view.stepper import view
-    from autodiff.display.worksheet.worksheet import worksheet
+    from autodiff.display.table import table
+    from autodiff.display.view import view
+    from autodiff.display.worksheet import worksheet
     from autodiff.tracing import Function, trace
     from autodiff.transforms.data_parallel import data_parallel
     from autodiff.tutor.check_backward import check_backward

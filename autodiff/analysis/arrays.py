@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.contexts import unobserved
-from autodiff.core.placeholders import Placeholder
+from autodiff.core.placeholders import Placeholder, in_form_of
 from autodiff.core.tensor import Array, Tensor, as_version, version_of
 from autodiff.interop.buffers import Buffered
 from autodiff.transforms.parallel import Parallel
@@ -63,6 +63,12 @@ def separate(x: Array) -> Tensor:
     """The same value as a tensor of its own. In x * x, that gives each edge its own derivative."""
     with unobserved():
         return as_version(+x if is_parallel(x) else stacked(x)[()])
+
+
+def ones_like(x: Tensor) -> Array:
+    """A gradient or tangent for `x` in which every element is 1."""
+    with unobserved():
+        return in_form_of(x, None) + 1 if is_parallel(x) else np.ones(x.shape, x.dtype)[()]
 
 
 def twin(tensor: Tensor, value: Array) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 
 from autodiff.analysis.arrays import as_shown, is_number, quietly, value_of
 from autodiff.analysis.records import input_of
-from autodiff.analysis.tidying import default_target, restored_records, tape_of, without_noise
+from autodiff.analysis.tidying import default_target, restored_records, without_noise
 from autodiff.core.backward import sweep
 from autodiff.core.errors import InputError
 from autodiff.core.op import OpDef
@@ -53,7 +53,7 @@ class Graph:
     is_forward_only = False  # Whether derivatives are left out, as they would take too much room.
 
     def __init__(self, tape: Any, target: Tree = None, *, differentiate: bool = True) -> None:
-        tape = tape_of(tape)
+        tape = getattr(tape, "tape", tape)  # A traced function or an explorer stands for its tape.
         last_target = default_target(tape)
         if len(tape) > MOST_OPS:
             raise InputError(

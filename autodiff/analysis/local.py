@@ -10,6 +10,7 @@ import numpy as np
 from autodiff.analysis.arrays import (
     is_number,
     is_parallel,
+    ones_like,
     quietly,
     replicas,
     separate,
@@ -29,7 +30,6 @@ from autodiff.analysis.records import (
 from autodiff.analysis.scene import Edge, uses_of
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import unobserved
-from autodiff.core.placeholders import in_form_of
 from autodiff.core.record import Record, Step, descendants
 from autodiff.core.tensor import Array, Tensor
 
@@ -88,7 +88,7 @@ class Crossing:
             wide = self
             if self.x.shape != self.y.shape:
                 wide = self._with_x(np.broadcast_to(self.x, self.y.shape))  # type: ignore[arg-type]
-            factor = wide._vjp(in_form_of(self.y, None) + 1)
+            factor = wide._vjp(ones_like(self.y))
             return factor if wide._agrees_with(lambda g: g * factor) else None
 
     def terms_by_element(self) -> list[list[Term]] | None:
@@ -225,7 +225,7 @@ def _elements_at_kink(step: Step) -> Array:
     """Not zero where an element of the step's input is at a kink that the gradient reaches."""
     record, x = step.record, input_of(step)
     if any(map(is_parallel, record.inputs)) or len(record.outputs) > 1 or not record.op.kink:
-        return in_form_of(x, None) + 1
+        return ones_like(x)
     arguments = [y if is_number(y) else value_of(y) for y in (record.output, *record.inputs)]
     where = np.asarray(record.op.kink.where(*arguments, **record.attr_values))
     if where.shape == record.output.shape:

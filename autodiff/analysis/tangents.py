@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autodiff.analysis.arrays import quietly, replicas
+from autodiff.analysis.arrays import ones_like, quietly, replicas
 from autodiff.analysis.costs import Cost, OpCounter
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.records import dense_contribution, input_of, op_label
-from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError, NoGradientError, suggest
-from autodiff.core.placeholders import in_form_of
 from autodiff.core.tensor import Array, Tensor
 from autodiff.transforms.forward import push
 
@@ -49,8 +47,7 @@ class Tangents:
 
 
 def tangents_along(graph: Graph, source: Value) -> Tangents:
-    with unobserved():
-        found = {source.key: in_form_of(source.data, None) + 1}
+    found = {source.key: ones_like(source.data)}
     unknown: set[int] = set()
     with quietly(), OpCounter() as counter:
         for record, operands, results in zip(

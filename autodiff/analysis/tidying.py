@@ -20,11 +20,6 @@ from autodiff.provenance.names import key_of
 _TRANSFORMS = os.path.dirname(transforms.__file__)
 
 
-def tape_of(subject: Any) -> Any:
-    """A traced function or an explorer stands for its tape."""
-    return getattr(subject, "tape", subject)
-
-
 def default_target(tape: Tape) -> Tree:
     """The target that was last differentiated, or else the last result that is a float."""
     if not isinstance(tape, Tape):
@@ -73,9 +68,8 @@ def without_noise(tape: Tape, targets: list[Tensor]) -> tuple[Tape, dict[int, Te
     entries: list[Record] = []
     for record in tape.entries:
         if not aliases.keys().isdisjoint(record.serials):
-            record = record._replace(
-                inputs=tuple([aliases.get(key_of(x), x) for x in record.inputs])
-            )
+            inputs = tuple([aliases.get(key_of(x), x) for x in record.inputs])
+            record = record._replace(inputs=inputs)
         call, output = record.call, record.output
         by_transform = record.op is identity and call and _TRANSFORMS in call.code.co_filename
         if by_transform and output.serial not in kept and not output._birth:

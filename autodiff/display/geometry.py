@@ -1,19 +1,18 @@
 """Where the stepper draws each box and arrow. It depends on no value, so it is seldom redone."""
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import Folding, Node, Scene
 from autodiff.display.captions import Caption, caption
-from autodiff.display.plan import Plan, Shape, plan_of
+from autodiff.display.plan import MOST_ROOMY_NODES, Plan, Shape, plan_of
 from autodiff.display.wrapping import Frame, Layout, layout_of
 
 # Sizes are in pixels, which Graphviz takes as points. The stepper's graph.js writes text to fit.
 _PANE = Frame(1140, 440)  # In a pane 1,100 pixels wide, text of 12 pixels then has at least 11.
 _ONE_ROW = Frame(1060, 400)
-_MOST_ROOMY_NODES = 16
 
 
 class Geometry(NamedTuple):
@@ -48,16 +47,21 @@ class Geometry(NamedTuple):
 
 def stepper_folding(graph: Graph, max_nodes: int | None) -> Folding:
     """The scenes that the stepper shows, each folded until it fits the pane."""
-    return Folding(graph, max_nodes, partial(_scale, graph))
+    return Folding(graph, max_nodes, lambda scene: geometry_of(graph, scene).layout.scale_in(_PANE))
 
 
-def _scale(graph: Graph, scene: Scene) -> float:
-    return geometry_of(graph, scene).layout.scale_in(_PANE)
+_known: WeakKeyDictionary[Scene, Geometry] = WeakKeyDictionary()  # Choosing a scene lays it out.
 
 
 def geometry_of(graph: Graph, scene: Scene) -> Geometry:
+    if scene not in _known:
+        _known[scene] = _geometry(graph, scene)
+    return _known[scene]
+
+
+def _geometry(graph: Graph, scene: Scene) -> Geometry:
     captions = [caption(graph, node) for node in scene.nodes]
-    if scene.is_whole and len(scene.nodes) <= _MOST_ROOMY_NODES:
+    if scene.is_whole and len(scene.nodes) <= MOST_ROOMY_NODES:
         plan = plan_of(scene)
         layout = layout_of(_source(plan, captions, is_compact=False))
         if layout.scale_in(_ONE_ROW) >= 1:

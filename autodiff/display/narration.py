@@ -18,17 +18,18 @@ from autodiff.core.tensor import Array
 from autodiff.core.tree import leaves
 from autodiff.display.captions import caption
 from autodiff.display.notations import Text
-from autodiff.display.text import number
-from autodiff.display.typeset import Binds, Typesetter
+from autodiff.display.text import listed, number
+from autodiff.display.typeset import Typesetter
+from autodiff.notation import Binds
 from autodiff.ops.arrays.indexing import set_at_op
 
-ACCENTS = {"upstream": "bar", "tangent": "dot"}
+_ACCENTS = {"upstream": "bar", "tangent": "dot"}
 SKIPPED = (
     "a NaN is skipped. The result never selected that element, so it gets no gradient at all. "
     "An engine that multiplies by a zero instead gives NaN."
 )
 
-_MOST_NAMES = 4
+_MOST_OUTPUTS = 4  # A fold with more outputs than this gets no local derivatives.
 _COMPLEX = (
     "The gradient of a complex value is ∂/∂Re + j ∂/∂Im, so each derivative enters conjugated."
 )
@@ -80,7 +81,7 @@ class Narrator:
         terms = []
         for each in upstream:
             crossing = factor = None
-            if len(upstream) <= _MOST_NAMES:
+            if len(upstream) <= _MOST_OUTPUTS:
                 crossing = Crossing.of(self.graph, moment.edge, moment.flows[0].value, each)
             with suppress(Exception):  # A learner's rule may refuse a gradient of our making.
                 factor = crossing and crossing.derivative()
@@ -209,12 +210,6 @@ def in_names(
     graph: Graph, node: Node, formula: Formula, markup: Text, needs: Binds = Binds.ANYHOW
 ) -> str:
     def name(symbol: Symbol, is_tight: bool) -> str:
-        return markup.name(value_in(graph, node, symbol).name, ACCENTS.get(symbol.role, ""))
+        return markup.name(value_in(graph, node, symbol).name, _ACCENTS.get(symbol.role, ""))
 
     return Typesetter(markup, name, node.values[0].data.ndim > 0).write(formula, needs)
-
-
-def listed(names: list[str]) -> str:
-    if len(names) > _MOST_NAMES:
-        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"]
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -59,11 +59,8 @@ class Html(Text):
             written = f'<span style="text-decoration:overline">{written}</span>'
         elif accent:
             written = f"<i>{stem}\N{COMBINING DOT ABOVE}</i>" if len(stem) == 1 else f"{written}˙"
-        return (
-            written
-            + (digits and f"<sub>{digits}</sub>")
-            + (iteration and f"<sup>({iteration})</sup>")
-        )
+        written += f"<sub>{digits}</sub>" if digits else ""
+        return written + (f"<sup>({iteration})</sup>" if iteration else "")
 
     def number(self, text: str) -> str:
         return html.escape(text)
@@ -119,21 +116,14 @@ class MathML(Text):
     groups_fractions = True
 
     def name(self, text: str, accent: str = "") -> str:
+        """Without an accent, which the stepper adds to make a gradient's or a tangent's name."""
         stem, digits, iteration = _name_parts(text)
-        written = html.escape(stem)
-        written = (
-            f"<mi>{written}</mi>" if len(stem) == 1 else f'<mtext class="word">{written}</mtext>'
-        )
-        if accent == "bar":
-            written = f'<mrow class="bar">{written}</mrow>'
-        elif accent:
-            written = f'<mover accent="true">{written}<mo>˙</mo></mover>'
+        word = f'<mtext class="word">{html.escape(stem)}</mtext>'
+        written = f"<mi>{html.escape(stem)}</mi>" if len(stem) == 1 else word
         below = digits and self.number(digits)
         above = iteration and self.number(f"({iteration})")
         tag = "msubsup" if below and above else "msub" if below else "msup" if above else "mrow"
-        return (
-            f'<mrow class="{accent or "plain"}-name"><{tag}>{written}{below}{above}</{tag}></mrow>'
-        )
+        return f'<mrow class="plain-name"><{tag}>{written}{below}{above}</{tag}></mrow>'
 
     def number(self, text: str) -> str:
         return f"<mn>{html.escape(text)}</mn>"

@@ -9,6 +9,7 @@ from autodiff.analysis.scene import Edge, Node, Scene
 from autodiff.transforms.parallel import all_reduce_op, pack_op, replicate_op
 
 COLLECTIVES = (pack_op, replicate_op, all_reduce_op)
+MOST_ROOMY_NODES = 16  # A larger scene always gets the compact plan.
 
 # Graphviz's time goes on the ranks that arrows pass, so these bound it.
 _LONGEST_ARROW, _LONGEST_COMPACT_ARROW = 8, 5

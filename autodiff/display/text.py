@@ -1,13 +1,15 @@
-"""Numbers, shapes and attributes as short pieces of text."""
+"""Numbers, shapes, attributes and lists as short pieces of text."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from autodiff.analysis import words
 from autodiff.analysis.arrays import norm, replicas
+from autodiff.core.errors import InputError, suggest
 from autodiff.core.op import OpDef
 from autodiff.core.tensor import Array
 from autodiff.provenance.names import as_typed
@@ -15,6 +17,7 @@ from autodiff.provenance.names import as_typed
 SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 
 _MOST_ELEMENTS = 6
+_MOST_NAMES = 4
 _LONGEST_LIST = 34
 _ASCII = str.maketrans(
     {"−": "-", "–": "-", "·": "*", "⊙": "*", "×": "x", "∞": "inf", "…": "...", "∇": "grad_"}
@@ -42,10 +45,10 @@ def shape_text(shape: tuple[int, ...]) -> str:
     return str(tuple(shape))
 
 
-def elements(array: np.ndarray) -> str:
+def _elements(array: np.ndarray) -> str:
     if array.ndim == 0:
         return number(array[()])
-    return f"[{', '.join(elements(np.asarray(row)) for row in array)}]"
+    return f"[{', '.join(_elements(np.asarray(row)) for row in array)}]"
 
 
 def brief(x: Array, lane: int | None = None) -> str:
@@ -58,7 +61,7 @@ def brief(x: Array, lane: int | None = None) -> str:
 
 def _brief(array: np.ndarray) -> str:
     if 0 < array.size <= _MOST_ELEMENTS:
-        text = elements(array)
+        text = _elements(array)
         if len(text) <= _LONGEST_LIST:
             return text
     return f"norm {number(norm(array))}"
@@ -69,6 +72,26 @@ def shorten(text: str, most: int) -> str:
     if not text.isprintable():
         text = "".join(c if c.isprintable() else " " for c in text[: most + 1])
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def abridged(texts: Iterable[str], most: int) -> list[str]:
+    """The first few texts, with an ellipsis in place of any others."""
+    first = list(islice(texts, most + 1))
+    return first if len(first) <= most else [*first[:most], "…"]
+
+
+def listed(names: list[str], conjunction: str = "and") -> str:
+    """Names as part of a sentence, as in "a, b and c"."""
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {conjunction} {names[-1]}"
+
+
+def check_choice(option: str, given: Any, choices: Collection[str | None]) -> None:
+    if not isinstance(given, str | None) or given not in choices:
+        words = [choice for choice in choices if choice]
+        allowed = listed([f'"{word}"' for word in words], "or")
+        raise InputError(f"{option} must be {allowed}, not {given!r}.{suggest(given, words)}")
 
 
 def attr_text(value: Any) -> str:

@@ -11,8 +11,6 @@ from autodiff.display.text import SIGNS, attr_text, brief, number, shape_text
 from autodiff.notation import Binds, Expression, Piece, Printer, call, expression_of, leaf
 from autodiff.ops.arrays.indexing import add_at_op
 
-__all__ = ["Binds", "Typesetter"]
-
 
 class Typesetter(Printer):
     """`symbol` writes a name, and is told whether a negative number would need brackets there."""
@@ -60,18 +58,15 @@ class Typesetter(Printer):
                 sign = "⊙" if self.on_arrays and not any(map(_is_number, operands)) else "·"
                 left = Binds.POWER if _is_operator(a, "@") else Binds.NEGATION
                 right = Binds.POWER if _is_operator(b, "@") else Binds.PRODUCT
-                return self.infix(sign, operands, left, right), _as_product(a)
+                return self.infix(sign, operands, left, right), _binding_of_product(a)
             case "/", (a, b) if stacks:
                 return markup.fraction(write(a), write(b)), Binds.POWER
             case "/", (a, b):
                 top, bottom = write(a, Binds.NEGATION), write(b, Binds.POWER)
-                return markup.fraction(top, bottom), _as_product(a)
+                return markup.fraction(top, bottom), _binding_of_product(a)
             case "**", (a, b):
-                base, exponent = (
-                    write(a, Binds.ATOM),
-                    write(b, Binds.ANYHOW if stacks else Binds.ATOM),
-                )
-                return markup.power(base, exponent), Binds.POWER
+                exponent = write(b, Binds.ANYHOW if stacks else Binds.ATOM)
+                return markup.power(write(a, Binds.ATOM), exponent), Binds.POWER
             case _, (_, _):
                 text = self.infix(SIGNS.get(symbol, symbol), operands, Binds.POWER, Binds.POWER)
                 return text, Binds.PRODUCT if symbol == "@" else Binds.ANYHOW
@@ -133,12 +128,11 @@ def _is_number(x: Any) -> bool:
     return value is not None and _is_uniform(value)
 
 
-def _as_product(first: Any) -> Binds:
+def _binding_of_product(first: Any) -> Binds:
     """A product that starts with a minus sign needs brackets wherever a negation would."""
     while _is_operator(first, "*", "/"):
         first = first.operands[0]
     value = _value_of(first)
     is_negated = _is_operator(first, "-") and len(first.operands) == 1
-    return (
-        Binds.NEGATION if is_negated or (value is not None and np.any(value < 0)) else Binds.PRODUCT
-    )
+    is_negative = value is not None and np.any(value < 0)
+    return Binds.NEGATION if is_negated or is_negative else Binds.PRODUCT

@@ -16,9 +16,7 @@ from autodiff.display.layout import render
 
 _MOST_ROWS, _MOST_GAPS = 16, 40
 _ROW_GAP, _WIRE_GAP, _BEND = 22, 7, 8
-_CROSSING_COST = (
-    70  # A row may end this much earlier or later for each arrow that it saves cutting.
-)
+_CROSSING_COST = 70  # A row may end this much earlier or later to cut one arrow fewer.
 _LABEL_HEIGHT = 16
 
 Curve = list[complex]  # A start, and then three control points for each cubic piece.
@@ -57,8 +55,8 @@ class Layout:
         return min(frame.width / max(self.width, 1), frame.height / max(self.height, 1))
 
 
-class _Plan(NamedTuple):
-    """Where some rows end."""
+class _Rows(NamedTuple):
+    """A choice of where the first few rows end."""
 
     cost: float
     longest: float
@@ -129,20 +127,16 @@ def _gaps(strip: Layout) -> list[tuple[float, int]]:
 
 def _cuts(strip: Layout, gaps: list[tuple[float, int]], rows: int) -> list[float]:
     """The ends of the rows, chosen to keep the longest row short and to cut few arrows."""
-    plans = [_Plan(0, 0, 0, (0,))]  # The best for each place where the latest row may end.
+    best = [_Rows(0, 0, 0, (0,))]  # One for each place where the latest row may end.
+
+    def extended(above: _Rows, end: float, arrows: int) -> _Rows:
+        longest, cut = max(above.longest, end - above.cuts[-1]), above.arrows_cut + arrows
+        return _Rows(longest + _CROSSING_COST * cut / rows, longest, cut, (*above.cuts, end))
+
     for ends in [*[gaps] * (rows - 1), [(strip.width, 0)]]:
-        earlier, plans = plans, []
-        for end, arrows in ends:
-            extended = [
-                (longest + _CROSSING_COST * (cut + arrows) / rows, longest, cut + arrows, cuts)
-                for _, so_far, cut, cuts in earlier
-                if cuts[-1] < end
-                for longest in [max(so_far, end - cuts[-1])]
-            ]
-            if extended:
-                cost, longest, cut, cuts = min(extended)
-                plans.append(_Plan(cost, longest, cut, (*cuts, end)))
-    return list(plans[0].cuts[1:-1])
+        choices = [[extended(x, end, n) for x in best if x.cuts[-1] < end] for end, n in ends]
+        best = [min(some) for some in choices if some]
+    return list(best[0].cuts[1:-1])
 
 
 def _wrap(strip: Layout, cuts: list[float]) -> Layout:
@@ -228,12 +222,8 @@ def _carriage_return(
 ) -> Curve:
     """From the end of one row, back along `level`, to the start of the next, with round corners."""
     east, west = start.real + right, end.real - left
-    corners = [
-        complex(east, start.imag),
-        complex(east, level),
-        complex(west, level),
-        complex(west, end.imag),
-    ]
+    xs, ys = [east, east, west, west], [start.imag, level, level, end.imag]
+    corners = list(map(complex, xs, ys))
     curve, here = [], start
     for corner, following in pairwise([*corners, end]):
         entry, leaving = _towards(corner, here), _towards(corner, following)

@@ -16,8 +16,8 @@ from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.scene import Edge, Node, Scene
 from autodiff.analysis.words import count_of
 from autodiff.display.captions import caption, fold_title
-from autodiff.display.draw.palettes import LIGHT, Palette
-from autodiff.display.plan import Arrow, Plan, Shape, plan_of
+from autodiff.display.draw.palettes import PALETTES, Palette
+from autodiff.display.plan import MOST_ROOMY_NODES, Arrow, Plan, Shape, plan_of
 from autodiff.display.text import brief, shape_text, shorten
 from autodiff.display.wrapping import Curve, Frame, Layout, layout_of
 
@@ -29,7 +29,6 @@ SMALL = 10  # The size of the smallest type, in points.
 _FONT = "Helvetica,Arial,sans-serif"
 _ARROWHEAD = 7.5
 _MOST_VALUES = 3
-_MOST_ROOMY_NODES = 16
 
 
 class Arrangement(NamedTuple):
@@ -46,7 +45,11 @@ class Picture:
     scene: Scene
     show: str
     marks: Mapping[int, str] = field(default_factory=dict)
-    colours: Palette = LIGHT
+    theme: str | None = None
+
+    @property
+    def colours(self) -> Palette:
+        return PALETTES[self.theme]
 
     def arrange(self, frame: Frame, rankdir: str | None = None) -> Arrangement:
         """In one row if that fits the frame, and otherwise in several, or running downwards."""
@@ -61,7 +64,7 @@ class Picture:
 
         if rankdir:
             return attempt(False, rankdir)
-        tried = [attempt(False, "LR")] if len(self.scene.nodes) <= _MOST_ROOMY_NODES else []
+        tried = [attempt(False, "LR")] if len(self.scene.nodes) <= MOST_ROOMY_NODES else []
         if not tried or scale(tried[0]) < 1:
             tried.append(attempt(True, "LR", wraps=True))
         if scale(tried[-1]) < 1 and not tried[-1].layout.breaks:
@@ -97,11 +100,12 @@ class Picture:
         for i, arrow in enumerate(plan.arrows):
             attributes = self.arrow_attributes(arrow) | arrow.layout_attributes
             if arrow.side == "below":
-                attributes = _turned_round(attributes)
+                attributes = _reversed_arrow(attributes)
             if layout:
                 attributes["pos"] = _spline(layout.curves[i], attributes.get("dir", "forward"))
-                attributes |= {"lp": point(layout.labels[i])} if i in layout.labels else {}
-                attributes |= {} if i in layout.labels else {"label": ""}
+                attributes |= (
+                    {"lp": point(layout.labels[i])} if i in layout.labels else {"label": ""}
+                )
             dot.edge(*arrow.ends, id=str(i), **attributes)
         if layout:
             dot.graph_attr.update(layout="nop2", splines="true")
@@ -251,7 +255,7 @@ def point(at: complex) -> str:
     return f"{at.real:.1f},{-at.imag:.1f}"
 
 
-def _turned_round(attributes: Attributes) -> Attributes:
+def _reversed_arrow(attributes: Attributes) -> Attributes:
     """The attributes that draw the same arrow from its other end."""
     direction = attributes.get("dir", "forward")
     turned = {"dir": {"forward": "back", "back": "forward"}.get(direction, direction)}
@@ -263,11 +267,8 @@ def _turned_round(attributes: Attributes) -> Attributes:
 def _spline(curve: Curve, direction: str) -> str:
     """A curve that stops short at each end which has an arrowhead, as Graphviz wants it."""
     curve, tips = list(curve), []
-    for end, inwards, mark, ends in [
-        (0, 1, "s", ("back", "both")),
-        (-1, -1, "e", ("forward", "both")),
-    ]:
-        if direction in ends:
+    for end, inwards, mark, pointing in [(0, 1, "s", "back"), (-1, -1, "e", "forward")]:
+        if direction in (pointing, "both"):
             tip = curve[end]
             towards = next((p - tip for p in curve[::inwards] if abs(p - tip) > _ARROWHEAD), 1)
             curve[end] = tip + towards / abs(towards) * _ARROWHEAD

@@ -1,7 +1,6 @@
 """The equations under a slide: the formula of one moment, in names and then in numbers."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from autodiff.analysis.flows import Moment
 from autodiff.analysis.formulas import Formula, Symbol, symbols_in
@@ -9,7 +8,7 @@ from autodiff.analysis.scene import Node
 from autodiff.core.tensor import Array
 from autodiff.display.narration import Narrator, in_names, value_in
 from autodiff.display.notations import Text
-from autodiff.display.text import brief
+from autodiff.display.text import abridged, brief
 from autodiff.display.typeset import Typesetter
 
 _MOST_LISTED = 4
@@ -18,12 +17,9 @@ _APART = ",    "
 
 def equations_of(narrator: Narrator, moment: Moment, markup: Text) -> Iterator[str]:
     def listing(named: Iterable[tuple[str, Array]], accent: str = "") -> Iterator[str]:
-        some = list(islice(named, _MOST_LISTED + 1))
-        written = [
-            markup.name(name, accent) + _equals(x, markup) for name, x in some[:_MOST_LISTED]
-        ]
-        if written:
-            yield _APART.join([*written, *["…"] * (len(some) > _MOST_LISTED)])
+        written = (markup.name(name, accent) + _equals(x, markup) for name, x in named)
+        if line := _APART.join(abridged(written, _MOST_LISTED)):
+            yield line
 
     node = moment.node
     if moment.kind == "start":
@@ -54,10 +50,9 @@ def _backward(narrator: Narrator, moment: Moment, markup: Text) -> Iterator[str]
     else:
         derivatives = narrator.derivatives(moment)
         outputs = [each.upstream.value.name for each in derivatives]
-        chain = [
-            f"{markup.name(y, 'bar')} · ∂{markup.name(y)}/∂{markup.name(x.name)}" for y in outputs
-        ]
-        line = f"{bar} += {' + '.join(chain[:_MOST_LISTED] + ['…'] * (len(chain) > _MOST_LISTED))}"
+        below = markup.name(x.name)
+        chain = [f"{markup.name(y, 'bar')} · ∂{markup.name(y)}/∂{below}" for y in outputs]
+        line = f"{bar} += {' + '.join(abridged(chain, _MOST_LISTED))}"
         if all(each.factor is not None and not each.factor.ndim for each in derivatives):
             pairs = [(each.upstream.total, each.factor) for each in derivatives]
             line += " = " + " + ".join(
@@ -94,6 +89,5 @@ def _equals(x: Array, markup: Text) -> str:
 
 def _bracketed(x: Array, markup: Text) -> str:
     text = brief(x)
-    return markup.number(
-        f"({text})" if text.startswith("−") or "j" in text or "|" in text else text
-    )
+    needs_brackets = text.startswith("−") or "j" in text or "|" in text
+    return markup.number(f"({text})" if needs_brackets else text)

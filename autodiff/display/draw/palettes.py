@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from autodiff.core.errors import InputError
-
 
 class Palette(NamedTuple):
     """Blue for values and orange for gradients stay apart under every common colour blindness."""
@@ -31,6 +29,7 @@ DARK = Palette(
     *("#16191f", "#e6e9ef", "#9aa4b4", "#667183", "#363d49", "#1f242c"),
     *("#7db8f5", "#4e6e91", "#1e2a3a", "#f5a962", "#8a6747", "#35291f", "#f08fe4"),
 )
+PALETTES = {None: LIGHT, "light": LIGHT, "dark": DARK}  # By theme.
 
 # A page tells an image or a frame the theme through the colour scheme of its element.
 FOLLOW_PAGE_THEME = (
@@ -39,12 +38,6 @@ FOLLOW_PAGE_THEME = (
     ":is([data-jp-theme-light=false],[data-theme=dark],[theme=dark],.vscode-dark) .autodiff-themed"
     "{color-scheme:dark}"
 )
-
-
-def palette_of(theme: str | None) -> Palette:
-    if theme not in (None, "light", "dark"):
-        raise InputError(f'theme must be "light" or "dark", not {theme!r}.')
-    return DARK if theme == "dark" else LIGHT
 
 
 def with_dark_form(svg: str) -> str:

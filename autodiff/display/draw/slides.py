@@ -1,20 +1,25 @@
 """The moments of the stepper as slides: one layout, with a heading above and a formula below."""
 
 import html
+import io
+import os
 import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
 from functools import cached_property
+from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import graphviz
 
-from autodiff.analysis.flows import Moment, RunningSum
+from autodiff.analysis.flows import Moment, RunningSum, timeline_of
 from autodiff.analysis.formulas import Formulas
 from autodiff.analysis.graph import Value
-from autodiff.analysis.scene import Edge, Node
+from autodiff.analysis.scene import Node
+from autodiff.analysis.words import count_of
+from autodiff.core.errors import InputError
 from autodiff.display.draw.dot import (
     Arrangement,
     Attributes,
@@ -24,15 +29,18 @@ from autodiff.display.draw.dot import (
     point,
     rows_label,
 )
+from autodiff.display.draw.drawing import SLIDE_SIZE, Drawing
 from autodiff.display.draw.equations import equations_of
+from autodiff.display.files import file_ending
+from autodiff.display.layout import render
 from autodiff.display.narration import Narrator, progress_of
 from autodiff.display.notations import Html
 from autodiff.display.plan import Arrow, Shape
 from autodiff.display.text import brief
 from autodiff.display.wrapping import Frame
 
-PAGE = Frame(960, 540)  # 16:9, in points.
-SLIDE_SIZE = "13.3334,7.5"  # The same in inches, for Graphviz.
+_HIDDEN_MOMENTS = {"forward": ("seed", "backward", "end"), "backward": ("start", "forward")}
+_PAGE = Frame(960, 540)  # 16:9, in points.
 _STAGE = Frame(912, 350)  # What the heading and the formula leave for the graph.
 _HEADING, _STAGE_CENTRE, _FORMULA = 30, 232, 474  # How far each is from the top.
 _LARGEST_SCALE = 1.6
@@ -61,11 +69,14 @@ class _Label(Html):
         return base + (digits.translate(_SUPERSCRIPTS) if is_simple else f"^{exponent}")
 
 
-@dataclass(eq=False)
-class _Fullest(Picture):
+class _WidestPicture(Picture):
     """A picture with room on each node for the longest of its running sums."""
 
-    history: dict[Value, list[RunningSum]] = field(default_factory=dict)
+    def __init__(self, whole: Picture, moments: list[Moment]) -> None:
+        super().__init__(whole.graph, whole.scene, whole.show, whole.marks, whole.theme)
+        self.history = defaultdict(list)
+        for so_far in (each for moment in moments for each in moment.sums):
+            self.history[so_far.value].append(so_far)
 
     def gradient_row(self, shape: Shape, value: Value, prefix: str) -> str:
         texts = [_sum_text(so_far, shape) for so_far in self.history.get(value, [])]
@@ -76,14 +87,15 @@ def _sum_text(so_far: RunningSum, shape: Shape) -> str:
     return f"{'grad' if so_far.is_complete else 'so far'} {brief(so_far.total, shape.lane)}"
 
 
-@dataclass(eq=False)
 class _Slide(Picture):
-    """A picture that shows only what is known at one moment."""
+    """A picture that shows only what is known at the last of the `past` moments."""
 
-    moment: Moment = field(default_factory=lambda: Moment("start"))
-    computed: set[Node] = field(default_factory=set)
-    crossed: set[Edge] = field(default_factory=set)
-    sums: dict[Value, RunningSum] = field(default_factory=dict)
+    def __init__(self, whole: Picture, past: list[Moment]) -> None:
+        super().__init__(whole.graph, whole.scene, whole.show, whole.marks, whole.theme)
+        self.moment = past[-1]
+        self.computed = {moment.node for moment in past}
+        self.crossed = {moment.edge for moment in past}
+        self.sums = {each.value: each for moment in past for each in moment.sums}
 
     def shape_attributes(self, shape: Shape) -> Attributes:
         attributes, colours, moment = super().shape_attributes(shape), self.colours, self.moment
@@ -122,17 +134,50 @@ class _Slide(Picture):
         return node.part is None or node in self.computed
 
 
-@dataclass
-class Slides:
-    """A slide for each of the `moments`, all arranged as the finished `picture` is."""
+class Deck:
+    """A drawing for each step, all with the same layout. It saves as a PDF with a page for each."""
 
-    picture: Picture
-    moments: list[Moment]
-    rankdir: str | None
+    def __init__(self, picture: Picture, rankdir: str | None = None) -> None:
+        self._picture, self._rankdir = picture, rankdir
+        self._moments = timeline_of(picture.graph, picture.scene)
+        hidden = _HIDDEN_MOMENTS.get(picture.show, ())
+        self._steps = [i for i, moment in enumerate(self._moments) if moment.kind not in hidden]
+        self._narrator = Narrator(Formulas(picture.graph), picture.scene)
 
-    def digraph(self, step: int) -> graphviz.Digraph:
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __getitem__(self, index: int) -> Drawing:
+        return self.at_step(self._steps[index])
+
+    def at_step(self, step: Any) -> Drawing:
+        """The slide of the step with this number in the stepper, where -1 is the last."""
+        count = len(self._moments)
+        is_whole = isinstance(step, Integral) and not isinstance(step, bool)
+        if not is_whole or not -count <= step < count:
+            raise InputError(f'step must be "all" or a number from 0 to {count - 1}, not {step!r}.')
+        step = int(step) % count
+        return Drawing(self._digraph(step), f"Step {step} of {count - 1}", self._picture.theme)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        import pypdf  # Importing it takes longer than drawing a picture.
+
+        file_ending(path, (".pdf",))
+        writer = pypdf.PdfWriter()
+        for step in self._steps:
+            writer.append(io.BytesIO(render(self.at_step(step).dot.source, "pdf")))
+        writer.write(Path(path))
+
+    def __repr__(self) -> str:
+        return f'<{count_of(len(self), "slide")}: .save("steps.pdf") writes them>'
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        caption = f"<p>{html.escape(repr(self)[1:-1])}. This is the last.</p>"
+        return {"text/html": self[-1].img + caption, "text/plain": repr(self)}
+
+    def _digraph(self, step: int) -> graphviz.Digraph:
         plan, rankdir, layout = self._arrangement
-        slide = self._slide(step)
+        slide = _Slide(self._picture, self._moments[: step + 1])
         dot = slide.digraph(plan, rankdir, layout, with_notes=False)
         for shape in plan.shapes:  # A box keeps its size while its numbers change.
             box, rim = layout.boxes[shape.id], 8 * (shape.kind == "box" and shape.node.is_fold)
@@ -142,14 +187,14 @@ class Slides:
         # The graph keeps its own units, so the page is measured in those, and then scaled.
         unit = 1 / min(layout.scale_in(_STAGE), _LARGEST_SCALE)
         centre = complex(layout.width, layout.height) / 2
-        corner = centre - unit * complex(PAGE.width / 2, _STAGE_CENTRE)
-        for name, at in [("top", corner), ("bottom", corner + unit * complex(*PAGE))]:
+        corner = centre - unit * complex(_PAGE.width / 2, _STAGE_CENTRE)
+        for name, at in [("top", corner), ("bottom", corner + unit * complex(*_PAGE))]:
             dot.node(name, "", pos=point(at), shape="point", width="0", style="invis")
         for name, rows, y in [
             ("heading", [self._heading(step, 17 * unit)], _HEADING),
             ("formula", list(self._formula(slide.moment, unit)), _FORMULA),
         ]:
-            at = corner + unit * complex(PAGE.width / 2, y)
+            at = corner + unit * complex(_PAGE.width / 2, y)
             size = {"width": "0.01", "height": "0.01", "fixedsize": "true"}
             dot.node(name, rows_label(rows or [" "]), pos=point(at), shape="none", style="", **size)
         dot.graph_attr.update(pad="0", margin="0", size=f"{SLIDE_SIZE}!")
@@ -157,41 +202,20 @@ class Slides:
 
     @cached_property
     def _arrangement(self) -> Arrangement:
-        history = defaultdict(list)
-        for so_far in (each for moment in self.moments for each in moment.sums):
-            history[so_far.value].append(so_far)
-        return _Fullest(**self._common_fields, history=history).arrange(_STAGE, self.rankdir)
-
-    @cached_property
-    def _narrator(self) -> Narrator:
-        return Narrator(Formulas(self.picture.graph), self.picture.scene)
-
-    def _slide(self, step: int) -> _Slide:
-        past = self.moments[: step + 1]
-        return _Slide(
-            **self._common_fields,
-            moment=past[-1],
-            computed={moment.node for moment in past if moment.node},
-            crossed={moment.edge for moment in past if moment.edge},
-            sums={each.value: each for moment in past for each in moment.sums},
-        )
-
-    @property
-    def _common_fields(self) -> dict[str, Any]:
-        return {each.name: getattr(self.picture, each.name) for each in fields(Picture)}
+        return _WidestPicture(self._picture, self._moments).arrange(_STAGE, self._rankdir)
 
     def _heading(self, step: int, size: float) -> str:
-        moment, colours = self.moments[step], self.picture.colours
+        moment, colours = self._moments[step], self._picture.colours
         phase, *route = self._narrator.heading(moment)
         colour = colours.gradient if moment.kind in ("seed", "backward") else colours.value
         return (
             f"<b>{font(phase, colour, size)}</b>"
             + font(f"   {''.join(route)}", colours.ink, size)
-            + font(f"   {step} / {len(self.moments) - 1}", colours.muted, 0.75 * size)
+            + font(f"   {step} / {len(self._moments) - 1}", colours.muted, 0.75 * size)
         )
 
     def _formula(self, moment: Moment, unit: float) -> Iterator[str]:
-        colours = self.picture.colours
+        colours = self._picture.colours
         for line in equations_of(self._narrator, moment, _Label()):
             length = len(html.unescape(_TAG.sub("", line)))
             size = unit * min(20, 1.7 * _STAGE.width / max(length, 1))

@@ -16,9 +16,10 @@ from autodiff.analysis.tangents import source_named, tangents_along
 from autodiff.analysis.words import count_of
 from autodiff.core.tensor import Array, Tensor
 from autodiff.display.captions import fold_title
-from autodiff.display.narration import SKIPPED, in_names, listed, value_in
+from autodiff.display.narration import SKIPPED, in_names, value_in
 from autodiff.display.notations import Text
-from autodiff.display.typeset import Binds
+from autodiff.display.text import listed
+from autodiff.notation import Binds
 
 _MOST_TERMS = 4  # An adjoint with more contributions gets neither a formula nor partial sums.
 _MOST_VALUES = 12  # Of one node.

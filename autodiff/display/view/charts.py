@@ -20,32 +20,30 @@ def colour_levels(norms: list[float | None]) -> tuple[list[Any], list[str]]:
             return "alarm"
         return round(100 * math.log10(size) / decades) if size else -100
 
-    return [None if size is None else level(size) for size in norms], [
-        f"1e−{decades}",
-        f"1e{decades}",
-    ]
+    levels = [None if size is None else level(size) for size in norms]
+    return levels, [f"1e−{decades}", f"1e{decades}"]
 
 
 def chart_of(trends: list[Trend], iterations: range) -> dict[str, Any] | None:
     """The curves that change most, in percent of the chart. One breaks at 0, ∞ or NaN."""
-    logs = [
+    all_logs = [
         {i: math.log10(size) for i, size in trend.norms.items() if 0 < size < math.inf}
         for trend in trends
     ]
-    plotted = [(trend, its) for trend, its in zip(trends, logs, strict=True) if its]
+    plotted = [(trend, logs) for trend, logs in zip(trends, all_logs, strict=True) if logs]
     plotted.sort(key=lambda pair: min(pair[1].values()) - max(pair[1].values()))
     if not plotted:
         return None
-    every = [log for _, its in plotted[:_MOST_CURVES] for log in its.values()]
+    every = [log for _, logs in plotted[:_MOST_CURVES] for log in logs.values()]
     low = math.floor(min(every))
     high = max(low + 1, math.ceil(max(every)))
 
-    def curve(trend: Trend, its: dict[int, float]) -> dict[str, Any]:
+    def curve(trend: Trend, logs: dict[int, float]) -> dict[str, Any]:
         path = ""
-        for is_plotted, run in groupby(trend.norms, its.__contains__):
+        for is_plotted, run in groupby(trend.norms, logs.__contains__):
             points = [
                 f"{100 * (i - iterations[0]) / (len(iterations) - 1):.1f},"
-                f"{100 * (high - its[i]) / (high - low):.1f}"
+                f"{100 * (high - logs[i]) / (high - low):.1f}"
                 for i in (run if is_plotted else ())
             ]
             path += f"M{'L'.join(points)}h0" if points else ""

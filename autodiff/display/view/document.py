@@ -1,7 +1,6 @@
 """All that the stepper knows of a graph, as JSON: one scene for the tape and one for each fold."""
 
 import heapq
-import json
 from itertools import chain, count
 from typing import Any
 
@@ -11,6 +10,7 @@ from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.scene import Folding, Scene
 from autodiff.analysis.tangents import Tangents, tangents_along
 from autodiff.analysis.words import count_of
+from autodiff.display.view.page import script_data
 from autodiff.display.view.scene_writer import Json, SceneWriter
 
 # A page holds the insides of folds, outermost first, until one of these is spent.
@@ -33,7 +33,7 @@ def document_of(
 ) -> Json:
     graph = folding.graph
     seeds = list(dict.fromkeys([wrt, *graph.sources] if wrt else graph.sources))
-    seeds = seeds[: _affordable_seeds(graph) if with_tangents and not graph.is_forward_only else 0]
+    seeds = seeds[: _affordable_seeds(graph)] if with_tangents and not graph.is_forward_only else []
     tangents = [tangents_along(graph, source) for source in seeds]
     writer = SceneWriter(graph, tangents)
     scenes, start = _scenes(writer, folding, folding.down_to(inside))
@@ -70,14 +70,12 @@ def _scenes(writer: SceneWriter, folding: Folding, path: list[Scene]) -> tuple[l
         if part not in ready and (is_full or writer.summaries.elements_read > _MOST_ELEMENTS_READ):
             break
         scene = ready.get(part) or folding.scene(part)
-        before = writer.table_lengths()
         written: Json = writer.write(scene) | {"parent": parent}
         opener["scene"] = index = len(scenes)
         start = index if part in ready else start
         scenes.append(written)
         nodes += max(len(scene.nodes), len(scene.edges)) + _NODES_PER_LAYOUT
-        added = [written, writer.rows_since(before)]
-        size += len(json.dumps(added, separators=(",", ":"), ensure_ascii=False).encode())
+        size += len(script_data([written, writer.new_rows()]).encode())
         folds = [node for node in scene.nodes if node.part and node.is_fold]
         for place, node in enumerate(folds):
             assert node.part

@@ -30,7 +30,7 @@ from autodiff.display.captions import caption, fold_title
 from autodiff.display.geometry import geometry_of
 from autodiff.display.narration import Narrator, progress_of, written_elements
 from autodiff.display.notations import MathML
-from autodiff.display.text import attr_text, number, shape_text, shorten
+from autodiff.display.text import abridged, attr_text, number, shape_text, shorten
 from autodiff.display.typeset import Typesetter
 from autodiff.display.view.charts import chart_of, colour_levels
 from autodiff.display.view.listings import Listings
@@ -60,12 +60,13 @@ class SceneWriter:
             "arrays": self.summaries.arrays,
             "files": self._listings.files,
         }
+        self._reported = dict.fromkeys(self.tables, 0)
 
-    def table_lengths(self) -> list[int]:
-        return [len(table) for table in self.tables.values()]
-
-    def rows_since(self, lengths: list[int]) -> list[Any]:
-        return [table[start:] for table, start in zip(self.tables.values(), lengths, strict=True)]
+    def new_rows(self) -> list[Any]:
+        """The rows that the tables have gained since the last call."""
+        rows = [table[self._reported[name] :] for name, table in self.tables.items()]
+        self._reported = {name: len(table) for name, table in self.tables.items()}
+        return rows
 
     def write(self, scene: Scene) -> Json:
         narrator = Narrator(self._formulas, scene)
@@ -78,12 +79,13 @@ class SceneWriter:
                 sums[homes[each.value]][each.value] = each
             changed = dict.fromkeys(homes[each.value] for each in moment.sums)
             rows = [[node.index, *_gradient_row(node, sums[node].values())] for node in changed]
-            steps.append(_present(self._step(narrator, moment) | {"rows": rows}))
+            steps.append(_without_empty(self._step(narrator, moment) | {"rows": rows}))
         return {
             "title": shorten(fold_title(scene.part), 32),
             "layout": self._shared("layouts", geometry_of(self.graph, scene).to_json()),
             "nodes": [
-                _present(self._node(scene, n) | {"level": levels[n.index]}) for n in scene.nodes
+                _without_empty(self._node(scene, n) | {"level": levels[n.index]})
+                for n in scene.nodes
             ],
             "steps": steps,
             "decades": decades,
@@ -101,7 +103,7 @@ class SceneWriter:
                 "gradient": self._refer(self.graph.shown_gradient(value)),
                 "tangents": [self._refer(tangent) for tangent in self._tangents_of(value)],
             }
-            self.tables["values"].append(_present(row))
+            self.tables["values"].append(_without_empty(row))
         return self._rows["values", value]
 
     def _tangents_of(self, value: Value) -> list[Array | None]:
@@ -173,7 +175,7 @@ class SceneWriter:
         amount = (
             f"{number(size / 1000**power, 3)} {' kMG'[power]}B" if power else count_of(size, "byte")
         )
-        names = [shorten(value.name, 40) for value in saved[:4]] + ["…"] * (len(saved) > 4)
+        names = abridged((shorten(value.name, 40) for value in saved), 4)
         return f"{amount}: {', '.join(names)}" if saved else "nothing"
 
     def _chart(self, part: Part) -> int | None:
@@ -207,7 +209,7 @@ class SceneWriter:
         return {"terms": terms, "more": _and_more(remaining)}
 
     def _flow(self, flow: Flow) -> Json:
-        return _present(
+        return _without_empty(
             {
                 "value": self.value_id(flow.value),
                 "contribution": self._refer(flow.contribution),
@@ -228,14 +230,13 @@ class SceneWriter:
                 for upstream, _, factor in derivatives[:_MOST_VALUES]
             ],
         }
-        if moment.edge.position is not None and isinstance(step.selected, (np.ndarray, np.bool_)):
-            y = step.record.outputs[0]
-            if step.record.op.family == "elementwise" and y.size <= MOST_ELEMENTS:
-                written["skipped"] = np.flatnonzero(
-                    ~np.broadcast_to(step.selected, y.shape)
-                ).tolist()
-        if moment.edge.position is not None and len(step.record.inputs) <= _MOST_VALUES:
-            written["rule"] = self._typeset(self._formulas.backward(step), step.record)
+        if moment.edge.position is not None:
+            y, mask = step.record.outputs[0], step.selected
+            is_small = step.record.op.family == "elementwise" and y.size <= MOST_ELEMENTS
+            if is_small and isinstance(mask, (np.ndarray, np.bool_)):
+                written["skipped"] = np.flatnonzero(~np.broadcast_to(mask, y.shape)).tolist()
+            if len(step.record.inputs) <= _MOST_VALUES:
+                written["rule"] = self._typeset(self._formulas.backward(step), step.record)
         if len(derivatives) == 1:
             _, crossing, factor = derivatives[0]
             if factor is not None and written.get("rule") is not None:
@@ -274,11 +275,8 @@ def _value_row(node: Node, detail: str) -> list[Any]:
     """A row on a node is a label, and a text for each lane or one for all."""
     first, *others = node.values
     if not others:
-        return (
-            ["shape", shape_text(first.data.shape)]
-            if first.data.ndim
-            else _row("value", first.data)
-        )
+        x = first.data
+        return ["shape", shape_text(x.shape)] if x.ndim else _row("value", x)
     if len(others) == 1 and not any(x.data.ndim or is_parallel(x.data) for x in node.values):
         return ["values", ", ".join(number(replicas(x.data)[0].item(), 3) for x in node.values)]
     return ["", shorten(detail, 9)]
@@ -309,6 +307,6 @@ def _and_more(rest: Iterable[Any]) -> str | None:
     return f"and {count:,} more" if count else None
 
 
-def _present(fields: Json) -> Json:
+def _without_empty(fields: Json) -> Json:
     """Leaving out what is empty keeps the page small."""
-    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
+    return {name: value for name, value in fields.items() if value or value == 0}

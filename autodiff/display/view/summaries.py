@@ -59,9 +59,8 @@ def _shading(array: np.ndarray) -> dict[str, Any]:
     is_finite = np.isfinite(values)
     largest = np.abs(values[is_finite]).max(initial=0)
     levels = np.where(is_finite, np.round(values / (largest or 1) * 127), _NOT_FINITE)
-    shading: dict[str, Any] = {
-        "levels": base64.b64encode(levels.astype(np.int8).tobytes()).decode()
-    }
+    encoded = base64.b64encode(levels.astype(np.int8).tobytes()).decode()
+    shading: dict[str, Any] = {"levels": encoded}
     if largest and array.dtype.kind != "b":
         top = number(largest, 3)
         shading["scale"] = ["0", f"{top} in magnitude"] if is_complex else [f"−{top}", top]

@@ -19,7 +19,7 @@ def mark_graph(page: Page, graph: Graph | None, marks: Mapping[int, str]) -> Non
     """Draw the graph with the places that a report speaks of, folded to stay readable."""
     marks = {serial: text for serial, text in marks.items() if graph and serial in graph.values}
     if graph and marks and graph.records:
-        from autodiff.display.draw.drawing import draw  # Graphviz is slow to load.
+        from autodiff.display.draw import draw  # Graphviz is slow to load.
 
         drawing = draw(graph.tape, "both", mark=marks, max_nodes=14)
         page.figure(drawing.svg, drawing.description)
