@@ -3,7 +3,7 @@
 import { mathName, maths } from "../view/web/maths.js";
 import { fieldGrid } from "../view/web/pieces.js";
 import { indexText, indicesOf } from "../view/web/references.js";
-import { STYLES } from "../view/web/styles.js";
+import { attachWithStyles } from "../view/web/styles.js";
 import { html } from "../web/dom.js";
 
 export class Inputs {
@@ -11,8 +11,8 @@ export class Inputs {
     this.fields = new Map();
     this.error = html("p.error", { role: "alert", hidden: true });
     const rows = controls.map((control) => this.argument(control, onEdit));
-    this.root = html("div.inputs", {}, rows, this.error);
-    host.attachShadow({ mode: "open" }).append(html("style", {}, STYLES), this.root);
+    this.root = html("div.inputs", rows, this.error);
+    attachWithStyles(host, this.root);
   }
 
   argument({ name, markup, shape, range, isCount }, onEdit) {
@@ -29,7 +29,7 @@ export class Inputs {
       field(i, { type: "number", "aria-label": name + indexText(index) }),
     );
     const slider = range && field(0, { type: "range", ...range, "aria-label": `Drag ${name}` });
-    return html("div.argument", {}, maths(mathName({ markup })), slider, fieldGrid(shape, cells));
+    return html("div.argument", maths(mathName({ markup })), slider, fieldGrid(shape, cells));
   }
 
   show(values) {

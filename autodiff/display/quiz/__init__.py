@@ -20,7 +20,7 @@ from autodiff.display.view.document import document_of
 class Quiz(Stepper):
     """A stepper that asks first. The browser remembers the score."""
 
-    _kind, _script = "Quiz", "quiz/page.js"
+    _kind, _script = "Quiz", "quiz/quiz.js"
     _sandbox = "allow-scripts allow-same-origin"  # A frame with no origin has no storage.
 
     @property

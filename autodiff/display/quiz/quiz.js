@@ -1,10 +1,11 @@
 // The quiz: a step's numbers stay hidden, and the way on stays shut, until it has been answered.
 
 import { ruleOf } from "../view/web/chain.js";
-import { card, fitGrids } from "../view/web/grids.js";
+import { gradientCard } from "../view/web/grids.js";
 import { Formula, mathName, maths, mo, wrappable } from "../view/web/maths.js";
+import { mount } from "../view/web/mount.js";
 import { stepHeading } from "../view/web/panel.js";
-import { fieldGrid, gradientTerm, operator, termList } from "../view/web/pieces.js";
+import { fieldGrid, gradientTerm, operator, showPane, termList } from "../view/web/pieces.js";
 import { indexText, indicesOf, isScalar, termOf } from "../view/web/references.js";
 import { fill, html, isPresent, setText } from "../web/dom.js";
 
@@ -12,7 +13,7 @@ const POINTS = { right: 1, helped: 0.5 };
 const VERDICTS = { right: "✓ Right", helped: "✓ Right, with help", shown: "Shown" };
 const TRUTH_VALUES = { true: 1, false: 0 };
 
-export class Quiz {
+class Quiz {
   constructor(stepper) {
     const { timeline, contents } = stepper;
     Object.assign(this, { stepper, timeline, doc: timeline.doc });
@@ -20,7 +21,7 @@ export class Quiz {
     this.storageKey = `autodiff-quiz-${contents.quiz.id}`;
     this.score = html("b.score");
     const again = html("button.chip", { onclick: () => this.startAgain() }, "Start again");
-    this.scoreboard = html("div.scoreboard", {}, this.score, again);
+    this.scoreboard = html("div.scoreboard", this.score, again);
     this.progress = this.load() ?? this.freshProgress();
     this.save();
   }
@@ -76,24 +77,15 @@ export class Quiz {
     const [flow] = step.flows;
     const bar = maths(mathName(termOf(doc, flow.value, "bar")));
     if (kind === "sum") {
-      const part = (title, reference) => card(doc, title, reference, { tone: "gradient" });
-      const parts = () =>
-        html(
-          "div.cards",
-          {},
-          part("before", flow.before),
-          operator("+"),
-          part("this edge", flow.contribution),
-        );
+      const before = gradientCard(doc, "before", flow.before);
+      const added = gradientCard(doc, "this edge", flow.contribution);
+      const parts = () => html("div.cards", before, operator("+"), added);
       return [["That was the last contribution. What is ", bar, " in all?"], [parts]];
     }
     const rule = Formula.of(doc, node, step.rule);
-    const hints = [() => ruleOf(doc, node, { ...step, rule: null })];
-    if (rule)
-      hints.push(
-        () => wrappable(mo("="), rule.withNames()),
-        () => inNumbers(rule),
-      );
+    const chainRule = () => ruleOf(doc, node, { ...step, rule: null });
+    const inNames = () => wrappable(mo("="), rule.withNames());
+    const hints = rule ? [chainRule, inNames, () => inNumbers(rule)] : [chainRule];
     return [["What does this edge contribute to ", bar, "?"], hints];
   }
 
@@ -108,12 +100,9 @@ export class Quiz {
     });
     const feedback = html("p.feedback", { role: "status" });
     const shownHints = html("div.worked");
-    const hintButton = html("button.chip", {}, "Hint");
+    const hintButton = html("button.chip", "Hint");
     const showHints = () => {
-      fill(
-        shownHints,
-        hints.slice(0, progress.hints).map((hint) => hint()),
-      );
+      fill(shownHints, ...hints.slice(0, progress.hints).map((hint) => hint()));
       hintButton.disabled = progress.hints === hints.length;
     };
     hintButton.addEventListener("click", () => {
@@ -139,14 +128,11 @@ export class Quiz {
       this.save();
       fields.forEach((field, i) => (field.ariaInvalid = String(!isRight(given[i], i))));
       const isNegated = given.every((x, i) => isRight(-x, i));
-      fill(
-        feedback,
-        isNegated ? "Not yet: check the sign." : "Not yet. Try again, or take a hint.",
-      );
+      const advice = isNegated ? "Not yet: check the sign." : "Not yet. Try again, or take a hint.";
+      fill(feedback, advice);
     };
     const form = html(
       "div.answer",
-      {},
       fieldGrid(question.shape, fields, { onkeydown: (event) => event.key === "Enter" && check() }),
       html("button.chip.primary", { onclick: check }, "Check"),
       hintButton,
@@ -154,19 +140,8 @@ export class Quiz {
     );
     showHints();
     const step = this.timeline.steps[question.at];
-    const words = [
-      html("p.prompt", {}, prompt),
-      form,
-      feedback,
-      shownHints,
-      this.givenArrays(step),
-    ];
-    fill(
-      pane,
-      html("h2", {}, stepHeading("reverse", step)),
-      html("div.body", {}, html("div.words", {}, words)),
-    );
-    fitGrids(pane);
+    const words = [html("p.prompt", prompt), form, feedback, shownHints, this.givenArrays(step)];
+    showPane(pane, stepHeading("reverse", step), html("div.words", words));
     return fields[0];
   }
 
@@ -176,10 +151,8 @@ export class Quiz {
     const inputs = (this.timeline.scene.nodes[step.node].inputs ?? []).filter(isPresent);
     const upstream = (step.upstream ?? []).map((each) => gradientTerm(doc, each));
     const terms = [...upstream, ...inputs.map((id) => termOf(doc, id))];
-    return termList(
-      doc,
-      terms.filter((term) => !isScalar(term.reference)),
-    );
+    const arrays = terms.filter((term) => !isScalar(term.reference));
+    return termList(doc, arrays);
   }
 
   // Added to the usual panel once a step is settled.
@@ -197,3 +170,5 @@ function parseAnswer(text) {
   const [top, bottom = 1] = parts.map((part) => TRUTH_VALUES[part.trim()] ?? Number(part));
   return top / bottom;
 }
+
+mount({ makeQuiz: (stepper) => new Quiz(stepper) });

@@ -1,7 +1,9 @@
 // Building elements. Strings become text nodes, so a learner's names can never become markup.
 
+// As in html("p.aside", { title: "Why" }, "Some ", "words"). The attributes may be left out.
 function builder(namespace) {
-  return (description, attributes = {}, ...children) => {
+  return (description, ...children) => {
+    const attributes = children[0]?.constructor === Object ? children.shift() : {};
     const [tag, ...classes] = description.split(".");
     const element = document.createElementNS(namespace, tag);
     if (classes.length) element.setAttribute("class", classes.join(" "));

@@ -2,7 +2,7 @@
 
 import { html, isPresent, joined } from "../../web/dom.js";
 import { ElementView } from "./elements.js";
-import { card, termCard } from "./grids.js";
+import { gradientCard, termCard } from "./grids.js";
 import { Formula, mathName, mathNumber, mathPartial, maths, mo, wrappable } from "./maths.js";
 import { aside, gradientTerm, operator, remarksOf, table } from "./pieces.js";
 import { briefOf, isScalar, termOf } from "./references.js";
@@ -18,27 +18,25 @@ export function backwardStep({ doc, scene }, step) {
   const hasScalarFactors = step.upstream.every(([, , factor]) => isScalar(factor));
   if (hasScalarFactors && isScalar(flow.contribution)) {
     const product = (step.upstream.length > 1 ? sumOfProducts : scalarProduct)(doc, node, step);
-    return { body: [product, html("div.sum", {}, runningSum(doc, flow), badge), remarks] };
+    return { body: [product, html("div.sum", runningSum(doc, flow), badge), remarks] };
   }
   const formula = Formula.of(doc, node, step.rule);
   if (formula?.isScalar && isScalar(flow.contribution)) {
     const forms = [formula.withNumbers(), gradientNumber(flow.contribution)];
     const equalities = forms.map((form) => wrappable(mo("="), form));
-    const worked = html("div.worked", {}, ruleOf(doc, node, step), equalities);
-    return { body: [worked, html("div.sum", {}, runningSum(doc, flow), badge), remarks] };
+    const worked = html("div.worked", ruleOf(doc, node, step), equalities);
+    return { body: [worked, html("div.sum", runningSum(doc, flow), badge), remarks] };
   }
-  const rule = html("div.sum", {}, ruleOf(doc, node, step), badge);
-  const sum = isPresent(flow.before) && html("div.cards", {}, runningSum(doc, flow));
+  const rule = html("div.sum", ruleOf(doc, node, step), badge);
+  const sum = isPresent(flow.before) && html("div.cards", runningSum(doc, flow));
   if (step.upstream.length > 1) {
     const upstream = step.upstream.map((each) => termCard(doc, gradientTerm(doc, each)));
-    const result = card(doc, "contribution", flow.contribution, { tone: "gradient" });
-    return { body: [rule, remarks, html("div.cards", {}, upstream, operator("→"), result), sum] };
+    const result = gradientCard(doc, "contribution", flow.contribution);
+    return { body: [rule, remarks, html("div.cards", upstream, operator("→"), result), sum] };
   }
   const elements = new ElementView(doc, node, step);
-  return {
-    tools: elements.jacobianButton(),
-    body: [rule, remarks, elements.row, elements.readout, sum],
-  };
+  const body = [rule, remarks, elements.row, elements.readout, sum];
+  return { tools: elements.jacobianButton(), body };
 }
 
 function gradientNumber(text, tight) {
@@ -52,20 +50,19 @@ function scalarProduct(doc, node, step) {
   const derivative = mathNumber(step.upstream[0][2], { tone: "value" });
   const worked = local?.isScalar ? local.withNumbers() : null;
   const addsSomething = worked && worked.textContent !== derivative.textContent;
-  const cell = (name, ...pieces) => html(`div.${name}`, {}, wrappable(pieces));
+  const cell = (name, ...pieces) => html(`div.${name}`, wrappable(pieces));
   return html(
     "div.product",
-    {},
-    html("h3", {}, "upstream"),
+    html("h3", "upstream"),
     cell("named", mathName(y)),
     cell("upstream", gradientNumber(y.reference)),
     [html("span.operator"), operator("×"), operator("×")],
-    html("h3", {}, "local derivative"),
+    html("h3", "local derivative"),
     cell("named", mathPartial(y, x), local && [mo("="), local.withNames()]),
     cell("local", addsSomething ? [worked, mo("=")] : null, derivative),
     [html("span.operator"), html("span.operator"), operator("=")],
-    html("h3", {}, "contribution"),
-    html("div.named", {}, html("span.aside", {}, "added to ", maths(mathName(x)))),
+    html("h3", "contribution"),
+    html("div.named", html("span.aside", "added to ", maths(mathName(x)))),
     cell("contribution", gradientNumber(contribution)),
   );
 }
@@ -79,12 +76,8 @@ function sumOfProducts(doc, node, step) {
   ];
   const numbers = joined(step.upstream.map(product), () => mo("+"));
   const result = gradientNumber(step.flows[0].contribution);
-  return html(
-    "div.worked",
-    {},
-    ruleOf(doc, node, { ...step, rule: null }),
-    wrappable(mo("="), numbers, mo("="), result),
-  );
+  const rule = ruleOf(doc, node, { ...step, rule: null });
+  return html("div.worked", rule, wrappable(mo("="), numbers, mo("="), result));
 }
 
 // The op's own rule, or failing that the chain rule in general.
@@ -104,26 +97,21 @@ export function ruleOf(doc, node, { flows, upstream, rule }) {
 function runningSum(doc, { value, before, contribution, total }) {
   const name = mathName(termOf(doc, value, "bar"));
   if (isScalar(total)) {
-    const sum = isPresent(before) && [
-      gradientNumber(before),
-      mo("+"),
-      gradientNumber(contribution, true),
-      mo("="),
-    ];
-    return html("span.total", {}, wrappable(name, mo("="), sum, gradientNumber(total)));
+    const addends = () => [gradientNumber(before), mo("+"), gradientNumber(contribution, true)];
+    const sum = isPresent(before) && [addends(), mo("=")];
+    return html("span.total", wrappable(name, mo("="), sum, gradientNumber(total)));
   }
-  const tone = { tone: "gradient" };
   return [
-    card(doc, "before", before, tone),
+    gradientCard(doc, "before", before),
     operator("+"),
-    card(doc, "contribution", contribution, tone),
+    gradientCard(doc, "contribution", contribution),
     operator("="),
-    card(doc, maths(name), total, tone),
+    gradientCard(doc, maths(name), total),
   ];
 }
 
 function progressBadge({ progress, isComplete }) {
-  return progress && html(`span.badge.${isComplete ? "complete" : "partial"}`, {}, progress);
+  return progress && html(`span.badge.${isComplete ? "complete" : "partial"}`, progress);
 }
 
 function flowTable(doc, { flows, more }) {
@@ -133,5 +121,5 @@ function flowTable(doc, { flows, more }) {
     briefOf(doc, flow.total),
     flow.progress,
   ]);
-  return [table(["", "contribution", "sum so far", ""], rows), more && aside(more)];
+  return [table(["", "contribution", "sum so far", ""], rows), aside(more)];
 }

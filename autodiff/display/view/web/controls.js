@@ -21,11 +21,8 @@ const ICONS = {
 const MODES = { reverse: "Reverse mode", forward: "Forward mode", ops: "Backward ops" };
 
 export function icon(name) {
-  return svg(
-    "svg",
-    { viewBox: "0 0 16 16", "aria-hidden": "true" },
-    svg("path", { d: ICONS[name] }),
-  );
+  const path = svg("path", { d: ICONS[name] });
+  return svg("svg", { viewBox: "0 0 16 16", "aria-hidden": "true" }, path);
 }
 
 export function iconButton(name, label, onclick) {
@@ -35,7 +32,6 @@ export function iconButton(name, label, onclick) {
 export function zoomButtons(stepper) {
   return html(
     "div.zoom",
-    {},
     iconButton("out", "Zoom out", () => stepper.camera.zoom(1 / ZOOM_STEP)),
     iconButton("in", "Zoom in", () => stepper.camera.zoom(ZOOM_STEP)),
     iconButton("fit", "Fit the graph", () => stepper.fit()),
@@ -50,27 +46,19 @@ export function toolbar(stepper) {
   };
   const tabs = Object.entries(MODES).map(([name, label]) => {
     const state = { "aria-pressed": String(name === mode), disabled: Boolean(reasons[name]) };
-    return html(
-      "button",
-      { ...state, title: reasons[name], onclick: () => stepper.setMode(name) },
-      label,
-    );
+    const onclick = () => stepper.setMode(name);
+    return html("button", { ...state, title: reasons[name], onclick }, label);
   });
-  const options = doc.seeds.map(({ name }, i) =>
-    html("option", { selected: i === stepper.seed }, name),
-  );
-  const seeds = html(
-    "select",
-    { onchange: (event) => stepper.setSeed(event.target.selectedIndex) },
-    options,
-  );
+  const option = ({ name }, i) => html("option", { selected: i === stepper.seed }, name);
+  const onchange = (event) => stepper.setSeed(event.target.selectedIndex);
+  const seeds = html("select", { onchange }, doc.seeds.map(option));
   const colours = {
     "aria-pressed": String(stepper.isColoured),
     onclick: () => stepper.toggleColours(),
   };
   return [
     quiz ? quiz.scoreboard : html("div.tabs", { role: "group", "aria-label": "Mode" }, tabs),
-    mode === "forward" && html("label.seed", {}, "seed", seeds),
+    mode === "forward" && html("label.seed", "seed", seeds),
     breadcrumbs(stepper),
     !quiz && mode !== "ops" && html("button.chip.colours", colours, "Gradient size"),
     iconButton("keys", "Show the keys", () => stepper.toggleHelp()),
@@ -84,14 +72,14 @@ export function toolbar(stepper) {
 export function legendOf({ scene, mode, isColoured, graph }) {
   const [low, high] = scene.decades;
   const words = {
-    reverse: [html("b.gradient", {}, "gradient"), html("b.gradient.partial", {}, "partial sum")],
-    forward: html("b.tangent", {}, "tangent"),
+    reverse: [html("b.gradient", "gradient"), html("b.gradient.partial", "partial sum")],
+    forward: html("b.tangent", "tangent"),
   }[mode];
   return [
-    graph.layout.isCompact && [html("span.value", {}, "value"), words],
+    graph.layout.isCompact && [html("span.value", "value"), words],
     isColoured &&
       mode !== "ops" &&
-      html("span.scale", {}, `gradient size ${low}`, html("span.ramp"), high),
+      html("span.scale", `gradient size ${low}`, html("span.ramp"), high),
   ];
 }
 
@@ -109,16 +97,10 @@ function breadcrumbs(stepper) {
   const crumbs = [];
   for (let index = stepper.sceneIndex; index !== null; index = scenes[index].parent) {
     const here = index === stepper.sceneIndex;
-    const attributes = {
-      disabled: here,
-      "aria-current": here && "true",
-      onclick: () => stepper.open(index),
-    };
-    crumbs.unshift(html("button", attributes, scenes[index].title));
+    const state = { disabled: here, "aria-current": here && "true" };
+    const onclick = () => stepper.open(index);
+    crumbs.unshift(html("button", { ...state, onclick }, scenes[index].title));
   }
-  return html(
-    "nav.crumbs",
-    { "aria-label": "Open folds" },
-    crumbs.length > 1 && joined(crumbs, () => "›"),
-  );
+  const trail = crumbs.length > 1 && joined(crumbs, () => "›");
+  return html("nav.crumbs", { "aria-label": "Open folds" }, trail);
 }

@@ -1,7 +1,7 @@
 // A backward step on arrays, element by element: which feed which, and the local Jacobian.
 
 import { fill, html, isPresent, joined } from "../../web/dom.js";
-import { card, fitGrids, grid, levelsOf, termCard } from "./grids.js";
+import { card, fitGrids, gradientCard, grid, levelsOf, termCard } from "./grids.js";
 import { Formula } from "./maths.js";
 import { gradientTerm, operator } from "./pieces.js";
 import { arrayOf, indexText, indicesOf, onLane } from "./references.js";
@@ -29,15 +29,14 @@ export class ElementView {
         if (term.id === node.inputs[this.jacobian?.partner]) this.cards.partner = factors.at(-1);
       }
     }
-    this.cards.result = card(doc, "contribution", flow.contribution, {
-      tone: "gradient",
+    this.cards.result = gradientCard(doc, "contribution", flow.contribution, {
       onPoint: this.jacobian && ((element) => this.point(element)),
       marked: step.position === 0 ? node.written : null,
     });
     this.cards.result.classList.add("contribution");
     const isSummed = `${this.shapeOf(flow.contribution)}` !== `${this.shapeOf(upstream.reference)}`;
     const sign = operator(isPresent(factor) && !isSummed ? "=" : "→");
-    this.row = html("div.cards", {}, this.cards.upstream, factors, sign, this.cards.result);
+    this.row = html("div.cards", this.cards.upstream, factors, sign, this.cards.result);
     if (this.jacobian)
       fill(this.readout, "Point at an element of the contribution to see what feeds it.");
   }
@@ -67,8 +66,8 @@ export class ElementView {
     const products = terms
       .slice(0, MOST_TERMS_WRITTEN)
       .map(({ row, weight }) => [
-        html("span.gradient", {}, bracketed(this.elementOf(this.upstream.reference, row))),
-        weight === "1" ? null : [" × ", html("span.value", {}, bracketed(weight))],
+        html("span.gradient", bracketed(this.elementOf(this.upstream.reference, row))),
+        weight === "1" ? null : [" × ", html("span.value", bracketed(weight))],
       ]);
     const place = indexText(indicesOf(this.shapeOf(this.flow.contribution))[element]);
     const total = this.elementOf(this.flow.contribution, element);
@@ -77,7 +76,7 @@ export class ElementView {
       `${this.name}${place} gets `,
       terms.length ? joined(products, () => " + ") : "nothing",
       terms.length > MOST_TERMS_WRITTEN && ` + ${terms.length - MOST_TERMS_WRITTEN} more`,
-      terms.length > 0 && [" = ", html("b.gradient", {}, total)],
+      terms.length > 0 && [" = ", html("b.gradient", total)],
     );
   }
 
@@ -109,9 +108,9 @@ export class ElementView {
       levels[row * columns.length + column] = level;
     });
     const words = `a row for each element of ${upstream.name}, a column for each of ${name}`;
-    const title = html("figcaption", {}, "Jacobian", html("span.shape", {}, words));
+    const title = html("figcaption", "Jacobian", html("span.shape", words));
     const numbers = grid({ cells, levels, rows, columns, titles, scale: jacobian.scale });
-    return html("figure.card.jacobian", {}, title, numbers);
+    return html("figure.card.jacobian", title, numbers);
   }
 }
 

@@ -30,8 +30,9 @@ export class GraphView {
   drawArrow([edge, head, lane, points]) {
     const d = `M${points.slice(0, 2)}C${points.slice(2)}`;
     // An arrow from a collective to its lanes lights up with the edge into the collective.
-    const twin = edge ?? this.layout.arrows.find(([each, to]) => each !== null && to === head)?.[0];
-    return { edge: twin, isEdge: edge !== null, head, lane, element: svg("path.arrow", { d }) };
+    const litWith =
+      edge ?? this.layout.arrows.find(([each, to]) => each !== null && to === head)?.[0];
+    return { edge: litWith, isEdge: edge !== null, head, lane, element: svg("path.arrow", { d }) };
   }
 
   drawShape([kind, index, lane, left, top, right, bottom]) {
@@ -61,7 +62,7 @@ export class GraphView {
     let operation = node.operation ? ` = ${node.operation}` : "";
     const canShorten = this.layout.isTerse && node.label?.length < node.operation?.length;
     if (canShorten && widthWith(operation) > room) operation = ` = ${node.label}`;
-    const name = svg("tspan.name", {}, node.name);
+    const name = svg("tspan.name", node.name);
     const title = svg("text.title", { x: PADDING, y: isCompact ? 17 : 19 }, name, operation);
     squeeze(title, widthWith(operation), room - (isFold ? 16 : 0));
     const detail =
@@ -71,11 +72,8 @@ export class GraphView {
     shape.rows = ["value", "derivative"].map((kind, i) => {
       const y = isCompact ? 34 : (detail ? 55 : 39) + i * ROW;
       const isLeft = isCompact && kind === "value";
-      const place = {
-        x: isLeft ? PADDING : width - PADDING,
-        y,
-        "text-anchor": isLeft ? "start" : "end",
-      };
+      const x = isLeft ? PADDING : width - PADDING;
+      const place = { x, y, "text-anchor": isLeft ? "start" : "end" };
       const label = isCompact ? null : svg("text.label", { x: PADDING, y });
       return { label, number: svg(`text.number.${kind}`, place) };
     });
@@ -117,7 +115,7 @@ export class GraphView {
     return svg(
       "g.inspect",
       { transform: `translate(${width - 14} 14)`, onclick },
-      svg("title", {}, "Inspect without opening"),
+      svg("title", "Inspect without opening"),
       svg("circle", { r: 7 }),
       svg("path", { d: "M0 -1v4.5M0 -3.6v.2" }),
     );
@@ -216,5 +214,5 @@ function arrowheads() {
   const tip = { viewBox: "0 0 10 10", refX: 9, refY: 5, orient: "auto-start-reverse" };
   const marker = (id) =>
     svg("marker", { id, ...size, ...tip }, svg("path", { d: "M0 .8L10 5L0 9.2z" }));
-  return svg("defs", {}, ["waiting", "done", "active", "crossed", "crossing"].map(marker));
+  return svg("defs", ["waiting", "done", "active", "crossed", "crossing"].map(marker));
 }

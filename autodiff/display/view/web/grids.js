@@ -13,13 +13,17 @@ const VECTOR_COLUMNS = 10;
 // A titled array, or scalar, or one of those for each replica. `options` go to `grid`.
 export function card(doc, title, reference, { tone = "value", ...options } = {}) {
   const array = arrayOf(doc, onLane(reference, 0));
-  const shape = array && html("span.shape", {}, array.shapeText);
+  const shape = array && html("span.shape", array.shapeText);
   const body = reference.lanes
     ? reference.lanes.map((part, lane) =>
-        html("div.replica", {}, html("span.shape", {}, `replica ${lane}`), numbersOf(doc, part)),
+        html("div.replica", html("span.shape", `replica ${lane}`), numbersOf(doc, part)),
       )
     : numbersOf(doc, reference, options);
-  return html(`figure.card.${tone}`, {}, html("figcaption", {}, title, shape), body);
+  return html(`figure.card.${tone}`, html("figcaption", title, shape), body);
+}
+
+export function gradientCard(doc, title, reference, options) {
+  return card(doc, title, reference, { tone: "gradient", ...options });
 }
 
 export function termCard(doc, term, options) {
@@ -28,10 +32,10 @@ export function termCard(doc, term, options) {
 
 function numbersOf(doc, reference, options) {
   const array = arrayOf(doc, reference);
-  if (!array) return html("div.grid.numbered", {}, html("span.cell", {}, reference));
+  if (!array) return html("div.grid.numbered", html("span.cell", reference));
   const { shape, cells } = array;
   if (!cells) return heatMap(array);
-  if (!cells.length) return html("div.shape", {}, "no elements");
+  if (!cells.length) return html("div.shape", "no elements");
   // A long vector is wrapped, with the index of each row's first element beside it.
   const isWrapped = shape.length === 1 && cells.length > VECTOR_COLUMNS;
   const columns = indicesOf([isWrapped ? VECTOR_COLUMNS : shape.at(-1)]);
@@ -57,7 +61,7 @@ export function grid({ cells, levels, scale, rows, columns, titles }, { onPoint,
     cell.classList.toggle("marked", Boolean(marked?.includes(i)));
     return cell;
   });
-  const label = (index) => html("span.index", {}, index.join(","));
+  const label = (index) => html("span.index", index.join(","));
   const line = (index, row) => [
     label(index),
     elements.slice(row * columns.length, (row + 1) * columns.length),
@@ -87,13 +91,8 @@ function makePointable(cells, columns, onPoint) {
 
 function colourScale(ends) {
   if (!ends) return null;
-  return html(
-    "div.scale",
-    {},
-    ends[0],
-    html(`span.ramp.${ends[0] === "0" ? "sizes" : "signs"}`),
-    ends[1],
-  );
+  const [low, high] = ends;
+  return html("div.scale", low, html(`span.ramp.${low === "0" ? "sizes" : "signs"}`), high);
 }
 
 // Whether numbers have room is known only once their grid is on the page.
@@ -111,7 +110,7 @@ export function fitGrids(pane) {
 }
 
 function heatMap(array) {
-  const notes = array.notes.map((note) => html("div.shape", {}, note));
+  const notes = array.notes.map((note) => html("div.shape", note));
   if (!array.levels) return notes;
   const [levels, { columns }] = [levelsOf(array), array];
   const rows = levels.length / columns;

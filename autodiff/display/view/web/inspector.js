@@ -2,8 +2,8 @@
 
 import { fill, html, isPresent } from "../../web/dom.js";
 import { iconButton } from "./controls.js";
-import { card, fitGrids } from "./grids.js";
-import { aside, foldNote, trendChart } from "./pieces.js";
+import { card } from "./grids.js";
+import { aside, definitions, foldNote, showPane, trendChart } from "./pieces.js";
 
 const ROLE_NOTES = {
   outside: "Computed outside the tape, so the gradient stops here.",
@@ -16,7 +16,7 @@ export function showInspector(pane, { doc, scene, mode }, index, seed, onClose) 
   if (pane.hidden) return fill(pane);
   const node = scene.nodes[index];
   const close = iconButton("close", "Close the inspector", onClose);
-  const title = html("code", {}, node.operation ? `${node.name} = ${node.operation}` : node.name);
+  const title = html("code", node.operation ? `${node.name} = ${node.operation}` : node.name);
   const values = node.values.map((id) => {
     const { name, value, gradient, tangents } = doc.values[id];
     const cards = [
@@ -25,23 +25,16 @@ export function showInspector(pane, { doc, scene, mode }, index, seed, onClose) 
       ["gradient", gradient, "gradient"],
       ["of that, from later ops", node.fromLaterOps?.[id], "gradient"],
     ].map(([words, reference, tone]) => reference && card(doc, words, reference, { tone }));
-    const heading = node.values.length > 1 && html("h3", {}, name);
-    return html("section", {}, heading, html("div.cards", {}, cards));
+    const heading = node.values.length > 1 && html("h3", name);
+    return html("section", heading, html("div.cards", cards));
   });
-  const fact = ([name, text]) => [html("dt", {}, name), html("dd", {}, text)];
-  fill(
+  showPane(
     pane,
-    html("h2", {}, title, close),
-    html(
-      "div.body",
-      {},
-      node.role === "fold" && foldNote(node),
-      node.role in ROLE_NOTES && aside(ROLE_NOTES[node.role]),
-      isPresent(node.chart) && trendChart(doc.charts[node.chart]),
-      values,
-      node.more && aside(node.more),
-      html("dl", {}, Object.entries(node.facts).map(fact)),
-    ),
+    [title, close],
+    node.role === "fold" ? foldNote(node) : aside(ROLE_NOTES[node.role]),
+    isPresent(node.chart) && trendChart(doc.charts[node.chart]),
+    values,
+    aside(node.more),
+    definitions(Object.entries(node.facts)),
   );
-  fitGrids(pane);
 }

@@ -1,9 +1,9 @@
 // The stepper's keyboard.
 
-import { html, isPresent } from "../../web/dom.js";
+import { isPresent } from "../../web/dom.js";
 import { ZOOM_STEP } from "./camera.js";
 
-const KEYS = [
+export const KEYS = [
   ["← →", "Step. Page Up and Page Down do the same."],
   ["Home End", "First and last step"],
   ["[ ]", "Previous and next pass"],
@@ -16,14 +16,6 @@ const KEYS = [
   ["g", "Colour by gradient size"],
   ["+ − f", "Zoom in, zoom out, fit"],
 ];
-
-export function keyTable() {
-  return html(
-    "dl",
-    {},
-    KEYS.map(([keys, meaning]) => [html("dt", {}, keys), html("dd", {}, meaning)]),
-  );
-}
 
 export function onKey(stepper, event) {
   const { target, key } = event;

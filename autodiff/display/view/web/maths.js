@@ -4,7 +4,7 @@ import { fill, html, isPresent, mathml } from "../../web/dom.js";
 import { isScalar, termOf } from "./references.js";
 
 export const mo = (sign) => mathml("mo", { form: "infix" }, sign);
-const mrow = (...pieces) => mathml("mrow", {}, pieces);
+const mrow = (...pieces) => mathml("mrow", pieces);
 export const maths = (...pieces) => mathml("math", { displaystyle: "true" }, pieces);
 const fence = (sign) => mathml("mo", { stretchy: "false" }, sign);
 
@@ -22,21 +22,21 @@ export function mathName({ markup, accent }) {
   const stem = name.querySelector("mi, mtext");
   const accented = accent === "bar" ? mathml("mrow.bar") : mathml("mover", { accent: "true" });
   stem.replaceWith(accented);
-  fill(accented, stem, accent === "dot" && mathml("mo", {}, "˙"));
+  fill(accented, stem, accent === "dot" && mathml("mo", "˙"));
   name.setAttribute("class", `${accent}-name`);
   return name;
 }
 
 // Where a number is `tight` against an operator, a negative or complex one needs brackets.
 export function mathNumber(text, { tight = false, tone = "plain" } = {}) {
-  const written = mathml(`mn.${tone}-number`, {}, text);
+  const written = mathml(`mn.${tone}-number`, text);
   return tight && /[−j]/.test(text) ? mrow(fence("("), written, fence(")")) : written;
 }
 
 export function mathPartial(top, bottom) {
   const sign = () => mathml("mi", { mathvariant: "normal" }, "∂");
   const partial = ({ markup }) => mrow(sign(), mathName({ markup }));
-  return mathml("mfrac", {}, partial(top), partial(bottom));
+  return mathml("mfrac", partial(top), partial(bottom));
 }
 
 // Browsers never break MathML, so a long formula is cut before each operator, into pieces that wrap.
@@ -54,11 +54,7 @@ export function wrappable(...pieces) {
     }
     lines.at(-1).push(piece);
   }
-  return html(
-    "span.formula",
-    {},
-    lines.map((line) => maths(line)),
-  );
+  return html("span.formula", ...lines.map((line) => maths(line)));
 }
 
 // One of the document's formulas, applied to a node.

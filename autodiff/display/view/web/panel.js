@@ -1,8 +1,8 @@
 // The panel that explains the current step.
 
-import { fill, html, isPresent } from "../../web/dom.js";
+import { html, isPresent } from "../../web/dom.js";
 import { backwardStep } from "./chain.js";
-import { fitGrids, termCard } from "./grids.js";
+import { termCard } from "./grids.js";
 import { Formula, mathName, mathNumber, maths, mo, wrappable } from "./maths.js";
 import {
   aside,
@@ -10,6 +10,7 @@ import {
   gradientTerm,
   operator,
   remarksOf,
+  showPane,
   table,
   termList,
   trendChart,
@@ -18,6 +19,8 @@ import {
 import { isScalar, termOf } from "./references.js";
 
 const MOST_INPUTS = 6;
+const NO_TANGENT =
+  "No tangent: this is not a float, or it lies beyond an op with no rule for forward mode.";
 
 export function showStep(pane, timeline, position, seed) {
   const step = timeline.steps[position];
@@ -32,19 +35,18 @@ export function showStep(pane, timeline, position, seed) {
   const { doc, scene, mode } = timeline;
   const charted = step.kind === "backward" ? scene.nodes[step.node] : step.kind === "end" && scene;
   const chart = mode === "reverse" && doc.charts[charted.chart];
-  const words = html("div.words", {}, body);
-  fill(
+  showPane(
     pane,
-    html("h2", {}, stepHeading(mode, step), tools),
-    html("div.body", {}, words, chart && trendChart(chart)),
+    [stepHeading(mode, step), tools],
+    html("div.words", body),
+    chart && trendChart(chart),
   );
-  fitGrids(pane);
 }
 
 export function stepHeading(mode, { kind, heading: [phase, ...route] }) {
-  const pieces = route.map((text, i) => (i % 2 ? html("code", {}, text) : text));
+  const pieces = route.map((text, i) => (i % 2 ? html("code", text) : text));
   const word = mode === "forward" && kind === "forward" ? "Forward mode" : phase;
-  return [html("span.phase", {}, word), html("span.route", {}, pieces)];
+  return [html("span.phase", word), html("span.route", pieces)];
 }
 
 function startStep({ doc, scene, mode }, step, seed) {
@@ -63,24 +65,19 @@ function startStep({ doc, scene, mode }, step, seed) {
 function worked(doc, node, index, result, seed) {
   const formula = Formula.of(doc, node, index, seed);
   if (isScalar(result.reference) && (!formula || formula.isScalar)) {
-    const forms = [
-      formula?.withNames(),
-      formula?.withNumbers(),
-      mathNumber(result.reference, result),
-    ];
-    const distinct = forms.filter(
-      (form, i) => form && form.textContent !== forms[i + 1]?.textContent,
-    );
+    const number = mathNumber(result.reference, result);
+    const forms = formula ? [formula.withNames(), formula.withNumbers(), number] : [number];
+    const distinct = forms.filter((form, i) => form.textContent !== forms[i + 1]?.textContent);
     const equalities = distinct.map((form) => wrappable(mo("="), form));
-    return html("div.worked", {}, maths(mathName(result)), equalities);
+    return html("div.worked", maths(mathName(result)), equalities);
   }
   // In a write, the replaced elements are marked in the array before it and after it.
   const marks = (term) =>
     term === result || term.id === node.inputs[0] ? { marked: node.written } : {};
   const cardOf = (term) => termCard(doc, term, marks(term));
   return [
-    formula && html("div.worked", {}, wrappable(mathName(result), mo("="), formula.withNames())),
-    html("div.cards", {}, formula && [formula.terms.map(cardOf), operator("→")], cardOf(result)),
+    formula && html("div.worked", wrappable(mathName(result), mo("="), formula.withNames())),
+    html("div.cards", formula && [formula.terms.map(cardOf), operator("→")], cardOf(result)),
   ];
 }
 
@@ -94,28 +91,20 @@ function forwardStep({ doc, scene, mode }, step, seed) {
   ];
   if (others.length) {
     const values = valueList(doc, node.values, mode === "forward" ? "dot" : undefined, seed);
-    return { body: [values, node.more && aside(node.more), notes] };
+    return { body: [values, aside(node.more), notes] };
   }
   const value = termOf(doc, id);
   if (mode !== "forward") return { body: [worked(doc, node, node.formula, value), notes] };
   const tangent = isPresent(doc.values[id].tangents[seed])
     ? worked(doc, node, node.tangent, termOf(doc, id, "dot", seed), seed)
-    : aside(
-        "No tangent: this is not a float, or it lies beyond an op with no rule for forward mode.",
-      );
-  return {
-    body: [isScalar(value.reference) && worked(doc, node, node.formula, value), tangent, notes],
-  };
+    : aside(NO_TANGENT);
+  const scalar = isScalar(value.reference) && worked(doc, node, node.formula, value);
+  return { body: [scalar, tangent, notes] };
 }
 
 function gradientList(doc, { terms, more }) {
-  return [
-    termList(
-      doc,
-      terms.map((term) => gradientTerm(doc, term)),
-    ),
-    more && aside(more),
-  ];
+  const gradients = terms.map((term) => gradientTerm(doc, term));
+  return [termList(doc, gradients), aside(more)];
 }
 
 function seedStep({ doc }, step) {
@@ -126,7 +115,7 @@ function endStep({ doc, scene, mode }, step, seed) {
   const isWhole = scene.parent === null;
   const results = isWhole ? doc.targets : scene.nodes.at(-1).values;
   const rows = isWhole && doc.seeds[seed]?.costs;
-  const costs = rows && html("div.costs", {}, table(["cost of all derivatives", "", ""], rows));
+  const costs = rows && html("div.costs", table(["cost of all derivatives", "", ""], rows));
   if (mode === "forward") return { body: [valueList(doc, results, "dot", seed), costs] };
   if (mode === "ops") return { body: valueList(doc, results) };
   const listed = step.terms ? gradientList(doc, step) : valueList(doc, results);

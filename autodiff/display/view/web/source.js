@@ -16,7 +16,7 @@ export function showSource(pane, { doc, scene: { nodes } }, step, selected) {
 
 function showListing(pane, doc, span, isActive) {
   if (!span) {
-    return fill(pane, html("h2", {}, "Source"), aside("This code has no source file."));
+    return fill(pane, html("h2", "Source"), aside("This code has no source file."));
   }
   const [file, firstLine, firstColumn, lastLine, lastColumn] = span;
   const { title, lines } = doc.files[file];
@@ -31,19 +31,14 @@ function showListing(pane, doc, span, isActive) {
     const isLit = isActive && number >= firstLine && number <= lastLine;
     const from = number === firstLine ? firstColumn : lines[number].search(/\S/);
     const to = number === lastLine ? lastColumn : characters.length;
-    const code = isLit ? [piece(0, from), html("mark", {}, piece(from, to)), piece(to)] : piece(0);
-    const row = html(
-      "div.line",
-      {},
-      html("span.line-number", {}, String(number)),
-      html("code", {}, code),
-    );
+    const code = isLit ? [piece(0, from), html("mark", piece(from, to)), piece(to)] : piece(0);
+    const row = html("div.line", html("span.line-number", String(number)), html("code", code));
     row.classList.toggle("lit", isLit);
     row.classList.toggle("after-gap", number > numbers[0] && !(number - 1 in lines));
     return row;
   });
-  const listing = html("div.listing", {}, rows);
-  fill(pane, html("h2", {}, "Source", html("span.file", {}, title)), listing);
+  const listing = html("div.listing", rows);
+  fill(pane, html("h2", "Source", html("span.file", title)), listing);
   const current = rows[numbers.indexOf(firstLine)];
   listing.scrollTop = current.offsetTop - (listing.clientHeight - current.offsetHeight) / 2;
 }

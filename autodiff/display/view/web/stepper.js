@@ -5,21 +5,21 @@ import { Camera } from "./camera.js";
 import { legendOf, toolbar, zoomButtons } from "./controls.js";
 import { GraphView } from "./graph.js";
 import { showInspector } from "./inspector.js";
-import { keyTable, onKey } from "./keys.js";
+import { KEYS, onKey } from "./keys.js";
 import { showStep } from "./panel.js";
-import { notesOn } from "./pieces.js";
+import { definitions, notesOn } from "./pieces.js";
 import { showSource } from "./source.js";
-import { STYLES } from "./styles.js";
+import { attachWithStyles } from "./styles.js";
 import { Timeline } from "./timeline.js";
 import { Transport } from "./transport.js";
 
 export class Stepper {
   constructor(host, contents, { onChange = () => {}, makeQuiz } = {}) {
-    Object.assign(this, { host, contents, onChange, makeQuiz, seed: 0, position: 0 });
+    Object.assign(this, { contents, onChange, makeQuiz, seed: 0, position: 0 });
     Object.assign(this, { selected: null, isColoured: false });
     this.mode = contents.mode ?? "reverse";
     this.positions = new Map(); // Where each scene was left.
-    this.build();
+    this.build(host);
     if (contents.theme) this.root.dataset.theme = contents.theme;
     this.load(this.doc.start);
     this.go(this.quiz?.next?.at ?? this.timeline.positionOf(contents.step ?? 0));
@@ -39,7 +39,7 @@ export class Stepper {
     return this.position === this.timeline.last;
   }
 
-  build() {
+  build(host) {
     const layer = svg("g.layer");
     this.canvas = svg("svg.canvas", { role: "group", "aria-label": "The graph" }, layer);
     this.camera = new Camera(this.canvas, layer);
@@ -53,29 +53,25 @@ export class Stepper {
       toolbar: html("header.toolbar"),
       notes: html("div.notes"),
       legend: html("div.legend"),
-      help: html("div.help", { hidden: true }, keyTable()),
+      help: html("div.help", { hidden: true }, definitions(KEYS)),
       source: html("section.source"),
       step: html("section.step", { "aria-live": "polite" }),
       inspector: html("aside.inspector", { hidden: true, "aria-label": "Inspector" }),
     };
     const { toolbar, notes, legend, help, source, step, inspector } = this.panes;
-    const viewport = html("div.viewport", {}, this.canvas, this.camera.minimap, help);
+    const viewport = html("div.viewport", this.canvas, this.camera.minimap, help);
     this.transport.element.append(legend, zoomButtons(this));
     this.root = html(
       "div.stepper",
-      {
-        tabindex: 0,
-        role: "group",
-        "aria-label": "Stepper",
-        onkeydown: (event) => onKey(this, event),
-      },
+      { tabindex: 0, role: "group", "aria-label": "Stepper" },
       toolbar,
       notes,
-      html("div.stage", {}, viewport, inspector),
+      html("div.stage", viewport, inspector),
       this.transport.element,
-      html("div.panes", {}, source, step),
+      html("div.panes", source, step),
     );
-    this.host.attachShadow({ mode: "open" }).append(html("style", {}, STYLES), this.root);
+    this.root.addEventListener("keydown", (event) => onKey(this, event));
+    attachWithStyles(host, this.root);
   }
 
   load(sceneIndex, keepsCamera = false) {
@@ -84,10 +80,8 @@ export class Stepper {
     this.quiz = this.makeQuiz?.(this);
     this.graph.draw(this.doc, this.scene);
     const { size } = this.graph.layout;
-    this.camera.load(
-      size,
-      this.graph.shapes.map((shape) => shape.box),
-    );
+    const boxes = this.graph.shapes.map((shape) => shape.box);
+    this.camera.load(size, boxes);
     this.root.style.setProperty("--graph-height", `${size[1]}px`);
     this.root.dataset.mode = this.mode;
     this.root.classList.toggle("with-arrays", this.doc.arrays.length > 0);

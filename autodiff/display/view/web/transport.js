@@ -16,7 +16,6 @@ export class Transport {
     this.counter = html("span.counter");
     this.element = html(
       "div.transport",
-      {},
       iconButton("first", "First step", () => stepper.seek(0)),
       iconButton("previous", "Previous step", by(-1)),
       this.play,
