@@ -115,9 +115,13 @@ def _as_one_choice(node: Node, first: Node | None, second: Node | None) -> Node:
     """`np.where(c, a, 0) + np.where(c, 0, b)` is `np.where(c, a, b)`."""
     if not first or not second or not first.op is second.op is where_op:
         return node
-    if first.inputs[0] is second.inputs[0] and all(map(node.output.is_like, node.inputs)):
+    y = node.output
+    if first.inputs[0] is second.inputs[0] and all(map(y.is_like, node.inputs)):
         for (condition, a, zero), (_, other_zero, b) in permutations([first.inputs, second.inputs]):
-            if number_text(zero) == number_text(other_zero) == "0.0":
+            # The zeros that are dropped must not be what gave the result its dtype or shape.
+            has_dtype = any(isinstance(x, Value) and x.dtype == y.dtype for x in (a, b))
+            has_shape = any(getattr(x, "shape", ()) == y.shape for x in (condition, a, b))
+            if has_dtype and has_shape and number_text(zero) == number_text(other_zero) == "0.0":
                 return node._replace(op=where_op, inputs=(condition, a, b))
     return node
 

@@ -157,7 +157,9 @@ def _without_broadcasts(node: Node, producers: Producers) -> Node:
     """An elementwise op broadcasts by itself, so one number can do for an array full of it."""
     for position, x in enumerate(node.inputs):
         smaller = input_of(broadcast, x, producers)
-        if isinstance(x, Constant) and x.ndim and x.fill is not None:
+        # Given a lone exponent of 0.5, NumPy takes a square root, which differs at -inf and -0.
+        is_root = node.op is power and position == 1 and number_text(x) == "0.5"
+        if isinstance(x, Constant) and x.ndim and x.fill is not None and not is_root:
             smaller = Constant(x.fill)
         if isinstance(smaller, Value):
             changed = node.with_input(position, smaller)

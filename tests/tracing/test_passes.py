@@ -221,3 +221,19 @@ def test_wide_numbers_are_added_to_a_narrow_array_before_rounding():
     x = np.ones(3, np.float32)
     traced = ad.trace(lambda x: x.at[:2].add(np.full(2, -1 - 1e-8)), x)
     np.testing.assert_allclose(traced(x), [-1e-8, -1e-8, 1], rtol=1e-6)
+
+
+def test_merged_masks_keep_the_dtype():
+    def f(x):
+        return np.where(False, 1 / np.where(~(x > 0), x, x), 0).sum()
+
+    gradient = ad.trace(ad.grad(f), X)(X)
+    assert gradient.dtype == X.dtype and not gradient.any()
+
+
+def test_an_array_of_halves_is_not_taken_for_a_square_root():
+    def f(x):
+        return x ** np.full(8, 0.5)
+
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(ad.trace(f, AWKWARD)(AWKWARD), f(AWKWARD))
