@@ -54,7 +54,7 @@ def numerical_gradient(estimate: Function) -> str:
         before = x.copy()
         gradient = answered(estimate(f, x, h))
         if not close(x, before, rtol=1e-12, atol=1e-12):
-            raise Wrong("Your function changed `x`. Perturb a copy, as `x + nudge` does.")
+            raise Wrong("Your function changed `x`. Perturb a copy, as `x + delta` does.")
         return gradient
 
     # With a step this large, each kind of difference gives visibly different numbers.

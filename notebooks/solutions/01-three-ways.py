@@ -16,9 +16,9 @@ check.central_difference(slope)
 def numerical_gradient(f, x, h=1e-5):
     gradient = []
     for i in range(len(x)):
-        nudge = np.zeros(len(x))
-        nudge[i] = h
-        gradient.append((f(x + nudge) - f(x - nudge)) / (2 * h))
+        delta = np.zeros(len(x))
+        delta[i] = h
+        gradient.append((f(x + delta) - f(x - delta)) / (2 * h))
     return gradient
 
 

@@ -137,7 +137,7 @@ PRINTED = {
         "through brentq -0.324205",
         "adjoint equation [-0.1333 0.7864] unrolled Runge-Kutta [-0.1333 0.7864]",
         "sensitivity equations [-0.1333 0.7864] finite differences [-0.1333 0.7864]",
-        "the program -0.065 implicit, at a point that is no solution -0.355",
+        "the program -0.065 implicit, before convergence -0.355",
         "a = 1e-10: dx/da = 50,000",
     ],
 }
