@@ -24,11 +24,13 @@ def quietly() -> Iterator[None]:
 
 
 def is_parallel(x: Array) -> bool:
-    return isinstance(version_of(x), Parallel)
+    return isinstance(x, Tensor) and isinstance(version_of(x), Parallel)
 
 
 def replicas(x: Array) -> list[np.ndarray]:
     """The value on each replica. Anything but a parallel tensor has just one."""
+    if not isinstance(x, Tensor):
+        return [np.asarray(x)]
     x = version_of(x)
     if type(x) is Buffered:  # Reading its value would make each version keep a copy of its own.
         return [x.copy_of_value()]

@@ -145,10 +145,12 @@ class Graph:
 
     def total_after(self, step: Step) -> Array:
         """The gradient of a step's input once that step is done. Read this, not `step.total`."""
+        if step.total is not None:
+            return step.total
         x = input_of(step)
         arrivals, last = self.steps_into(x), self.arrival_numbers[id(step)]
-        if step.total is not None or last == len(arrivals) - 1:
-            return self.gradients[x.serial] if step.total is None else step.total
+        if last == len(arrivals) - 1:
+            return self.gradients[x.serial]
         first = last
         while first and arrivals[first - 1].total is None:
             first -= 1

@@ -81,6 +81,6 @@ def without_noise(tape: Tape, targets: list[Tensor]) -> tuple[Tape, dict[int, Te
     newest = max(kept)
     while entries and newest < first_serial(entries[-1]) in backward:
         entries.pop()
-    quiet = copy.copy(tape)
-    quiet.entries = entries
-    return quiet, aliases
+    tidy = copy.copy(tape)
+    tidy.entries = entries
+    return tidy, aliases

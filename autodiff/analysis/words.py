@@ -11,11 +11,11 @@ def number(value: Any, digits: int = 4) -> str:
     if not isinstance(value, float) and np.iscomplexobj(value):
         real, imaginary = number(value.real, digits), number(value.imag, digits)
         return f"{real}{'' if imaginary.startswith('-') else '+'}{imaginary}j"
-    value = float(value) + 0.0  # Turns -0.0 into 0.0.
-    if math.isnan(value):
-        return "NaN"
-    mantissa, _, exponent = f"{value:.{digits}g}".partition("e")
-    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+    text = f"{float(value) + 0.0:.{digits}g}"  # Adding 0.0 turns -0.0 into 0.0.
+    if "e" in text:
+        mantissa, exponent = text.split("e")
+        return f"{mantissa}e{int(exponent)}"
+    return "NaN" if text == "nan" else text
 
 
 def count_of(count: int, noun: str) -> str:
