@@ -80,11 +80,11 @@ def _summary(array: np.ndarray) -> dict[str, Any]:
     low, high = _pool(np.minimum, matrix), _pool(np.maximum, matrix)
     if low.min() == high.max() and not is_complex:
         return summary | {"notes": [f"all {number(array.flat[0])}"]}
-    cells = np.where(high >= -low, high, low)  # Each block shows its element furthest from zero.
+    cells = np.where(high >= -low, high, low)  # Each cell shows its element furthest from zero.
     with np.errstate(all="ignore"):
         least, most, mean = (number(x) for x in (low.min(), high.max(), matrix.mean(dtype=float)))
     notes = [f"{'magnitude ' * is_complex}{least} to {most}", f"mean {mean}"]
-    notes += ["largest of each block"] * (cells.size < array.size)
+    notes += ["largest value per cell"] * (cells.size < array.size)
     shading = _shading(cells.astype(complex) if is_complex else cells)
     return summary | shading | {"columns": cells.shape[1], "notes": notes}
 
