@@ -6,7 +6,7 @@ import numpy as np
 
 import autodiff as ad
 from autodiff.course.feedback import Feedback, Function, Wrong, answered, combine, exercise, judge
-from autodiff.course.marking import Mistakes, compare, draw_cases, formula
+from autodiff.course.marking import Mistakes, compare, draw_cases, formula, mixed_up_arguments
 from autodiff.course.shortcuts import ENGINE, forbid, peak_bytes, tools_used
 
 _INPUTS_AND_OUTPUTS = {
@@ -71,8 +71,9 @@ def no_matrix(outer_vjp: Function) -> str:
     cases = draw_cases(lambda rng: tuple(rng.normal(size=(2, rng.integers(2, 7)))))
     advice = "That uses only the diagonal of the Jacobian. Every output depends on every input."
     method = "write element `j` of `u @ np.outer(v, v)` as a sum, and factor `v[j]` out."
-    mistakes: Mistakes = {advice: lambda v, u: u * v * v}
-    compare(outer_vjp, lambda v, u: u @ np.outer(v, v), cases, mistakes, method=method)
+    solution = formula("v, u", "u @ outer(v, v)")
+    mistakes: Mistakes = {advice: lambda v, u: u * v * v, **mixed_up_arguments(solution, 2)}
+    compare(outer_vjp, solution, cases, mistakes, method=method)
     n = 500
     v, u = np.random.default_rng(0).normal(size=(2, n))
     if (peak := peak_bytes(outer_vjp, v, u)) > 3 * n * n:

@@ -7,7 +7,14 @@ import numpy as np
 
 import autodiff as ad
 from autodiff.course.feedback import Case, Feedback, Function, answered, exercise
-from autodiff.course.marking import Mistakes, compare, compare_parts, draw_cases
+from autodiff.course.marking import (
+    Mistakes,
+    compare,
+    compare_parts,
+    draw_cases,
+    formula,
+    mixed_up_arguments,
+)
 from autodiff.course.shortcuts import forbid
 
 
@@ -24,6 +31,7 @@ def _rule_cases(op: Function) -> list[Case]:
 @exercise
 def softsign(rule: Function) -> str:
     cases = _rule_cases(lambda x: x / (1 + np.abs(x)))
+    solution = formula("g, y, x", "g / (1 + abs(x)) ** 2")
     mistakes: Mistakes = {
         "That is the rule for tanh, `g * (1 - y**2)`. Softsign only looks like tanh: "
         "differentiate `x / (1 + |x|)` with the quotient rule.": lambda g, y, x: g * (1 - y**2),
@@ -33,11 +41,12 @@ def softsign(rule: Function) -> str:
         "You treat the denominator as a constant, but it depends on `x` too.": (
             lambda g, y, x: g / (1 + np.abs(x))
         ),
+        **mixed_up_arguments(solution, 3),
     }
     forbid(rule, cases[0])
     method = "use the quotient rule, in which the derivative of `|x|` is `np.sign(x)`."
     cases.append((np.ones(1), np.zeros(1), np.zeros(1)))
-    compare(rule, lambda g, y, x: g / (1 + np.abs(x)) ** 2, cases, mistakes, method=method)
+    compare(rule, solution, cases, mistakes, method=method)
     return "Pass it to `ad.define_op`, and softsign is an op like any other."
 
 
@@ -49,9 +58,11 @@ def softmax(rule: Function) -> str:
         "so each input gets a term from every element of `g`."
     )
     forbid(rule, cases[0])
+    solution = formula("g, y, x", "y * (g - g @ y)")
     mistakes: Mistakes = {advice: lambda g, y, x: g * y * (1 - y)}
+    mistakes |= mixed_up_arguments(solution, 3)
     method = "the Jacobian is `np.diag(y) - np.outer(y, y)`."
-    compare(rule, lambda g, y, x: y * (g - np.sum(g * y)), cases, mistakes, method=method)
+    compare(rule, solution, cases, mistakes, method=method)
     return "Its shortest form, `y * (g - np.sum(g * y))`, costs O(n), and the matrix O(n**2)."
 
 

@@ -9,8 +9,24 @@ from typing import Any, cast
 import numpy as np
 
 import autodiff as ad
-from autodiff.course.feedback import Feedback, Function, Wrong, answered, combine, exercise, judge
-from autodiff.course.marking import compare, difference, draw_cases, formula
+from autodiff.course.feedback import (
+    Case,
+    Feedback,
+    Function,
+    Wrong,
+    answered,
+    combine,
+    exercise,
+    judge,
+)
+from autodiff.course.marking import (
+    compare,
+    difference,
+    draw_cases,
+    formula,
+    item_of,
+    mixed_up_arguments,
+)
 from autodiff.course.patterns import close
 
 _BINARY = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
@@ -67,10 +83,13 @@ def _evaluate(var: Any, values: dict[Any, float]) -> Any:
 
 
 def _check_rule(op: str, rule: Function, apply: Function, Var: Any) -> None:
-    count = 3 if op in _BINARY else 2
-    cases = draw_cases(lambda rng: tuple(rng.uniform(0.3, 2.5, count).tolist()), 4)
+    names = "ab" if op in _BINARY else "a"
 
-    def terms(g: Any, *inputs: Any) -> Any:
+    def draw(rng: np.random.Generator) -> Case:
+        g, *inputs = rng.uniform(0.3, 2.5, 1 + len(names)).tolist()
+        return g, _KERNELS[op](*inputs), *inputs
+
+    def terms(g: Any, y: Any, *inputs: Any) -> Any:
         given = answered(answered(rule)(g, apply(op, *inputs), *inputs))
         if not isinstance(given, list | tuple) or len(given) != len(inputs):
             raise Wrong(f"The rule of `{op}` must return a list, with one gradient for each input.")
@@ -79,10 +98,14 @@ def _check_rule(op: str, rule: Function, apply: Function, Var: Any) -> None:
     def numbers(*case: float) -> list[float]:
         return [_value(term, Var, f"Each gradient from `{op}`") for term in terms(*map(Var, case))]
 
-    def solution(g: float, a: float, b: float | None = None) -> Any:
-        return ad.vjp(_KERNELS[op], *[a, b][: count - 1])[1](g)
+    def solution(g: float, y: float, a: float, b: float | None = None) -> Any:
+        return ad.vjp(_KERNELS[op], *[a, b][: len(names)])[1](g)
 
-    compare(numbers, solution, cases, opening=f"The rule of `{op}` is wrong.")
+    cases = draw_cases(draw, 4)
+    for i, name in enumerate(names):
+        opening = f"The rule of `{op}({', '.join(names)})` gives the wrong gradient of `{name}`."
+        mistakes = mixed_up_arguments(right := item_of(solution, i), len(cases[0]))
+        compare(item_of(numbers, i), right, cases, mistakes, opening=opening)
 
     # A number that was taken with `.value` stays behind when the inputs change.
     old = [Var(value) for value in cases[0]]

@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -80,6 +81,25 @@ def matching_mistake(
     return ""
 
 
+def mixed_up_arguments(solution: Function, count: int) -> Mistakes:
+    """The mistakes of using one argument for another. All `count` must have the same shape."""
+    names = argument_names(solution, count)
+
+    def with_moved(sources: Mapping[int, int]) -> Function:
+        return lambda *case: solution(*(case[sources.get(i, i)] for i in range(count)))
+
+    changes = {
+        f"`{names[j]}` in place of `{names[i]}`": {i: j}
+        for i, j in itertools.permutations(range(count), 2)
+    }
+    for i, j in itertools.combinations(range(count), 2):
+        changes[f"`{names[i]}` and `{names[j]}` swapped"] = {i: j, j: i}
+    return {
+        f"That is what the right formula gives with {change}.": with_moved(sources)
+        for change, sources in changes.items()
+    }
+
+
 def compare_parts(
     answer: Function,
     solution: Function,
@@ -91,13 +111,15 @@ def compare_parts(
 ) -> Feedback:
     """Compare each item of a tuple or dict on its own. `parts` says what each name stands for."""
 
-    def check(name: str) -> None:
-        def part_of(f: Function) -> Function:
-            return functools.wraps(f)(lambda *case: by_name(f(*case), list(parts)).get(name, ...))
+    def part_of(f: Function, name: str) -> Function:
+        return functools.wraps(f)(lambda *case: by_name(f(*case), list(parts)).get(name, ...))
 
-        in_part = {advice: part_of(f) for advice, f in (mistakes or {}).items()}
-        opening = f"Look again at {parts[name]}."
-        compare(part_of(answer), part_of(solution), cases, in_part, opening=opening, **options)
+    def check(name: str) -> None:
+        in_part = {advice: part_of(f, name) for advice, f in (mistakes or {}).items()}
+        for other in parts if len(cases) > 1 else ():  # In one case they may be equal by chance.
+            in_part[f"What you give for it is right for {parts[other]}."] = part_of(solution, other)
+        yours, right = part_of(answer, name), part_of(solution, name)
+        compare(yours, right, cases, in_part, opening=f"Look again at {parts[name]}.", **options)
 
     return combine({name: judge(check, name) for name in parts}, praise)
 

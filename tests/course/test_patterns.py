@@ -59,6 +59,18 @@ def test_a_transpose_is_named():
     assert feedback.message.startswith("That is the transpose")
 
 
+def test_parts_in_the_wrong_order_are_named_unless_it_may_be_chance():
+    def solution(x):
+        return x + 1, x * x
+
+    def answer(x):
+        return solution(x)[::-1]
+
+    feedback = grade_function(answer, solution, lambda rng: (rng.normal(),))
+    assert feedback.score == 0 and "is right for part `2`" in feedback.message
+    assert "part `2`" not in grade_function(answer, solution, (3,), reveal=False).message
+
+
 def test_one_input_shows_no_pattern():
     assert grade_function(6, lambda x: x, (3,)).message.startswith("For `x = 3`")
 

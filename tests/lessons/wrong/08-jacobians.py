@@ -44,3 +44,8 @@ def jacobian(f, x):
         return np.array([ad.jvp(f, (x,), (e,))[1] for e in np.eye(n)]).T
     _, back = ad.vjp(f, x)
     return np.array([back(e) for e in np.eye(m)])
+
+
+# %% no-matrix: with `v` and `u` swapped
+def outer_vjp(v, u):
+    return (u @ v) * u

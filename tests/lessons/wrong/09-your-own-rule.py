@@ -87,3 +87,22 @@ def softsign_rule(g, y, x):
 # %% softsign: right where `y` is positive
 def softsign_rule(g, y, x):
     return g * (1 - y) ** 2
+
+
+# %% softsign: with `y` in place of `x`
+def softsign_rule(g, y, x):
+    return g / (1 + np.abs(y)) ** 2
+
+
+# %% softmax: with `x` in place of `y`
+def softmax_rule(g, y, x):
+    return x * (g - np.sum(g * x))
+
+
+# %% kepler: is right for the gradient of `e`
+def kepler(M, e):
+    E = M
+    for _ in range(60):
+        E = M + e * np.sin(E)
+    slope = 1 / (1 - e * np.cos(E))
+    return E, lambda g: (g * slope * np.sin(E), g * slope)

@@ -2,7 +2,7 @@
 
 # ruff: noqa: F811, F821
 
-# %% rules: rule of `cos`
+# %% rules: `cos(a)` gives the wrong gradient of `a`. The sign is flipped
 RULES = {
     "add": lambda g, y, a, b: [g, g],
     "sub": lambda g, y, a, b: [g, -g],
@@ -15,7 +15,7 @@ RULES = {
 }
 
 
-# %% rules: rule of `exp`
+# %% rules: `exp(a)` gives the wrong gradient of `a`. A factor of `g` is missing
 RULES = {
     "add": lambda g, y, a, b: [g, g],
     "sub": lambda g, y, a, b: [g, -g],
@@ -151,3 +151,15 @@ RULES = {
     "exp": lambda g, y, x: [g * y],
     "log": lambda g, y, x: [g / x],
 }
+
+
+# %% rules: with `y` in place of `a`
+RULES = {"add": lambda g, y, a, b: [g, g], "log": lambda g, y, a: [g / y]}
+
+
+# %% rules: with `a` in place of `b`
+RULES = {"add": lambda g, y, a, b: [g, g], "mul": lambda g, y, a, b: [g * a, g * b]}
+
+
+# %% rules: `div(a, b)` gives the wrong gradient of `b`. The sign is flipped
+RULES = {"add": lambda g, y, a, b: [g, g], "div": lambda g, y, a, b: [g / b, g * y / b]}
