@@ -110,6 +110,32 @@ def test_one_number_is_no_evidence_of_a_constant_factor():
     assert ad.check_backward(mean, {"x": 33}).slip is None
 
 
+def test_the_gradient_of_another_variable_is_named():
+    def ratio(x, y):
+        top = x + np.sin(y)
+        bottom = np.exp(x) + y
+        return top / bottom
+
+    top, bottom = 0.7 + np.sin(0.4), np.exp(0.7) + 0.4
+    bottom_bar = -top / bottom**2
+    report = ad.check_backward(ad.record(ratio, 0.7, 0.4), {"y": bottom_bar * (np.cos(0.4) + 1)})
+    assert report.slip == "wrong_upstream"
+    assert "The gradient of `bottom` is used in place of" in report.verdicts["y"].message
+
+
+@pytest.mark.parametrize(
+    "n, message", [(1, "1/N of the mean"), (3, "is 5, and not 3."), (15, "is 5, and not 15.")]
+)
+def test_the_wrong_count_in_a_mean_is_named_once(n, message):
+    x, labels = np.random.default_rng(0).normal(size=(5, 3)), np.array([0, 2, 1, 1, 0])
+    for f, summed in [
+        (lambda x: ad.nn.cross_entropy(x, labels), ad.nn.softmax(x) - np.eye(3)[labels]),
+        (lambda x: np.mean(x**2, axis=0) @ np.arange(1.0, 4), 2 * x * np.arange(1.0, 4)),
+    ]:
+        slips = ad.check_backward(ad.record(f, x), {"x": summed / n}).verdicts["x"].slips
+        assert len(slips) == 1 and message in slips[0].message
+
+
 def test_it_does_not_guess():
     tape = ad.record(lambda x: np.sin(x), 1.0)
     report = ad.check_backward(tape, {"x": 0.123456})

@@ -51,7 +51,8 @@ def on_edge(graph: Inquiry, step: Step, term: Array) -> Mistakes:
         yield from _in_elementwise(graph, step, term)
     elif op.family == "reduction":
         alike = spread(g, x.shape, record.attr_values["axis"])
-        yield "missing_local", f"{through} goes to every element alike, with no factor.", alike
+        if op is not mean_op:  # There it is the missing 1/N, which is named above.
+            yield "missing_local", f"{through} goes to every element alike, with no factor.", alike
         for along in (g.reshape(-1, 1), g.ravel()) if x.shape == (g.size, g.size) else ():
             yield "wrong_axis", f"{through} is spread along the wrong axis.", slopes * along
     elif op is matmul:
@@ -108,8 +109,8 @@ def _constants(graph: Inquiry, step: Step) -> Iterator[tuple[str, float]]:
         count //= x.shape[-1]
     if op is mean_op and count > 1:
         yield f"The 1/N of the mean in {name} is missing.", count
-        for length in {length for length in x.shape if 1 < length < count}:
-            yield f"The N of the mean in {name} counts all elements, not one axis.", count / length
+        for length in {*x.shape, x.size} - {1, count}:
+            yield f"The N of the mean in {name} is {count}, and not {length}.", count / length
     if op in (sum_op, mean_op) and count > 1:
         yield f"There is a 1/N too many. Is {name} a sum or a mean?", 1 / count
     if op in (square, sqrt):

@@ -3,6 +3,7 @@
 A slip is named only if it gives every element of the answer, at every point that we can try.
 """
 
+import heapq
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -40,6 +41,7 @@ SLIPS = {
     "sign": "wrong sign",
     "factor": "constant factor",
     "missing_upstream": "missing upstream gradient",
+    "wrong_upstream": "wrong upstream gradient",
     "wrong_operand": "wrong operand",
     "missing_local": "missing local derivative",
     "function_for_derivative": "the function for its derivative",
@@ -54,6 +56,7 @@ SLIPS = {
 
 _NEAREST = 48  # How many tensors between two answers are searched, and how many uses of each.
 _LONGEST_FORMULA = 8
+_NEIGHBOURS = 12  # How many nearby gradients might be mistaken for one another.
 
 
 class Slip(NamedTuple):
@@ -124,7 +127,8 @@ class Derivation:
                     predicted = expected - self.effect(tensor, right) + self.effect(tensor, wrong)
                 if agrees(predicted) and not (one_point and is_weak and not _is_varied(right)):
                     factor = _fraction(_ratio(wrong, right)) if kind == "factor" else ""
-                    found.append(Slip(kind, message, record, factor, is_weak))
+                    is_fitted = is_weak or kind == "wrong_upstream"
+                    found.append(Slip(kind, message, record, factor, is_fitted))
         if any(map(agrees, mistakes.transposes(expected))):
             found.append(Slip("transpose", "This is the transpose of the gradient."))
         elif given.size == expected.size and agrees(expected.reshape(given.shape)):
@@ -161,6 +165,18 @@ class Derivation:
             yield record, y, g, ("missing_upstream", mistakes.no_upstream(graph, y), 0 * g + 1)
             message = f"The term through {graph.code(y)} has the wrong sign."
             yield record, y, g, ("sign", message, -g)
+        for y, g, record in list(self.upstream.values())[:_NEIGHBOURS]:
+            for other, wrong in self._variables_like(y):
+                message = f"The gradient of {graph.code(other)} is used in place of that of "
+                yield record, y, g, ("wrong_upstream", f"{message}{graph.code(y)}.", wrong)
+
+    def _variables_like(self, y: Tensor) -> Iterator[tuple[Tensor, Array]]:
+        """The nearby variables that have the shape of `y`, each with its gradient."""
+        for serial in heapq.nsmallest(_NEIGHBOURS, self.into, lambda other: abs(other - y.serial)):
+            if steps := self.into[serial]:
+                other = input_of(steps[0])
+                if other.shape == y.shape and self.graph.names.variable(other):
+                    yield other, sum(map(dense_contribution, steps))
 
     def _formulas_of(self, x: Tensor) -> Iterator[tuple[Tensor, Array, Record]]:
         """The nearby results that take several ops, and whose gradient all goes through `x`."""

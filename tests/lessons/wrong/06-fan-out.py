@@ -55,3 +55,12 @@ def sweep(records, target):
         for name, local in edges:
             gradients[name] = gradients.get(name, 0.0) + gradients.get(output, 0.0) * local
     return gradients
+
+
+# %% add-the-shares: The gradient of `bottom` is used in place of that of `sig_y`
+def staged(x, y):
+    sig_x, sig_y = ad.nn.sigmoid(x), ad.nn.sigmoid(y)
+    bottom = sig_x + (x + y) ** 2
+    out = (x + sig_y) / bottom
+    both_bar = -out / bottom * 2 * (x + y)
+    return out, {"y": both_bar - out / bottom * sig_y * (1 - sig_y)}

@@ -93,3 +93,8 @@ def head_backward(v):
 
 # %% by_hand: rules out `value_and_grad`
 by_hand = ad.value_and_grad(loss_of)
+
+
+# %% head: is 32, and not 576
+def head_backward(v):
+    return {"logits": (ad.nn.softmax(v.logits) - ad.nn.one_hot(v.Y, 18)) / v.logits.size}
