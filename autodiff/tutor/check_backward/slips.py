@@ -165,14 +165,16 @@ class Derivation:
             yield record, y, g, ("missing_upstream", mistakes.no_upstream(graph, y), 0 * g + 1)
             message = f"The term through {graph.code(y)} has the wrong sign."
             yield record, y, g, ("sign", message, -g)
-        for y, g, record in list(self.upstream.values())[:_NEIGHBOURS]:
+        named = [each for each in self.upstream.values() if graph.names.variable(each[0])]
+        for y, g, record in named[:_NEIGHBOURS]:
             for other, wrong in self._variables_like(y):
                 message = f"The gradient of {graph.code(other)} is used in place of that of "
                 yield record, y, g, ("wrong_upstream", f"{message}{graph.code(y)}.", wrong)
 
     def _variables_like(self, y: Tensor) -> Iterator[tuple[Tensor, Array]]:
         """The nearby variables that have the shape of `y`, each with its gradient."""
-        for serial in heapq.nsmallest(_NEIGHBOURS, self.into, lambda other: abs(other - y.serial)):
+        nearest = heapq.nsmallest(_NEIGHBOURS, self.into, lambda serial: abs(serial - y.serial))
+        for serial in sorted(nearest, reverse=True):  # Of equal gradients, the original is newest.
             if steps := self.into[serial]:
                 other = input_of(steps[0])
                 if other.shape == y.shape and self.graph.names.variable(other):
