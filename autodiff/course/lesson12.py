@@ -1,5 +1,6 @@
 """The graders of lesson 12: derivatives of derivatives."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,8 @@ def safe_rate(answer: Function) -> str:
     return "A hundred products, and no matrix: the same code works for a million weights."
 
 
-def _descend(rate: Any, f: Function, p: Any) -> Any:
-    for _ in range(5):
+def _descend(rate: Any, f: Function, p: Any, steps: int = 5) -> Any:
+    for _ in range(steps):
         p = p - rate * ad.grad(f)(p)
     return f(p)
 
@@ -83,7 +84,11 @@ def _descend(rate: Any, f: Function, p: Any) -> Any:
 def after_training(answer: Function) -> str:
     cases = draw_cases(lambda rng: (rng.uniform(0.05, 0.2), _coupled, rng.normal(size=3)), 3)
     uphill = "Your steps go uphill. Subtract the gradient."
-    compare(answer, _descend, cases, {uphill: lambda rate, f, p: _descend(-rate, f, p)})
+    mistakes: Mistakes = {uphill: lambda rate, f, p: _descend(-rate, f, p)}
+    for steps in range(7):
+        advice = f"That is the loss after {steps} step{'s' * (steps != 1)}, and not after five."
+        mistakes[advice] = partial(_descend, steps=steps)
+    compare(answer, _descend, cases, mistakes)
     compare_grads(answer, _descend, cases, 0)
     slope = ad.grad(_descend)(0.1, _coupled, np.array([0.5, -1.0, 2.0]))
     advice = "raise" if slope < 0 else "lower"

@@ -29,7 +29,7 @@ def simulate(answer: Function) -> str:
         f"That is the sum after {count} steps, and it should be after a hundred steps.": (
             partial(_plain_loop, count=count)
         )
-        for count in range(1, 122)
+        for count in range(122)
     }
     compare(answer, _plain_loop, cases, mistakes)
     compare_grads(answer, _plain_loop, cases, 1)

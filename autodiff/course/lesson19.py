@@ -50,18 +50,23 @@ def euler(answer: Function) -> Feedback:
         (y, g), p, dt = rng.normal(size=(2, 2)), rng.normal(size=3), rng.uniform(0.1, 0.3)
         return _slope, _euler_states(y, p, dt, int(rng.integers(2, 5))), p, dt, g
 
-    def from_states(start: int, extra: int) -> Function:
+    def visiting(order: slice) -> Function:
         def gradients(f: Function, states: Any, p: Any, dt: float, g: Any) -> Any:
-            def loss(y: Any, p: Any) -> Any:
-                return g @ _euler_states(y, p, dt, len(states) - 1 + extra)[-1]
-
-            return ad.grad(loss, (0, 1))(states[start], p)
+            p_bar = np.zeros_like(p)
+            for y in states[order]:
+                through_y, through_p = ad.vjp(f, y, p)[1](dt * g)
+                g, p_bar = g + through_y, p_bar + through_p
+            return g, p_bar
 
         return gradients
 
-    too_many = "You take one step too many. The last state is not the input of any step."
-    too_late = "You differentiate `f` at the state after each step. Use the state before it."
-    mistakes = {too_many: from_states(0, extra=1), too_late: from_states(1, extra=0)}
+    orders = {
+        "You take one step too many. The last state is not the input of any step.": np.s_[::-1],
+        "You differentiate `f` at the state after each step. Use the one before it.": np.s_[:0:-1],
+        "You walk forward through the states. Start from the last step.": np.s_[:-1],
+    }
+    mistakes = {advice: visiting(order) for advice, order in orders.items()}
     parts = {"y": "the gradient of the first state", "p": "the gradient of `p`"}
     praise = "As `dt` shrinks, your loop becomes the adjoint equation."
-    return compare_parts(answer, from_states(0, 0), draw_cases(draw, 3), parts, praise, mistakes)
+    solution = visiting(np.s_[-2::-1])
+    return compare_parts(answer, solution, draw_cases(draw, 3), parts, praise, mistakes)

@@ -70,3 +70,10 @@ def largest_safe_rate(f, p):
         v = hvp(f, p, v)
         v = v / np.linalg.norm(v)
     return 2 / np.linalg.norm(v)
+
+
+# %% after_training: after 4 steps
+def loss_after_training(rate, f, p):
+    for _ in range(1, 5):
+        p = p - rate * ad.grad(f)(p)
+    return f(p)

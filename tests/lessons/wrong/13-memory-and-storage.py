@@ -108,3 +108,10 @@ def count_hits(requests, room):
         if len(held) > room:
             held.pop(0)
     return len(requests) - hits
+
+
+# %% simulate: after 0 steps
+def simulate(step, x):
+    for _ in range(100):
+        ad.recompute(step)(x)
+    return np.sum(x)

@@ -43,3 +43,12 @@ def euler_backward(f, states, p, dt, g):
         to_y, to_p = ad.vjp(f, y, p)[1](dt * g)
         g, p_bar = g + to_y, p_bar + to_p
     return g, p_bar
+
+
+# %% euler: You walk forward
+def euler_backward(f, states, p, dt, g):
+    p_bar = 0
+    for y in states[:-1]:
+        g, contribution = ad.vjp(lambda y, p: y + dt * f(y, p), y, p)[1](g)
+        p_bar = p_bar + contribution
+    return g, p_bar
