@@ -70,7 +70,10 @@ def add_at(buffer: np.ndarray, index: tuple[Any, ...], values: Any) -> None:
         if type(part) is np.ndarray and part.dtype.kind != "b":
             break
     else:
-        buffer[index] += values
+        part = buffer[index]
+        part += values
+        if part.base is not buffer:  # Otherwise it is a view, and the work is done.
+            buffer[index] = part
         return
     if buffer.dtype.char == "e":  # In float16 a running sum stalls at 2048.
         wide = buffer.astype(np.float32)
@@ -162,12 +165,12 @@ def lower_inverse(a: Array) -> Array:
     """The inverse of the lower triangle. Halving it does a quarter of the work of a general one."""
     size = a.shape[-1]
     if size <= 32:
-        return np.linalg.inv(np.tril(a))
-    half = size // 2
-    top, bottom = lower_inverse(a[..., :half, :half]), lower_inverse(a[..., half:, half:])
+        return np.linalg.inv(np.where(np.arange(size)[:, None] >= np.arange(size), a, 0))
+    half = (size + 1) // 2  # The two halves are inverted as one stack, so they may overlap.
+    top, bottom = lower_inverse(np.array([a[..., :half, :half], a[..., -half:, -half:]]))
     inverse = np.zeros(a.shape, top.dtype)
-    inverse[..., :half, :half], inverse[..., half:, half:] = top, bottom
-    inverse[..., half:, :half] = -bottom @ a[..., half:, :half] @ top
+    inverse[..., :half, :half], inverse[..., -half:, -half:] = top, bottom
+    inverse[..., half:, :half] = -inverse[..., half:, half:] @ a[..., half:, :half] @ top
     return inverse
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from autodiff.core.contexts import open_contexts
 from autodiff.core.errors import AttrValueError, FrozenValueError, InputError, ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import Placeholder
 from autodiff.core.tensor import Array, Tensor, apply, version_of
 from autodiff.interop.conversion_hints import hint_for_name
 from autodiff.interop.operands import as_operand
+from autodiff.interop.placeholders import Placeholder
 from autodiff.ops.arguments import as_array, as_dtype, check_choice, widened
 from autodiff.ops.elementwise import activations
 from autodiff.ops.elementwise.identity import stop_gradient

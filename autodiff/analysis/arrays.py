@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.contexts import unobserved
-from autodiff.core.placeholders import Placeholder, in_form_of
 from autodiff.core.tensor import Array, Tensor, as_version, version_of
 from autodiff.interop.buffers import Buffered
+from autodiff.interop.placeholders import Placeholder, in_form_of
 from autodiff.transforms.parallel import Parallel
 
 _PIECE = 65_536

@@ -9,11 +9,11 @@ from autodiff import transforms
 from autodiff.analysis.arrays import twin
 from autodiff.core.contexts import unobserved
 from autodiff.core.errors import InputError
-from autodiff.core.placeholders import Recomputable, Restorer
 from autodiff.core.record import Record, first_serial
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
+from autodiff.interop.placeholders import Recomputable, Restorer
 from autodiff.ops.elementwise.identity import identity
 from autodiff.provenance.names import key_of
 

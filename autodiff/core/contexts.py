@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, Self
 
 from autodiff.core.errors import ContextError
@@ -23,9 +24,10 @@ from autodiff.guards.interrupts import CallsClose
 class Context:
     """By default a context only passes each question on to its parent."""
 
-    parent: Any = EAGER
+    parent: Any = None  # Set as it opens.
     thread: int | None = None  # The thread in which it is open.
     opened_at = 0  # A tensor with a lower serial number is older than the context.
+    notes_lines = False  # Whether an op that no tape keeps is remembered with its source line.
     freezes: str | None = None  # Names a transform under which one run stands for many.
 
     def execute(self, record: Record) -> bool:
@@ -78,7 +80,12 @@ def innermost() -> Any:
 
 def is_eager() -> bool:
     """Whether no context is open."""
-    return innermost() is EAGER
+    return current.get() is EAGER or innermost() is EAGER
+
+
+def is_frozen() -> bool:
+    """Whether one run stands for many, as under `vmap` or `trace`."""
+    return any(map(attrgetter("freezes"), open_contexts()))
 
 
 def open_contexts() -> Iterator[Context]:

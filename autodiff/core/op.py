@@ -22,7 +22,7 @@ from autodiff.core.errors import (
     UnknownOpError,
     suggest,
 )
-from autodiff.core.rules import Edges, Gradient, edges_of
+from autodiff.core.rules import FLAT, Edges, Gradient, edges_of
 from autodiff.core.tensor import OPS, Array, Tensor, apply, as_version
 from autodiff.interop.operands import PLAIN, holds_tensor
 
@@ -79,6 +79,7 @@ class OpDef:
     takes_list: bool = field(init=False)
     wrap: Callable[[Any], Any] = field(init=False)  # Turns the kernel's result into tensors.
     runs_user_code: bool = field(init=False)
+    is_ordinary: bool = field(init=False)  # A tape has only to keep it and watch its one output.
     may_share: bool = field(init=False)  # Its result may be a view of an input.
     _saved: dict[tuple[bool, ...], tuple[bool, ...]] = field(init=False)
 
@@ -90,6 +91,8 @@ class OpDef:
         kinds = {attr.kind for attr in self.attrs.values()}
         self.runs_user_code = not self.builtin or not kinds.isdisjoint({"function", "callback"})
         self.may_share = not (self.symbol or isinstance(self.kernel, np.ufunc))
+        is_simple = self.outputs == 1 and self.gradient is not FLAT and self.selection != "selects"
+        self.is_ordinary = is_simple and not self.runs_user_code
         self._saved = {}
         self.takes_list = bool(self.inputs) and self.inputs[-1].startswith("*")
         self.defaults = {

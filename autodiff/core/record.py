@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from autodiff.core.op import OpDef
     from autodiff.core.tensor import Tensor
 
-PLAIN_ARRAY = -1
-"""Among `serials`, it marks an input that is a plain array."""
+NUMBER, PLAIN_ARRAY = 0, -1
+"""Among `serials`, these stand for the inputs that are not tensors."""
 
 
 class Record:
@@ -38,7 +38,7 @@ class Record:
     call: Call | None  # With `offset`, the place in the source.
     offset: int
     # These two repeat what `inputs` holds, in the forms that tapes and kernels ask for.
-    serials: Sequence[int]  # Those of the inputs, apart from numbers.
+    serials: Sequence[int]  # One for each input.
     values: tuple[Any, ...] | None  # The inputs with arrays in place of tensors, if at hand.
 
     @staticmethod
@@ -54,8 +54,7 @@ class Record:
         record.op, record.inputs, record.attr_values = op, inputs, attr_values
         record.output, record.call, record.offset = output, call, offset
         record.values = None
-        arrays = [x for x in inputs if hasattr(x, "serial") or type(x) is np.ndarray]
-        record.serials = [getattr(x, "serial", PLAIN_ARRAY) for x in arrays]
+        record.serials = serials_of(inputs)
         return record
 
     def _replace(self, **changes: Any) -> Record:
@@ -103,6 +102,10 @@ class Step(NamedTuple):
     selected: Array = None  # If elements were skipped, a mask that is true of the others.
 
 
+def serials_of(inputs: Iterable[Array]) -> list[int]:
+    return [PLAIN_ARRAY if type(x) is np.ndarray else getattr(x, "serial", NUMBER) for x in inputs]
+
+
 def as_tuple(output: Any) -> tuple[Any, ...]:
     return output if type(output) is tuple else (output,)
 
@@ -118,13 +121,11 @@ def descendants(
     found = set(sources)
     for record in records:
         if not found.isdisjoint(record.serials):
-            op, output = record.op, record.output
-            if (overrides.get(op.name, op.gradient) if overrides else op.gradient) is FLAT:
-                continue
-            if type(output) is tuple:
-                found.update([y.serial for y in output])
-            else:
-                found.add(output.serial)
+            op = record.op
+            if op.is_ordinary and not overrides:
+                found.add(record.output.serial)
+            elif overrides.get(op.name, op.gradient) is not FLAT:
+                found.update([y.serial for y in record.outputs])
     return found
 
 
@@ -137,4 +138,4 @@ def ancestors(
         is_open = through_flat or record.op.gradient is not FLAT
         if is_open and any(y.serial in found for y in record.outputs):
             found.update(record.serials)
-    return found - {PLAIN_ARRAY}
+    return found - {NUMBER, PLAIN_ARRAY}

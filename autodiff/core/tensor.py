@@ -1,10 +1,10 @@
 """Tensors, and the dispatch that every op on them goes through.
 
     x = ad.tensor(3.0)
-    y = x * 2          # Tensor.__mul__ calls apply(Mul, (x, 2), {}).
+    y = x * 2          # Tensor.__mul__ hands Mul, x and 2 to `dispatch`.
 
-`apply` starts a record of the op, and hands it to the innermost context. With no tape open that
-is `Eager`, which runs the op's NumPy kernel and wraps the result in a new tensor.
+`dispatch` starts a record of the op, and passes it to the innermost context. With no tape open
+that is `Eager`, which runs the op's NumPy kernel and wraps the result in a new tensor.
 
 A `Tensor` never changes. An array that users can write to is a `Variable`: it points to a
 tensor, its current version, and `u[0] = 1` points it to a new one. Contexts see only versions,
@@ -19,19 +19,20 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import NoneType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import ndarray
 
 from autodiff.core.errors import InputError, explained
-from autodiff.core.record import PLAIN_ARRAY, Record
+from autodiff.core.record import NUMBER, PLAIN_ARRAY, Record, serials_of
 from autodiff.core.rules import Array as Array
 from autodiff.guards import unseen
 from autodiff.guards.snapshots import unshare
 from autodiff.interop.conversion_hints import refuse_keywords
 from autodiff.interop.operands import (
     NUMBERS,
-    NUMBERS_BUT_COMPLEX,
     PLAIN,
     as_operand,
     holds_tensor,
@@ -42,6 +43,7 @@ from autodiff.provenance.sites import Site
 
 if TYPE_CHECKING:
     from autodiff.core.op import OpDef
+    from autodiff.interop.views import Overwrite
 
 Inputs = tuple[Any, ...]
 AttrValues = dict[str, Any]
@@ -50,16 +52,32 @@ OPS: dict[str, OpDef] = {}
 """Every op, by name."""
 
 # Unlike an address, a serial number is never reused, and it tells which tensor came first.
-next_serial = itertools.count().__next__
-_new, _ndarray = object.__new__, np.ndarray
+next_serial = itertools.count(1).__next__
+_new = object.__new__
 
 
 def _unary(name: str) -> Callable[[Tensor], Any]:
     return lambda x: apply(OPS[name], (x,), {})
 
 
-def _binary(name: str) -> Callable[[Tensor, Array], Any]:
-    return lambda a, b: apply(op := OPS[name], (a, b), op.defaults)
+def _binary(name: str) -> Callable[[Array, Array], Any]:
+    def operator(a: Array, b: Array) -> Any:
+        """`apply(op, (a, b))`, with the usual operands taken apart here to save two calls."""
+        op = OPS[name]
+        if type(a) is Variable:
+            a = a.version
+        if type(b) is Variable:
+            b = b.version
+        if type(a) is Tensor:
+            if type(b) is Tensor:
+                return dispatch(op, (a, b), (a.serial, b.serial), (a._value, b._value), op.defaults)
+            if type(b) in NUMBERS:
+                return dispatch(op, (a, b), (a.serial, NUMBER), (a._value, b), op.defaults)
+        if getattr(b, "__array_ufunc__", True) is None:  # It asks to do the operation itself.
+            return NotImplemented
+        return apply(op, (a, b), op.defaults)
+
+    return operator
 
 
 def _reflected(name: str) -> Callable[[Tensor, Array], Any]:
@@ -70,14 +88,6 @@ def _comparison(name: str) -> Callable[[Tensor, object], Any]:
     return lambda a, b: (
         NotImplemented if isinstance(b, str | None) else apply(OPS[name], (a, b), {})
     )
-
-
-class Overwrite(NamedTuple):
-    """Marks a version that a write made: u(2) has `number` 2, and replaced u(1)."""
-
-    previous: int  # The serial number of the version that it replaced.
-    first: int  # That of the variable's first version.
-    number: int
 
 
 class Tensor(ArrayLike):
@@ -100,13 +110,15 @@ class Tensor(ArrayLike):
     _birth: tuple[str | None, Site | None] | None  # The name and line given by `ad.tensor`.
     _variable: weakref.ref[Variable] | None  # What the user was handed for this version.
 
+    _prepare: Any = None  # With `_prepare(op, inputs)`, a placeholder can change an op's inputs.
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("Make a tensor with ad.tensor(data), in lower case.")
+        raise InputError("Make a tensor with ad.tensor(data), not ad.Tensor(data).")
 
     @staticmethod
-    def wrap(value: Any, kind: type[Tensor] | None = None) -> Tensor:
+    def wrap(value: Any) -> Tensor:
         """A new version around a value that nobody will write to. Nothing is copied or checked."""
-        version = _new(kind or Tensor)
+        version = _new(Tensor)
         version._value = value
         version.serial = next_serial()
         version.overwrites = version._birth = version._variable = None
@@ -120,7 +132,7 @@ class Tensor(ArrayLike):
     __floordiv__, __rfloordiv__ = _binary("FloorDiv"), _reflected("FloorDiv")
     __mod__, __rmod__ = _binary("Remainder"), _reflected("Remainder")
     __pow__, __rpow__ = _binary("Pow"), _reflected("Pow")
-    __rmatmul__ = _reflected("MatMul")
+    __matmul__, __rmatmul__ = _binary("MatMul"), _reflected("MatMul")
     __and__, __rand__ = _binary("And"), _reflected("And")
     __or__, __ror__ = _binary("Or"), _reflected("Or")
     __xor__, __rxor__ = _binary("Xor"), _reflected("Xor")
@@ -130,11 +142,6 @@ class Tensor(ArrayLike):
     __neg__, __pos__ = _unary("Neg"), _unary("Identity")
     __abs__, __invert__ = _unary("Abs"), _unary("Invert")
     __hash__ = ArrayLike.__hash__
-
-    def __matmul__(self, other: Array) -> Any:
-        if getattr(other, "__array_ufunc__", True) is None:  # It asks to do the product itself.
-            return NotImplemented
-        return apply(op := OPS["MatMul"], (self, other), op.defaults)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """NumPy calls this for `np.sin(t)` and `array * t`."""
@@ -157,14 +164,16 @@ class Tensor(ArrayLike):
         return self._value
 
     def _is_array(self) -> bool:
-        return type(self._value) is _ndarray
+        return type(self._value) is ndarray
+
+    def _passes_for(self) -> type | None:
+        """In a tape or transform, the type that this value would have in plain NumPy."""
+        if current.get() is EAGER:
+            return None
+        return ndarray if isinstance(self, Variable) or self.ndim else self.dtype.type
 
     def _is_differentiated(self) -> bool:
         return bool(current.get().differentiates(version_of(self)))
-
-    def _prepare(self, record: Record) -> Record:
-        """A placeholder's chance to change an op's inputs before any context sees them."""
-        return record
 
     def __reduce__(self) -> tuple[Any, ...]:
         value = self._leave("pickling")
@@ -179,6 +188,8 @@ class Variable(WritableArrayLike, Tensor):
     """A tensor that can be written to. It stands for its current version."""
 
     __slots__ = ("version",)
+    if not TYPE_CHECKING:
+        __init__ = object.__init__  # Unlike `Tensor()`, `Variable()` is allowed.
 
     version: Tensor
     _value, serial, overwrites = map(_of_version, ["_value", "serial", "overwrites"])
@@ -191,20 +202,20 @@ class Variable(WritableArrayLike, Tensor):
 
 
 def variable(version: Tensor) -> Variable:
-    made = _new(Variable)
+    made = Variable()
     made.version = version
     return made
 
 
 def version_of(x: Array) -> Any:
-    return x.version if isinstance(x, Variable) else x
+    return x.version if issubclass(type(x), Variable) else x
 
 
 def for_user(version: Tensor) -> Tensor:
     """As in NumPy, an array can be written to and a scalar cannot."""
-    if not (type(version._value) is _ndarray if type(version) is Tensor else version._is_array()):
+    if not (type(version._value) is ndarray if type(version) is Tensor else version._is_array()):
         return version
-    made = _new(Variable)
+    made = Variable()
     made.version, version._variable = version, weakref.ref(made)
     return made
 
@@ -236,85 +247,76 @@ def as_tensor(x: Any) -> Tensor:
 
 def as_version(x: Array) -> Tensor:
     """Like `as_tensor` for a value of our own, which needs no copy."""
-    x = version_of(x)
-    return x if isinstance(x, Tensor) else Tensor.wrap(x)
-
-
-def computed_from(result: Tensor, tensors: list[Tensor], gradient_of: Any = None) -> Tensor:
-    """A result that no op made, such as a gradient, with a note of where it came from."""
-    result = Tensor.wrap(result._value) if type(result) is Tensor else result
-    unseen.remember(result, tensors, gradient_of)
-    return result
+    return getattr(x, "version", x) if isinstance(x, Tensor) else Tensor.wrap(x)
 
 
 def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
-    """The dispatch: run an op in the innermost context. Gives a tensor, or a tuple of several."""
+    """Run an op on whatever the user gave it. Gives a tensor, or a tuple of several."""
+    inputs: Inputs
+    serials: Sequence[int]
+    # The first two cases are the third, without its loops. A placeholder's value is None.
+    if len(given) == 1:
+        x, serial, value = _operand(given[0], given)
+        if value is not None:
+            return dispatch(op, (x,), (serial,), (value,), attrs)
+        inputs, serials = (x,), (serial,)
+    elif len(given) == 2:
+        a, a_serial, a_value = _operand(given[0], given)
+        b, b_serial, b_value = _operand(given[1], given)
+        if a_value is not None and b_value is not None:
+            return dispatch(op, (a, b), (a_serial, b_serial), (a_value, b_value), attrs)
+        inputs, serials = (a, b), (a_serial, b_serial)
+    else:
+        inputs, serials, values = (
+            zip(*[_operand(x, given) for x in given], strict=True) if given else ((), (), ())
+        )
+        if NoneType not in map(type, values):
+            return dispatch(op, inputs, serials, values, attrs)
+    for x in inputs:
+        if type(x) not in PLAIN and x._prepare:
+            inputs = x._prepare(op, inputs)
+            serials = serials_of(inputs)
+    return dispatch(op, inputs, serials, None, attrs)
+
+
+def _operand(x: Any, given: Inputs) -> tuple[Array, int, Any]:
+    """An input as a record holds it, its serial number, and its value unless it has none."""
+    x = getattr(x, "version", x)
+    if type(x) is Tensor:
+        return x, x.serial, x._value
+    if type(x) is ndarray and x.dtype.kind in "fiubc":
+        return x, PLAIN_ARRAY, x
+    if type(x) in NUMBERS:
+        if type(x) is complex and getattr(given[-1], "dtype", None) == "d":
+            x = np.complex128(x)  # Python would answer 1j * np.float64(2) with a number of its own.
+        return x, NUMBER, x
+    if isinstance(x, Tensor):
+        return x, x.serial, None
+    return _operand(as_operand(x), given)
+
+
+def dispatch(
+    op: OpDef, inputs: Inputs, serials: Sequence[int], values: Inputs | None, attrs: AttrValues
+) -> Any:
+    """Every op comes through here, and goes to the innermost context as a record."""
     record = Record()
-    record.op, record.attr_values, record.call, record.offset = op, attrs, None, 0
-    record.inputs, record.serials, record.values = _operands(given)
-    if record.values is None:  # Some input is a placeholder.
-        record = _prepared(record)
+    record.op = op
+    record.attr_values = attrs
+    record.inputs = inputs
+    record.serials = serials
+    record.values = values
+    record.call = None
+    record.offset = 0
 
     # The contexts run the op, and say whether one of them has noted where its output came from.
-    is_remembered = current.get().execute(record)
-
+    if not current.get().execute(record):
+        # A later tape must be able to tell that it missed this op.
+        unseen.remember_op(record, current.get().notes_lines)
+    elif record.call is None and type(output := record.output) is Tensor:
+        # No picture will ask for this version's variable.
+        return variable(output) if type(output._value) is ndarray else output
     output = record.output
-    if not is_remembered:
-        unseen.remember_op(record)  # So that a later tape can tell that it missed this op.
-    elif record.call is None and type(output) is Tensor:  # No picture will ask for its variable.
-        return variable(output) if type(output._value) is _ndarray else output
     return tuple(map(for_user, output)) if type(output) is tuple else for_user(output)
-
-
-def _operands(given: Inputs) -> tuple[Inputs, Sequence[int], Any]:
-    """The inputs as versions, the serial numbers among them, and their values if all have one."""
-    # Most ops take one or two tensors, or a tensor and a number. Those are spared the loop.
-    if len(given) == 2:
-        a, b = given
-        a, b = getattr(a, "version", a), getattr(b, "version", b)
-        if type(b) is Tensor:
-            if type(a) is Tensor:
-                return (a, b), (a.serial, b.serial), (a._value, b._value)
-            if type(a) in NUMBERS_BUT_COMPLEX:
-                return (a, b), (b.serial,), (a, b._value)
-        elif type(a) is Tensor and type(b) in NUMBERS:
-            return (a, b), (a.serial,), (a._value, b)
-    elif len(given) == 1 and type(a := getattr(given[0], "version", given[0])) is Tensor:
-        return (a,), (a.serial,), (a._value,)
-
-    inputs, serials, values = [], [], []
-    for x in given:
-        if type(x) is Variable:
-            x = x.version
-        elif not (type(x) is _ndarray and x.dtype.kind in "fiubc"):
-            x = _converted(x, given)
-        if type(x) is Tensor:
-            serials.append(x.serial)
-            values.append(x._value)
-        elif type(x) is _ndarray:
-            serials.append(PLAIN_ARRAY)
-            values.append(x)
-        elif type(x) in NUMBERS:
-            values.append(x)
-        else:  # A placeholder has no value.
-            serials.append(x.serial)
-        inputs.append(x)
-    return tuple(inputs), serials, tuple(values) if len(values) == len(inputs) else None
-
-
-def _converted(x: Any, given: Inputs) -> Array:
-    if isinstance(x, Tensor):
-        return getattr(x, "version", x)
-    if type(x) is complex and getattr(given[-1], "dtype", None) == "d":
-        return np.complex128(x)  # Python would answer 1j * np.float64(2) with a number of its own.
-    return version_of(as_operand(x))
-
-
-def _prepared(record: Record) -> Record:
-    for x in record.inputs:
-        if type(x) not in PLAIN:
-            record = x._prepare(record)
-    return record
 
 
 def run(context: Any, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
@@ -327,6 +329,8 @@ def run(context: Any, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
 class Eager:
     """The outermost context, which is always there. It runs an op's kernel on the values."""
 
+    notes_lines = True
+
     def execute(self, record: Record) -> bool:
         op, values, attrs = record.op, record.values, record.attr_values
         if values is None:
@@ -336,9 +340,11 @@ class Eager:
                     return False
             values = tuple([x._value if type(x) is Tensor else x for x in record.inputs])
         try:
-            record.output = op.wrap(op.kernel(*values, **attrs) if attrs else op.kernel(*values))
+            result = op.kernel(*values, **attrs) if attrs else op.kernel(*values)
         except ValueError as error:
             raise explained(error, op, values) from error.__cause__
+        wrap = op.wrap
+        record.output = wrap(result)
         if op.may_share and PLAIN_ARRAY in record.serials:
             unshare(record.output, record.inputs)
         return False

@@ -11,7 +11,8 @@ import copy
 import dataclasses
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,19 +23,23 @@ Tree = Any
 Path = tuple[Any, ...]
 
 
-def _has_children(kind: type) -> bool:
-    is_users_dataclass = dataclasses.is_dataclass(kind) and not (
-        kind.__module__.startswith("autodiff.")
-        and not kind.__module__.startswith("autodiff.course")
-    )
-    return is_users_dataclass or issubclass(kind, (dict, list, tuple, type(None)))
+class _Branches(dict[type, bool]):
+    """For each type met so far, whether its values have children."""
+
+    def __missing__(self, kind: type) -> bool:
+        home = kind.__module__
+        is_ours = home.startswith("autodiff.") and not home.startswith("autodiff.course")
+        is_container = issubclass(kind, (dict, list, tuple, type(None)))
+        return self.setdefault(
+            kind, is_container or (dataclasses.is_dataclass(kind) and not is_ours)
+        )
 
 
-_is_branch: Callable[[type], bool] = cache(_has_children)
+_IS_BRANCH = _Branches()
 
 
 def is_leaf(tree: Tree) -> bool:
-    return not _is_branch(type(tree))
+    return not _IS_BRANCH[type(tree)]
 
 
 def children(tree: Tree) -> dict[Any, Tree]:
@@ -76,15 +81,24 @@ def with_children(tree: Tree, new: list[Tree]) -> Tree:
 
 
 def leaves(tree: Tree) -> list[Any]:
-    if not _is_branch(type(tree)):
+    if not _IS_BRANCH[type(tree)]:
         return [tree]
     found = []
     for child in tree if isinstance(tree, (list, tuple)) else children(tree).values():
-        if _is_branch(type(child)):
+        if _IS_BRANCH[type(child)]:
             found += leaves(child)
         else:
             found.append(child)
     return found
+
+
+def flatten(tree: Tree) -> tuple[list[Any], Callable[[list[Any]], Tree]]:
+    """The leaves, and a function that puts other leaves in their places."""
+    if not _IS_BRANCH[type(tree)]:
+        return [tree], itemgetter(0)
+    if type(tree) in (list, tuple) and True not in map(_IS_BRANCH.__getitem__, map(type, tree)):
+        return list(tree), type(tree)
+    return leaves(tree), partial(rebuild, tree)
 
 
 def leaves_with_paths(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -98,11 +112,11 @@ def leaves_with_paths(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]
 
 def tree_map(f: Callable[[Any], Any], tree: Tree) -> Tree:
     """A tree of the same structure, with `f` applied to each leaf."""
-    if not _is_branch(type(tree)):
+    if not _IS_BRANCH[type(tree)]:
         return f(tree)
     mapped = []
     for child in tree if isinstance(tree, (list, tuple)) else children(tree).values():
-        mapped.append(tree_map(f, child) if _is_branch(type(child)) else f(child))
+        mapped.append(tree_map(f, child) if _IS_BRANCH[type(child)] else f(child))
     return mapped if type(tree) is list else with_children(tree, mapped)
 
 

@@ -22,6 +22,7 @@ from autodiff.provenance.sites import Site
 
 if TYPE_CHECKING:
     from autodiff.core.tape import Tape
+    from autodiff.guards.watching import Watcher
 
 
 class Gap(NamedTuple):
@@ -41,7 +42,7 @@ class FlatResults:
         self._serials: set[int] = set()
         self._records_seen = 0
 
-    def of(self, tape: Tape) -> set[int]:
+    def of(self, tape: Watcher) -> set[int]:
         fresh = tape.entries[self._records_seen :]
         self._records_seen += len(fresh)
         for record in fresh:
@@ -51,6 +52,15 @@ class FlatResults:
             ):
                 self._serials.update(y.serial for y in record.outputs)
         return self._serials
+
+
+def computed_from(
+    result: Tensor, tensors: list[Tensor], line: unseen.Line | None = None, gradient_of: Any = None
+) -> Tensor:
+    """A result that no op made, such as a gradient, with a note of where it came from."""
+    result = Tensor.wrap(result._value) if type(result) is Tensor else result
+    unseen.remember(result, tensors, line or unseen.this_line(), gradient_of)
+    return result
 
 
 def refuse_if_unconnected(tape: Tape, target: Tree, source: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""The question that is put to a tape: its target, its sources and its seed, each checked."""
+"""The question that is put to a tape: its target, sources and seed, and the answer's form."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ import numpy as np
 
 from autodiff.core.contexts import is_eager
 from autodiff.core.errors import InputError, ShapeError
-from autodiff.core.placeholders import in_form_of
-from autodiff.core.tensor import Array, Tensor, as_tensor, version_of
+from autodiff.core.tensor import Array, Tensor, as_tensor, for_user, version_of
 from autodiff.core.tree import Tree, is_leaf, leaves, matching, rebuild, tree_map
+from autodiff.guards import unseen
+from autodiff.guards.connections import computed_from
 from autodiff.interop.operands import conjugate
+from autodiff.interop.placeholders import in_form_of
 from autodiff.provenance.names import Names, variable_names
 
 if TYPE_CHECKING:
@@ -135,3 +137,15 @@ def seeds(target: Tree, seed: Tree) -> dict[int, Array]:
             g = g._value if raw and type(g) is Tensor else g
             totals[y.serial] = version_of(totals[y.serial] + g) if y.serial in totals else g
     return totals
+
+
+def answers(totals: list[Array], sources: list[Tensor], used: list[Tensor]) -> list[Tensor]:
+    """The gradients as users get them. None stands for zeros, and `used` is what they came from."""
+    line = unseen.this_line() if is_eager() else None
+    gradients = []
+    for total, source in zip(totals, sources, strict=True):
+        gradient = in_form_of(source, conjugate(total))
+        gradients.append(
+            for_user(computed_from(gradient, used, line, source) if line else gradient)
+        )
+    return gradients

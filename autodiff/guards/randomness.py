@@ -41,9 +41,8 @@ class DrawWatch:
         values = _within_reach(chain(roots, *map(_used_in, frames or ())))
         # Listening makes Python three times slower, so it is kept for code that could ask.
         homes = set(map(_home_of, values))
-        self._listens = any(home.startswith(_RANDOM_MODULES) for home in homes) or any(
-            x is _URANDOM for x in values
-        )
+        self._listens = id(_URANDOM) in map(id, values)
+        self._listens |= any(home.startswith(_RANDOM_MODULES) for home in homes)
         self._listens |= frames is not None and any(map(_is_other_library, homes))
         if frames is not None:
             modules = map(sys.modules.get, ("random", "numpy.random"))
@@ -123,6 +122,8 @@ def _used_in(frame: FrameType) -> list[Any]:
 def _named_by(code: CodeType, scope: dict[str, Any], variables: list[Any]) -> list[Any]:
     """Return the globals that the code names, and what it names in modules: `np.random.rand`."""
     names = _names_in(code)
+    if not names:
+        return []
     values = list(map(scope.get, names))
     imported = map(sys.modules.get, names)  # A function may import a module for itself.
     modules = [x for x in chain(values, variables, imported) if type(x) is ModuleType]

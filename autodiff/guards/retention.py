@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autodiff.core.placeholders import Dropped
 from autodiff.core.record import Record
 from autodiff.core.tensor import Tensor
 from autodiff.guards import unseen
+from autodiff.interop.placeholders import Dropped
 
 if TYPE_CHECKING:
     from autodiff.core.tape import Tape

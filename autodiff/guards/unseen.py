@@ -23,12 +23,16 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from autodiff.core.errors import UnseenWorkError
-from autodiff.core.record import Record
+from autodiff.core.record import NUMBER, Record
 from autodiff.core.rules import FLAT
 from autodiff.provenance.sites import Call, Site, learner_frame
 
 Origin = tuple["weakref.ref[Any]", Sequence[int], Any, int, int]
 """A tensor, its parents' serial numbers, the code and instruction that made it, and the thread."""
+
+
+Line = tuple[Any, int]
+NO_LINE: Line = None, 0
 
 
 class Use(NamedTuple):
@@ -57,8 +61,8 @@ def know(tensors: Iterable[Any]) -> None:
             _history[x.serial] = _ref(x), [], None, 0, 0
 
 
-def remember_op(record: Record) -> None:
-    """Note where the outputs of an op that no tape kept came from."""
+def remember_op(record: Record, with_line: bool = False) -> None:
+    """Note where the outputs of an op that no tape kept came from. The line is slow to find."""
     is_constant = True
     for x in record.inputs:
         if not getattr(x, "is_constant", True):
@@ -69,14 +73,14 @@ def remember_op(record: Record) -> None:
         if is_constant:
             y.is_constant = True
         elif record.op.gradient is not FLAT and y.dtype.kind in "fc":
-            _note(y, record.serials)
+            _note(y, record.serials, this_line(4) if with_line else NO_LINE)
 
 
 def remember_quickly(record: Record) -> None:
-    """For the ops under `vmap` and `jvp`: the same without the line, which is slow to find."""
-    for x in record.inputs:
-        if getattr(x, "serial", 0) not in _history and not getattr(x, "is_constant", True):
-            know([x])
+    """The same for an op under `vmap` or `jvp`, whose output is known to be no constant."""
+    for serial in record.serials:
+        if serial > NUMBER and serial not in _history:
+            know([x for x in record.inputs if not getattr(x, "is_constant", True)])
     if record.op.gradient is not FLAT:
         for y in record.output if type(record.output) is tuple else (record.output,):
             _history[y.serial] = _ref(y), record.serials, None, 0, _thread()
@@ -84,16 +88,22 @@ def remember_quickly(record: Record) -> None:
         _prune()
 
 
+def this_line(depth: int = 2) -> Line:
+    """The instruction of the learner's code that is running, at least `depth` frames up."""
+    frame = learner_frame(sys._getframe(depth))
+    return frame.f_code, frame.f_lasti
+
+
 def first_use(tensor: Any) -> Use:
     """A tensor is entering a tape. If it has a history, an error may have to quote this line."""
-    has_parents = tensor.serial in _history and _history[tensor.serial][1]
-    return Use(tensor, Site.here() if has_parents else None)
+    origin = _history.get(tensor.serial)
+    return Use(tensor, Site.here() if origin and origin[2] else None)
 
 
-def remember(tensor: Any, parents: list[Any], gradient_of: Any = None) -> None:
+def remember(tensor: Any, parents: list[Any], line: Line, gradient_of: Any = None) -> None:
     """Note that one version was computed from others, perhaps as the gradient of `gradient_of`."""
     know(parents)
-    _note(tensor, [x.serial for x in parents])
+    _note(tensor, [x.serial for x in parents], line)
     if gradient_of is not None:
         _step_for[tensor.serial] = {gradient_of.serial}
 
@@ -101,20 +111,21 @@ def remember(tensor: Any, parents: list[Any], gradient_of: Any = None) -> None:
 def remember_records(records: Iterable[Record]) -> None:
     thread = _thread()
     for record in records:
-        if record.op.gradient is not FLAT:
-            outputs, call = record.output, record.call
-            for y in outputs if type(outputs) is tuple else (outputs,):
+        y = record.output
+        if record.op.is_ordinary and y.serial not in _history:
+            _history[y.serial] = _ref(y), record.serials, record.call, record.offset, thread
+        elif record.op.gradient is not FLAT:
+            for y in record.outputs:
                 if y.serial not in _history or not _history[y.serial][1]:
-                    _history[y.serial] = _ref(y), record.serials, call, record.offset, thread
+                    _history[y.serial] = _ref(y), record.serials, record.call, record.offset, thread
     if len(_history) > _prune_at:
         _prune()
 
 
-def _note(tensor: Any, parents: Sequence[int]) -> None:
+def _note(tensor: Any, parents: Sequence[int], line: Line) -> None:
     if _step_for and not _step_for.keys().isdisjoint(parents):
         parents = _without_step(tensor.serial, parents)
-    frame = learner_frame(sys._getframe(3))
-    _history[tensor.serial] = _ref(tensor), parents, frame.f_code, frame.f_lasti, _thread()
+    _history[tensor.serial] = _ref(tensor), parents, line[0], line[1], _thread()
     if len(_history) > _prune_at:
         _prune()
 
@@ -154,8 +165,9 @@ def comes_from(tensor: Any, sources: Container[int], oldest: int) -> bool:
 
 def unseen_inputs(inputs: Iterable[Use], differentiated: Collection[int]) -> list[Use]:
     """Those of a context's inputs that were computed from what it differentiates."""
-    oldest = min(differentiated, default=0)
-    return [use for use in inputs if comes_from(use.tensor, differentiated, oldest)]
+    computed = [use for use in inputs if _history.get(use.tensor.serial, (None, ()))[1]]
+    oldest = min(differentiated, default=0) if computed else 0
+    return [use for use in computed if comes_from(use.tensor, differentiated, oldest)]
 
 
 def came_from_another_thread(tensor: Any, sources: Iterable[Any]) -> bool:
@@ -221,7 +233,9 @@ def _prune() -> None:
                     met.update(further)
                 _history[serial] = tensor, (parents := ancestors), *place  # type: ignore[assignment]
             links += len(parents)
-        for serial in history.keys() - alive:
+        dead = history.keys() - alive
+        for serial in dead:
             del _history[serial]
-            _step_for.pop(serial, None)
+        for serial in dead.intersection(_step_for.copy()):
+            del _step_for[serial]
         _prune_at = _SMALLEST_HISTORY + 2 * len(_history) + links

@@ -27,14 +27,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.contexts import open_contexts
-from autodiff.core.fitting import unbroadcast
-from autodiff.core.placeholders import Restorer
+from autodiff.core.accumulate import unbroadcast
+from autodiff.core.contexts import is_frozen
 from autodiff.core.record import Record, first_serial
 from autodiff.core.rules import Cleared, Gradient, Joint, Rule, Scattered
 from autodiff.core.tensor import Array, Tensor, version_of
 from autodiff.interop.indices import added_at, cleared_at
 from autodiff.interop.operands import NUMBERS
+from autodiff.interop.placeholders import Restorer
 
 _selection, _serials = attrgetter("op.selection"), attrgetter("serials")
 
@@ -49,11 +49,6 @@ def may_skip(records: Sequence[Record]) -> bool:
     oldest = min(first_serial(records[0]), first_serial(records[-1]))
     selecting = compress(records, map("selects".__eq__, map(_selection, records)))
     return max(chain(*map(_serials, selecting)), default=0) >= oldest
-
-
-def may_repeat(records: Iterable[Record]) -> bool:
-    """A user's rule may print or log, so it must run only once."""
-    return not any(map(attrgetter("op.runs_user_code"), records))
 
 
 def all_finite(gradients: Iterable[Array]) -> bool:
@@ -87,7 +82,7 @@ def masks_for(
     risky, exposed = _exposed(newest_first, needed, overrides or {})
     selected, found = dict(seeds), {}
     restorer = Restorer(everything=False)
-    is_frozen = any(context.freezes for context in open_contexts())
+    raw = not is_frozen()
     for record in newest_first if exposed else ():
         outputs = record.outputs
         if not any(y.serial in selected for y in outputs):
@@ -98,7 +93,7 @@ def masks_for(
         parts: Sequence[Array] = [None] * len(record.inputs)
         is_partial = any(mask is not None for mask in masks)
         if kind == "selects" or (kind == "moves" and is_partial):
-            parts = _by_own_rule(record, masks[0], exposed, restorer, raw=not is_frozen)
+            parts = _by_own_rule(record, masks[0], exposed, restorer, raw)
         elif kind == "rule" and is_partial:
             found[outputs[0].serial] = tuple(masks)
         elif kind and is_partial:

@@ -17,9 +17,9 @@ import numpy as np
 
 from autodiff.core.errors import explained
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import Placeholder
 from autodiff.core.tensor import EAGER, OPS, AttrValues, Inputs, Tensor, next_serial, run
 from autodiff.interop.indices import join_index
+from autodiff.interop.placeholders import Placeholder
 from autodiff.kernels import add_at, set_at
 
 SMALL = 512  # Copying so few elements is quicker than sharing them.

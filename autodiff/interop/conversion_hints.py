@@ -32,6 +32,7 @@ def own_op(function: str = "function") -> str:
 
 # The first pattern that is found in how the value was asked for, or in the source, decides.
 _HINTS = [
+    (r"^a look-up", "Compare with `==`, or use float(ad.stop_gradient(t)) or id(t) as the key."),
     (r"^use as", "Pass it as an input: attributes have no gradient."),
     (r"^np\..*(out=|to write into)", _PLAIN_TARGET),
     (r"^np\..*where=", "Give out= too, or write np.where(m, a / np.where(m, b, 1), 0)."),

@@ -16,6 +16,7 @@ from autodiff.core.tree import tree_map
 from autodiff.guards import unseen
 from autodiff.guards.snapshots import read_only
 from autodiff.interop.conversion_hints import HABITS, conversion_hint, is_asked_a_question
+from autodiff.provenance.sites import PACKAGE
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -116,7 +117,7 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 def _unshared(result: Any, args: tuple[Any, ...]) -> Any:
     """Our version may end in a view, or in its own argument, where NumPy makes a new array."""
-    if isinstance(result, WritableArrayLike) and (
+    if issubclass(type(result), WritableArrayLike) and (
         result.base is not None or id(result) in map(id, args)
     ):
         return METHODS["unshare"](result)
@@ -156,7 +157,7 @@ def numpy_name(function: Any) -> str:
 def imports_our_numpy(scope: dict[str, Any]) -> bool:
     """Whether the module or notebook with these globals is written with `autodiff.numpy`."""
     ours = sys.modules.get("autodiff.numpy")
-    return ours is not None and (scope.get("np") is ours or scope.get("numpy") is ours)
+    return ours is not None and id(ours) in map(id, list(scope.values()))
 
 
 def _refuse_new_shape(self: ArrayLike, shape: Any) -> None:
@@ -189,6 +190,7 @@ class ArrayLike:
     _birth: Any
     _read: Any
     _is_differentiated: Any
+    _passes_for: Any
 
     shape: Any = property(operator.attrgetter("_value.shape"), _refuse_new_shape)
     dtype: Any = property(operator.attrgetter("_value.dtype"))
@@ -198,6 +200,15 @@ class ArrayLike:
     nbytes: Any = property(lambda self: self.size * self.itemsize)
     device = "cpu"
     base: Any = None  # For a view, the tensor whose elements it shares.
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` and `np.isscalar` ask for this, and must take the branch that NumPy would.
+
+        Only our own code, and code outside any tape or transform, is told of the difference.
+        """
+        is_ours = sys._getframe(1).f_code.co_filename.startswith(PACKAGE)
+        return type(self) if is_ours else self._passes_for() or type(self)
 
     @property
     def name(self) -> str | None:
@@ -330,10 +341,10 @@ class ArrayLike:
         return self.round().astype(int) if decimals is None else self.round(decimals)
 
     def __hash__(self) -> int:
-        """An integer is found in a set by its value. Any other tensor is a key by identity."""
-        if self.ndim or self.dtype.kind in "fc":
+        """An integer is found in a set by its value. So is a float, in a tape or transform."""
+        if self.ndim or (self.dtype.kind in "fc" and self._passes_for() in (None, np.ndarray)):
             return object.__hash__(self)
-        return hash(self._read("a look-up in a set or dict").item())
+        return hash(self._leave("a look-up in a set or dict").item())
 
     def __float__(self) -> float:
         if self._is_differentiated() and is_asked_a_question():

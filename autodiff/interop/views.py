@@ -13,20 +13,27 @@ import weakref
 from collections.abc import Callable
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core.tensor import (
     Array,
     AttrValues,
-    Overwrite,
     Tensor,
     Variable,
     variable,
     version_of,
 )
 from autodiff.guards.snapshots import read_only
+
+
+class Overwrite(NamedTuple):
+    """Marks a version that a write made: u(2) has `number` 2, and replaced u(1)."""
+
+    previous: int  # The serial number of the version that it replaced.
+    first: int  # That of the variable's first version.
+    number: int
 
 
 class View(Variable):
@@ -70,11 +77,11 @@ def as_view(
     kind: type[View] = View,
 ) -> Array:
     """Make `result`, which is `op(x, **attrs)` and only rearranges `x`, a view of `x`."""
-    if not isinstance(x, Variable) or not isinstance(result, Variable):
+    if not issubclass(type(x), Variable) or not issubclass(type(result), Variable):
         return result
-    made = object.__new__(kind)
+    made = kind()
     made.parent, made.op, made.attrs, made.last_read = x, op, attrs, result.version
-    if isinstance(x, View):
+    if x.base is not None:
         made.base, made.is_writable = x.base, is_writable and x.is_writable
     else:
         made.base, made.is_writable = x, is_writable
@@ -113,8 +120,8 @@ def layout(x: Variable) -> np.ndarray:
     return found if type(found) is np.ndarray else np.empty(x.shape, np.uint8)
 
 
-def _replayed(x: Variable, for_base: np.ndarray) -> np.ndarray:
-    if not isinstance(x, View):
+def _replayed(x: Any, for_base: np.ndarray) -> np.ndarray:
+    if x.base is None:
         return for_base
     return x.op(_replayed(x.parent, for_base), **x.attrs)  # type: ignore[no-any-return]
 

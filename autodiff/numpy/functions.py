@@ -97,11 +97,6 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Ar
     )
 
 
-@_for_tensors("isscalar")
-def isscalar(element: Any) -> bool:
-    return isinstance(element, Tensor) and not isinstance(element, Variable) and not element.ndim
-
-
 @_for_tensors("lib.stride_tricks.as_strided")
 def as_strided(x: Array, shape: Any = None, strides: Any = None, **options: Any) -> Array:
     """A read-only view. NumPy steps through the positions as it would through the elements."""

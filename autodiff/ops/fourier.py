@@ -36,16 +36,18 @@ def _irfft(x: Array, n: int, axis: int, norm: Any) -> Array:
     return np.fft.irfft(x, n, axis=axis, norm=norm)
 
 
-def copies(half: Array, n: int, axis: int) -> np.ndarray:
-    """How often each frequency of a half spectrum occurs in the whole one."""
-    counts = np.ones(n // 2 + 1, half.dtype.char.lower())  # The real dtype of the same precision.
-    counts[1 : (n + 1) // 2] = 2
-    return counts.reshape(-1, *[1] * (half.ndim - 1 - axis % half.ndim))
+def copies(half: Array, n: int, axis: int, power: int = 1) -> np.ndarray:
+    """How often each frequency of a half spectrum occurs in the whole one, to some power."""
+    counts = np.empty(n // 2 + 1, half.dtype.char.lower())  # The real dtype of that precision.
+    counts.fill(2.0**power)
+    counts[0] = counts[(n + 1) // 2 :] = 1
+    axes_after = half.ndim - 1 - axis % half.ndim
+    return counts.reshape(-1, *[1] * axes_after) if axes_after else counts
 
 
 def _rfft_rule(g: Array, y: Array, x: Array, axis: int, norm: str) -> Array:
     n = x.shape[axis]
-    shared = conjugate(g) * (1 / copies(g, n, axis))
+    shared = conjugate(g) * copies(g, n, axis, power=-1)
     return irfft_op(shared, n=n, axis=axis, norm=OPPOSITE_NORM[norm])
 
 

@@ -13,11 +13,11 @@ import numpy as np
 
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_COURSE = _PACKAGE + "course" + os.sep  # The graders use the library as a learner does.
-_LIBRARIES = (_PACKAGE, _NUMPY)
-_CORE = tuple(_PACKAGE + folder + os.sep for folder in ("core", "interop", "builder"))
-_CORE += tuple(os.path.join(_PACKAGE, "ops", "arrays", name) for name in ("indexing", "writing"))
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_COURSE = PACKAGE + "course" + os.sep  # The graders use the library as a learner does.
+_LIBRARIES = (PACKAGE, _NUMPY)
+_CORE = tuple(PACKAGE + folder + os.sep for folder in ("core", "interop", "builder"))
+_CORE += tuple(os.path.join(PACKAGE, "ops", "arrays", name) for name in ("indexing", "writing"))
 
 
 class Call:
@@ -33,7 +33,7 @@ class Call:
     @property
     def in_library(self) -> bool:
         filename = self.code.co_filename
-        return filename.startswith(_PACKAGE) and not filename.startswith(_COURSE)
+        return filename.startswith(PACKAGE) and not filename.startswith(_COURSE)
 
     @property
     def site(self) -> Site | None:
@@ -146,9 +146,9 @@ class CallTracker:
 
     def located(self, record: Any) -> Any:
         """The record with its place in the source, for a tape's `execute` to call."""
-        frame = sys._getframe(4)  # Past this method, that one, the dispatch, and an operator.
+        frame = sys._getframe(4)  # Past this method, that one, the dispatch, and its caller.
         if frame is not self.frame:
-            frame = self.move_to(sys._getframe(3))
+            frame = self.move_to(frame)
         if record.call is not None:  # It has its place on a tape around this one.
             record = record._replace()
         record.call, record.offset = self.call, frame.f_lasti

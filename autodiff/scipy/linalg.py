@@ -29,7 +29,7 @@ def _matrix(a: Array) -> Array:
     a = as_array(a)
     if a.ndim > 2:
         raise Unsupported("a stack of matrices (use ad.vmap)")
-    a = as_dtype(a, np.result_type(a, 1.0))
+    a = as_dtype(a, np.result_type(a.dtype, 1.0))
     return a if a.ndim == 2 else np.atleast_2d(a)
 
 
@@ -40,6 +40,11 @@ def _right_side(b: Array) -> Array:
 
 def _columns(b: Array) -> Array:
     return b[:, None] if b.ndim == 1 else b
+
+
+def _outer(a: Array, b: Array) -> Array:
+    """The outer product of two vectors, or the sum of those of two matrices' columns."""
+    return a[:, None] * b if a.ndim == 1 else a @ b.T
 
 
 def _solve_batch(op: OpDef, mapped: Sequence[bool], a: Array, b: Array, **attrs: Any) -> Array:
@@ -63,7 +68,7 @@ def _triangular_rule(
     needed: Sequence[bool], g: Array, y: Array, a: Array, b: Array, lower: bool
 ) -> list[Array]:
     g_b = _triangular(a.T, g, lower=not lower)
-    return [_triangle(-_columns(g_b) @ _columns(y).T, lower) if needed[0] else None, g_b]
+    return [_triangle(_outer(-g_b, y), lower) if needed[0] else None, g_b]
 
 
 def _triangular_tangent(

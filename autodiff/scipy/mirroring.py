@@ -33,7 +33,7 @@ def mirror(our_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]
         if name == "__path__":
             return []  # So Python asks `MirrorFinder` for submodules, and not SciPy's folder.
         value = getattr(original, name)
-        if inspect.ismodule(value) and value.__name__ == f"{original.__name__}.{name}":
+        if type(value) is ModuleType and value.__name__ == f"{original.__name__}.{name}":
             return importlib.import_module(f"{our_name}.{name}")
         return value
 
@@ -64,12 +64,17 @@ def replaces(original: Function) -> Callable[[Function], Function]:
     declares only those that it supports.
     """
     signature = inspect.signature(original)
+    ordinary = [p.name for p in signature.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
 
     def decorate(ours: Function) -> Function:
         supported = inspect.signature(ours).parameters
 
         def by_name(*args: Any, **kwargs: Any) -> Any:
-            given = signature.bind(*args, **kwargs).arguments
+            given = dict(zip(ordinary, args, strict=False), **kwargs)
+            if len(given) < len(args) + len(kwargs) or not given.keys() <= {*ordinary}:
+                given = signature.bind(
+                    *args, **kwargs
+                ).arguments  # It knows all cases, but is slow.
             for name in given.keys() - supported.keys():
                 is_default = given.pop(name) is signature.parameters[name].default
                 if not is_default and not name.startswith(_HARMLESS):

@@ -10,11 +10,11 @@ import numpy as np
 import scipy.special as sp
 import scipy.stats
 
-from autodiff.core.contexts import open_contexts
+from autodiff.core.contexts import is_frozen
 from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
-from autodiff.core.tensor import Array, Tensor, as_tensor
+from autodiff.core.tensor import Array, Tensor, version_of
 from autodiff.interop.protocols import Unsupported
 from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.define import declare
@@ -95,22 +95,22 @@ def _double(x: Array) -> Array:
 
 def _replaced(x: Array, where: Array, value: Array) -> Array:
     """`x` with `value` in some places. No op is recorded if there are known to be none."""
-    if isinstance(where, Tensor) or np.asarray(where).any():
+    if isinstance(where, Tensor) or np.count_nonzero(where):
         return np.where(where, value, x)
     return x
 
 
 def _known(x: Array) -> Array:
-    """The value of a parameter if it has just one, so that checking it records no ops."""
-    if isinstance(x, Tensor) and not any(context.freezes for context in open_contexts()):
-        value = as_tensor(x)._plain_value()
+    """The value of a tensor if it has just one, so that checking it records no ops."""
+    if isinstance(x, Tensor) and not is_frozen():
+        value = version_of(x)._plain_value()
         return x if value is None else value
     return x
 
 
 def _nan_unless(is_valid: Array, result: Array) -> Array:
     """Multiplying by NaN, unlike choosing it, spoils the gradient as well as the value."""
-    if isinstance(is_valid, Tensor) or not np.asarray(is_valid).all():
+    if is_valid is not True and (isinstance(is_valid, Tensor) or not np.asarray(is_valid).all()):
         return result * np.where(is_valid, 1.0, np.nan)
     return result
 
@@ -191,7 +191,7 @@ class Univariate(Distribution):
     def _is_impossible(self, z: Array, shapes: list[Array]) -> Array:
         if self._support is _EVERYWHERE:
             return False
-        low, high = self._bounds(shapes)
+        z, (low, high) = _known(z), self._bounds(list(map(_known, shapes)))
         return z < low if high is np.inf else (z < low) | (z > high)
 
     def _log_density(self, x: Array, *args: Any, **kwargs: Any) -> Array:

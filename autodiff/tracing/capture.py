@@ -8,13 +8,13 @@ from itertools import zip_longest
 from typing import Any
 
 from autodiff.core.errors import FrozenValueError, InputError
-from autodiff.core.placeholders import Placeholder
 from autodiff.core.record import as_tuple
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor, as_tensor, for_user, version_of
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
 from autodiff.guards.randomness import DrawWatch
 from autodiff.interop.operands import numeric_array
+from autodiff.interop.placeholders import Placeholder
 from autodiff.ops.elementwise.identity import identity
 from autodiff.provenance.names import given_name, names_in_source, numbered
 from autodiff.provenance.sites import Call, Site
@@ -112,7 +112,7 @@ def _check_same(first: Graph, second: Graph) -> None:
 def _check_numbers_act_alike(
     f: Callable[..., Any], args: Tree, examples: Sequence[Any], traced: _Run
 ) -> None:
-    """`is`, `isinstance` and a look-up in a dict tell a tensor from a number, and ask nobody."""
+    """`is`, `type` and a look-up in a dict tell a tensor from a number, and ask nobody."""
     try:
         expected = _Run(f, args, examples, earlier=[], keeps_numbers=True).examples
     except Exception:  # Then it was written for tensors.

@@ -12,7 +12,6 @@ from typing import Any
 from autodiff.core.contexts import innermost, is_eager
 from autodiff.core.errors import InputError, LeavesTapeError
 from autodiff.core.op import OpDef, register_op
-from autodiff.core.placeholders import Placeholder
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import (
     EAGER,
@@ -20,12 +19,13 @@ from autodiff.core.tensor import (
     Tensor,
     as_tensor,
     as_version,
-    computed_from,
     current,
     for_user,
     version_of,
 )
 from autodiff.core.tree import Tree, children, is_leaf, leaves, rebuild, tree_map
+from autodiff.guards.connections import computed_from
+from autodiff.interop.placeholders import Placeholder
 from autodiff.tracing import saving
 from autodiff.tracing.arguments import checked, quick_check
 from autodiff.tracing.capture import capture, example_value

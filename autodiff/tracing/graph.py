@@ -15,9 +15,9 @@ import numpy as np
 from autodiff.builder.attributes import BoundOp
 from autodiff.core.errors import ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import Outline
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, children, is_leaf, tree_map, with_children
+from autodiff.interop.placeholders import Outline
 from autodiff.ops.arrays.joining import stack_op
 from autodiff.ops.elementwise.identity import check
 from autodiff.provenance.sites import Site

@@ -12,7 +12,6 @@ import numpy as np
 from autodiff.core.contexts import open_contexts
 from autodiff.core.errors import ContextError, FrozenValueError, InputError
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import Placeholder
 from autodiff.core.record import Record, as_tuple
 from autodiff.core.rules import FLAT
 from autodiff.core.tape import Tape
@@ -28,6 +27,7 @@ from autodiff.core.tensor import (
     version_of,
 )
 from autodiff.guards.snapshots import Snapshots
+from autodiff.interop.placeholders import Placeholder, outline_of
 from autodiff.ops.elementwise.arithmetic import add, power
 from autodiff.ops.elementwise.identity import cast
 from autodiff.provenance.names import key_of
@@ -55,7 +55,7 @@ _NO_DEVICES = (
 
 @lru_cache(maxsize=256)
 def _outline_only(shape: tuple[int, ...], dtype: np.dtype) -> Any:
-    return Placeholder.like(shape, dtype)
+    return Placeholder(outline_of(shape, dtype))
 
 
 def _of_example(name: str) -> Any:
@@ -93,10 +93,10 @@ class Traced(Placeholder):
                 "this one. Compute with it in that thread."
             )
 
-    def _prepare(self, record: Record) -> Record:
+    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
         if self.tracer is None:
             self._check_in_trace()
-        return record
+        return inputs
 
     def _read(self, how: str) -> Any:
         self._check_in_trace()

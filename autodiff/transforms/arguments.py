@@ -7,10 +7,10 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from autodiff.core.contexts import Context, innermost, is_eager
 from autodiff.core.errors import InputError, LeavesTapeError
-from autodiff.core.placeholders import Placeholder
 from autodiff.core.record import Record
 from autodiff.core.tensor import (
     Tensor,
@@ -22,7 +22,8 @@ from autodiff.core.tensor import (
 )
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
-from autodiff.interop.operands import numeric_array
+from autodiff.interop.operands import PLAIN, numeric_array
+from autodiff.interop.placeholders import Placeholder
 from autodiff.interop.protocols import imports_our_numpy
 
 Argnums = int | Sequence[int]
@@ -53,7 +54,7 @@ def new_input(x: Any) -> Tensor:
 
     The function may write to an array without changing the caller's. A number stays a scalar.
     """
-    if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f":
+    if type(x) is ndarray and x.ndim and x.dtype.kind == "f":
         return variable(Tensor.wrap(x.copy("K")))
     if type(x) in (float, np.float64):
         return Tensor.wrap(np.float64(x))
@@ -153,7 +154,10 @@ def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
 
 def is_plain(arguments: Tree) -> bool:
     """Whether a caller works in plain NumPy, and so should get arrays back."""
-    return is_eager() and not any(map(isinstance, leaves(arguments), repeat(Tensor)))
+    if not is_eager():
+        return False
+    found = leaves(arguments)
+    return PLAIN.issuperset(map(type, found)) or not any(map(isinstance, found, repeat(Tensor)))
 
 
 def finish(tree: Tree, plain: bool) -> Tree:
@@ -170,5 +174,5 @@ def _own_array(x: Any) -> Any:
         return x
     if isinstance(version := as_version(x), Placeholder):
         return for_user(version)
-    unseen.note_escape(version, "a transform of plain arrays")
+    unseen.note_escape(version, "a transform that returned plain arrays")
     return np.array(version._value)

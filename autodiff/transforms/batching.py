@@ -5,11 +5,11 @@ from functools import partial, wraps
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from autodiff.core.contexts import Context, is_eager, open_contexts
 from autodiff.core.errors import ContextError, FrozenValueError, InputError, ShapeError, explained
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import Placeholder, outline_of
 from autodiff.core.record import Record, as_tuple
 from autodiff.core.tensor import (
     EAGER,
@@ -19,7 +19,6 @@ from autodiff.core.tensor import (
     Tensor,
     as_tensor,
     as_version,
-    computed_from,
     current,
     for_user,
     next_serial,
@@ -27,7 +26,9 @@ from autodiff.core.tensor import (
 )
 from autodiff.core.tree import Tree, is_leaf, leaves, paired_children, rebuild, tree_map
 from autodiff.guards import unseen
+from autodiff.guards.connections import computed_from
 from autodiff.guards.randomness import DrawWatch
+from autodiff.interop.placeholders import Placeholder, outline_of
 from autodiff.transforms.arguments import Transformed, finish, is_plain, own_arguments
 
 _ESCAPED = (
@@ -39,11 +40,13 @@ _ESCAPED = (
 class Batched(Placeholder):
     """Looks like one example, and stands for all those stacked along the first axis."""
 
-    __slots__ = ("level", "stacked")
+    __slots__ = ("_prepare", "level", "stacked")
 
     def __init__(self, stacked: Array, level: "Level") -> None:
         # A tensor or, if no context can see it, a bare array.
-        self.stacked = stacked if type(stacked) is np.ndarray else as_version(stacked)
+        self.stacked = stacked = stacked if type(stacked) is ndarray else as_version(stacked)
+        # A batch of parallel tensors has a say in an op's inputs, and in the form of its gradient.
+        self._prepare = getattr(stacked, "_prepare", None)
         self._value = outline_of(stacked.shape[1:], stacked.dtype)
         self.serial, self.level, self.is_constant = next_serial(), level, False
         self.overwrites = self._birth = self._variable = None
@@ -52,11 +55,6 @@ class Batched(Placeholder):
         stacked = self.stacked._layout() if isinstance(self.stacked, Tensor) else self.stacked
         is_known = type(stacked) is np.ndarray and stacked.ndim > 2 and len(stacked)
         return np.empty_like(stacked[0], np.uint8) if is_known else None
-
-    # A batch of parallel tensors has a say in an op's inputs, and in the form of its gradient.
-
-    def _prepare(self, record: Record) -> Record:
-        return self.stacked._prepare(record) if isinstance(self.stacked, Tensor) else record
 
     def _lift(self, x: Tensor) -> Tensor:
         return self.stacked._lift(x) if isinstance(self.stacked, Placeholder) else x
@@ -215,7 +213,9 @@ def batched(
         with Batching(level, is_secret):
             result = tree_map(version_of, f(*args, **kwargs))
         axes = _axis_per_leaf(out_axes, result, "out_axes")
-        outputs = [_unbatch(y, axis, level) for y, axis in zip(leaves(result), axes, strict=True)]
+        outputs = [
+            _unbatch(y, axis, level, plain) for y, axis in zip(leaves(result), axes, strict=True)
+        ]
         return finish(rebuild(result, outputs), plain)
 
     return mapped
@@ -224,7 +224,7 @@ def batched(
 def _example_of(stacked: Array, level: Level, plain: bool) -> Tensor:
     example = Batched(stacked, level)
     if not plain:
-        unseen.remember(example, [as_version(stacked)])
+        unseen.remember(example, [as_version(stacked)], unseen.NO_LINE)
     return for_user(example)
 
 
@@ -248,12 +248,12 @@ def _axis_first(x: Any, axis: int) -> Array:
     return x if axis == 0 else np.moveaxis(x, axis, 0)
 
 
-def _unbatch(y: Any, axis: int | None, level: Level) -> Array:
+def _unbatch(y: Any, axis: int | None, level: Level, plain: bool) -> Array:
     if axis is None:
         if level.holds(y):
             raise InputError("out_axes is None for a result that differs between examples.")
         return y
     stacked = level.stack_of(as_tensor(y))
     if is_eager() and level.holds(y):
-        stacked = computed_from(stacked, [y])
+        stacked = computed_from(stacked, [y], unseen.NO_LINE if plain else None)
     return stacked if axis == 0 else np.moveaxis(stacked, 0, axis)

@@ -10,11 +10,11 @@ import numpy as np
 from autodiff.builder.attributes import Attr
 from autodiff.core.errors import RuleError
 from autodiff.core.op import OpDef, register_op
-from autodiff.core.placeholders import Placeholder, in_form_of
 from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array, as_tensor, version_of
 from autodiff.interop.operands import conjugate
+from autodiff.interop.placeholders import Placeholder, in_form_of
 from autodiff.transforms.arguments import substitute
 from autodiff.transforms.batching import Batched, batched
 from autodiff.transforms.reverse import vjp

@@ -17,7 +17,6 @@ from autodiff.builder.attributes import Attr
 from autodiff.core.contexts import Context
 from autodiff.core.errors import InputError, RuleError
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import in_form_of
 from autodiff.core.record import Record
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import (
@@ -36,6 +35,7 @@ from autodiff.core.tree import Tree, leaves, matching, rebuild, tree_map
 from autodiff.guards.outer_values import OuterValues
 from autodiff.guards.retention import LARGE
 from autodiff.guards.user_rules import NotesReads, Reads, after_reads, one_each, run_rule
+from autodiff.interop.placeholders import in_form_of
 from autodiff.ops.define import declare
 from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.families import map_all
@@ -145,6 +145,8 @@ _NO_FLOATS = (int, str, NoneType, slice, range, tuple, list, dict, set, CellType
 
 class _Unremembered(Context):
     """Like no context at all, but quicker: no tape will ask where these results came from."""
+
+    parent = EAGER
 
     def execute(self, record: Record) -> bool:
         EAGER.execute(record)

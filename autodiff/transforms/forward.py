@@ -13,7 +13,6 @@ from autodiff.core.backward import sweep
 from autodiff.core.contexts import Context, is_eager
 from autodiff.core.errors import InputError, NoGradientError, RuleError, no_gradient
 from autodiff.core.op import OpDef
-from autodiff.core.placeholders import in_form_of
 from autodiff.core.record import Record, as_tuple
 from autodiff.core.rules import FLAT
 from autodiff.core.tape import Tape
@@ -23,15 +22,16 @@ from autodiff.core.tensor import (
     Tensor,
     as_tensor,
     as_version,
-    computed_from,
     current,
     version_of,
 )
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
+from autodiff.guards.connections import computed_from
 from autodiff.guards.questions import fitted
 from autodiff.guards.user_rules import is_rehearsal
 from autodiff.interop.operands import PLAIN, conjugate
+from autodiff.interop.placeholders import in_form_of
 from autodiff.ops.families import FAMILIES
 from autodiff.provenance.sites import Site
 from autodiff.transforms.arguments import (

@@ -9,13 +9,13 @@ import numpy as np
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import innermost, is_eager
 from autodiff.core.errors import InputError
-from autodiff.core.placeholders import in_form_of
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor, as_tensor, as_version, computed_from
+from autodiff.core.tensor import Array, Tensor, as_tensor, as_version
 from autodiff.core.tree import Tree, leaves, rebuild, tree_map
 from autodiff.guards import unselected
-from autodiff.guards.connections import refuse_unseen_work
+from autodiff.guards.connections import computed_from, refuse_unseen_work
 from autodiff.guards.questions import seeds
+from autodiff.interop.placeholders import in_form_of
 from autodiff.transforms.arguments import (
     Argnums,
     Transformed,
@@ -91,7 +91,7 @@ def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
     if isinstance(y, Tensor) and not y.shape:
         return _remembered(in_form_of_x(tape.backward(seeds(y, None), tape.watched)), y, plain)
     units, rows = _unit_vectors(y), None
-    if is_eager() and unselected.may_repeat(tape.entries):  # As in `Tape.backward`.
+    if is_eager() and not tape.runs_user_code:  # As in `Tape.backward`.
         with np.errstate(all="ignore"):
             rows = batched(partial(row, skips=False), is_secret=True)(units)
     if rows is None or not unselected.all_finite(leaves(rows)):

@@ -13,9 +13,9 @@ import numpy as np
 from autodiff.core.backward import sweep
 from autodiff.core.contexts import is_eager, unobserved
 from autodiff.core.errors import RuleError
-from autodiff.core.placeholders import Placeholder, in_form_of
 from autodiff.core.record import Record
 from autodiff.core.tensor import Array, Tensor, version_of
+from autodiff.interop.placeholders import Placeholder, in_form_of
 from autodiff.transforms.batching import Batched
 from autodiff.transforms.parallel import Parallel
 

@@ -13,8 +13,7 @@ import numpy as np
 from autodiff.builder.attributes import Attr
 from autodiff.core.errors import DeviceError, FrozenValueError
 from autodiff.core.op import OpDef, op_def
-from autodiff.core.placeholders import Placeholder, in_form_of, outline_of
-from autodiff.core.record import Record, as_tuple
+from autodiff.core.record import as_tuple
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import (
     EAGER,
@@ -24,10 +23,10 @@ from autodiff.core.tensor import (
     Tensor,
     as_tensor,
     as_version,
-    next_serial,
     run,
     version_of,
 )
+from autodiff.interop.placeholders import Placeholder, in_form_of, outline_of
 from autodiff.ops.define import declare, linear
 from autodiff.ops.families import map_all
 from autodiff.transforms.batching import Batched
@@ -94,9 +93,7 @@ class Parallel(Placeholder):
                     f"All replicas must have one {quality}, but theirs are "
                     f"{', '.join(map(str, found))}. {remedy}"
                 )
-        self._value = outline_of(self.components[0].shape, self.components[0].dtype)
-        self.serial, self.is_constant = next_serial(), False
-        self.overwrites = self._birth = self._variable = None
+        super().__init__(outline_of(self.components[0].shape, self.components[0].dtype))
 
     def _lift(self, x: Tensor) -> Tensor:
         x = _place(x, self.device, len(self.components))
@@ -108,17 +105,16 @@ class Parallel(Placeholder):
             x = _pack(parts, self.device)
         return x
 
-    def _prepare(self, record: Record) -> Record:
-        if record.op in _BETWEEN_REPLICAS:
-            return record
+    def _prepare(self, op: OpDef, inputs: Inputs) -> Inputs:
+        if op in _BETWEEN_REPLICAS:
+            return inputs
         # Constants and integers have no gradient to sum, so they need no Replicate on the tape.
-        inputs = [
+        return tuple(
             as_version(self._lift(x))
             if isinstance(x, Tensor) and x is not self and _is_liftable(x)
             else x
-            for x in record.inputs
-        ]
-        return Record.of(record.op, tuple(inputs), record.attr_values)
+            for x in inputs
+        )
 
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         if op in _BETWEEN_REPLICAS:

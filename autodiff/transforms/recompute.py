@@ -6,11 +6,11 @@ from functools import wraps
 from typing import Any
 
 from autodiff.core.contexts import open_contexts
-from autodiff.core.placeholders import Dropped, Recomputable
 from autodiff.core.record import Record, as_tuple, first_serial
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Tensor, apply, as_version, next_serial
 from autodiff.core.tree import tree_map
+from autodiff.interop.placeholders import Dropped, Recomputable
 from autodiff.transforms.arguments import Transformed
 
 

@@ -1,19 +1,26 @@
 """Reverse mode for functions: `grad`, `value_and_grad`, `vjp` and `record`."""
 
 import inspect
-from collections.abc import Iterable
 from functools import wraps
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.tape import Tape, gradient_for_user
-from autodiff.core.tensor import Array, Tensor, as_tensor, as_version, version_of
-from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name, rebuild, tree_map
+from autodiff.core.tape import Tape
+from autodiff.core.tensor import Array, Tensor, as_tensor, as_version
+from autodiff.core.tree import (
+    Tree,
+    flatten,
+    leaves_with_paths,
+    path_name,
+    rebuild,
+    tree_map,
+)
 from autodiff.guards.connections import refuse_unseen_work
-from autodiff.guards.questions import seeds
+from autodiff.guards.questions import answers, seeds
 from autodiff.transforms.arguments import (
     Argnums,
     Transformed,
@@ -59,13 +66,13 @@ def _differentiate(
     f: Transformed, argnums: Argnums, has_aux: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Tensor, Any, Tree, bool]:
     """The value, the extras, the gradients, and whether the caller works in plain NumPy."""
+    given, unflatten = flatten(select(args, argnums))
     plain = is_plain((args, kwargs) if kwargs else args)
-    argument = select(args, argnums)
-    inputs = list(map(new_input, leaves(argument)))
-    sources = list(map(version_of, inputs))
-    call = call_with(f, args, kwargs, argnums, rebuild(argument, inputs), plain)
+    inputs = [new_input(x) for x in given]
+    sources = [getattr(x, "version", x) for x in inputs]
+    call = call_with(f, args, kwargs, argnums, unflatten(inputs), plain)
     with Tape.for_one_pass(sources, is_secret=plain) as tape:
-        value, aux = split_aux(call(), has_aux)
+        value, aux = split_aux(call(), True) if has_aux else (call(), None)
         if tape.exits:
             check_still_a_tensor(value, tape.exits)
         value = _scalar(value)
@@ -73,22 +80,22 @@ def _differentiate(
         refuse_unseen_work(tape, value, tape.watched)
     totals = tape.backward(seeds(value, None), tape.watched)
     if plain:
-        return value, aux, rebuild(argument, _own_arrays(totals, sources)), plain
-    gradients = [gradient_for_user(totals.get(x.serial), x, [value]) for x in sources]
-    return value, aux, rebuild(argument, gradients), plain
+        return value, aux, unflatten(_own_arrays(totals, sources)), plain
+    gradients = answers([totals.get(x.serial) for x in sources], sources, [value])
+    return value, aux, unflatten(gradients), plain
 
 
-def _own_arrays(totals: dict[int, Array], sources: list[Tensor]) -> Iterable[np.ndarray]:
-    arrays: dict[int, np.ndarray] = {}
+def _own_arrays(totals: dict[int, Array], sources: list[Tensor]) -> list[ndarray]:
+    arrays: dict[int, ndarray] = {}
     for x in sources:
         g = totals.get(x.serial)
         # An array that a rule has just made is nobody else's. Views and repeats are copied.
-        if type(g) is not np.ndarray or g.base is not None or id(g) in arrays:
+        if type(g) is not ndarray or g.base is not None or id(g) in arrays:
             g = np.zeros(x.shape, x.dtype) if g is None else np.array(g)
         if g.dtype.kind == "c":
             g = np.asarray(g.conj())
         arrays[id(g)] = g
-    return arrays.values()
+    return list(arrays.values())
 
 
 def vjp(f: Transformed, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:

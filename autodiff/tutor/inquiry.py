@@ -13,13 +13,13 @@ from autodiff.analysis.records import op_label
 from autodiff.analysis.tidying import default_target
 from autodiff.analysis.words import number
 from autodiff.core.errors import InputError
-from autodiff.core.placeholders import Placeholder, Recomputable
 from autodiff.core.record import Record, Step
 from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards.questions import checked_sources, checked_target
 from autodiff.interop.operands import conjugate
+from autodiff.interop.placeholders import Placeholder, Recomputable
 from autodiff.notation import write_op
 from autodiff.ops.elementwise.identity import check
 from autodiff.provenance.sites import Call

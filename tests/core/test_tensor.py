@@ -56,7 +56,7 @@ def test_tensor_of_a_tensor_is_a_differentiable_identity():
         (lambda: ad.tensor(np.array([1j]), dtype=float), "Complex"),
         (lambda: ad.grad(np.sin)(1j), "real number"),
         (lambda: ad.tensor("one"), "numbers or bools"),
-        (lambda: ad.Tensor(np.ones(2)), "lower case"),
+        (lambda: ad.Tensor(np.ones(2)), r"ad.tensor\(data\)"),
         (lambda: ad.tensor(None), "NoneType"),
         (lambda: ad.tensor([1.0]) * np.ma.array([1.0], mask=[True]), "MaskedArray"),
         (lambda: len(ad.tensor(1.0)), "0-d"),

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import autodiff as ad
-from autodiff.core import backward, fitting, tensor
+from autodiff.core import accumulate, backward, tensor
 from tests.lessons.running import SOLUTIONS, answers, execute, read, run, text_of
 
 pytestmark = pytest.mark.slow
@@ -164,14 +164,11 @@ def test_the_model_that_is_updated_in_place_learns():
 @pytest.mark.parametrize(
     "function, landmarks",
     [
-        (tensor.apply, ["execute(record)", "record.output"]),
+        (tensor.dispatch, ["execute(record)", "record.output"]),
         (ad.Tape.execute, ["self.parent.execute", "self.entries.append"]),
-        (
-            backward.sweep,
-            ["for record in newest_first", "rule", "needed", "totals", "+ contribution"],
-        ),
-        (backward.sweep, ["fitter.fit"]),
-        (fitting.unbroadcast, ["added = g.ndim - len(shape)"]),
+        (backward.sweep, ["for record in newest_first", "rule", "needed", "gradients.accumulate"]),
+        (accumulate.Gradients.accumulate, ["totals", "+ contribution", "self._fitted"]),
+        (accumulate.unbroadcast, ["added = g.ndim - len(shape)"]),
     ],
 )
 def test_the_guided_read_points_to_lines_that_exist(function, landmarks):

@@ -100,6 +100,12 @@ def test_questions_about_types_get_numpys_answers():
     assert inside == answers(numpy.ones(2))
 
 
+def test_item_keeps_its_gradient_under_any_import_name():
+    for name in "np", "anp":
+        f = eval("lambda t: t.item() * t", {name: np})
+        assert ad.grad(f)(3.0) == 6
+
+
 def test_integer_work_keeps_running():
     def f(x):
         order, seen = np.arange(3), np.zeros(3, bool)

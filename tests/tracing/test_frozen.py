@@ -236,7 +236,7 @@ def test_a_users_op_whose_shape_depends_on_values():
     ("f", "setting"),
     [
         (lambda x, flag: 2 * x if flag is True else x, True),
-        (lambda x, rate: x * rate if isinstance(rate, float) else x, 0.5),
+        (lambda x, rate: x * rate if type(rate) is float else x, 0.5),
         (lambda x, layer: x * {0: 5.0}.get(layer, 1.0), 0),
     ],
 )

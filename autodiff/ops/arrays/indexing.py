@@ -76,7 +76,7 @@ def _update_notation(method: str, x: Any, values: Any, *arrays: Any, index: Inde
 get_item = linear(
     "GetItem",
     _get_item,
-    lambda g, y, x, *arrays, index: Scattered(join_index(index, arrays), g),
+    lambda g, y, x, *arrays, index: Scattered(join_index(index, arrays) if arrays else index, g),
     attrs=_INDEX,
     reads="arrays",
     selection="selects",
@@ -125,7 +125,7 @@ def pick(x: Array, index: Any) -> Array:
 
 
 @implements_method("getitem")
-def read(x: Tensor, index: Any) -> Array:
+def read(x: Array, index: Any) -> Array:
     template, arrays = split_index(index)
     attrs = {"index": template}
     if type(x) is View and x.is_stale and x.is_writable and x.size > buffers.SMALL:
@@ -133,7 +133,7 @@ def read(x: Tensor, index: Any) -> Array:
     else:
         result = apply(get_item, (x, *arrays), attrs)
     if type(result) is not Variable:
-        if not (index is ... or (type(index) is tuple and any(part is ... for part in index))):
+        if ... not in template:
             return result
         result = variable(version_of(result))  # With `...`, even one element is an array.
     if not arrays:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import InputError, ShapeError
-from autodiff.core.placeholders import Placeholder
 from autodiff.core.tensor import Array, Tensor, Variable, apply, as_tensor, variable, version_of
 from autodiff.interop.indices import split_index
 from autodiff.interop.operands import NUMBERS, as_operand
+from autodiff.interop.placeholders import Placeholder
 from autodiff.interop.protocols import FUNCTIONS, F, Unsupported, implements_method
 from autodiff.interop.views import View, as_view, layout, overwrite
 from autodiff.ops.arguments import as_array, as_dtype
@@ -37,7 +37,7 @@ def write(target: Array, index: Any, values: Any, op: Any = set_at_op) -> None:
         mask = index.reshape(index.shape + (1,) * (target.ndim - index.ndim))
         changed = values if op is set_at_op else target + values
         index, values, op = ..., np.where(mask, changed, target), set_at_op
-    if isinstance(target, View):
+    if target.base is not None:
         is_plain_part = target.parent is target.base and target.op is get_item
         if is_plain_part and index is ...:
             index = target.attrs["index"]

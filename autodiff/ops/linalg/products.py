@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.builder.attributes import Attr
@@ -20,7 +21,7 @@ from autodiff.ops.linalg.einsum import LETTERS, einsum_op
 
 def _product(a: Array, b: Array) -> Array:
     """`a @ b`. On small matrices `dot` takes half the time, but it would hide 0 * NaN in a 1×1."""
-    are_matrices = type(a) is type(b) is np.ndarray and a.ndim <= 2 and b.ndim <= 2
+    are_matrices = type(a) is type(b) is ndarray and a.ndim <= 2 and b.ndim <= 2
     return a.dot(b) if are_matrices and 1 < a.size <= 8192 and 1 < b.size <= 8192 else a @ b
 
 

@@ -72,8 +72,8 @@ _WITH_TENSOR: dict[str, Callable[[Any, Tensor], Array]] = {
     "__matmul__": _times,
     "dot": _times,
     "__rmatmul__": _times_from_left,
-    **dict.fromkeys(["__add__", "__radd__", "__sub__", "__rsub__", "__truediv__"], _refuse),
-    **dict.fromkeys(["__mul__", "__rmul__", "multiply"], _refuse),
+    **dict.fromkeys(["__add__", "__radd__", "__sub__", "__rsub__"], _refuse),
+    **dict.fromkeys(["__mul__", "__rmul__", "multiply", "__truediv__", "__rtruediv__"], _refuse),
 }
 _OTHER_OPERATORS = ("__getitem__", "__neg__", "__abs__", "__pow__")
 

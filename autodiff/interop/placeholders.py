@@ -5,6 +5,7 @@ keeps the place of a value that was dropped to save memory.
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from autodiff.core.errors import ContextError
 from autodiff.core.op import OpDef
 from autodiff.core.record import Record
-from autodiff.core.tensor import AttrValues, Inputs, Tensor, as_version
+from autodiff.core.tensor import AttrValues, Inputs, Tensor, as_version, next_serial, version_of
 from autodiff.interop.operands import PLAIN
 
 
@@ -39,9 +40,9 @@ class Placeholder(Tensor):
 
     __slots__ = ()
 
-    @classmethod
-    def like(cls, shape: tuple[int, ...], dtype: np.dtype) -> Any:
-        return Tensor.wrap(outline_of(shape, dtype), cls)
+    def __init__(self, value: Any) -> None:
+        self._value, self.serial, self.is_constant = value, next_serial(), False
+        self.overwrites = self._birth = self._variable = None
 
     def _lift(self, x: Tensor) -> Tensor:
         """An ordinary tensor in the form that a gradient or tangent of this one has."""
@@ -64,8 +65,8 @@ class Placeholder(Tensor):
 def in_form_of(like: Tensor, value: Any) -> Tensor:
     """A gradient or tangent for `like`, as a tensor. None stands for zeros."""
     tensor = as_version(np.zeros(like.shape, like.dtype)[()] if value is None else value)
-    like = as_version(like)
-    return as_version(like._lift(tensor)) if isinstance(like, Placeholder) else tensor
+    like = version_of(like)
+    return as_version(like._lift(tensor)) if issubclass(type(like), Placeholder) else tensor
 
 
 class Dropped(Placeholder):
@@ -94,6 +95,9 @@ class Recomputable(Dropped):
         self.segment = segment
 
 
+_TO_RESTORE = frozenset({Recomputable, tuple})
+
+
 class Restorer:
     """Brings recomputable tensors back, holding the values of one segment at a time."""
 
@@ -112,10 +116,13 @@ class Restorer:
             self._segment = x.segment
         return self._tensors.get(x.serial, x)
 
-    def operands(self, record: Record, raw: bool) -> list[Any]:
+    def operands(self, record: Record, raw: bool) -> Sequence[Any]:
         """The output and the inputs as the record's rule takes them: if `raw`, as arrays."""
+        operands = (record.output, *record.inputs)
+        if not raw and _TO_RESTORE.isdisjoint(map(type, operands)):
+            return operands
         found, is_read = [], None
-        for position, x in enumerate((record.output, *record.inputs)):
+        for position, x in enumerate(operands):
             if type(x) is Tensor:
                 x = x._value if raw else x
             elif type(x) is tuple:
