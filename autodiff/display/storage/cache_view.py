@@ -73,7 +73,7 @@ def tiers_pane(cache: BlockCache, snapshot: Snapshot) -> Markup:
     )
     return join(
         top,
-        heading("Blocks, ranked by most recent use"),
+        heading("Blocks in file order, coloured by most recent use"),
         strips,
         hidden > 0 and note(f"and {count_of(hidden, 'file')} used less recently"),
         key,
@@ -155,7 +155,7 @@ class _Strip:
             size(self._size) if self._size is not None else "",
             f"{len(self._ranks):,} of {count_of(self._blocks, 'block')} in memory",
             f"{size(sum(stored.values()))} on disk" if stored else "",
-            f"{self._per_cell:,} blocks a cell" if self._per_cell > 1 else "",
+            f"{self._per_cell:,} blocks per cell" if self._per_cell > 1 else "",
         ]
         title = tag("div.title", tag("span", label), note(" · ".join(filter(None, facts))))
         return tag("div.file", title, tag("div.strip", cells))

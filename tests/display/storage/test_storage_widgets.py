@@ -159,6 +159,7 @@ def test_the_cache_widget_shows_blocks_and_replays(page):
     for label, count in {"hits": "1", "misses": "6", "evictions": "4"}.items():
         expect(figure(live, label)).to_have_text(count)
         expect(figure(replay, label)).to_have_text(count)
+    expect(live).to_contain_text("Blocks in file order")
     expect(page.locator(".ads-cell")).to_have_text(["", "1", "2"])
     expect(page.locator(".ads-chip")).to_have_text(["#2", "#1"])
     page.get_by_label("Budget", exact=True).fill("6")
@@ -351,3 +352,11 @@ def test_still_pictures_need_no_script_and_show_no_folder(page, run):
     for name in ("Histogram", "Trend", "Heat map", "Hit rate by budget"):
         assert page.get_by_alt_text(name).evaluate("image => image.decode().then(() => true)")
     widgets[1].close()
+
+
+def test_a_long_file_says_how_many_blocks_share_a_cell():
+    cache = small_cache()
+    cache.read("long", 16 * 100_000, 1)
+    widget = watch_cache(cache)
+    assert "blocks per cell" in widget.picture()
+    widget.close()
