@@ -8,10 +8,11 @@ The product has no name, so a picture labels it `v1`, and a report describes it 
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import count, groupby
+from itertools import count, filterfalse, groupby
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -63,14 +64,22 @@ def names_in_source(records: Sequence[Record]) -> dict[int, str]:
     """Return the names that the lines which ran these ops give to their inputs and outputs."""
     seen = {y.serial for record in records for y in record.outputs}
     names: dict[int, str] = {}
+    # The dispatch may run an op on an operand first, as when `w * x` replicates `w` for a parallel
+    # `x`. The learner did not write that op, so the line's names are not meant for its result.
+    as_written: dict[int, Array] = {}
+    for record in filter(_prepares_an_operand, records):
+        x = as_written.get(key_of(record.inputs[0]), record.inputs[0])
+        as_written |= {y.serial: x for y in record.outputs}
+    written = filterfalse(_prepares_an_operand, records)
     # An expression such as np.var(x) may run several ops; the last one is its value.
-    for (site, _), group in groupby(records, key=_expression_run):
+    for (site, _), group in groupby(written, key=_expression_run):
         *earlier, last = run = list(group)
         if site is None:
             continue
         is_one_call = site.call is not last.call
         for record in [] if is_one_call and earlier else run:
             for position, x in enumerate(record.inputs):
+                x = as_written.get(key_of(x), x)
                 is_new_input = isinstance(x, (Tensor, np.ndarray)) and key_of(x) not in seen
                 if is_new_input and (name := operand_name(site, record, position)):
                     names[key_of(x)] = name
@@ -85,6 +94,11 @@ def names_in_source(records: Sequence[Record]) -> dict[int, str]:
             if record.op.writes and record.output.overwrites:
                 _name_write(record, site, names)
     return names
+
+
+def _prepares_an_operand(record: Record) -> bool:
+    call = record.site and record.site.library_call
+    return call is not None and call.code.co_name == "_prepare"  # The hook of a placeholder.
 
 
 def _name_write(record: Record, site: Site, names: dict[int, str]) -> None:
@@ -133,6 +147,10 @@ def gradients_of(steps: Iterable[Step]) -> Iterator[tuple[Tensor, Array]]:
 
 def with_iteration(name: str, iteration: int) -> str:
     return f"{name}⁽{str(iteration).translate(_SUPERSCRIPTS)}⁾"
+
+
+def without_iteration(text: str) -> str:
+    return re.sub("⁽.*?⁾", "", text)
 
 
 def as_typed(name: str) -> str:

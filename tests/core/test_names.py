@@ -95,3 +95,13 @@ def test_an_array_keeps_its_name_when_it_is_written_to():
     by_op = [(record.op.name, names.get(record.output.serial)) for record in tape.entries]
     assert [name for op, name in by_op if op in ("Mul", "SetAt")] == ["u", "u", "u"]
     assert ("Sin", None) in by_op
+
+
+def test_an_implicit_replicate_takes_no_name_from_its_line():
+    x = ad.ParallelDevice(2).pack([1.0, 2.0])
+    [w] = [ad.tensor(value) for value in [3.0]]
+    with ad.Tape() as tape:
+        y = x * w
+        z = w + y  # noqa: F841
+    assert named(tape) == [None, "y", None, "z"]
+    assert named_inputs(tape) == [["w"], ["x", None], ["w"], [None, "y"]]
