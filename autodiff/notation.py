@@ -146,7 +146,10 @@ class Printer:
 
     def leaf(self, meaning: Any, needs: Binds) -> Piece:
         """Here a leaf is finished text: a name, a number, or a quote of the learner's code."""
-        outside_brackets = re.sub(r"\(.*\)|\[.*\]|(?<=\de)[-+−]", "", meaning)
+        outside_brackets, removed = meaning, 1
+        while removed:  # The innermost brackets go first, so that `f(a) - f(b)` keeps its minus.
+            inner = r"\([^()]*\)|\[[^\[\]]*\]|(?<=\de)[-+−]"
+            outside_brackets, removed = re.subn(inner, "", outside_brackets)
         return meaning, Binds.ANYHOW if re.search(r"[-−+*/@%<> ]", outside_brackets) else Binds.ATOM
 
     def literal(self, value: Any) -> Piece:

@@ -69,8 +69,19 @@ def plain(x: Array) -> Array:
 
 def run_with(record: Record, position: int, value: Array) -> Record:
     """The record as it would be with another value for one input."""
-    record = with_input(record, position, twin(record.inputs[position], value))
-    return record._replace(output=twin(record.output, run(record, *map(plain, record.inputs))))
+    x = record.inputs[position]
+    record = with_input(record, position, twin(x, value) if isinstance(x, Tensor) else value)
+    output = run(record, *map(plain, record.inputs))
+    if record.op.outputs == 1:
+        return record._replace(output=twin(record.output, output))
+    return record._replace(output=tuple(map(twin, record.outputs, output)))
+
+
+def moved(x: Array, mask: Array, step: float) -> np.ndarray:
+    """A value with its masked elements moved, by uneven amounts that keep no symmetry."""
+    value = value_of(x)
+    uneven = np.random.default_rng(0).uniform(0.5, 1.5, value.shape)
+    return np.where(mask, value + step * uneven * (1 + abs(value)), value).astype(value.dtype)
 
 
 def masks_of(steps: Iterable[Step]) -> Gradients:
@@ -87,6 +98,23 @@ def vjp(graph: Graph, step: Step, change: Callable[[Array], Array] = lambda g: g
     records = [record._replace(inputs=alone)]
     sweep(records, totals, {x.serial}, (), graph.overrides, masks=masks_of([step]))
     return np.asarray(totals.get(x.serial, np.zeros(x.shape)))
+
+
+def uneven_vjp(graph: Graph, step: Step) -> np.ndarray:
+    """A step's contribution with its terms weighted at random, so that they do not cancel."""
+    random = np.random.default_rng(0)
+    return vjp(graph, step, lambda g: (g * random.uniform(1, 2, g.shape)).astype(g.dtype))
+
+
+def vjp_with(graph: Graph, step: Step, inputs: dict[int, Array]) -> np.ndarray:
+    """A step's contribution with other values for the inputs at these positions, or else zeros."""
+    record = step.record
+    try:
+        for position, value in inputs.items():
+            record = run_with(record, position, value)
+        return vjp(graph, step._replace(record=record))
+    except Exception:  # The op refuses these numbers, so they show no slope.
+        return np.zeros(input_of(step).shape)
 
 
 def skipped_nans(graph: Graph) -> list[Step]:

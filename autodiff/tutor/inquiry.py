@@ -97,7 +97,10 @@ class Inquiry(Graph):
         result = str(value_of(y)[index]) if y.dtype == bool else number(value_of(y)[index])
         if record.op.family != "elementwise":
             return f"{self.code(y, index)} = {result}"
-        operands = list(map(number, operands_at(record, index)))
+        values = operands_at(record, index)
+        # Operands that differ must not look alike, or `minimum(1.0001, 1)` would read as a tie.
+        digits = next((d for d in range(4, 17) if _count_apart(values, d) == len(set(values))), 4)
+        operands = [number(value, digits) for value in values]
         formula = write_op(record.op, operands, record.attr_values)
         formula = f"`({formula}) = {result}`" if y.dtype == bool else f"`{formula} = {result}`"
         if any(map(self.is_internal, (y, *record.inputs))):
@@ -105,6 +108,10 @@ class Inquiry(Graph):
         tensors = [x for x in record.inputs if isinstance(x, Tensor) and x.dtype != bool]
         origins = dict.fromkeys(self.code(x, operand_index(index, x.shape)) for x in tensors)
         return f"{formula} (from {' and '.join(origins)})" if origins else formula
+
+
+def _count_apart(values: list[Any], digits: int) -> int:
+    return len({number(value, digits) for value in values})
 
 
 def _function_of(record: Record) -> Call | None:

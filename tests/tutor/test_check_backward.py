@@ -214,3 +214,13 @@ def test_tensors_that_one_expression_made_are_told_apart():
             states.append(3 * states[-1])
     report = ad.check_backward(tape, {states[1]: 10, states[2]: 3})
     assert [verdict.status for verdict in report.verdicts.values()] == ["correct", "wrong"]
+
+
+def test_a_use_is_named_by_its_line_and_not_by_a_version_number():
+    def write(u, v):
+        new = u.copy()
+        new[1:] = v
+        return np.sum(new**2)
+
+    report = ad.check_backward(ad.record(write, np.ones(3), np.ones(2)), {"v": [0.123, 7.7]})
+    assert "Derive it again from the write to `new` at line" in report.verdicts["v"].message

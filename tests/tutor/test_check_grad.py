@@ -284,3 +284,8 @@ def test_an_ops_input_goes_by_its_own_name():
 def test_a_nan_where_the_function_has_a_slope_is_a_failure_and_not_a_bad_point():
     assert "disagrees" in str(ad.check_grad(np.sin, 1.0, gradient=lambda x: np.nan))
     assert "cannot be checked" in str(ad.check_grad(np.sqrt, 0.0))
+
+
+def test_the_mark_on_a_wrong_row_cannot_be_read_as_a_variable():
+    text = str(ad.check_grad(lambda x: np.sum(x**2), np.ones(2), gradient=lambda x: x))
+    assert "\n> x[0]" in text and "\n> differs" in text

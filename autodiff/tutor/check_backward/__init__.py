@@ -16,12 +16,13 @@ from autodiff.core.tape import Tape
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree
 from autodiff.interop.operands import conjugate
+from autodiff.provenance.names import without_iteration
 from autodiff.tutor.check_backward.answers import is_blank, is_same, read_answer
 from autodiff.tutor.check_backward.report import NO_SLIP, BackwardCheck, Verdict
 from autodiff.tutor.check_backward.slips import Derivation, confirmed
 from autodiff.tutor.elements import is_inexact, largest, largest_finite, peak_of, precision
 from autodiff.tutor.experiments import rounding_noise, run_with, sweep_again
-from autodiff.tutor.findings import quote
+from autodiff.tutor.findings import on_line, quote
 from autodiff.tutor.inquiry import Inquiry
 
 
@@ -147,13 +148,21 @@ class _Marker:
         elif x.serial not in graph.gradients:
             message = "No gradient reaches this tensor from the target, so its gradient is zero."
         else:
-            uses = ", ".join(dict.fromkeys(graph.code(arrival(step)[0]) for step in steps[:4]))
+            uses = ", ".join(dict.fromkeys(_use(graph, step) for step in steps[:4]))
             message = f"{NO_SLIP} Derive it again from {uses or 'the seed'}."
         lone_use = steps[0].record if len(steps) == 1 else None
         record = (slips[0].record if slips else None) or lone_use
         element = peak_of(given - conjugate(expected)) if given.shape == x.shape else None
         verdict = replace(verdict, status="wrong", message=message, slips=tuple(slips))
         return replace(verdict, element=element, quote=quote(record.site) if record else None)
+
+
+def _use(graph: Inquiry, step: Step) -> str:
+    """The result that a step starts from. Where several share a name, the line tells which."""
+    name = graph.code(arrival(step)[0])
+    if (plain := without_iteration(name)) == name:
+        return name
+    return f"{'the write to ' if step.record.op.writes else ''}{plain}{on_line(step.record)}"
 
 
 def _beside_kink(record: Record, side: int) -> Record:

@@ -16,7 +16,7 @@ from autodiff.core.tensor import Tensor
 from autodiff.core.tree import Tree, leaves, leaves_with_paths, path_name
 from autodiff.guards.connections import find_gap, refuse_unseen_work
 from autodiff.guards.questions import as_tree
-from autodiff.provenance.names import key_of, variable_names
+from autodiff.provenance.names import variable_names
 from autodiff.tutor import elements
 from autodiff.tutor.elements import is_finite, is_inexact, largest, only, peak_of
 from autodiff.tutor.experiments import rounding_noise
@@ -68,13 +68,7 @@ def _overview(graph: Inquiry, cases: list[tuple[Any, Explanation]], index: Any) 
     """Measure the gradient of every source, and diagnose those with the most serious symptoms."""
     depth = {key: position for position, key in enumerate(graph.values)}
     cases.sort(key=lambda case: depth.get(getattr(case[0], "serial", -1), -1))
-    # The values behind flat ops get gradients too, to show what those ops hold back.
-    reached = {x.serial: x for x, report in cases if not report.findings}
-    for record in graph.records:
-        has_rule = graph.tape.registry.gradient_of(record.op) is not None
-        if has_rule and any(key_of(x) in reached for x in record.inputs):
-            reached.update({y.serial: y for y in record.outputs})
-    graph.differentiate(reached.values())
+    zeros.differentiate_from(graph, [x for x, report in cases if not report.findings])
     reports = [
         report if report.findings else _measured(report, graph, x, index) for x, report in cases
     ]

@@ -48,18 +48,24 @@ class Question:
     def symptom(self) -> str:
         return self._symptom_of(self.gradient, self.graph.target_tensors)
 
-    def cured_by(self, change: Change) -> np.ndarray | None:
-        """The gradient of the changed program, if the symptom is gone there."""
+    def replayed(self, change: Change) -> tuple[np.ndarray, list[Tensor]] | None:
+        """The gradient and the targets of the changed program, if it can take the change."""
         graph, seeds = self.graph, list(map(conjugate, self.graph.seeds.values()))
         try:
             replay = Replay(graph.records, change, graph.tape.registry)
             targets = [replay(graph.values[serial].data) for serial in graph.seeds]
             gradient = value_of(replay.tape.gradient(targets, replay(self.source), seeds))
-        except Exception:  # A change that the program cannot take is no cure.
+        except Exception:
             return None
-        after = self._symptom_of(gradient, targets)
+        return gradient, targets
+
+    def cured_by(self, change: Change) -> np.ndarray | None:
+        """The gradient of the changed program, if the symptom is gone there."""
+        if (replayed := self.replayed(change)) is None:
+            return None
+        after = self._symptom_of(*replayed)
         is_cured = after not in NOT_FINITE if self.symptom in NOT_FINITE else after == "healthy"
-        return gradient if is_cured else None
+        return replayed[0] if is_cured else None
 
     def with_tested_repair(self, finding: Finding) -> Finding:
         """Try the finding's repairs in turn, and keep the first that works."""

@@ -15,8 +15,15 @@ from autodiff.core.tensor import Array, Tensor
 from autodiff.provenance.names import key_of
 from autodiff.tutor import elements
 from autodiff.tutor.elements import Index, largest, largest_finite, peak_of
-from autodiff.tutor.experiments import dependents, instead, on_operand, run
+from autodiff.tutor.experiments import (
+    dependents,
+    instead,
+    on_operand,
+    run,
+    uneven_vjp,
+)
 from autodiff.tutor.explain import repairs
+from autodiff.tutor.explain.nearby import Nearby
 from autodiff.tutor.explain.origins import is_product
 from autodiff.tutor.findings import TEST_RULE, Change, Finding, Repairs, on_line, place_of
 from autodiff.tutor.inquiry import Inquiry
@@ -57,14 +64,31 @@ def why_scaled(question: repairs.Question, path: list[Link]) -> Finding:
     graph, total = question.graph, sum(link.gain for link in path)
     if total == 0:
         return Finding("unclear", "No op on the way accounts for this size.")
+    strongest = max(path, key=lambda link: link.gain / total)
+    if total < 0 and Nearby(question).gradient_grows():
+        cause = _near_cancellation(graph, strongest) or along_chain(graph, path, "the gradient")
+        cause = cause or _strong_factor(graph, strongest)
+        near = "It grows quickly when the source moves, so this is close to a stationary point."
+        return cause.adding(near, cause="stationary", repair="")
     if total < 0 and (finding := hidden_saturation(question)):
         return finding
-    steep = [link for link in path if link.record.op.saturates and link.gain < -1.5]
+    steep = [link for link in path if link.gain < -1.5 and can_be_saturated(link.record, link.at)]
     if sum(link.gain for link in steep) < total / 2 < 0:
         worst = min(steep, key=lambda link: link.gain)
         return saturated(graph, worst.record, worst.at)
-    strongest = max(path, key=lambda link: link.gain / total)
-    return along_chain(graph, path, "the gradient") or _one_op(graph, strongest)
+    found = along_chain(graph, path, "the gradient") or _near_cancellation(graph, strongest)
+    return found or _one_op(graph, strongest)
+
+
+def _near_cancellation(graph: Inquiry, link: Link) -> Finding | None:
+    """A gradient may shrink at an op that has no small factor, because its terms almost cancel."""
+    x, steps = link.record.inputs[link.position], graph.steps_of(link.record)
+    terms = max(largest(uneven_vjp(graph, s)) for s in steps if s.position == link.position)
+    total = largest(graph.gradients[x.serial])
+    if link.gain >= 0 or math.log10(terms / total or 1) < -link.gain / 2:
+        return None
+    message = f"The contributions to {graph.code(x)} almost cancel: they leave {number(total)}."
+    return Finding("cancellation", message).at(link.record)
 
 
 def hidden_saturation(question: repairs.Question) -> Finding | None:
@@ -74,12 +98,25 @@ def hidden_saturation(question: repairs.Question) -> Finding | None:
     for r in graph.records:
         if r.op.saturates and first_serial(r) in reached and largest_finite(r.inputs[0]) > 6:
             places[place_of(r)].append(r)
+    # To shrink only one of two terms that cancel would give a gradient, and prove nothing.
+    together = [record for records in places.values() for record in records]
+    if len(places) > 1 and question.cured_by(_shrunk_inputs(together)) is None:
+        return None
     for records in list(places.values())[:4]:
         if question.cured_by(_shrunk_inputs(records)) is not None:
             record = max(records, key=lambda record: largest_finite(record.inputs[0]))
             shown = record.inputs[0] if record.op.family == "elementwise" else record.output
             return saturated(graph, record, peak_of(value_of(shown)))
     return None
+
+
+def can_be_saturated(record: Record, index: Index) -> bool:
+    """A small slope near 0, as at the minimum of gelu, has some other cause."""
+    if not record.op.saturates:
+        return False
+    is_elementwise = record.op.family == "elementwise"
+    inputs = elements.operands_at(record, index) if is_elementwise else record.inputs[:1]
+    return any(largest(value_of(x)) > 2 for x in inputs)
 
 
 def saturated(graph: Inquiry, record: Record, index: Index) -> Finding:
@@ -147,11 +184,16 @@ def along_chain(graph: Inquiry, path: list[Link], what: str) -> Finding | None:
     return Finding("decay" if total < 0 else "growth", message, "", untried).at(record)
 
 
-def _one_op(graph: Inquiry, link: Link) -> Finding:
-    record, position, y, at, _, gain = link
+def _strong_factor(graph: Inquiry, link: Link) -> Finding:
+    record, _, y, at, _, gain = link
     message = f"One op does most of it: {graph.arithmetic(record, at, y)} multiplies the gradient"
     advice = TEST_RULE if graph.has_learners_rule(record) else "Check that this factor is meant."
-    finding = Finding("scale", f"{message} by {_power(gain)}.", advice).at(record, at)
+    return Finding("scale", f"{message} by {_power(gain)}.", advice).at(record, at)
+
+
+def _one_op(graph: Inquiry, link: Link) -> Finding:
+    record, position, _, at, _, gain = link
+    finding = _strong_factor(graph, link)
     singularity = record.op.singularity
     if gain > 0 and singularity and not is_number(record.inputs[singularity.position]):
         x = elements.operands_at(record, at)[singularity.position]
@@ -166,8 +208,6 @@ def _one_op(graph: Inquiry, link: Link) -> Finding:
     reason, untried = why_extreme(graph, factor, 1 if gain > 0 else -1)
     if reason.startswith("No single op"):
         return finding.adding(reason, cause="growth" if gain > 0 else "decay", untried=untried)
-    if gain < 0 and factor is record.inputs[position] and advice != TEST_RULE:
-        return finding.adding("That is close to a stationary point.", cause="stationary", repair="")
     return finding.adding(reason, untried=untried)
 
 

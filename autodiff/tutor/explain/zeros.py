@@ -13,38 +13,76 @@ from autodiff.core.backward import sweep
 from autodiff.core.record import Record, Step, ancestors, first_serial
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor
+from autodiff.ops.arrays.sorting import sort_op
 from autodiff.ops.elementwise.activations import leaky_relu, relu
-from autodiff.ops.elementwise.arithmetic import sub
+from autodiff.ops.elementwise.arithmetic import div, mul, sub
 from autodiff.ops.elementwise.identity import cast, stop
+from autodiff.ops.elementwise.piecewise import clip_op, maximum, minimum, where_op
 from autodiff.ops.families import axes_of
+from autodiff.ops.networks.pooling import max_pool
+from autodiff.ops.reductions.basic import max_op, min_op
+from autodiff.provenance.names import key_of, without_iteration
 from autodiff.transforms.custom import custom_op
-from autodiff.tutor.elements import Index, is_inexact, largest, only, peak_of
-from autodiff.tutor.experiments import dependency, dependents, instead, run, run_with, vjp
+from autodiff.tutor.elements import (
+    Index,
+    bisect,
+    is_inexact,
+    largest,
+    only,
+    peak_of,
+    precision,
+)
+from autodiff.tutor.experiments import (
+    dependency,
+    dependents,
+    instead,
+    moved,
+    plain,
+    run,
+    uneven_vjp,
+    vjp,
+    vjp_with,
+)
 from autodiff.tutor.explain import repairs, scale
+from autodiff.tutor.explain.nearby import Nearby
 from autodiff.tutor.explain.origins import is_product, trail_of
-from autodiff.tutor.findings import TEST_RULE, Change, Finding, on_line
+from autodiff.tutor.findings import TEST_RULE, Finding, on_line
 from autodiff.tutor.inquiry import Inquiry
 
 _MOST_EXAMINED = 40
+_MOST_NESTED = 3  # How often the search may start again, with an earlier value as its target.
+_CHOOSERS = (where_op, maximum, minimum, clip_op, relu, max_op, min_op, sort_op, max_pool)
 _SMOOTH = "Look for a smooth function in its place."
 
 
-def why_zero(question: repairs.Question, noise: dict[int, Array]) -> list[Finding]:
+def why_zero(question: repairs.Question, noise: dict[int, Array], depth: int = 0) -> list[Finding]:
     """One finding for each thing that stops the gradient. Gradients within `noise` count as 0."""
-    findings = list(islice(_Search(question, noise).findings(), _MOST_EXAMINED))
+    search = _Search(question, noise, depth)
+    findings = list(islice(search.findings(), _MOST_EXAMINED))
     found = {finding.cause: finding for finding in reversed(findings)}
-    if "cancellation" in found and question.symptom != "healthy":
-        found["cancellation"] = _why_it_cancels(question, found["cancellation"])
+    if "cancellation" in found and question.symptom != "healthy" and not depth:
+        found["cancellation"] = _why_it_cancels(search.nearby, found["cancellation"])
     # A mask or an index always passes over something, so these count only if nothing else does.
     telling = [f for f in found.values() if f.cause not in ("comparison", "not_used")]
     return list({f.cause: f for f in telling or found.values()}.values())[::-1]
 
 
+def differentiate_from(graph: Inquiry, sources: list[Tensor]) -> None:
+    """The values behind flat ops get gradients too, to show what those ops hold back."""
+    reached = {x.serial: x for x in sources}
+    for record in graph.records:
+        has_rule = graph.tape.registry.gradient_of(record.op) is not None
+        if has_rule and any(key_of(x) in reached for x in record.inputs):
+            reached.update({y.serial: y for y in record.outputs})
+    graph.differentiate(reached.values())
+
+
 class _Search:
     """`zeros` masks the elements that depend on the source and whose own gradient is zero."""
 
-    def __init__(self, question: repairs.Question, noise: dict[int, Array]) -> None:
+    def __init__(self, question: repairs.Question, noise: dict[int, Array], depth: int) -> None:
         self.question, self.graph, self.noise = question, question.graph, noise
+        self.nearby, self.depth = Nearby(question), depth
         self.zeros: dict[int, Array] = {question.source.serial: question.asked}
 
     def findings(self) -> Iterator[Finding]:
@@ -80,7 +118,9 @@ class _Search:
             message = f"{graph.code(y)} does not take {name}."
             found = Finding("not_used", message, "Check the index.")
             if y.overwrites and y.overwrites.previous == x.serial:
-                found = Finding("overwritten", f"{name} is overwritten{on_line(record)}.")
+                found = Finding(
+                    "overwritten", f"{without_iteration(name)} is overwritten{on_line(record)}."
+                )
             yield _dead_relu(graph, record, x, mask) or found.at(record)
         elif rules == FLAT or lacks_rule or not is_inexact(y):
             yield _without_slope(graph, record, x, y, peak_of(reached)).at(record, peak_of(reached))
@@ -124,31 +164,112 @@ class _Search:
         found = _one_element_axis(graph, record) or _dead_relu(graph, record, x, mask)
         if found := found or (_lost_in_passing(graph, steps[0], mask) if steps else None):
             return found
-        if record.op.saturates:
-            return scale.saturated(graph, record, index)
+        if scale.can_be_saturated(record, index):
+            is_along_axis = record.op.family != "elementwise" and x.shape == y.shape
+            return scale.saturated(graph, record, peak_of(mask) if is_along_axis else index)
         if not record.op.builtin or record.op is custom_op:
             return by_rule
-        for i, factor in enumerate(record.inputs if is_product(record) else ()):
-            zero = None if factor is x else dependency(record, i, value_of(factor) == 0, index)
-            if zero is not None:
-                zeros = f"zeros in {graph.code(factor)}" if value_of(factor).ndim else "zero"
-                message = f"{graph.code(x)} is multiplied by {zeros}{on_line(record)}."
-                finding = Finding("times_zero", message, "Check that factor.")
-                return _origin_of_zero(graph, factor, zero, finding)
+        found = self._zero_factor(steps[0]) if steps and is_product(record) else None
+        return found or self._zero_slope(record, position, y, index, steps)
 
-        perturbed = [value_of(x) + k * mask * (1 + abs(value_of(x))) for k in (-1e-3, 1e-3)]
-        results = (run_with(record, position, value).output for value in perturbed)
-        if y is record.output and all(value_of(r)[index] == value_of(y)[index] for r in results):
+    def _zero_factor(self, step: Step) -> Finding | None:
+        """A factor that is 0 here. If it moves with the source, this point is stationary."""
+        graph, record, x = self.graph, step.record, input_of(step)
+        for i, factor in enumerate(record.inputs):
+            if i == step.position or not (is_zero := value_of(factor) == 0).any():
+                continue
+            at = self._blocking_element(step, i, is_zero & self.nearby.moving(factor))
+            if at is not None and not trail_of(graph, factor, at)[-1].is_rounded:
+                message = (
+                    f"The local derivative of this product is {graph.code(factor, at)}"
+                    if record.op is mul
+                    else f"The gradient is multiplied by {graph.code(factor, at)}"
+                )
+                message += ", which is 0 at this point but not nearby."
+                return Finding("stationary", message, "", [self.nearby.elsewhere()])
+            if (at := self._blocking_element(step, i, is_zero)) is not None:
+                zeros = f"zeros in {graph.code(factor)}" if is_zero.ndim else "zero"
+                is_divisor = record.op is div and step.position == 1
+                does = "divides" if is_divisor else "is multiplied by"
+                message = f"{graph.code(x)} {does} {zeros}{on_line(record)}."
+                finding = Finding("times_zero", message, "Check that factor.")
+                return _origin_of_zero(graph, factor, at, finding)
+        return None
+
+    def _blocking_element(self, step: Step, position: int, zeros: Array) -> Index | None:
+        """One of a factor's zeros that would let a gradient through if it were another number."""
+        factor = 1.0 * value_of(step.record.inputs[position])
+        mask = self.zeros[input_of(step).serial]
+
+        def blocks(part: Array, rest: Array = None) -> bool:
+            return bool(vjp_with(self.graph, step, {position: moved(factor, part, 1)})[mask].any())
+
+        return bisect(zeros, blocks) if zeros.any() and blocks(zeros) else None
+
+    def _zero_slope(
+        self, record: Record, position: int, y: Tensor, index: Index, steps: list[Step]
+    ) -> Finding:
+        """The op's own derivative is 0. Move its input, to see whether that is so only here."""
+        graph, x, label = self.graph, record.inputs[position], self.graph.label(record)
+        mask, at = self.zeros[x.serial], graph.arithmetic(record, index, y)
+        value, small = value_of(x), precision([x]) ** 0.5
+        name = graph.code(x, dependency(record, position, mask, index) or peak_of(mask))
+
+        def has_slope(inputs: dict[int, Array]) -> bool:
+            return any(vjp_with(graph, step, inputs)[mask].any() for step in steps)
+
+        # These keep each zero and each sign. The first also keeps the sizes, and the second not.
+        similar, moderate = (moved(np.zeros_like(value), True, k) + 1 for k in (0.01, 0.1))
+        similar, moderate = {position: similar * value}, {position: moderate * np.sign(value)}
+        around = ({position: moved(x, mask, k)} for k in (small, -small))
+        if convention := _kink_of(record, index):
+            finding = Finding("kink", f"{at}{on_line(record)} is a kink: {convention}.")
+        elif record.op in _CHOOSERS:
             message = f"{label} passes a gradient only to what it chooses."
             if not graph.is_internal(x):
-                message += f" At {at} that is not {graph.code(x, peak_of(mask))}."
+                message += f" At {at} that is not {name}."
             return Finding("not_chosen", message, "Check that this is meant.")
-        cause, message = "stationary", f"The local derivative is 0 at {at}{on_line(record)}."
-        if convention := kink_at(record):
-            cause, message = "kink", f"{at}{on_line(record)} is a kink: {convention}."
-        finding = Finding(cause, message, "", [_elsewhere(self.question)])
-        zero = dependency(record, position, mask & (value_of(x) == 0), index)
-        return finding if zero is None else _origin_of_zero(graph, x, zero, finding)
+        elif not record.op.kink and not has_slope(similar) and has_slope(moderate):
+            message = f"The local derivative at {at} is too small for {x.dtype}."
+            return Finding("underflow", message, "", repairs.wider_dtype(graph, x))
+        elif any(map(has_slope, around)) or has_slope(self.nearby.inputs_of(record)):
+            finding = Finding("stationary", f"The local derivative is 0 at {at}{on_line(record)}.")
+        else:
+            message = f"No gradient passes through {label} to {name}, at this point or close to it."
+            return Finding("flat", message, "Check whether its result should depend on that.")
+        finding = replace(finding, untried=[self.nearby.elsewhere()])
+        zero = dependency(record, position, mask & (value == 0), index)
+        if zero is not None and (
+            trail_of(graph, x, zero)[-1].is_rounded or not self.nearby.moving(x)[mask].any()
+        ):
+            found = _origin_of_zero(graph, x, zero, finding)
+            if found.cause != finding.cause:
+                return found
+        return self._why_constant(x, mask) or finding
+
+    def _why_constant(self, x: Tensor, mask: Array) -> Finding | None:
+        """If an op's input does not change with the source, the gradient is stopped before it."""
+        if self.depth >= _MOST_NESTED or not self.nearby.stays(x, mask):
+            return None
+        self.depth += 1
+        graph = Inquiry(self.graph.tape, x, moved(np.zeros(x.shape, x.dtype), mask, 1))
+        differentiate_from(graph, [self.question.source])
+        question = replace(self.question, graph=graph)
+        earlier = why_zero(question, {}, self.depth) if question.symptom == "zero" else []
+        if earlier and earlier[0].cause == "cancellation":  # Its numbers are for our own seed.
+            message = f"{graph.code(x)} does not change with the source, since its terms cancel."
+            return replace(earlier[0], message=message)
+        return next(iter(earlier), None)
+
+
+def _kink_of(record: Record, index: Index) -> str | None:
+    """The convention at a kink, if this element of the result is at one and not just another."""
+    if (kink := record.op.kink) is None or record.op.outputs != 1:
+        return kink_at(record)
+    where = kink.where(*map(plain, (record.output, *record.inputs)), **record.attr_values)
+    is_each = record.op.family == "elementwise" or np.shape(where) == record.output.shape
+    found = np.broadcast_to(where, record.output.shape)[index] if is_each else np.any(where)
+    return kink.convention if found else None
 
 
 def _without_body(record: Record) -> Record:
@@ -172,19 +293,20 @@ def _without_slope(graph: Inquiry, record: Record, x: Tensor, y: Tensor, index: 
     words = "Pass the gradient straight through, as in `x + ad.stop_gradient(np.round(x) - x)`."
     change = instead(runs, lambda r, x, *others: x + stop(run(r, x, *others) - x))
     message = f"{graph.label(record)} is flat: a small change does not move {at}."
+    if _kink_of(record, index):
+        message = f"{graph.label(record)} is flat except where it jumps, as it does at {at}."
     return Finding("flat", message, _SMOOTH, [(words, change)] if y.dtype == x.dtype else [])
 
 
 def _lost_in_passing(graph: Inquiry, step: Step, mask: Array) -> Finding | None:
     """Whether the op has a slope, and its terms cancel or are too small for their dtype."""
-    x, (y, g), random = input_of(step), arrival(step), np.random.default_rng(0)
-    uneven = vjp(graph, step, lambda g: (g * random.uniform(1, 2, g.shape)).astype(g.dtype))
+    x, (y, g), uneven = input_of(step), arrival(step), uneven_vjp(graph, step)
     noise = max(100 * largest(dense_contribution(step) * mask), 1e-12 * largest(g))
     if largest(uneven * mask) > noise:
         reaches = f"{graph.code(x, peak_of(mask))} reaches several elements of {graph.code(y)}"
         return Finding("cancellation", f"{reaches}, and their terms cancel.")
-    slope = largest(vjp(graph, step, np.ones_like) * mask)
-    if largest(g) > np.sqrt(np.finfo(x.dtype).tiny) or not slope:
+    scaled_up = vjp(graph, step, lambda g: g / (largest(g) or 1))
+    if largest(dense_contribution(step) * mask) or not largest(scaled_up * mask):
         return None
     message = f"The gradient becomes too small for {x.dtype}{on_line(step.record)}."
     if chain := scale.along_chain(graph, scale.main_path(graph, y, peak_of(g)), "the gradient"):
@@ -265,20 +387,19 @@ def _origin_of_zero(graph: Inquiry, x: Array, index: Index, finding: Finding) ->
     return replace(finding, cause=cause, message=message, untried=untried)
 
 
-def _why_it_cancels(question: repairs.Question, finding: Finding) -> Finding:
-    """Terms may cancel everywhere, at this point alone, or since a softmax has saturated."""
-    if saturation := scale.hidden_saturation(question):
+def _why_it_cancels(nearby: Nearby, finding: Finding) -> Finding:
+    """Terms may cancel everywhere, at a stationary point or a kink, or in a saturated softmax."""
+    if not nearby.gradient_grows() and (saturation := scale.hidden_saturation(nearby.question)):
         return saturation
-    words, change = _elsewhere(question)
-    if question.cured_by(change) is None:
+    words, change = nearby.elsewhere()
+    if (size := nearby.gradient_size(change)) == 0:
         advice = "Check whether the target should depend on this value. An array counts as its sum."
         return finding.adding("A replay at another point gives no gradient either.", repair=advice)
-    only_here = "They do so only at this point, which may be a minimum."
-    return finding.adding(only_here, cause="stationary", untried=[(words, change)])
-
-
-def _elsewhere(question: repairs.Question) -> tuple[str, Change]:
-    x, name = value_of(question.source), question.graph.code(question.source)
-    moved = x + np.random.default_rng(0).uniform(0.05, 0.15, x.shape) * (1 + abs(x))
-    words = f"If this point is not the answer, start {name} a little way off."
-    return words, {question.source.serial: moved.astype(x.dtype)}
+    if size is None or not np.isfinite(size):
+        return finding
+    if nearby.gradient_jumps():
+        cause, seen = "kink", "The gradient jumps as soon as the source moves, so this is a kink."
+    else:
+        cause, seen = "stationary", "A little way off there is a gradient, so this point is a "
+        seen += "minimum, a maximum or a saddle."
+    return finding.adding(seen, cause=cause, untried=[(words, change)])

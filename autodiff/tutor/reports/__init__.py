@@ -20,7 +20,7 @@ _WIDTH, _MOST_ROWS = 96, 60
 # A tone is "good", "bad", "warn", "quiet" or "plain".
 _SIGNS = {"good": "✓ ", "bad": "✗ ", "warn": "! "}
 _WORDS = {"good": "OK: ", "bad": "PROBLEM: ", "warn": "WARNING: "}
-_SPELLED = {"→": "->", "×": "*", "−": "-", "∇": "grad_", "✓": " ", "✗": "x"}
+_SPELLED = {"→": "->", "×": "*", "−": "-", "∇": "grad_", "✓": " ", "✗": ">"}
 _TITLES = {
     "singular": "Singular point",
     "domain": "Outside the domain",
