@@ -191,8 +191,9 @@ class Univariate(Distribution):
     def _is_impossible(self, z: Array, shapes: list[Array]) -> Array:
         if self._support is _EVERYWHERE:
             return False
-        z, (low, high) = _known(z), self._bounds(list(map(_known, shapes)))
-        return z < low if high is np.inf else (z < low) | (z > high)
+        low, high = self._bounds(shapes)
+        # The comparison stays an op, since that is how an ODE solver notices a jump.
+        return _known(z < low if high is np.inf else (z < low) | (z > high))
 
     def _log_density(self, x: Array, *args: Any, **kwargs: Any) -> Array:
         shapes, loc, scale, is_valid = self._parameters(args, kwargs)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import autodiff as ad
 import autodiff.numpy as anp
-from autodiff.scipy import integrate, linalg, optimize
+from autodiff.scipy import integrate, linalg, optimize, stats
 from autodiff.scipy.integrate import odeint, solve_ivp
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-11}
@@ -233,6 +233,7 @@ def test_dense_output():
         lambda t, y, p: np.heaviside(t - p, 1),
         lambda t, y, p: (t + 0.5) % (1.5 * p),
         lambda t, y, p: [p if y[0] < 1 else 3.0],
+        lambda t, y, p: stats.expon.pdf(t, loc=p),
     ],
 )
 def test_a_jump_that_can_move_is_refused(slope):
