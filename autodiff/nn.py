@@ -144,7 +144,7 @@ def cross_entropy(
     if logits.shape[-1] == 1 or _are_yes_or_no(labels):
         raise ShapeError(
             "A softmax needs a logit for each class, and this looks like one per example. "
-            "For yes-or-no labels write ad.nn.softplus(logits) - labels * logits."
+            "For binary labels write ad.nn.softplus(logits) - labels * logits."
         )
     log_p = log_softmax(logits)
     log_p = np.where((labels == 0) & (log_p == -np.inf), 0, log_p)  # A class that is ruled out.
@@ -441,10 +441,15 @@ def _draw_mask(x: Array, rate: float, rng: np.random.Generator | None) -> Array:
         )
     freezers = [context.freezes for context in open_contexts() if context.freezes]
     if freezers or isinstance(version_of(x), Placeholder):
+        transform = freezers[0] if freezers else "a parallel device"
+        reason = (
+            "each worker may get a copy of the generator, and draw the same dropout mask"
+            if transform == "data_parallel"
+            else "the function runs once for many inputs, which would all share one dropout mask"
+        )
         raise FrozenValueError(
-            f"Under {freezers[0] if freezers else 'a parallel device'} one run stands for many, so "
-            "they would all share one dropout mask. Draw `mask = rng.random(shape) >= rate` "
-            "outside, pass it in as an argument, and write dropout(x, rate, mask=mask)."
+            f"Under {transform} {reason}. Draw `mask = rng.random(shape) >= rate` outside, pass "
+            "it in as an argument, and write dropout(x, rate, mask=mask)."
         )
     return np.random.default_rng(rng).random(x.shape) >= rate
 

@@ -78,8 +78,8 @@ class Optimizer:
         for path, p in leaves_with_paths(params):
             if not isinstance(p, (Variable, np.ndarray)) or p.dtype.kind not in "fc":
                 raise InputError(
-                    f"{path_name('params', path)} is no float array, so it cannot be updated in "
-                    "place. Make it with ad.tensor(1.0), or use optimizer.step."
+                    f"{path_name('params', path)} is not a float array, so it cannot be updated "
+                    "in place. Make it with ad.tensor(1.0), or use optimizer.step."
                 )
         moved, state = self.step(params, gradients, state)
         for p, new in zip(leaves(params), leaves(moved), strict=True):

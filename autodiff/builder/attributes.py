@@ -167,7 +167,7 @@ class Attr:
             kind = "int" if type(value) is int and "int" in self.kinds else self.kind_of(value)
         try:
             if isinstance(value, Tensor):
-                value = value._leave(f"use as the attribute {name!r} of {op_name}")[()]
+                value = value._leave(f"using it as the attribute {name!r} of {op_name}")[()]
             checked = KINDS[kind](value)
         except AutodiffError:
             raise
@@ -293,7 +293,8 @@ class Attrs(Mapping[str, Any]):
             data = json.loads(text)
             if data["version"] != JSON_VERSION:
                 raise AttrValueError(
-                    f"These attributes are in format {data['version']!r}. Upgrade autodiff-lab."
+                    f"These attributes were saved in format version {data['version']!r}, but this "
+                    f"release reads version {JSON_VERSION}. Upgrade autodiff-lab."
                 )
             return cls.from_data(data)
         except AutodiffError:

@@ -97,7 +97,7 @@ def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int,
     name = names.get(source.serial, "the source")
     watch = f"Call tape.watch({names.get(source.serial, '...')}) before using it."
     if source.is_constant:
-        reason = "it was made by NumPy, and so is a constant"
+        reason = "it stands for a plain array, such as one from np.zeros, and so is a constant"
         return Gap("unwatched", reason, "Make it with ad.tensor.")
     if not tape.is_watching(source):
         return Gap("unwatched", "this tape does not watch it", watch)
@@ -123,7 +123,7 @@ def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int,
     ):
         return Gap("unwatched", "it was used before the tape began to watch it", watch)
     if not is_rebound and any(y.serial in ancestors(tape.entries, [source]) for y in targets):
-        reason = f"it is the other way round, and {name} was computed from the target"
+        reason = f"the arguments seem to be swapped, since {name} was computed from the target"
         return Gap("swapped", reason, "Give the target first and the source second.")
     is_unrecorded = all(y.serial not in results and _was_computed(y) for y in targets)
     if is_unrecorded and (tape.watch_all or not exits):
@@ -142,7 +142,7 @@ def find_gap(tape: Tape, targets: list[Tensor], source: Tensor, names: dict[int,
         repair = f"If it came from {name}, move that work into the `with` block."
         return Gap("outside_tape", reason, repair, _first_use(used, x), x)
     if len(reached) == 1 and source.serial not in results:
-        repair = "Compute the target from this very tensor, inside the `with` block."
+        repair = "Compute the target from this tensor itself, inside the `with` block."
         return Gap("unused", "no recorded op uses it", repair)
     repair = f"Check that the target's formula uses {name}, or a value computed from it."
     return Gap("unused", "the target was not computed from it", repair)

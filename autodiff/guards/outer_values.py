@@ -140,7 +140,7 @@ def _take_turn(name: str) -> None:
     if not _putting_back.acquire(True, 60):
         raise RuleError(
             f"The rule of {name} waited a minute for a rule in another thread. Rules that read "
-            "outer values take turns, so one must not wait for another."
+            "outer values run one at a time, so one must not wait for another."
         )
 
 

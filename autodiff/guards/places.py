@@ -213,8 +213,8 @@ class _Compiled(Place):
 
 def _cannot_restore(what: str) -> RuleError:
     return RuleError(
-        f"It can reach a {what}, which has changed since the forward pass and cannot be put back. "
-        "Pass the values that it needs as arguments, or let it read a copy."
+        f"It has access to a {what}, which has changed since the forward pass and cannot be "
+        "restored. Pass the values that it needs as arguments, or let it read a copy."
     )
 
 

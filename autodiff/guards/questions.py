@@ -26,6 +26,11 @@ _SCALARS = (np.float64, np.float32)
 def checked_target(tape: Tape, target: Tree) -> Tree:
     """The target's current versions."""
     for y in leaves(target) or [target]:
+        if isinstance(y, str):
+            raise InputError(
+                f"The target must be a tensor, not the name {y!r}. Pass the tensor itself: only "
+                "sources can be given by name."
+            )
         if not isinstance(y, Tensor):
             raise InputError(
                 f"The target must be a tensor, not {type(y).__name__}. A value that went through "
@@ -89,9 +94,9 @@ def _version_on(tape: Tape, source: Tensor) -> Tensor:
             name = variable_names(tape).get(overwrites.previous, "The source")
             where = record.site.learner.where if record.site else ""
             raise InputError(
-                f"{name} is an input that was overwritten{where}, so its gradient could mean that "
-                "of the old value or of the new. Write into a copy, as in `u = x.copy()`, or "
-                "update it after the tape's `with` block."
+                f"{name} is an input that was overwritten{where}, so its gradient could be with "
+                "respect to the old value or the new one. Write into a copy, as in `u = x.copy()`, "
+                "or update it after the tape's `with` block."
             )
     if len(inputs) > 1:
         raise InputError(
@@ -117,7 +122,9 @@ def fitted(tensors: Tree, given: Tree, what: str, owner: str) -> list[Tensor]:
                 f"Give one number for each element of the {owner}."
             )
         if g.dtype.kind == "c" and y.dtype.kind != "c":
-            raise InputError(f"The {what} is complex, but the {owner} is real. Give np.real of it.")
+            raise InputError(
+                f"The {what} is complex, but the {owner} is real. Pass its real part, np.real(...)."
+            )
         is_ready = g.dtype == y.dtype or y.dtype.kind not in "fc"
         found.append(g if is_ready else as_tensor(g.astype(y.dtype)))
     return found

@@ -185,13 +185,14 @@ def refuse_input(use: Use, opened_at: int) -> UnseenWorkError:
     if use.tensor.serial < opened_at:
         when, remedy = "before the tape opened", "inside the tape's `with` block"
     elif thread != _thread():
-        when, remedy = "in another thread", "in the thread that differentiates"
+        when, remedy = "in another thread", "in the thread that computes the gradient"
     else:
         when, remedy = "where the tape could not see it", "in the tape's block, after any `watch`"
     return UnseenWorkError(
-        f"The result uses a value{use.site.where if use.site else ''} that was computed from a "
-        f"source{made}. That happened {when}, so the gradient would miss that path. Compute the "
-        f"value {remedy}. If it is meant as a constant, wrap it in ad.stop_gradient."
+        f"The result uses a value{use.site.where if use.site else ''}. That value was computed"
+        f"{made and made + ','} from a tensor that is being differentiated. But that happened "
+        f"{when}, so the gradient would miss that path. Compute the value {remedy}. If it is "
+        "meant as a constant, wrap it in ad.stop_gradient."
     )
 
 
@@ -200,9 +201,9 @@ def check_escapes(context: Any, differentiated: Collection[int]) -> None:
         if use.tensor.serial in differentiated or unseen_inputs([use], differentiated):
             where = use.site.where if use.site else ""
             raise UnseenWorkError(
-                f"A tensor that is being differentiated went through {use.how} in another "
-                f"thread{where}, which would lose its gradient. Do that work in the "
-                "thread that differentiates. If it is meant as a constant, use ad.stop_gradient."
+                f"A tensor that is being differentiated was used in another thread{where}, where "
+                f"{use.how} would lose its gradient. Do that work in the thread that computes the "
+                "gradient. If it is meant as a constant, use ad.stop_gradient."
             )
 
 

@@ -46,7 +46,7 @@ class Isolated:
                 raise
             raise RuleError(
                 f"The {self.role} of {self.name} writes to a read-only array. Other ops still need "
-                "its arguments, so write `g = g * 2` for `g *= 2`, or change a copy."
+                "its arguments, so write `g = g * 2` instead of `g *= 2`, or change a copy."
             ) from error
         return np.array(result) if type(result) is _ndarray else _each_array(np.array, [result])[0]
 
@@ -186,10 +186,10 @@ def after_reads(name: str, gradients: Sequence[Array], reads: Reads) -> Sequence
         return gradients
     tensors = [tensor for tensor, _ in reads]
     message = (
-        f"Forward mode or a higher derivative has to differentiate the rule of {name}, but that "
-        f"may use a value taken out with {reads[0][1]}, whose derivative is lost. Write the rule "
-        "with NumPy or autodiff.scipy functions of g, the arguments and the result. For a log or "
-        "a constant, take the value out of ad.stop_gradient(t)."
+        f"Forward mode or a higher derivative has to differentiate the rule of {name}, but the "
+        f"rule may use a plain value from {reads[0][1]}, whose derivative is lost. Write the rule "
+        "with NumPy or autodiff.scipy functions of g, the arguments and the result. To print a "
+        "value or use it as a constant, write np.asarray(ad.stop_gradient(t))."
     )
     return tree_map(lambda g: _first_order_only(g, *tensors, message=message), list(gradients))  # type: ignore[no-any-return]
 

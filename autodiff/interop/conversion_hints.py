@@ -1,6 +1,7 @@
 """What to write instead, when a line would lose a gradient or was written for another library."""
 
 import ast
+import dis
 import importlib
 import math
 import re
@@ -10,15 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import InputError, LeavesTapeError, suggest
+from autodiff.core.errors import FrozenValueError, InputError, LeavesTapeError, suggest
 from autodiff.provenance.sites import Site, learner_frame
 
 _LIBRARIES = re.compile(r"-packages[/\\](scipy|sklearn|pandas|torch)[/\\]")
-_IMPORT = "Write `import autodiff.numpy as np` in place of `import numpy as np`"
+_IMPORT = "Write `import autodiff.numpy as np` instead of `import numpy as np`"
 _PLAIN_TARGET = (
-    f"{_IMPORT}, so that the arrays made while differentiating can hold gradients. An array made "
-    "earlier is still plain: write into np.array(earlier), not into it or its .copy()."
+    f"{_IMPORT}, so that the arrays made while differentiating can hold gradients. If the array "
+    "`a` was made earlier, make `b = np.array(a)` inside the function or `with` block, and write "
+    "into b; a.copy() is not enough."
 )
+_WRITE = "writing it into a plain array"
+_STORES = {code for name, code in dis.opmap.items() if name in ("STORE_SUBSCR", "STORE_SLICE")}
 
 
 def own_op(function: str = "function") -> str:
@@ -33,16 +37,20 @@ def own_op(function: str = "function") -> str:
 # The first pattern that is found in how the value was asked for, or in the source, decides.
 _HINTS = [
     (r"^a look-up", "Compare with `==`, or use float(ad.stop_gradient(t)) or id(t) as the key."),
-    (r"^use as", "Pass it as an input: attributes have no gradient."),
-    (r"^np\..*(out=|to write into)", _PLAIN_TARGET),
+    (
+        r"^using it as the attribute",
+        "Attributes have no gradient: in your own op, make it an input.",
+    ),
+    (r"^writing|^np\..*(out=|to write into)", _PLAIN_TARGET),
     (r"^np\..*where=", "Give out= too, or write np.where(m, a / np.where(m, b, 1), 0)."),
     (r"^(float|complex)\(\) (float|complex)\(", "Leave out the conversion: keep it a tensor."),
-    (r"^float\(\).*%", "Write an f-string for '%f' % t."),
-    (r"^(float|complex)\(\)|^conversion.*\]$", _PLAIN_TARGET),
-    (r"^conversion.*\.dot\(", "Write array @ t for array.dot(t)."),
+    (r"^float\(\).*%", "Write an f-string instead of '%f' % t."),
+    (r"^(float|complex)\(\)", _PLAIN_TARGET),
+    (r"^conversion to an array \w+\.(float|complex)\d+\(", "Convert it with t.astype(dtype)."),
+    (r"^conversion.*\.dot\(", "Write array @ t instead of array.dot(t)."),
     (r"^conversion.*\.normal\(", "Write mean + std * rng.standard_normal(shape)."),
     (r"^conversion", f"{_IMPORT}: its np.array, np.asarray, np.mean and the rest take tensors."),
-    (r"^(?!\.tolist|pickling|data_parallel)", own_op()),
+    (r"^(?!\.tolist|using it|pickling|data_parallel)", own_op()),
 ]
 
 _NO_STORED_GRADIENT = "Tensors store no gradient. Write tape.gradient(y, x) or ad.grad(f)(x)."
@@ -51,32 +59,58 @@ _FUNCTIONS = ["abs", "cos", "exp", "log", "matmul", "sin", "sqrt", "square", "ta
 HABITS = {
     "grad": _NO_STORED_GRADIENT,
     "backward": _NO_STORED_GRADIENT,
-    "zero_grad": "Tensors store no gradient, so there is nothing to zero. Each tape starts afresh.",
+    "zero_grad": "There is nothing to zero: gradients do not accumulate from one tape to the next.",
     "no_grad": "Only what runs inside a tape is recorded. Inside one, write ad.stop_gradient(t).",
     "requires_grad": _NO_FLAG,
     "requires_grad_": _NO_FLAG,
     "requires_grad=": _NO_FLAG,
-    "detach": "Write ad.stop_gradient(t) for t.detach().",
+    "detach": "Write ad.stop_gradient(t) instead of t.detach().",
     "data": "Write t.item() or t.numpy() to read the value, and `t -= step` to update it.",
-    "view": "Write t.reshape(shape) for t.view(shape), and t.astype(dtype) for another dtype.",
-    "unsqueeze": "Write np.expand_dims(t, axis) or t[:, None] for t.unsqueeze(axis).",
-    "permute": "Write t.transpose(axes) for t.permute(axes).",
-    "clone": "Write t.copy() for t.clone().",
-    "dim": "Write t.ndim for t.dim().",
-    "numel": "Write t.size for t.numel().",
-    "pow": "Write t ** n for t.pow(n).",
-    "dim=": "Write axis= for dim=, as in NumPy.",
-    "keepdim=": "Write keepdims= for keepdim=, as in NumPy.",
-    **{name: f"Write np.{name}(t) for t.{name}()." for name in _FUNCTIONS},
-    **{name: f"Write ad.nn.{name}(t) for t.{name}()." for name in ["relu", "sigmoid", "softmax"]},
+    "view": "Write t.reshape(shape) instead of t.view(shape). To convert, write t.astype(dtype).",
+    "unsqueeze": "Write np.expand_dims(t, axis) or t[:, None] instead of t.unsqueeze(axis).",
+    "permute": "Write t.transpose(axes) instead of t.permute(axes).",
+    "clone": "Write t.copy() instead of t.clone().",
+    "dim": "Write t.ndim instead of t.dim().",
+    "numel": "Write t.size instead of t.numel().",
+    "pow": "Write t ** n instead of t.pow(n).",
+    "dim=": "Write axis= instead of dim=, as in NumPy.",
+    "keepdim=": "Write keepdims= instead of keepdim=, as in NumPy.",
+    **{name: f"Write np.{name}(t) instead of t.{name}()." for name in _FUNCTIONS},
+    **{
+        name: f"Write ad.nn.{name}(t) instead of t.{name}()."
+        for name in ["relu", "sigmoid", "softmax"]
+    },
 }
 """For an attribute or a keyword of PyTorch or micrograd, what to write here."""
 
 _QUESTIONS = (math.isnan, math.isinf, math.isfinite, math.isclose)
 
 
-def conversion_hint(how: str) -> str:
+def or_a_write(conversion: str) -> str:
+    """What a message calls a conversion. NumPy asks for one in `u[0] = t`, and the user did not."""
+    frame = sys._getframe(2)  # The code that caused the call of `__float__` or `__array__`.
+    return _WRITE if frame.f_code.co_code[frame.f_lasti] in _STORES else conversion
+
+
+def _as_written(how: str, site: Site) -> str:
+    """Avoid naming a `float()` or an `out=` that Python or NumPy added to the user's line."""
+    written = site.span.text if site.span else ""
+    if how in ("float()", "complex()") and not written.startswith(how[:-1]):
+        return "conversion to a Python number"
+    is_augmented = re.match(r"[^(]*[-+*/%@]=", written)  # As in `u += t`.
+    return _WRITE if how.endswith(" with out=") and is_augmented else how
+
+
+def lost_gradient(how: str) -> LeavesTapeError:
+    """The error for taking the plain value of a tensor that is being differentiated."""
     site = Site.here()
+    hint, how = _hint(how, site), _as_written(how, site)
+    cause = f"This tensor is being differentiated, and {how} would lose its gradient."
+    way_out = "To treat the tensor as a constant, write t.numpy() or ad.stop_gradient(t)."
+    return LeavesTapeError(" ".join(filter(None, [cause, hint, way_out])))
+
+
+def _hint(how: str, site: Site) -> str:
     if library := _LIBRARIES.search(site.call.code.co_filename):
         if library[1] == "scipy":
             return str(importlib.import_module("autodiff.scipy.hints").hint())
@@ -86,11 +120,17 @@ def conversion_hint(how: str) -> str:
     called = _function_being_called()
     if getattr(called, "__module__", None) in ("math", "cmath"):
         name, is_real = called.__name__, called.__module__ == "math"
-        cures = ["`import autodiff.math as math` in place of `import math`"] * is_real
-        cures += [f"np.{name}(t) for {called.__module__}.{name}(t)"] * hasattr(np, name)
+        cures = ["`import autodiff.math as math` instead of `import math`"] * is_real
+        cures += [f"np.{name}(t) instead of {called.__module__}.{name}(t)"] * hasattr(np, name)
         return f"Write {', or '.join(cures) or 'it with NumPy'}."
     evidence = f"{how} {site.span.text if site.span else ''}"
     return next((hint for pattern, hint in _HINTS if re.search(pattern, evidence, re.DOTALL)), "")
+
+
+def no_single_result(how: str, usual_remedy: str, where: str = "") -> str:
+    """The end of a refusal under `vmap` or `trace`, where a tensor stands for many values."""
+    how = _as_written(how, Site.here())
+    return f"{how} has no single result{where}. {_PLAIN_TARGET if how == _WRITE else usual_remedy}"
 
 
 def is_asked_a_question() -> bool:
@@ -123,17 +163,19 @@ def refuse_keywords(function: str, keywords: Iterable[str]) -> None:
 
 
 def add_hint(error: BaseException) -> None:
-    """Explain, on its last line, an error that Python or NumPy raised because of a tensor."""
+    """Explain an error that Python or NumPy raised because of a tensor."""
     hint = ""
-    if type(error) is ValueError and isinstance(error.__cause__, LeavesTapeError):
-        hint = str(error.__cause__)  # NumPy hides it behind "setting an array element with...".
+    cause = error.__cause__
+    if type(error) is ValueError and isinstance(cause, (LeavesTapeError, FrozenValueError)):
+        if str(error).startswith("setting an array element"):  # NumPy blames "a sequence".
+            error.args = cause.args
     elif type(error) is TypeError and str(error) == "'int' object is not callable":
         traceback = error.__traceback__
         while traceback and traceback.tb_next:
             traceback = traceback.tb_next
         span = traceback and Site.of_instruction(traceback.tb_frame.f_code, traceback.tb_lasti).span
         if span and ".size(" in span.text:
-            hint = "Write t.shape[0] for t.size(0), and t.shape for t.size()."
+            hint = "Write t.shape[0] instead of t.size(0), and t.shape instead of t.size()."
     if hint and hint not in getattr(error, "__notes__", ()):
         error.add_note(hint)
 

@@ -68,7 +68,7 @@ def _index_array(part: Any) -> Array:
         if array.size == 0 and not isinstance(part, np.ndarray):
             return array.astype(np.intp)
     elif array.dtype.kind == "b":
-        array._read("use as a mask, which decides the result's shape,")
+        array._read("using it as a boolean mask")
     if array.dtype.kind in "fc":
         raise IndexError("An index must hold integers or bools, not floats. Write .astype(int).")
     return array

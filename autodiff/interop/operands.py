@@ -33,8 +33,8 @@ def holds_tensor(x: Any) -> bool:
 def numeric_array(data: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
     if type(data) is not np.ndarray and type(data).__name__ in ("matrix", "MaskedArray"):
         raise InputError(
-            f"A NumPy {type(data).__name__} has arithmetic of its own, which tensors do not "
-            "follow. Convert it with np.asarray (and apply a mask with np.where)."
+            f"A NumPy {type(data).__name__} is not supported, because its arithmetic differs "
+            "from an ndarray's. Convert it with np.asarray (and apply a mask with np.where)."
         )
     if dtype is not None and np.dtype(dtype).kind != "c" and np.iscomplexobj(data):
         raise InputError(

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from autodiff.core.errors import InputError, LeavesTapeError
+from autodiff.core.errors import InputError
 from autodiff.core.tree import tree_map
 from autodiff.guards import unseen
 from autodiff.guards.snapshots import read_only
-from autodiff.interop.conversion_hints import HABITS, conversion_hint, is_asked_a_question
+from autodiff.interop.conversion_hints import HABITS, is_asked_a_question, lost_gradient, or_a_write
 from autodiff.provenance.sites import PACKAGE
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,8 +42,6 @@ _MAY_SHARE = {getattr(np, name) for name in [
 }
 """The functions whose result NumPy lets share its elements with an argument."""
 # fmt: on
-
-_WAYS_OUT = "To give up the gradient on purpose, write t.numpy() or ad.stop_gradient(t)."
 
 
 class Unsupported(Exception):
@@ -295,10 +293,7 @@ class ArrayLike:
         value = self._read(how)
         if self.dtype.kind in "fc":
             if self._is_differentiated():
-                raise LeavesTapeError(
-                    f"This tensor is being differentiated, and {how} would lose its gradient. "
-                    f"{conversion_hint(how)} {_WAYS_OUT}"
-                )
+                raise lost_gradient(how)
             unseen.note_escape(getattr(self, "version", self), how)
         return read_only(np.asarray(value))
 
@@ -326,7 +321,7 @@ class ArrayLike:
     def __index__(self) -> int:
         if self.dtype.kind in "fc":
             raise InputError("A float tensor cannot be an index or a count. Write int(t).")
-        return operator.index(self._read("use as an index"))
+        return operator.index(self._read("using it as an index"))
 
     def __floor__(self) -> int:
         return int(np.floor(self._read("math.floor()")))
@@ -349,10 +344,10 @@ class ArrayLike:
     def __float__(self) -> float:
         if self._is_differentiated() and is_asked_a_question():
             return float(self._read("float()"))
-        return float(self._leave("float()"))
+        return float(self._leave(or_a_write("float()")))
 
     def __complex__(self) -> complex:
-        return complex(self._leave("complex()"))
+        return complex(self._leave(or_a_write("complex()")))
 
     def tolist(self) -> Any:
         if self.dtype.kind in "fc" and self._is_differentiated():
@@ -360,7 +355,7 @@ class ArrayLike:
         return self._leave(".tolist()").tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._leave("conversion to an array"), dtype=dtype, copy=copy)
+        return np.array(self._leave(or_a_write("conversion to an array")), dtype=dtype, copy=copy)
 
     def _text(self, spec: str | None) -> str:
         if spec:

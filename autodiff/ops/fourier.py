@@ -77,7 +77,7 @@ def resized(x: Array, n: int | None, axis: int) -> Array:
     if n is None or n == size:
         return x
     if n < 1:
-        raise ValueError(f"A transform needs at least one point, not n={n}.")
+        raise ValueError(f"An FFT needs at least one point, not n={n}.")
     if n < size:
         return x[along(axis, slice(n))]
     return np.pad(x, [(0, (n - size) * (i == axis % x.ndim)) for i in range(x.ndim)])

@@ -88,8 +88,8 @@ def _minimizer(original: Function) -> Function:
             return result
         if given.get("constraints") or _touches(result.x, search.values(given.get("bounds"))):
             raise NoGradientError(
-                "A minimum that lies on a bound or has constraints has no rule. Write its "
-                "optimality conditions as equations, and solve them with optimize.root."
+                "A minimum that lies on a bound or has constraints cannot be differentiated. "
+                "Write its optimality conditions as equations, and solve them with optimize.root."
             )
         result.x = implicit(grad(objective), result.x)
         result.fun = objective(result.x)

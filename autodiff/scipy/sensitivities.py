@@ -79,15 +79,16 @@ class Sensitivities:
     def _check_size(self, flat: Array) -> None:
         if flat.dtype.kind == "c":
             raise InputError(
-                "An ODE solver has no rule for a complex parameter or starting state. Pass real "
-                "tensors, and combine them inside the function."
+                "An ODE with a complex parameter or starting state cannot be differentiated. Pass "
+                "real tensors, and combine them inside the function."
             )
         equations = self.size * (1 + self.count) ** self.orders
         if equations > MAX_EQUATIONS:
             raise NoGradientError(
-                f"The derivatives of {self.size:,} states with respect to {self.count:,} numbers "
-                f"take {equations:,} equations, and the limit is {MAX_EQUATIONS:,}. Solve for "
-                "fewer states at a time, or write the steps of a Runge-Kutta method as a loop."
+                f"The derivatives of {self.size:,} states with respect to {self.count:,} "
+                f"parameters take {equations:,} equations, and the limit is {MAX_EQUATIONS:,}. "
+                "Solve for fewer states at a time, or write the steps of a Runge-Kutta method as "
+                "a loop."
             )
 
     def states(self, times: np.ndarray, values: np.ndarray) -> Array:

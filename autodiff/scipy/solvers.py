@@ -99,9 +99,9 @@ def _answer(value: Array, expansion: Array, orders: int) -> Array:
 def _answer_rule(g: Array, y: Array, value: Array, expansion: Array, orders: int) -> Array:
     if orders == 0:
         raise NoGradientError(
-            "A solver prepares one order of derivative for each tape or transform that is open "
-            "around it, and only the first with respect to a time or through an event. This asks "
-            "for more. Nest a tape for each order, or use ad.hessian."
+            "This derivative is of a higher order than the solver computed. Use ad.hessian, or "
+            "call the solver inside one nested tape per order. Times and events have first "
+            "derivatives only."
         )
     if not isinstance(expansion, Tensor):
         return g
@@ -131,12 +131,14 @@ def implicit(residual: Function, root: Any) -> Array:
     if orders == 0:
         return Tensor.wrap(root)
     if np.iscomplexobj(root) or np.iscomplexobj(r):
-        raise InputError("A complex root has no rule. Solve for its real and imaginary parts.")
+        raise InputError(
+            "A complex root cannot be differentiated. Solve for its real and imaginary parts."
+        )
     with unobserved():
         correction = _newton_correction(error, root)
         if np.any(np.abs(correction(value_of(r))) > 1e-3 * (1 + np.abs(root))):
             raise NumericsError(
-                "The solver's answer is not a root, or not a smooth minimum, so it has no "
+                "The solver's result is not a root, or not a smooth minimum, so it has no "
                 "derivative. Check that the function is smooth there, or try another tolerance."
             )
     for order in range(orders):

@@ -363,7 +363,9 @@ _BY_ORDER = _no_rule("the order of a Bessel function")
 
 def _scaled_iv_rule(g: Array, y: Array, v: Array, x: Array) -> Array:
     if np.iscomplexobj(x):
-        raise NoGradientError("ive has no rule for complex x. Write iv(v, x) * exp(-abs(x.real)).")
+        raise NoGradientError(
+            "ive cannot be differentiated for complex x. Write iv(v, x) * exp(-abs(x.real))."
+        )
     return g * ((sp.ive(v - 1, x) + sp.ive(v + 1, x)) / 2 - y * abs_slope(x))
 
 

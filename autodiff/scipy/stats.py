@@ -248,7 +248,7 @@ _SUMMARIES: dict[str, Formula] = {
 
 
 def _constants(shapes: list[Array]) -> list[Array]:
-    how = "use as a shape parameter here"
+    how = "using it as a shape parameter of this method"
     return [x._leave(how) if isinstance(x, Tensor) else x for x in shapes]
 
 

@@ -38,7 +38,7 @@ def example_value(x: Any) -> Any:
     if isinstance(x, Tensor):
         x = version_of(x)
         has_value = (type(x) is Traced and x.tracer) or not isinstance(x, Placeholder)
-        return x._value if has_value else x._read("use as an example")
+        return x._value if has_value else x._read("using it as an example")
     try:
         return numeric_array(x, copy=True)[()]
     except InputError as error:
@@ -120,9 +120,9 @@ def _check_numbers_act_alike(
     values = [[y._value for y in results] for results in (expected, traced.examples)]
     if len(expected) != len(traced.examples) or not all(map(agree, *values)):
         raise FrozenValueError(
-            "The function gives another result when the Python numbers among its arguments become "
-            "tensors, as they do in a trace. Look for `is`, `isinstance`, or a look-up in a dict "
-            "or set. Close over such a setting, instead of passing it as an argument."
+            "The function gives a different result when the Python numbers among its arguments "
+            "become tensors, as they do in a trace. Look for `is`, `isinstance`, or a look-up in a "
+            "dict or set. Close over such a setting, instead of passing it as an argument."
         )
 
 

@@ -27,6 +27,7 @@ from autodiff.core.tensor import (
     version_of,
 )
 from autodiff.guards.snapshots import Snapshots
+from autodiff.interop.conversion_hints import no_single_result
 from autodiff.interop.placeholders import Placeholder, outline_of
 from autodiff.ops.elementwise.arithmetic import add, power
 from autodiff.ops.elementwise.identity import cast
@@ -84,7 +85,7 @@ class Traced(Placeholder):
     def _check_in_trace(self) -> None:
         if self.tracer is None:
             raise ContextError(
-                "This tensor belongs to a trace that is over, and held only an example value. "
+                "This tensor belongs to a trace that has finished, and held only an example value. "
                 "Return it from the traced function instead of storing it."
             )
         if self.tracer not in open_contexts():
@@ -210,11 +211,14 @@ class Tracer(Tape):
 
     def on_read(self, tensor: Tensor, how: str) -> None:
         if type(tensor) is Traced and tensor.tracer is self and tensor.varies:
+            usual = (
+                "Write np.where instead of an `if` or a mask, and ad.tensor(table)[i] to index a "
+                "plain array. Close over a setting, such as a flag or a size, instead of passing "
+                "it as an argument."
+            )
             raise FrozenValueError(
-                f"Under trace this tensor stands for the values of every later call, so {how} has "
-                f"no one answer{Site.here().where}. Write np.where for an "
-                "`if` or a mask, and ad.tensor(table)[i] to index a plain array. Close over a "
-                "setting, such as a flag or a size, instead of passing it as an argument."
+                "Under trace this tensor stands for the values of every later call, so "
+                + no_single_result(how, usual, Site.here().where)
             )
         self.parent.on_read(tensor, how)
 

@@ -102,8 +102,8 @@ def select(args: Sequence[Any], argnums: Argnums) -> Tree:
     for position in positions:
         if not -len(args) <= position < len(args):
             raise InputError(
-                f"argnums={argnums} names a missing argument: the call has {len(args)} by "
-                "position. An argument that is differentiated cannot be given by keyword."
+                f"argnums={argnums} is out of range: the number of positional arguments is "
+                f"{len(args)}. An argument that is differentiated cannot be given by keyword."
             )
     if isinstance(argnums, int):
         return args[argnums]
@@ -138,8 +138,8 @@ def check_still_a_tensor(result: Tree, reads: list[Any]) -> None:
     if reads and not any(isinstance(y, Tensor) for y in leaves(result)):
         _, how, site = reads[-1]
         raise LeavesTapeError(
-            f"The function returns a plain value, after {how} took one off the tape{site.where}. "
-            "Keep the result a tensor: write t[0, 0] or np.sum(t) for t.item(). If a gradient of "
+            f"The function returns a plain value, and {how} converted a tensor to one{site.where}. "
+            "Keep the result a tensor: write np.sum(t) instead of t.item(). If a gradient of "
             "zero is what you mean, return ad.stop_gradient(t)."
         )
 

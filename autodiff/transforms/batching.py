@@ -28,11 +28,12 @@ from autodiff.core.tree import Tree, is_leaf, leaves, paired_children, rebuild, 
 from autodiff.guards import unseen
 from autodiff.guards.connections import computed_from
 from autodiff.guards.randomness import DrawWatch
+from autodiff.interop.conversion_hints import no_single_result
 from autodiff.interop.placeholders import Placeholder, outline_of
 from autodiff.transforms.arguments import Transformed, finish, is_plain, own_arguments
 
 _ESCAPED = (
-    "This tensor belongs to a call of vmap that is over, or that runs in another thread. "
+    "This tensor belongs to a vmap call that has finished, or that runs in another thread. "
     "Return it from the mapped function instead of storing it."
 )
 
@@ -65,9 +66,12 @@ class Batched(Placeholder):
     def _read(self, how: str) -> Any:
         if not any(getattr(context, "level", None) is self.level for context in open_contexts()):
             raise ContextError(_ESCAPED)
+        usual = (
+            "Write np.where instead of an `if` or a mask, and ad.tensor(table)[i] to index a "
+            "plain array."
+        )
         raise FrozenValueError(
-            f"Under vmap this tensor stands for a whole batch, so {how} has no one answer. Write "
-            "np.where for an `if` or a mask, and ad.tensor(table)[i] to index a plain array."
+            f"Under vmap this tensor stands for a whole batch, so {no_single_result(how, usual)}"
         )
 
 
@@ -196,10 +200,14 @@ def batched(
             for x, axis in zip(leaves(arguments), axes, strict=True)
         ]
         sizes = {len(x) for x, axis in zip(inputs, axes, strict=True) if axis is not None}
-        if len(sizes) != 1:
+        if not sizes:
             raise ShapeError(
-                f"vmap needs one size to map over, but found {sorted(sizes) or 'none'}. "
-                "Use in_axes=None for the arguments that all examples share."
+                "vmap has no argument to map over. Pass an array, and its axis in in_axes."
+            )
+        if len(sizes) > 1:
+            raise ShapeError(
+                "vmap needs the mapped axes to have the same length, but their lengths are "
+                f"{sorted(sizes)}. Use in_axes=None for the arguments that all examples share."
             )
         level = Level(sizes.pop())
         shared = own_arguments(

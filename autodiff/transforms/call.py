@@ -55,8 +55,8 @@ def _pull_back(
     again, pullback = vjp(of_needed, *[x[position] for position in positions])
     if not all(map(agree, as_tuple(y), again)):
         raise RuleError(
-            f"{name} gave another result when it ran again for its gradient, so an op in it is "
-            "random. Call the function directly, or pass the random numbers in as an input."
+            f"{name} gave a different result when it ran again for its gradient, so an op in it "
+            "is random. Call the function directly, or pass the random numbers in as an input."
         )
     seeds = tuple(map(in_form_of, map(as_tensor, again), as_tuple(g)))
     # A pullback takes and gives complex gradients in the users' convention, and a rule does not.

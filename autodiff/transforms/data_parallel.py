@@ -47,7 +47,7 @@ class data_parallel:
                 f"The executor must be from concurrent.futures or a Dask Client, not {executor!r}."
             )
         if not isinstance(shards, (int, np.integer)) or shards < 1:
-            raise InputError(f"shards must be a whole number from 1, not {shards!r}.")
+            raise InputError(f"shards must be a positive integer, not {shards!r}.")
         self.loss, self.executor, self.shards = loss, executor, int(shards)
         self.per_shard = per_shard
         self._on_dask = hasattr(executor, "scheduler_info")
@@ -198,8 +198,8 @@ def _cut(batch: Sequence[Tree], count: int) -> Shards:
     lengths = {len(x) if x.ndim else 0 for x in arrays}
     if len(lengths) != 1 or 0 in lengths:
         raise ShapeError(
-            "The batch must be arrays with the same number of rows, one or more, but their shapes "
-            f"are {[x.shape for x in arrays][:8]}. Let the loss close over anything else."
+            "The batch must be arrays with the same, nonzero number of rows, but their shapes are "
+            f"{[x.shape for x in arrays][:8]}. Give the loss any other data with functools.partial."
         )
     columns = [np.array_split(x, min(count, len(x))) for x in arrays]
     parts = [_Part(rebuild(batch, pieces)) for pieces in zip(*columns, strict=True)]

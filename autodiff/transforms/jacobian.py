@@ -52,7 +52,7 @@ def jacobian(
             y = tree_map(as_tensor, y)
             if any(leaf.dtype.kind == "c" for leaf in leaves((y, x))):
                 raise InputError(
-                    "A Jacobian of complex values has more than one meaning. Take and return the "
+                    "A Jacobian of complex values is ambiguous. Take and return the "
                     "real and imaginary parts as real arrays, or use ad.jvp or ad.vjp."
                 )
             return y

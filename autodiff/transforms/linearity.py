@@ -40,8 +40,8 @@ def check_linear(record: Record, tangents: Sequence[Array], pushed: Sequence[Arr
     if not is_linear:
         name, family = record.attr_values.get("name", record.op.name), record.op.family
         raise RuleError(
-            f"Forward mode through {name} would give another number than reverse mode. Its rule "
-            "is not linear in g, as when it clips g or leaves it out"
+            f"Forward mode through {name} would give a different result from reverse mode. Its "
+            "rule is not linear in g, as when it clips g or leaves it out"
             + ("" if family == "general" else f", or it does not fit the family {family!r}")
             + '. Use reverse mode: ad.grad, ad.vjp or ad.jacobian(f, mode="reverse").'
         )

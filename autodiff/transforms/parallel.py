@@ -40,7 +40,7 @@ class ParallelDevice:
     def __init__(self, replicas: int) -> None:
         if not isinstance(replicas, (int, np.integer)) or replicas < 1:
             raise DeviceError(
-                f"A device needs a whole number of replicas from 1, not {replicas!r}."
+                f"The number of replicas must be a positive integer, not {replicas!r}."
             )
         self.replicas = int(replicas)
         self.name = f"parallel:{next(_device_numbers)}"
@@ -132,8 +132,8 @@ class Parallel(Placeholder):
 
     def _read(self, how: str) -> Any:
         raise FrozenValueError(
-            f"This tensor has a value on each replica of {self.device}, so {how} has no one "
-            "answer. Take it apart with device.unpack(t)."
+            f"This tensor has a value on each replica of {self.device}, so {how} has no single "
+            "result. Take it apart with device.unpack(t)."
         )
 
     def _text(self, spec: str | None) -> str:

@@ -171,9 +171,10 @@ def _scalar(value: Any) -> Tensor:
     if type(value) is Tensor and type(value._value) in (np.float64, np.float32):
         return value
     if value is None or isinstance(value, (tuple, list, dict)):
+        extras = "To return other values too, return (loss, others) and pass has_aux=True."
         raise InputError(
             f"grad needs a function that returns one number, not a {type(value).__name__}. "
-            + ("Is a `return` missing?" if value is None else "For extras, pass has_aux=True.")
+            + ("Is a `return` missing?" if value is None else extras)
         )
     result = as_tensor(value)
     if result.shape:

@@ -141,8 +141,8 @@ def refuse_unless_mean(share: Callable[[Tree, Any], Share], params: Tree, sample
             f"that failed with {error!r}. Let it take any number of rows, or pass per_shard=True."
         ) from error
     raise InputError(
-        "This loss is not a plain mean over rows, so its shards would not add up to the loss of "
-        f"the whole batch. {_REMEDIES}"
+        "This loss is not a plain mean over rows, so averaging over the shards would not give "
+        f"the loss of the whole batch. {_REMEDIES}"
     )
 
 

@@ -137,6 +137,7 @@ def assign(x):
         (lambda x: "%f" % x, "f-string"),  # noqa: UP031
         (np.asarray, THE_IMPORT),
         (np.float32, r"\.numpy\(\)"),
+        (lambda x: np.float32(x), r"t\.astype"),
         (lambda x: np.array([x, x]), THE_IMPORT),
         (lambda x: np.mean([x, x]), THE_IMPORT),
         (lambda x: np.ones(1).dot(x[None]), "@"),
@@ -268,6 +269,6 @@ def test_pandas_leaves_the_arithmetic_to_us():
 
 @pytest.mark.parametrize("derive", list(DERIVATIVES.values())[1:], ids=list(DERIVATIVES)[1:])
 def test_a_result_that_left_the_tape_is_not_given_a_gradient_of_zero(derive):
-    with pytest.raises(ad.LeavesTapeError, match=r"plain value, after \.item\(\)"):
+    with pytest.raises(ad.LeavesTapeError, match=r"plain value, and \.item\(\)"):
         derive(lambda x: 2 * (x * x).item(), 3.0)
     assert derive(lambda x: 2.0, 3.0) == 0

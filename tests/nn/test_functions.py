@@ -124,7 +124,7 @@ def test_bad_labels(wrap, use, labels, error, message):
     [
         (lambda: nn.cross_entropy(LOGITS, [[0], [1]]), r"labels of shape \(2,\)"),
         (lambda: nn.cross_entropy(LOGITS[:, :1], [[0], [1]]), "one per example"),
-        (lambda: nn.cross_entropy([0.3, -1.0, 2.0], [1, 0, 1]), "yes-or-no labels"),
+        (lambda: nn.cross_entropy([0.3, -1.0, 2.0], [1, 0, 1]), "binary labels"),
         (lambda: nn.cross_entropy(LOGITS, [0, 1], "average"), "'mean', 'sum', 'none'"),
         (lambda: nn.gelu(1.0, "fast"), "'tanh'"),
         (lambda: nn.softmax(LOGITS, 2), "axis 2"),

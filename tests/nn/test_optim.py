@@ -209,5 +209,5 @@ def test_update_drives_a_model_that_holds_its_own_tensors():
         gradients = tape.gradient(loss, model.parameters())
         state = optimizer.update(model.parameters(), gradients, state)
     np.testing.assert_allclose([*model.w, model.b], [1, 2, 1], atol=1e-2)
-    with pytest.raises(ad.InputError, match=r"params\[0\] is no float array"):
+    with pytest.raises(ad.InputError, match=r"params\[0\] is not a float array"):
         optimizer.update([1.0], [1.0], optimizer.init([1.0]))

@@ -55,7 +55,7 @@ def test_an_order_that_was_not_prepared_is_refused():
     with ad.Tape() as tape:
         slope = tape.gradient(SQUARE_ROOTS["closure"](a), a)
     assert_allclose(slope, 1 / 4)
-    with pytest.raises(ad.NoGradientError, match="Nest a tape"):
+    with pytest.raises(ad.NoGradientError, match="one nested tape per order"):
         tape.gradient(slope, a)
 
 
@@ -198,7 +198,9 @@ def test_times_have_first_derivatives():
 
     for f in by_span, by_times:
         assert_allclose(ad.grad(f, (0, 1))(1.0, 2.0), np.array([-1, 2]) * np.exp(1.5), 1e-5)
-        with pytest.raises(ad.NoGradientError, match="with respect to a time"):
+        with pytest.raises(
+            ad.NoGradientError, match="Times and events have first derivatives only"
+        ):
             ad.hessian(f, 1)(ad.tensor(1.0), 2.0)
 
 

@@ -200,7 +200,7 @@ def test_an_escaped_tensor(use):
     kept = []
     ad.trace(lambda x: kept.extend([x, x * 2]), np.float64(1))
     for tensor in kept:
-        with pytest.raises(ad.ContextError, match="trace that is over"):
+        with pytest.raises(ad.ContextError, match="trace that has finished"):
             use(tensor)
 
 

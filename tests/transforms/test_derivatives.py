@@ -104,7 +104,7 @@ def test_arrays_in_give_unshared_writable_arrays_and_tensors_in_give_tensors(cal
         (lambda: ad.grad(lambda x: None)(1.0), "return"),
         (lambda: ad.grad(lambda x: (x, x))(1.0), "has_aux"),
         (lambda: ad.grad(np.sin, has_aux=True)(1.0), "pair"),
-        (lambda: ad.grad(np.sin, 1)(1.0), "missing argument"),
+        (lambda: ad.grad(np.sin, 1)(1.0), "argnums=1 is out of range"),
         (lambda: ad.grad(np.add, (0, -2))(1.0, 1.0), "twice"),
         (lambda: ad.jvp(np.sin, X, X), "tuples"),
         (lambda: ad.jvp(np.sin, (X,), (1.0,)), r"shape \(\)"),

@@ -63,7 +63,7 @@ def test_an_escaped_tensor_raises_on_use(use):
     escaped = []
     ad.vmap(lambda x: escaped.append(x) or x)(A)
     assert "shape (3,)" in f"{escaped[0]:.2f}"
-    with pytest.raises(ad.ContextError, match="vmap that is over"):
+    with pytest.raises(ad.ContextError, match="vmap call that has finished"):
         use(escaped[0])
 
 
@@ -72,7 +72,7 @@ def test_an_escaped_tensor_raises_on_use(use):
     [
         ({}, (A, A.T), r"\[2, 3\]"),
         ({}, (A, 1.0), r"shape \(\)"),
-        ({"in_axes": None}, (A, A), "none"),
+        ({"in_axes": None}, (A, A), "no argument to map over"),
         ({"in_axes": (0,)}, (A, A), "in_axes"),
         ({"out_axes": None}, (A, A), "differs"),
     ],

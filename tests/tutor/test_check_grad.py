@@ -273,8 +273,8 @@ def test_repeated_eigenvalues_are_a_kink():
 
     report = ad.check_grad(smallest, np.eye(2))
     assert (report.cause, report.op) == ("kink", "Eigh")
-    assert "equal eigenvalues" in ad.view(ad.record(smallest, np.eye(2))).html
-    assert "equal eigenvalues" not in ad.view(ad.record(smallest, np.diag([1.0, 2.0]))).html
+    assert "for repeated eigenvalues" in ad.view(ad.record(smallest, np.eye(2))).html
+    assert "for repeated eigenvalues" not in ad.view(ad.record(smallest, np.diag([1.0, 2.0]))).html
 
 
 def test_an_ops_input_goes_by_its_own_name():

@@ -83,7 +83,7 @@ def _cast_all(arrays: Arrays, dtype: Any, casting: Any) -> Arrays:
     dtype = np.result_type(*arrays) if dtype is None else dtype
     if not all(np.can_cast(x.dtype, dtype, casting) for x in arrays):
         raise TypeError(
-            f"Not every array can be cast to {np.dtype(dtype)} by the rule {casting!r}."
+            f"Not every array can be cast to {np.dtype(dtype)} with casting={casting!r}."
         )
     return [as_dtype(x, dtype) for x in arrays]
 

@@ -102,7 +102,7 @@ search_op = declare(
     batch=_search_batch,
     kink=Kink(
         lambda y, a, v, side: np.isin(v, a),
-        "on an entry of the table the position jumps; interp takes the mean of the two slopes",
+        "the index jumps where a value equals a table entry; interp averages the two slopes",
     ),
 )
 

@@ -63,11 +63,15 @@ def _check_writable(target: Array) -> None:
     if not isinstance(target, Variable):
         if target.ndim:
             raise InputError("This tensor is read-only. Write into its .copy().")
-        raise InputError("This tensor is a scalar, which cannot be written to. Rebind its name.")
+        raise InputError(
+            "This tensor is a scalar, which cannot be written to. Assign to the variable instead, "
+            "as in `x = value`."
+        )
     if isinstance(target, View) and not target.is_writable:
         raise ValueError(
-            "This view is read-only, as are all diagonals, broadcasts, windows, and parts of a "
-            "complex tensor. Write into its .copy(), or into the array that it came from."
+            "This view is read-only, as are all diagonals, broadcasts, sliding windows, and the "
+            ".real and .imag of a complex tensor. Write into its .copy(), or into the array that "
+            "it came from."
         )
 
 
@@ -187,7 +191,7 @@ def _repeated(values: Array, count: int) -> Array:
 def copyto(dst: Tensor, src: Array, casting: Any = "same_kind", where: Array = True) -> None:
     given = np.result_type(src, dst.dtype) if type(src) in NUMBERS else as_array(src).dtype
     if not np.can_cast(given, dst.dtype, casting):
-        raise InputError(f"np.copyto cannot cast that to {dst.dtype} by the rule {casting!r}.")
+        raise InputError(f"np.copyto cannot cast {given} to {dst.dtype} with casting={casting!r}.")
     write(dst, ..., src if where is True else np.where(where, src, dst))
 
 

@@ -55,7 +55,7 @@ leaky_relu = elementwise(
     lambda g, y, x, slope: np.where(x > 0, g, slope * g),
     reads="x",
     attrs={"slope": Attr("float", 0.01)},
-    kink=Kink(lambda y, x, slope: x == 0, "at 0 the slope is taken to be that on the left"),
+    kink=Kink(lambda y, x, slope: x == 0, "at 0 the derivative is taken to be that on the left"),
     label="leaky_relu",
 )
 sigmoid: OpDef = elementwise(

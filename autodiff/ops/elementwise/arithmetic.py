@@ -77,7 +77,7 @@ power = elementwise(
 )
 
 
-_JUMP = "the result jumps at a multiple of b; the slope is that of the piece which starts there"
+_JUMP = "the result jumps at a multiple of b; the derivative is that of the piece starting there"
 
 remainder = elementwise(
     "Remainder",

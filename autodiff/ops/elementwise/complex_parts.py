@@ -26,7 +26,7 @@ angle_op = elementwise(
     reads="z",
     kink=Kink(
         lambda y, z: (np.imag(z) == 0) & (np.real(z) <= 0),
-        "the jump from π to −π is left out; at the origin the gradient is NaN",
+        "the jump from π to −π is ignored; at the origin the gradient is NaN",
     ),
 )
 

@@ -81,7 +81,7 @@ def _root(x: Array) -> Array:
     return np.sqrt(x)
 
 
-CORNER = Kink(lambda y, x, *others: x == 0, "at 0 the slope is taken to be 0")
+CORNER = Kink(lambda y, x, *others: x == 0, "at 0 the derivative is taken to be 0")
 _TIP = Kink(lambda y, *inputs: y == 0, "where the result is 0, so is the gradient")
 
 absolute = elementwise(

@@ -32,7 +32,7 @@ flat("IsInf", np.isinf)
 flat("IsFinite", np.isfinite)
 flat("SignBit", np.signbit)
 
-_JUMP = "at a jump the slope is taken to be 0, as on either side"
+_JUMP = "at a jump the derivative is taken to be 0, as on either side"
 _AT_WHOLE_NUMBERS = Kink(lambda y, x: y == x, _JUMP)
 
 sign_op = flat("Sign", np.sign, kink=Kink(lambda y, x: x == 0, _JUMP))

@@ -52,7 +52,7 @@ copysign = elementwise(
     lambda g, y, a, b: g * (abs_slope(a) * np.sign(y)),
     None,
     reads=("y a", ""),
-    kink=Kink(lambda y, a, b: (a == 0) | (b == 0), "at 0 the slope is taken to be 0"),
+    kink=Kink(lambda y, a, b: (a == 0) | (b == 0), "at 0 the derivative is taken to be 0"),
 )
 heaviside = elementwise(
     "Heaviside",

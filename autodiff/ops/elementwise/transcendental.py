@@ -83,7 +83,7 @@ arctan2 = elementwise(
     reads="a b",
     kink=Kink(
         lambda y, a, b: (a == 0) & (b <= 0),
-        "the jump from π to −π is left out; at the origin the gradient is NaN",
+        "the jump from π to −π is ignored; at the origin the gradient is NaN",
     ),
 )
 

@@ -88,7 +88,7 @@ qr_op = matrix_op("Qr", kernels.qr, _qr_rule, outputs=2)
 
 @implements(np.linalg.qr)
 def qr(a: Array, mode: str = "reduced") -> Array:
-    rows, columns = matrix_shape(a)
+    rows, columns = matrix_shape("qr", a)
     if mode not in ("reduced", "r") and (mode != "complete" or rows > columns):
         raise Unsupported(f"mode={mode!r}")
     q, r = qr_op(a if rows >= columns else a[..., :rows])
@@ -113,8 +113,9 @@ def _over_sums(m: Array, s: Array, is_unused: Array = False) -> Array:
 
 def _complex_vectors() -> NoGradientError:
     return NoGradientError(
-        "The singular vectors of a complex matrix have arbitrary phases, so svd gives them no "
-        "derivative, and its values only a first one. Use np.linalg.eigh(a.conj().T @ a)."
+        "The singular vectors of a complex matrix have arbitrary phases, so they cannot be "
+        "differentiated, and its singular values have only a first derivative. Use "
+        "np.linalg.eigh(a.conj().T @ a)."
     )
 
 
@@ -199,8 +200,8 @@ svd_op = matrix_op(
     tangent=_svd_tangent,
     kink=Kink(
         lambda y, a, full_matrices: ties(y[1]).any(axis=-1) | (y[1] == 0),
-        "a singular value of 0 has slope 0, and equal ones follow the vectors that NumPy chose, "
-        "whose own gradient is NaN",
+        "at a singular value of 0 the derivative is taken to be 0; for repeated values it uses "
+        "the vectors that NumPy returned, whose own gradient is NaN",
     ),
     doc="Orthonormal U and Vh, and the singular values S, with U @ diag(S) @ Vh = a.",
 )

@@ -84,7 +84,8 @@ def _eigh_tangent(op: OpDef, tangents: Parts, y: Parts, a: Array, UPLO: str) -> 
 
 _EQUAL_VALUES = Kink(
     lambda y, a, **attrs: ties(y[0]).any(axis=-1),
-    "equal eigenvalues follow the eigenvectors that NumPy chose, whose own gradient is NaN",
+    "for repeated eigenvalues the derivative uses the eigenvectors that NumPy returned, whose own "
+    "gradient is NaN",
 )
 
 eigh_op = matrix_op(

@@ -124,6 +124,8 @@ def _as_text(arguments: Sequence[Any]) -> tuple[Any, ...]:
 
 def _term(sublist: Sequence[Any]) -> str:
     if any(label is not ... and not 0 <= operator.index(label) < len(LETTERS) for label in sublist):
-        raise AttrValueError(f"einsum's labels run from 0 to {len(LETTERS) - 1}, unlike {sublist}.")
+        raise AttrValueError(
+            f"einsum's labels must be from 0 to {len(LETTERS) - 1}, but got {sublist}."
+        )
     in_order = sorted(LETTERS)
     return "".join("..." if label is ... else in_order[label] for label in sublist)

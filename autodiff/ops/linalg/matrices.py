@@ -102,7 +102,7 @@ def unused_columns(selected: Array) -> Array:
     return ~np.any(selected, axis=-2, keepdims=True) if selected.ndim else ~selected
 
 
-def matrix_shape(a: Array) -> tuple[int, int]:
+def matrix_shape(function: str, a: Array) -> tuple[int, int]:
     if a.ndim < 2:
-        raise np.linalg.LinAlgError(f"This needs a matrix, not an array of shape {a.shape}.")
+        raise np.linalg.LinAlgError(f"{function} needs a matrix, not an array of shape {a.shape}.")
     return a.shape[-2], a.shape[-1]

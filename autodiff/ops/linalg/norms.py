@@ -95,7 +95,7 @@ norm_op = reduction(
     _norm_rule,
     attrs={"axis": AXIS, "keepdims": Attr("bool", False), "p": Attr("float", 2.0)},
     tangent=_norm_tangent,
-    kink=Kink(_at_kink, "at 0 the slope is taken to be 0"),
+    kink=Kink(_at_kink, "at 0 the derivative is taken to be 0"),
 )
 
 

@@ -147,18 +147,20 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(a: Array, b: Array, /, *, axis: int = -1) -> Array:
-    a, b = _axis_last(a, axis), _axis_last(b, axis)
+    a, b = _axis_last("vecdot", a, axis), _axis_last("vecdot", b, axis)
     return (conjugate(a)[..., None, :] @ b[..., None])[..., 0, 0]
 
 
 @implements(*if_numpy_has("matvec"))
 def matvec(matrices: Array, vectors: Array, /) -> Array:
-    return (_at_least(2, matrices) @ _at_least(1, vectors)[..., None])[..., 0]
+    matrices, vectors = _at_least("matvec", 2, matrices), _at_least("matvec", 1, vectors)
+    return (matrices @ vectors[..., None])[..., 0]
 
 
 @implements(*if_numpy_has("vecmat"))
 def vecmat(vectors: Array, matrices: Array, /) -> Array:
-    return (conjugate(_at_least(1, vectors))[..., None, :] @ _at_least(2, matrices))[..., 0, :]
+    vectors, matrices = _at_least("vecmat", 1, vectors), _at_least("vecmat", 2, matrices)
+    return (conjugate(vectors)[..., None, :] @ matrices)[..., 0, :]
 
 
 @implements(np.kron)
@@ -178,7 +180,7 @@ def cross(
 ) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = _axis_last(a, axisa), _axis_last(b, axisb)
+    a, b = _axis_last("cross", a, axisa), _axis_last("cross", b, axisb)
     if 2 in (a.shape[-1], b.shape[-1]):
         raise Unsupported("vectors of length 2")  # NumPy has deprecated them.
     if a.shape[-1] != 3 or b.shape[-1] != 3:
@@ -230,14 +232,14 @@ def _flat(x: Array) -> Array:
     return x if x.ndim == 1 else x.reshape(-1)
 
 
-def _axis_last(x: Array, axis: int) -> Array:
-    x = _at_least(1, x)
+def _axis_last(function: str, x: Array, axis: int) -> Array:
+    x = _at_least(function, 1, x)
     return x if axis == -1 else np.moveaxis(x, axis, -1)
 
 
-def _at_least(rank: int, x: Array) -> Array:
+def _at_least(function: str, rank: int, x: Array) -> Array:
     x = as_array(x)
     if x.ndim < rank:
-        expected = "vectors" if rank == 1 else "matrices"
-        raise ShapeError(f"This product takes {expected}, not an array of shape {x.shape}.")
+        expected = "a vector" if rank == 1 else "a matrix"
+        raise ShapeError(f"{function} needs {expected}, not an array of shape {x.shape}.")
     return x

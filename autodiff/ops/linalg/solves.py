@@ -146,7 +146,7 @@ def matrix_rank(A: Array, tol: float | None = None) -> Array:
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Array, n: int) -> Array:
-    rows, columns = matrix_shape(a)
+    rows, columns = matrix_shape("matrix_power", a)
     if rows != columns:
         raise np.linalg.LinAlgError(f"Only a square matrix has powers, not one of shape {a.shape}.")
     n = operator.index(n)

@@ -64,7 +64,7 @@ def _times_from_left(matrix: Any, x: Tensor) -> Array:
 def _refuse(matrix: Any, x: Tensor) -> Array:
     raise InputError(
         "A sparse matrix is a constant, and works with a tensor only in A @ t and t @ A. Write "
-        "t * (A @ x) for (t * A) @ x, or make it dense with A.toarray()."
+        "t * (A @ x) instead of (t * A) @ x, or make it dense with A.toarray()."
     )
 
 

@@ -17,7 +17,7 @@ def share(a, b):
     return np.exp(a) / (np.exp(a) + math.exp(b.item()))
 
 
-# %% mend-the-leak: for math.exp(t)
+# %% mend-the-leak: instead of math.exp(t)
 def share(a, b):
     return np.exp(a) / (math.exp(a) + math.exp(b))
 
