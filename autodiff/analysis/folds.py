@@ -6,14 +6,13 @@ import ast
 import dis
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from itertools import groupby
 from types import CodeType
 from typing import Literal
 
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.records import op_label
-from autodiff.provenance.sites import Call, Site
+from autodiff.provenance.sites import Call, Site, once_per_code
 from autodiff.provenance.syntax import node_at
 from autodiff.transforms.custom import custom_op
 
@@ -204,7 +203,7 @@ def _roll(parts: list[Part]) -> list[Part]:
     return [group("loop", label, children, range(1, len(iterations) + 1))]
 
 
-@lru_cache(maxsize=256)
+@once_per_code
 def _loop_bodies(code: CodeType) -> list[range]:
     """The offsets that each loop covers, innermost first. Bytecode is there when source is not."""
     ends = {

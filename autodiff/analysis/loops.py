@@ -52,6 +52,6 @@ def _variable(graph: Graph, value: Value) -> tuple[Hashable, str]:
     record = graph.records[value.producer]
     place, site = [], record.site
     while site:
-        place.append((site.call.code, site.offset))
+        place.append((id(site.call.code), site.offset))
         site = site.call.site
     return (*place, graph.results[value.producer].index(value)), f"{op_label(record)}(…)"

@@ -5,11 +5,15 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+import weakref
+from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 
@@ -90,7 +94,7 @@ class Site(NamedTuple):
     @property
     def position(self) -> tuple[int | None, ...]:
         """Line, end line, column and end column as Python gives them, with columns in bytes."""
-        return _positions(self.call.code, self.call.code.co_filename)[self.offset // 2]
+        return _positions(self.call.code)[self.offset // 2]
 
     @property
     def span(self) -> Span | None:
@@ -122,8 +126,21 @@ def learner_frame(frame: FrameType) -> FrameType:
     return frame
 
 
-@lru_cache(maxsize=512)
-def _positions(code: CodeType, filename: str) -> list[tuple[int | None, ...]]:
+def once_per_code(read: Callable[[CodeType], T]) -> Callable[[CodeType], T]:
+    """Cache by identity. `lru_cache` would hash the whole of a function's code at each look-up."""
+    known: dict[int, T] = {}
+
+    def cached(code: CodeType) -> T:
+        if id(code) not in known:
+            known[id(code)] = read(code)
+            weakref.finalize(code, known.pop, id(code), None)
+        return known[id(code)]
+
+    return cached
+
+
+@once_per_code
+def _positions(code: CodeType) -> list[tuple[int | None, ...]]:
     return list(code.co_positions())
 
 

@@ -9,20 +9,15 @@ from typing import Any
 from autodiff.core.record import Record
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import path_name
-from autodiff.provenance.sites import Call, Site
+from autodiff.provenance.sites import Site, once_per_code
 
 # These run ops on tensors, but return something other than the last op's result.
 _NOT_OPS = {"max", "min", "sorted", "list", "tuple", "any", "all", "zip", "dict", "next"}
 
 
 def node_at(site: Site) -> ast.AST | None:
-    return _node_of(site.call.code, site.call.code.co_filename, site.offset)
-
-
-@lru_cache(maxsize=4096)
-def _node_of(code: CodeType, filename: str, offset: int) -> ast.AST | None:
-    line, end_line, column, end_column = Site(Call(code), offset).position
-    ending_here = _nodes_by_end(code, filename).get((end_line, end_column), [])
+    line, end_line, column, end_column = site.position
+    ending_here = _nodes_by_end(site.call.code).get((end_line, end_column), [])
     for node in ending_here:
         if (node.lineno, node.col_offset) == (line, column):
             return node  # type: ignore[no-any-return]
@@ -31,12 +26,12 @@ def _node_of(code: CodeType, filename: str, offset: int) -> ast.AST | None:
     return next((call for call in calls if call.func.end_lineno == line), None)
 
 
-@lru_cache(maxsize=512)
-def _nodes_by_end(code: CodeType, filename: str) -> dict[Any, list[Any]]:
+@once_per_code
+def _nodes_by_end(code: CodeType) -> dict[Any, list[Any]]:
     """The expressions of one function or cell, each knowing its parent, by where they end."""
     lines = {line for _, _, line in code.co_lines() if line}
     nodes: dict[Any, list[Any]] = {}
-    pending = [_tree_of(code, filename)]
+    pending = [_tree_of(code)]
     while pending:
         parent = pending.pop()
         for node in ast.iter_child_nodes(parent):
@@ -51,9 +46,9 @@ def _nodes_by_end(code: CodeType, filename: str) -> dict[Any, list[Any]]:
     return nodes
 
 
-def _tree_of(code: CodeType, filename: str) -> ast.AST:
+def _tree_of(code: CodeType) -> ast.AST:
     """Parse just the lines of a `def` if they can stand alone, since its file may be long."""
-    lines, tree = linecache.getlines(filename), None
+    lines, tree = linecache.getlines(code.co_filename), None
     if not code.co_name.startswith("<"):
         first = code.co_firstlineno - 1
         own = "".join(lines[first : max(end or 0 for _, end, _, _ in code.co_positions())])

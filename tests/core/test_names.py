@@ -105,3 +105,24 @@ def test_an_implicit_replicate_takes_no_name_from_its_line():
         z = w + y  # noqa: F841
     assert named(tape) == [None, "y", None, "z"]
     assert named_inputs(tape) == [["w"], ["x", None], ["w"], [None, "y"]]
+
+
+def test_finding_names_does_not_hash_the_function_for_each_op():
+    """A hash reads all of a function's code, so one for each op would take quadratic time."""
+    hashes = []
+
+    class Constant:
+        def __hash__(self):
+            hashes.append(self)
+            return 0
+
+    def f(x):
+        for _ in range(50):
+            x = np.sin(x)
+        return x
+
+    f.__code__ = f.__code__.replace(co_consts=(*f.__code__.co_consts, Constant()))
+    tape = ad.record(f, 1.0)
+    hashes.clear()
+    assert named(tape)[-1] == "x"
+    assert not hashes
