@@ -9,7 +9,7 @@ from autodiff.analysis.folds import Part
 from autodiff.analysis.graph import Graph, Value
 from autodiff.analysis.scene import Node
 from autodiff.analysis.words import count_of
-from autodiff.display.text import SIGNS, chosen_attrs, number, shorten
+from autodiff.display.text import SIGNS, chosen_attrs, number, shape_text, shorten
 from autodiff.notation import Markup, Piece, Printer, write_op
 from autodiff.transforms.parallel import pack_op, replicate_op
 
@@ -75,6 +75,8 @@ def _caption(graph: Graph, node: Node) -> Caption:
         return Caption("fold", name, title, count_of(part.size, "op"))
     is_shown_otherwise = record.op in (pack_op, replicate_op) or record.op.notation is not None
     attrs = {} if is_shown_otherwise else chosen_attrs(record.op, record.attr_values)
+    if attrs.get("shape") == shape_text(node.values[0].data.shape):
+        del attrs["shape"]  # The node shows its value's shape anyway.
     detail = ", ".join(f"{key}={text}" for key, text in attrs.items())
     if (origin := graph.origins.get(part.start)) is not None:
         detail = f"from {graph.results[origin][0].name} = {_operation(graph, origin)}"

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.scene import Folding, Node, Scene
 from autodiff.display.captions import Caption, caption
-from autodiff.display.plan import MOST_ROOMY_NODES, Plan, Shape, plan_of
+from autodiff.display.plan import MOST_ROOMY_NODES, Plan, Shape, has_hub, plan_of
 from autodiff.display.wrapping import Frame, Layout, layout_of
 
 # Sizes are in pixels, which Graphviz takes as points. The stepper's graph.js writes text to fit.
@@ -33,13 +33,16 @@ class Geometry(NamedTuple):
             "size": [math.ceil(layout.width), math.ceil(layout.height)],
             "isCompact": self.is_compact,
             "isTerse": self.is_terse,
-            "lanes": [[lane, *_pixels(box.corners)] for lane, box in lanes.items()],
+            "lanes": [
+                [lane, *_pixels([*box.corners, layout.clear_corner(box, 36 + 11j)])]
+                for lane, box in lanes.items()
+            ],
             "shapes": [
                 [shape.kind, shape.node.index, shape.lane, *_pixels(layout.boxes[shape.id].corners)]
                 for shape in plan.shapes
             ],
             "arrows": [
-                [a.edge and a.edge.index, a.head.node.index, a.tail.lane, _pixels(curve)]
+                [a.edge and a.edge.index, a.head.node.index, a.lane, _pixels(curve)]
                 for a, curve in zip(plan.arrows, curves, strict=True)
             ],
         }
@@ -68,10 +71,11 @@ def _geometry(graph: Graph, scene: Scene) -> Geometry:
             return Geometry(plan, layout, is_compact=False)
     plan = plan_of(scene, is_compact=True)
     layout = layout_of(_source(plan, captions, is_compact=True), _PANE)
-    if 0.75 < layout.scale_in(_PANE) < 1:  # Before anything is folded, ops give up their operands.
+    # Before anything is folded, ops give up their operands. Lanes cannot fold, so they always do.
+    if plan.has_lanes or 0.75 < layout.scale_in(_PANE) < 1:
         labels = [_terse(node, words) for node, words in zip(scene.nodes, captions, strict=True)]
         terse = layout_of(_source(plan, labels, is_compact=True), _PANE)
-        if terse.scale_in(_PANE) > layout.scale_in(_PANE):
+        if plan.has_lanes or terse.scale_in(_PANE) > layout.scale_in(_PANE):
             return Geometry(plan, terse, is_compact=True, is_terse=True)
     return Geometry(plan, layout, is_compact=True)
 
@@ -83,11 +87,12 @@ def _terse(node: Node, words: Caption) -> Caption:
 
 
 def _source(plan: Plan, captions: list[Caption], is_compact: bool) -> str:
-    lines = ["digraph { rankdir=LR; nodesep=0.26; edge [dir=none]"]
-    lines.append(f"ranksep={0.54 if is_compact else 0.9}; newrank={plan.has_lanes}")
+    has_lanes = plan.has_lanes
+    lines = ["digraph { rankdir=LR; edge [dir=none]", f"nodesep={0.42 if has_lanes else 0.26}"]
+    lines.append(f"ranksep={0.54 if is_compact else 0.9}; newrank={has_lanes}")
     lines.append('node [shape=box, fixedsize=true, label=""]')
     for lane, shapes in plan.lanes.items():
-        sizes = {shape.id: _size(shape, captions[shape.node.index], is_compact) for shape in shapes}
+        sizes = {s.id: _size(s, captions[s.node.index], is_compact, has_lanes) for s in shapes}
         boxes = [
             f"{id_} [width={w / 72:.3f}, height={h / 72:.3f}]" for id_, (w, h) in sizes.items()
         ]
@@ -98,17 +103,18 @@ def _source(plan: Plan, captions: list[Caption], is_compact: bool) -> str:
     return "\n".join([*lines, "}"])
 
 
-def _size(shape: Shape, caption: Caption, is_compact: bool) -> tuple[int, int]:
+def _size(shape: Shape, caption: Caption, is_compact: bool, has_lanes: bool) -> tuple[int, int]:
     if shape.kind == "stub":
         return _round_up(7 * len(caption.name) + 16), 20
     if shape.kind == "hub":
-        return 96, 40
+        return 96, 32
     is_constant, is_fold = caption.role == "constant", caption.role == "fold"
     is_complex = shape.node.values[0].data.dtype.kind == "c"
-    operation = len(caption.operation) + 3 if caption.operation else 0
+    operation = len(caption.operation) + 3 if caption.operation and not has_hub(shape.node) else 0
     title = 8.2 * len(caption.name) + 6.5 * operation + 18 + 16 * is_fold
     if is_compact:
-        numbers = (72 if is_constant else 144) * (1.75 if is_complex else 1)
+        is_narrow = has_lanes and not shape.node.values[0].data.ndim
+        numbers = (72 if is_constant else 128 if is_narrow else 144) * (1.75 if is_complex else 1)
         return _round_up(max(title, numbers)), 42
     width = max(176 if is_complex else 128, title, 6.4 * len(caption.detail) + 22)
     return _round_up(width), (50 if is_constant else 67) + 16 * bool(caption.detail)

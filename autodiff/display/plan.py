@@ -43,6 +43,11 @@ class Arrow:
         return ids[::-1] if self.side == "below" else ids
 
     @property
+    def lane(self) -> int | None:
+        """The replica whose number the arrow carries."""
+        return self.tail.lane if self.edge else self.head.lane
+
+    @property
     def layout_attributes(self) -> dict[str, str]:
         # Heavy arrows come out straight, so a chain of ops does not stair-step past its inputs.
         is_heavy = self.tail.node.part and self.tail.kind != "stub"
@@ -80,8 +85,7 @@ def plan_of(scene: Scene, is_compact: bool = False) -> Plan:
         incoming[edge.head].append(edge)
     for node in scene.nodes:
         lanes = _lanes(node)
-        is_collective = node.record and node.record.op in COLLECTIVES
-        hubs = [plan.add("hub", node, None)] if is_collective else []
+        hubs = [plan.add("hub", node, None)] if has_hub(node) else []
         exits[node] = [plan.add("box", node, lane) for lane in lanes]
         entries[node] = hubs or exits[node]
         plan.arrows += [
@@ -94,9 +98,14 @@ def plan_of(scene: Scene, is_compact: bool = False) -> Plan:
         plan.arrows += [Arrow(hub, box, None) for hub in hubs for box in exits[node]]
     ranks = _ranks(plan)
     _cut_long_arrows(plan, ranks, is_compact)
-    if is_compact and not plan.has_lanes:
+    if is_compact:
         _place_inputs_sideways(plan, ranks)
+        _place_hubs_between_lanes(plan, ranks)
     return plan
+
+
+def has_hub(node: Node) -> bool:
+    return node.record is not None and node.record.op in COLLECTIVES
 
 
 def _lanes(node: Node) -> list[int | None]:
@@ -141,6 +150,19 @@ def _place_inputs_sideways(plan: Plan, ranks: dict[Shape, int]) -> None:
     in_column = Counter(ranks[head] for head in arriving)
     for head, arrows in arriving.items():
         leaves = [a for a in arrows if a.tail not in arriving and uses[a.tail] == 1]
-        if len(leaves) < len(arrows) and in_column[ranks[head]] <= 2:
+        # Graphviz keeps no order within a rank for the shapes of a lane.
+        if any(shape.lane is not None for shape in (head, *(a.tail for a in leaves))):
+            continue
+        if (head.kind == "hub" or len(leaves) < len(arrows)) and in_column[ranks[head]] <= 2:
             for arrow, side in zip(leaves, _SIDES, strict=False):
                 arrow.side = side
+
+
+def _place_hubs_between_lanes(plan: Plan, ranks: dict[Shape, int]) -> None:
+    """An all-reduce of two lanes shares the column of its two results, if they are alone there."""
+    in_column = Counter(ranks.values())
+    for arrow in plan.arrows:
+        record = arrow.head.node.record
+        if arrow.tail.kind == "hub" and record and record.op is all_reduce_op:
+            is_alone = in_column[ranks[arrow.tail]] == 1 and in_column[ranks[arrow.head]] == 2
+            arrow.side = "above" if is_alone else None

@@ -54,6 +54,18 @@ class Layout:
     def scale_in(self, frame: Frame) -> float:
         return min(frame.width / max(self.width, 1), frame.height / max(self.height, 1))
 
+    def clear_corner(self, box: Box, inset: complex) -> complex:
+        """Where a cluster's label is clear of the arrows: in a top corner, or else a bottom one."""
+        x, y = box.width / 2 - inset.real, box.height / 2 - inset.imag
+        places = [box.centre + complex(dx, dy) for dy in (-y, y) for dx in (-x, x)]
+        cubics = [c[i : i + 4] for c in self.curves.values() for i in range(0, len(c) - 1, 3)]
+        points = [_divide(cubic, t / 24)[1][0] for cubic in cubics for t in range(25)]
+
+        def crossings(at: complex) -> int:
+            return sum(abs((p - at).real) < inset.real and abs((p - at).imag) < 12 for p in points)
+
+        return min(places, key=crossings)
+
 
 class _Rows(NamedTuple):
     """A choice of where the first few rows end."""
@@ -88,10 +100,14 @@ def layout_of(source: str, frame: Frame | None = None) -> Layout:
 
 def _read(laid_out: dict[str, Any]) -> Layout:
     left, bottom, right, top = map(float, laid_out["bb"].split(","))
+    bounds = {each["name"]: each["bb"] for each in laid_out.get("objects", []) if "bb" in each}
+    # Graphviz may stack clusters in either order. Mirroring keeps the first one on top.
+    heights = [list(map(float, text.split(",")[1::2])) for text in bounds.values()]
+    is_mirrored = bool(heights) and max(heights[0]) <= min(heights[-1])
 
     def point(text: str) -> complex:
         x, y = map(float, text.split(","))
-        return complex(x - left, top - y)
+        return complex(x - left, y - bottom if is_mirrored else top - y)
 
     boxes = {
         node["name"]: Box(point(node["pos"]), 72 * float(node["width"]), 72 * float(node["height"]))
@@ -107,9 +123,9 @@ def _read(laid_out: dict[str, Any]) -> Layout:
             curves[i][0 if tip[0] == "s" else -1] = point(tip[2:])
     labels = {i: point(edge["lp"]) for i, edge in edges.items() if "lp" in edge}
     clusters = {}
-    for cluster in (each for each in laid_out.get("objects", []) if "bb" in each):
-        low, high = map(point, re.findall("[^,]+,[^,]+", cluster["bb"]))
-        clusters[cluster["name"]] = Box((low + high) / 2, (high - low).real, (low - high).imag)
+    for name, text in bounds.items():
+        low, high = map(point, re.findall("[^,]+,[^,]+", text))
+        clusters[name] = Box((low + high) / 2, (high - low).real, abs((high - low).imag))
     return Layout(right - left, top - bottom, boxes, curves, labels, clusters)
 
 

@@ -186,6 +186,21 @@ def two_replicas():
     return tape
 
 
+def data_parallel():
+    """The example of lesson 15."""
+    device = ad.ParallelDevice(2)
+    w = ad.tensor(3.0)
+    x = device.pack([1.0, 2.0])
+    with ad.Tape() as tape:
+        copy = device.place(w)
+        y = copy * x
+        local = y**2
+        shared = ad.all_reduce(local, "mean")
+        loss, _ = device.unpack(shared)
+    tape.gradient(loss, w)
+    return tape
+
+
 def two_blocks():
     return transformer(2)
 

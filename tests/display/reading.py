@@ -55,6 +55,17 @@ class Reader:
         raise AssertionError(f"No step is headed {heading!r}.")
 
 
+def crossed_lane_names(scope):
+    """The labels of lanes that an arrow passes through, in a stepper or a still picture."""
+    return scope.evaluate("""root => [...root.querySelectorAll(".lane-name, .cluster text")]
+        .filter((label) => {
+            const { x, y, width, height } = label.getBBox();
+            return [...root.querySelectorAll("path.arrow, .edge path")].some((path) =>
+                Array.from({ length: path.getTotalLength() }, (_, i) => path.getPointAtLength(i))
+                    .some((p) => p.x > x && p.x < x + width && p.y > y && p.y < y + height));
+        }).map((label) => label.textContent)""")
+
+
 def opened(page, view, folder):
     """The view, saved and opened with the network off."""
     path = folder / "view.html"

@@ -32,7 +32,8 @@ class BlankPicture(Picture):
         return rows * is_given + [_table(words, cells)] * bool(boxes)
 
     def arrow_label(self, arrow: Arrow) -> str:
-        assert arrow.edge
+        if arrow.edge is None:
+            return ""
         first, *others = self.flows[arrow.edge]
         if others or first.value.data.ndim or (arrow.side and first.after.expected == 1):
             return ""

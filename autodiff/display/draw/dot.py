@@ -165,7 +165,7 @@ class Picture:
     def arrow_attributes(self, arrow: Arrow) -> Attributes:
         if not self.edges_crossed(arrow):
             return {"style": "dashed", "dir": "none"} if self.show == "backward" else {}
-        label = {"label": text} if arrow.edge and (text := self.arrow_label(arrow)) else {}
+        label = {"label": text} if (text := self.arrow_label(arrow)) else {}
         if self.show == "backward":
             return {"dir": "back", "color": self.colours.gradient, **label}
         # One line: its grey half points the way of the value, and its orange half the gradient's.
@@ -178,14 +178,16 @@ class Picture:
         return [edge for edge in self.flows if edge.head is arrow.head.node]
 
     def arrow_label(self, arrow: Arrow) -> str:
-        assert arrow.edge
+        if arrow.edge is None:  # Each replica sends its gradient to the hub.
+            text = brief(self.graph.shown_gradient(arrow.head.node.values[0]), arrow.lane)
+            return "" if text.startswith("norm") else f" {text} "
         first, *others = self.flows[arrow.edge]
         if others:
             return "" if arrow.side else f" {count_of(1 + len(others), 'gradient')} "
         is_all = len(first.steps) == first.after.expected and len(arrow.tail.node.values) == 1
         if is_all and arrow.side and arrow.tail.kind == "box":
             return ""  # The node beside it says just the same.
-        text = brief(first.contribution, arrow.tail.lane)
+        text = brief(first.contribution, arrow.lane)
         if arrow.tail.lane is None and arrow.head.lane is not None:
             text += " in all"  # A fold hides the Replicate that sums the replicas' shares.
         return "" if is_all and text.startswith("norm") else f" {text} "
@@ -217,12 +219,15 @@ class Picture:
     def _lane(self, lane: int, layout: Layout | None) -> graphviz.Digraph:
         cluster = graphviz.Digraph(f"cluster_{lane}")
         cluster.graph_attr.update(label=f"replica {lane}", labeljust="l", fontsize=str(SMALL))
-        cluster.graph_attr.update(style="rounded,filled", color=self.colours.faint)
+        cluster.graph_attr.update(style="rounded,filled", color=self.colours.faint, margin="19")
         cluster.graph_attr.update(fillcolor=self.colours.shade, fontcolor=self.colours.muted)
         if layout:
-            low, high = layout.clusters[cluster.name].corners
+            box = layout.clusters[cluster.name]
+            (low, high), label = box.corners, layout.clear_corner(box, 30 + 10j) - box.centre
             corners = [complex(low.real, high.imag), complex(high.real, low.imag)]
-            cluster.graph_attr.update(bb=",".join(map(point, corners)), lp=point(low + 30 + 10j))
+            cluster.graph_attr["bb"] = ",".join(map(point, corners))
+            cluster.graph_attr["labeljust"] = "l" if label.real < 0 else "r"
+            cluster.graph_attr["labelloc"] = "t" if label.imag < 0 else "b"
         return cluster
 
     def _footnotes(self) -> list[str]:

@@ -67,7 +67,7 @@ class Drawing:
 
     @property
     def _shown(self) -> graphviz.Digraph:
-        """Our placing of the nodes in rows holds only while nobody has edited the graph."""
+        """Our placing of rows and of lanes' labels holds only while nobody has edited the graph."""
         return self._placed if self._placed and self.dot.source == self._unedited else self.dot
 
     def __repr__(self) -> str:
@@ -81,9 +81,11 @@ def drawing_of(picture: Picture, rankdir: str | None = None, frame: Frame = FRAM
     description = f"Graph of a tape of {count_of(len(picture.graph.records), 'op')}"
     if rankdir:
         plan = plan_of(picture.scene)
-        return Drawing(picture.digraph(plan, rankdir), description, picture.theme)
+        layout = picture.arrange(frame, rankdir).layout if plan.has_lanes else None
+        placed = picture.digraph(plan, rankdir, layout) if layout else None
+        return Drawing(picture.digraph(plan, rankdir), description, picture.theme, placed)
     plan, rankdir, layout = picture.arrange(frame)
-    placed = picture.digraph(plan, rankdir, layout) if layout.breaks else None
+    placed = picture.digraph(plan, rankdir, layout) if layout.breaks or plan.has_lanes else None
     dot = picture.digraph(plan, rankdir)
     if frame == FRAME and _SMALLEST_ON_A_SLIDE <= layout.scale_in(frame) < 1:
         (placed or dot).graph_attr["size"] = SLIDE_SIZE

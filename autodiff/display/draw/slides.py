@@ -122,7 +122,7 @@ class _Slide(Picture):
     def arrow_attributes(self, arrow: Arrow) -> Attributes:
         colours, edges = self.colours, self.edges_crossed(arrow)
         if self.crossed.intersection(edges):
-            label = {"label": self.arrow_label(arrow)} if arrow.edge else {}
+            label = {"label": self.arrow_label(arrow)}
             if self.moment.edge in edges:
                 return {"dir": "back", "color": colours.gradient, "penwidth": "2.2", **label}
             return {"dir": "back", "color": colours.gradient_line, **label}

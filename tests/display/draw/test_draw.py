@@ -137,6 +137,25 @@ def test_each_replica_has_a_lane():
     assert {"pack", "replicate", "all_reduce"} <= set(texts)
 
 
+def test_the_arrows_into_replicate_carry_each_replicas_gradient():
+    texts = texts_of(ad.draw(programs.data_parallel(), "backward", direction="down"), "edge")
+    assert [texts.count(number) for number in ("3", "12", "15")] == [3, 2, 1]
+
+
+def test_a_reshape_shows_its_shape_once():
+    drawing = ad.draw(ad.record(lambda x: x.reshape(2, 4), np.ones(8)))
+    assert " ".join(texts_of(drawing)).count("(2, 4)") == 1
+
+
+def test_the_weights_of_the_first_iteration_are_numbered_as_its_results_are():
+    weights = [ad.tensor(value, name="w") for value in (2.0, 3.0)]
+    h = ad.tensor(1.0)
+    with ad.Tape() as tape:
+        for w in weights:
+            h = h * w
+    assert node_text(ad.draw(tape), "h⁽¹⁾") == "h⁽¹⁾ = h⁽⁰⁾ × w⁽¹⁾ 2"
+
+
 def test_marks_go_on_the_node_or_on_its_fold():
     tape = programs.rnn()
     marks = {tape.records[10].output.serial: "vanishes", tape.target.serial: "here"}

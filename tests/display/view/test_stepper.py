@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import autodiff as ad
 from tests.display import programs
-from tests.display.reading import Reader, opened
+from tests.display.reading import Reader, crossed_lane_names, opened
 
 pytestmark = pytest.mark.browser
 
@@ -205,6 +205,32 @@ def test_each_replica_shows_its_own_numbers(show):
     expect(reader.value("local", lane=0)).to_have_text("9")
     expect(reader.value("local", lane=1)).to_have_text("36")
     expect(reader.derivative("w")).to_have_text("30")
+
+
+@pytest.mark.parametrize("make", [programs.data_parallel, programs.two_replicas])
+def test_two_lanes_are_legible_in_a_notebook(show, page, make):
+    page.set_viewport_size({"width": 948, "height": 760})
+    reader = show(make())
+    expect(page.locator(".minimap")).to_be_hidden()
+    first, second = [reader.node("local", lane) for lane in range(2)]
+    assert 12 * first.evaluate("box => box.getScreenCTM().a") >= 11
+    assert first.bounding_box()["y"] < second.bounding_box()["y"]
+    assert crossed_lane_names(page.locator(".stepper")) == []
+    page.set_content(ad.draw(make(), "both").svg)
+    assert crossed_lane_names(page.locator("svg")) == []
+
+
+def test_each_replica_sends_its_gradient_into_replicate(show, page):
+    show(programs.data_parallel()).go_to("to w")
+    expect(page.locator(".tag")).to_have_text(["15", "3", "12"])
+
+
+def test_the_titles_of_heat_maps_share_a_baseline(show):
+    reader = show(programs.two_blocks(), inside="softmax")
+    reader.go_to("Backward")
+    labels = reader.panel("figcaption .shape").all()
+    assert len(labels) > 2
+    assert len({label.bounding_box()["y"] for label in labels[:3]}) == 1
 
 
 def test_the_view_follows_the_active_node_and_can_be_moved(show, page):

@@ -18,9 +18,9 @@ export class GraphView {
     this.shapes = this.layout.shapes.map((shape) => this.drawShape(shape));
     this.boxes = this.shapes.filter((shape) => shape.kind === "box");
     this.tags = svg("g");
-    const lanes = this.layout.lanes.map(([lane, x, y, right, bottom]) => [
+    const lanes = this.layout.lanes.map(([lane, x, y, right, bottom, nameX, nameY]) => [
       svg("rect.lane", { x, y, width: right - x, height: bottom - y, rx: 12 }),
-      svg("text.lane-name", { x: x + 8, y: y + 14 }, `replica ${lane}`),
+      svg("text.lane-name.centred", { x: nameX, y: nameY + 4 }, `replica ${lane}`),
     ]);
     const elements = [...this.arrows, ...this.shapes].map((each) => each.element);
     fill(this.layer, arrowheads(), lanes, elements, this.tags);
@@ -59,7 +59,8 @@ export class GraphView {
     const isFold = node.role === "fold";
     const room = width - 2 * PADDING;
     const widthWith = (text) => measure(node.name, "600 13px") + measure(text);
-    let operation = node.operation ? ` = ${node.operation}` : "";
+    const hasHub = this.layout.shapes.some(([kind, each]) => kind === "hub" && each === index);
+    let operation = node.operation && !hasHub ? ` = ${node.operation}` : "";
     const canShorten = this.layout.isTerse && node.label?.length < node.operation?.length;
     if (canShorten && widthWith(operation) > room) operation = ` = ${node.label}`;
     const name = svg("tspan.name", node.name);
@@ -144,8 +145,7 @@ export class GraphView {
       let state = computedAt > position ? "waiting" : computedAt < position ? "done" : "active";
       if (crossedAt <= position) state = crossedAt < position ? "crossed" : "crossing";
       setData(arrow.element, "state", state);
-      const isTagged = state === "crossing" && known === position && arrow.isEdge;
-      if (isTagged) tags.push(this.tag(arrow, step));
+      if (state === "crossing" && known === position) tags.push(this.tag(arrow, step));
     }
     fill(this.tags, tags);
   }
@@ -169,9 +169,9 @@ export class GraphView {
     });
   }
 
-  // The contribution, riding on the edge that it crosses.
-  tag({ element, lane }, { flows }) {
-    const text = onLane(flows[0].contribution, lane);
+  // The contribution, riding on the edge that it crosses. Into a hub rides the upstream gradient.
+  tag({ element, lane, isEdge }, { flows, upstream }) {
+    const text = onLane(isEdge ? flows[0].contribution : upstream?.[0][1], lane);
     if (flows.length > 1 || !isScalar(text)) return null;
     const width = Math.max(20, measure(text, "600 12px") + 10);
     if (width > element.getTotalLength() + 4 * PADDING) return null; // It would hide the nodes' text.
