@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +16,9 @@ from autodiff.core.rules import FLAT, Gradient, Joint, Rule
 from autodiff.guards.user_rules import UserKernel, UserRules
 from autodiff.interop.protocols import UFUNCS
 from autodiff.ops.families import FAMILIES
+
+_PREFIX = re.compile("^(NumPy|SciPy|Internal)")
+"""A new built-in op's name has one of these, so that it cannot be one that users have taken."""
 
 
 def define_op(
@@ -82,7 +86,7 @@ def define_op(
         reads=(reads,) if isinstance(reads, str) else reads and tuple(reads),  # type: ignore[arg-type]
         selection=FAMILIES[family].selection if selection is None else selection,
         writes=writes,
-        label=label or (name.lower() if builtin else name),
+        label=label or (_PREFIX.sub("", name).lower() if builtin else name),
         symbol=symbol,
         notation=notation,
         kink=kink,

@@ -58,15 +58,15 @@ def _irfft_rule(g: Array, y: Array, x: Array, n: int, axis: int, norm: str) -> A
 
 # The matrix of the transform is symmetric, so the transform is its own rule.
 fft_op: OpDef = linear(
-    "Fft",
+    "NumPyFft",
     _fft,
     lambda g, y, x, **attrs: fft_op(g, **attrs),
     attrs=_ATTRS | {"inverse": Attr("bool", False)},
     **_ALONG_AXIS,
 )
-rfft_op: OpDef = linear("Rfft", _rfft, _rfft_rule, attrs=_ATTRS, **_ALONG_AXIS)
+rfft_op: OpDef = linear("NumPyRfft", _rfft, _rfft_rule, attrs=_ATTRS, **_ALONG_AXIS)
 irfft_op: OpDef = linear(
-    "Irfft", _irfft, _irfft_rule, attrs={"n": Attr("int"), **_ATTRS}, **_ALONG_AXIS
+    "NumPyIrfft", _irfft, _irfft_rule, attrs={"n": Attr("int"), **_ATTRS}, **_ALONG_AXIS
 )
 
 

@@ -113,6 +113,13 @@ def test_a_users_op_is_saved_by_name(tmp_path):
     assert ad.Function.load(tmp_path / "f.safetensors")(1.0) == 3
 
 
+@pytest.mark.parametrize("name", ["Fft", "Conj", "Real", "Eig", "Copy", "Divisor", "Erf"])
+def test_ops_that_we_added_leave_users_their_names(tmp_path, name):
+    own = ad.define_op(name, lambda x: 3 * x, lambda g, y, x: 3 * g)
+    ad.trace(lambda x: own(x), 0.0).save(tmp_path / "f.safetensors")
+    assert ad.value_and_grad(ad.Function.load(tmp_path / "f.safetensors"))(2.0) == (6, 3)
+
+
 def test_loading_from_a_url_with_credentials():
     fs = CachingFileSystem(headers={"Authorization": "Bearer token"})
     with Server() as server:

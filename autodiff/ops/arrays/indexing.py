@@ -115,7 +115,7 @@ set_at_op: OpDef = linear(
 add_at_op.wrap = set_at_op.wrap = buffers.wrap_written
 
 
-is_last = declare("IsLast", last_of_repeats, differentiable=False)
+is_last = declare("InternalIsLast", last_of_repeats, differentiable=False)
 
 
 def pick(x: Array, index: Any) -> Array:

@@ -15,11 +15,11 @@ from autodiff.ops.define import elementwise
 from autodiff.ops.elementwise.cones import divisor
 from autodiff.ops.elementwise.flat import sign_op
 
-real_op = elementwise("Real", np.real, lambda g, y, z: g, inputs=["z"], reads="")
-imag_op = elementwise("Imag", np.imag, lambda g, y, z: g * -1j, inputs=["z"], reads="")
-elementwise("Conj", np.conjugate, lambda g, y, z: conjugate(g), label="conj", reads="")
+real_op = elementwise("NumPyReal", np.real, lambda g, y, z: g, inputs=["z"], reads="")
+imag_op = elementwise("NumPyImag", np.imag, lambda g, y, z: g * -1j, inputs=["z"], reads="")
+elementwise("NumPyConj", np.conjugate, lambda g, y, z: conjugate(g), label="conj", reads="")
 angle_op = elementwise(
-    "Angle",
+    "NumPyAngle",
     np.angle,
     lambda g, y, z: g * -1j / z if z.dtype.kind == "c" else None,
     inputs=["z"],

@@ -57,10 +57,14 @@ def _divisor(y: Array) -> Array:
 
 
 abs_slope = elementwise(
-    "AbsSlope", _sign, lambda g, y, x: g * _nan_at_zero(x, 0), reads="x", label="sign"
+    "InternalAbsSlope", _sign, lambda g, y, x: g * _nan_at_zero(x, 0), reads="x", label="sign"
 )
 divisor = elementwise(
-    "Divisor", _divisor, lambda g, z, y: g * _nan_at_zero(y, 1), inputs=["x"], notation=lambda x: x
+    "InternalDivisor",
+    _divisor,
+    lambda g, z, y: g * _nan_at_zero(y, 1),
+    inputs=["x"],
+    notation=lambda x: x,
 )
 
 

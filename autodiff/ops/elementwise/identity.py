@@ -36,7 +36,7 @@ def _copy(x: Array, order: Any) -> Array:
 identity = elementwise("Identity", _same, lambda g, y, x: g, reads="")
 UFUNCS[np.positive] = identity
 copy_op = elementwise(
-    "Copy", _copy, lambda g, y, x, order: g, attrs={"order": Attr("string", "C")}, reads=""
+    "NumPyCopy", _copy, lambda g, y, x, order: g, attrs={"order": Attr("string", "C")}, reads=""
 )
 stop = flat("StopGradient", _same, label="stop_gradient")
 

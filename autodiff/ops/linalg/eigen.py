@@ -144,7 +144,7 @@ def _eig_tangent(op: OpDef, tangents: Parts, y: Parts, a: Array) -> Parts:
 
 
 eig_op = matrix_op(
-    "Eig",
+    "NumPyEig",
     kernels.eig,
     _eig_rule,
     outputs=2,

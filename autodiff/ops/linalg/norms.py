@@ -43,7 +43,7 @@ def _normalize_batch(
 
 # It is a division, except at the tip of the cone and where the length is out of range.
 normalize = elementwise(
-    "NormSlope",
+    "InternalNormSlope",
     kernels.normalize,
     lambda g, y, x, length, axis, p: g / _length_or_nan(length),
     lambda g, y, x, length, axis, p: -g * y / _length_or_nan(length),

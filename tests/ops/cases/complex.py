@@ -60,11 +60,11 @@ CASES = [
     Case(scipy_fft.idctn, normal(3, 2), norm="ortho"),
     Case(scipy_fft.dstn, normal(3, 2), s=(2, 3), norm="forward"),
     # These ops otherwise appear only in backward passes.
-    Case(ad.op_def("AbsSlope"), normal(3), reference=np.sign),
-    Case(ad.op_def("Divisor"), positive(3), reference=np.copy),
+    Case(ad.op_def("InternalAbsSlope"), normal(3), reference=np.sign),
+    Case(ad.op_def("InternalDivisor"), positive(3), reference=np.copy),
     Case(ad.op_def("Root"), positive(3), reference=np.sqrt),
     Case(
-        ad.op_def("NormSlope"),
+        ad.op_def("InternalNormSlope"),
         normal(2, 3),
         positive(2, 1),
         axis=1,

@@ -55,7 +55,7 @@ CASES = [
     written(lambda u, v: np.place(u, mask, v), normal(3)),
     written(lambda u, v: np.put_along_axis(u, np.array([[2], [0]]), v, 1), normal(2, 1)),
     written(lambda u: np.nan_to_num(u, copy=False)),
-    Case(ad.op_def("IsLast"), np.array([2, 0, 2])),
+    Case(ad.op_def("InternalIsLast"), np.array([2, 0, 2])),
     Case(lambda x: x.T.copy(), normal(2, 3)),
     Case(lambda x: copy.deepcopy(2 * x), normal(2, 3)),
     Case(np.add, normal(2).astype("f4"), 1, dtype=float, smooth=False),
