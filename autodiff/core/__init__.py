@@ -1,1 +1,1 @@
-"""The engine. Read in order: tensor, op, rules, record, contexts, tape, backward, fitting."""
+"""The engine. Read in order: tensor, op, rules, record, contexts, tape, backward, accumulate."""

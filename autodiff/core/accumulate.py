@@ -44,7 +44,8 @@ class Gradients:
 
     def accumulate(self, record: Record, position: int, contribution: Any, arguments: Any) -> Any:
         """Add what a rule made of `arguments` to its input's gradient. Gives what was added."""
-        x = arguments[position + 2]
+        x = arguments[position + 2]  # The inputs follow g and y.
+        # A contribution that differs from its input, as after broadcasting, is first made to fit.
         if type(contribution) is not type(x) or (
             type(x) is not float64  # For a NumPy scalar, the type tells shape and dtype.
             and (contribution.shape != x.shape or contribution.dtype is not x.dtype)

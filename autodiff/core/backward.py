@@ -38,7 +38,7 @@ def sweep(
     backward pass is recorded like any other code: this is all that higher derivatives need.
 
     `overrides` replaces rules by op name. `masks` tells which elements to skip because the result
-    never selected them. By default they are worked out here, and `{}` skips none.
+    never selected them. By default they are worked out here, and `NO_MASKS` skips none.
     """
     if masks is None:
         newest_first = list(newest_first)
@@ -51,7 +51,8 @@ def sweep(
         else Gradients(totals, kept, raw)
     )
     rules = RulesInForce(needed, overrides, masks, raw)
-    take, as_declared = gradients.take, raw and not overrides and not masks
+    as_declared = raw and not overrides and not masks  # Then most rules need no adapting.
+    take = gradients.take
 
     for record in newest_first:
         y = record.output

@@ -87,8 +87,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
 def no_gradient(op_name: str) -> NoGradientError:
     return NoGradientError(
         f"A gradient has to pass through {op_name}, which has no derivative rule. Give it one in "
-        "ad.define_op or GradientRegistry.register; if its derivative is zero, use "
-        "register_not_differentiable, or ad.stop_gradient on its result."
+        "ad.define_op or GradientRegistry.register; if its derivative is zero, pass "
+        "differentiable=False to ad.define_op, or apply ad.stop_gradient to its result."
     )
 
 

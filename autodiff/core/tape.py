@@ -25,7 +25,8 @@ from autodiff.core.errors import InputError
 from autodiff.core.record import Record, Step, descendants
 from autodiff.core.tensor import Array, Tensor
 from autodiff.core.tree import Tree, flatten, leaves, tree_map
-from autodiff.guards import connections, questions, retention, unselected
+from autodiff.guards import connections, questions, retention
+from autodiff.guards.unselected import NO_MASKS, all_finite
 from autodiff.guards.watching import Watcher
 
 
@@ -41,13 +42,11 @@ class Tape(Watcher):
     seed: Tree = None
 
     def execute(self, record: Record) -> bool:
-        """Let the parent run the op, and keep its record if an input is being watched.
-
-        Returns whether any tape kept it.
-        """
+        """Let the parent run the op, and keep its record if an input is being watched."""
         is_remembered: bool = self.parent.execute(record)
         if self.thread is None:  # An asyncio task has outlived the tape that it inherited.
             return is_remembered
+        # Usually each input is watched or is a number. `_admit` decides the other cases.
         if not self.watched.issuperset(record.serials) and not self._admit(record):
             return is_remembered
         output = record.output
@@ -72,22 +71,28 @@ class Tape(Watcher):
         self, seeds: dict[int, Array], needed: Collection[int], kept: Collection[int] = ()
     ) -> dict[int, Array]:
         """One backward pass. Gives the gradients of the sources and of `kept`, by serial number."""
-        records, overrides, raw = self.entries, self.registry.overrides, is_eager()
-        masks: Any = None if self.selects else {}
-        if masks is None and raw and not overrides and not self.runs_user_code:
-            # A shortcut: skipping elements changes nothing unless one holds NaN or infinity.
-            with np.errstate(all="ignore"):
-                sweep(reversed(records), totals := dict(seeds), needed, kept, masks={})
-                if unselected.all_finite(totals.values()):
-                    return totals
+        if self.selects and (totals := self._without_skipping(seeds, needed, kept)) is not None:
+            return totals
+        records = self.entries
         if self.keeps_all:  # A copy: if this tape is open, the sweep adds to its records.
             newest_first: Iterable[Record] = records[::-1]
-        else:  # Popping each record frees its values as soon as the sweep has passed it.
+        else:  # Pop the records one by one, which frees their values as the sweep passes.
             newest_first = starmap(records.pop, repeat((), len(records)))
-        logs = None if raw else step_logs()
+        logs = None if is_eager() else step_logs()
         on_step = partial(_append_to_each, logs) if logs else None
-        sweep(newest_first, seeds, needed, kept, overrides, on_step, masks)
+        masks = None if self.selects else NO_MASKS
+        sweep(newest_first, seeds, needed, kept, self.registry.overrides, on_step, masks)
         return seeds
+
+    def _without_skipping(
+        self, seeds: dict[int, Array], needed: Collection[int], kept: Collection[int]
+    ) -> dict[int, Array] | None:
+        """Skipping unselected elements is slow, and changes nothing unless one is not finite."""
+        if not is_eager() or self.registry.overrides or self.runs_user_code:
+            return None
+        with np.errstate(all="ignore"):
+            sweep(reversed(self.entries), totals := dict(seeds), needed, kept, masks=NO_MASKS)
+            return totals if all_finite(totals.values()) else None
 
     def gradient(
         self,

@@ -1,14 +1,15 @@
 """Tensors, and the dispatch that every op on them goes through.
 
     x = ad.tensor(3.0)
-    y = x * 2          # Tensor.__mul__ hands Mul, x and 2 to `dispatch`.
+    y = x * 2          # The operator, made by `_binary`, hands Mul, x and 2 to `dispatch`.
 
 `dispatch` starts a record of the op, and passes it to the innermost context. With no tape open
 that is `Eager`, which runs the op's NumPy kernel and wraps the result in a new tensor.
 
 A `Tensor` never changes. An array that users can write to is a `Variable`: it points to a
 tensor, its current version, and `u[0] = 1` points it to a new one. Contexts see only versions,
-so a later write cannot spoil an earlier gradient.
+so a later write cannot spoil an earlier gradient. A *placeholder* is a tensor that has a shape but
+no single value, as under `vmap`; skip those on a first reading.
 """
 
 from __future__ import annotations
@@ -62,7 +63,7 @@ def _unary(name: str) -> Callable[[Tensor], Any]:
 
 def _binary(name: str) -> Callable[[Array, Array], Any]:
     def operator(a: Array, b: Array) -> Any:
-        """`apply(op, (a, b))`, with the usual operands taken apart here to save two calls."""
+        """`apply`, with the usual operands taken apart here to save two calls."""
         op = OPS[name]
         if type(a) is Variable:
             a = a.version
@@ -166,11 +167,17 @@ class Tensor(ArrayLike):
     def _is_array(self) -> bool:
         return type(self._value) is ndarray
 
-    def _passes_for(self) -> type | None:
-        """In a tape or transform, the type that this value would have in plain NumPy."""
+    def _plain_type(self) -> type | None:
+        """In a tape or transform, the NumPy type that this tensor stands for."""
         if current.get() is EAGER:
             return None
         return ndarray if isinstance(self, Variable) or self.ndim else self.dtype.type
+
+    def _is_flat_scalar(self) -> bool:
+        """Whether this is a scalar result with no gradient, such as `np.sign(x)` under `grad`."""
+        if current.get() is EAGER or isinstance(self, Variable):
+            return False
+        return self.serial > current.get().opened_at and not self._is_differentiated()
 
     def _is_differentiated(self) -> bool:
         return bool(current.get().differentiates(version_of(self)))

@@ -23,6 +23,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, compress
 from operator import attrgetter
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ _selection, _serials = attrgetter("op.selection"), attrgetter("serials")
 
 Masks = dict[int, Array]
 """By serial number. None stands for all elements."""
+
+NO_MASKS: Mapping[int, Array] = MappingProxyType({})
 
 
 def may_skip(records: Sequence[Record]) -> bool:

@@ -36,7 +36,6 @@ def own_op(function: str = "function") -> str:
 
 # The first pattern that is found in how the value was asked for, or in the source, decides.
 _HINTS = [
-    (r"^a look-up", "Compare with `==`, or use float(ad.stop_gradient(t)) or id(t) as the key."),
     (
         r"^using it as the attribute",
         "Attributes have no gradient: in your own op, make it an input.",

@@ -16,7 +16,7 @@ from autodiff.core.tree import tree_map
 from autodiff.guards import unseen
 from autodiff.guards.snapshots import read_only
 from autodiff.interop.conversion_hints import HABITS, is_asked_a_question, lost_gradient, or_a_write
-from autodiff.provenance.sites import PACKAGE
+from autodiff.provenance.sites import PACKAGE, learner_frame
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -188,7 +188,8 @@ class ArrayLike:
     _birth: Any
     _read: Any
     _is_differentiated: Any
-    _passes_for: Any
+    _is_flat_scalar: Any
+    _plain_type: Any
 
     shape: Any = property(operator.attrgetter("_value.shape"), _refuse_new_shape)
     dtype: Any = property(operator.attrgetter("_value.dtype"))
@@ -201,12 +202,16 @@ class ArrayLike:
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """`isinstance` and `np.isscalar` ask for this, and must take the branch that NumPy would.
+        """To code that imports `autodiff.numpy`, `isinstance` answers as for the plain value.
 
-        Only our own code, and code outside any tape or transform, is told of the difference.
+        Other code is told the truth, since its branch for NumPy's types may call `.item()`.
         """
-        is_ours = sys._getframe(1).f_code.co_filename.startswith(PACKAGE)
-        return type(self) if is_ours else self._passes_for() or type(self)
+        frame = sys._getframe(1)
+        if frame.f_code.co_filename.startswith(PACKAGE) or not (kind := self._plain_type()):
+            return type(self)
+        while frame.f_back and frame.f_globals.get("__name__") in ("abc", "functools"):
+            frame = frame.f_back
+        return kind if imports_our_numpy(learner_frame(frame).f_globals) else type(self)
 
     @property
     def name(self) -> str | None:
@@ -221,7 +226,9 @@ class ArrayLike:
 
     def __len__(self) -> int:
         if not self.shape:
-            raise InputError("A 0-d tensor has no length and cannot be iterated over.")
+            raise InputError(
+                "A 0-d tensor has no length and cannot be iterated over. Test np.ndim(t) first."
+            )
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
@@ -336,10 +343,10 @@ class ArrayLike:
         return self.round().astype(int) if decimals is None else self.round(decimals)
 
     def __hash__(self) -> int:
-        """An integer is found in a set by its value. So is a float, in a tape or transform."""
-        if self.ndim or (self.dtype.kind in "fc" and self._passes_for() in (None, np.ndarray)):
+        """A scalar with no gradient to lose is found in a set by its value, as in NumPy."""
+        if self.ndim or (self.dtype.kind in "fc" and not self._is_flat_scalar()):
             return object.__hash__(self)
-        return hash(self._leave("a look-up in a set or dict").item())
+        return hash(self._read("a look-up in a set or dict").item())
 
     def __float__(self) -> float:
         if self._is_differentiated() and is_asked_a_question():

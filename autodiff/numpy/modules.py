@@ -38,9 +38,13 @@ def mirror(module: ModuleType, ours: Ours) -> None:
     name = module.__name__.removeprefix("autodiff.")
 
     def look_up(attribute: str) -> Any:
-        if attribute.startswith("__") and attribute != "__all__":
+        original = importlib.import_module(name)
+        if attribute.startswith("__") and attribute not in (
+            "__all__",
+            *vars(original).get("__all__", ()),
+        ):
             raise AttributeError(attribute)
-        found = getattr(importlib.import_module(name), attribute)
+        found = getattr(original, attribute)
         own = ours.get(f"{name}.{attribute}")
         if isinstance(own, Always):
             found = own.value

@@ -1,15 +1,26 @@
-"""Code that asks what kind of value it has takes the branch that it takes in plain NumPy."""
+"""With `autodiff.numpy`, code that asks what kind of value it has takes NumPy's branch."""
 
 import functools
 import numbers
 
-import numpy as np
+import numpy
 import pytest
 
 import autodiff as ad
+import autodiff.numpy as np
 
 X = np.array([1.5, -2.0])
-KINDS = [np.ndarray, float, int, complex, np.generic, np.floating, np.integer, np.bool_]
+KINDS = [
+    numpy.ndarray,
+    np.ndarray,
+    float,
+    int,
+    complex,
+    np.generic,
+    np.floating,
+    np.integer,
+    np.bool_,
+]
 KINDS += [numbers.Number, numbers.Real, numbers.Integral, list]
 
 
@@ -18,7 +29,7 @@ def kind_of(x):
     return "other"
 
 
-kind_of.register(np.ndarray, lambda x: "array")
+kind_of.register(numpy.ndarray, lambda x: "array")
 kind_of.register(float, lambda x: "float")
 
 
@@ -67,7 +78,7 @@ def test_the_gradient_is_that_of_numpys_branch():
 
 def test_outside_a_tape_a_tensor_is_only_a_tensor():
     x = ad.tensor(X)
-    assert not isinstance(x, np.ndarray) and not np.isscalar(x.sum())
+    assert not isinstance(x, numpy.ndarray) and not np.isscalar(x.sum())
     assert len({x.sum(), x.sum()}) == 2
 
 
@@ -75,10 +86,26 @@ def test_a_float_with_no_gradient_is_found_by_its_value():
     assert ad.grad(lambda x: {1.0: 5, -1.0: 7}.get(np.sign(x), 0) * x)(-2.0) == 7
 
 
-def test_a_float_that_is_being_differentiated_is_no_key():
-    with pytest.raises(ad.LeavesTapeError, match=r"float\(ad.stop_gradient\(t\)\)"):
-        ad.grad(lambda x: 5 * x if x in {2.0} else x)(2.0)
-    assert ad.grad(lambda x: 5 * x if float(ad.stop_gradient(x)) in {2.0} else x)(2.0) == 5
+def test_a_memo_keeps_equal_arguments_apart():
+    square = functools.cache(lambda x: x**2)
+    assert ad.grad(lambda p: square(p[0]) + square(p[1]))(np.full(2, 3.0)).tolist() == [6, 6]
+
+
+def test_a_key_from_before_the_tape_is_still_found():
+    key = ad.tensor(X)[0]
+    table = {key: 5.0}
+    assert ad.grad(lambda x: x * table.get(key, 0.0))(1.0) == 5
+
+
+def test_plain_numpy_code_is_not_sent_into_item():
+    f = eval("lambda x: x * (x.item() if isinstance(x, np.generic) else x)", {"np": numpy})
+    assert ad.grad(f)(0.7) == 1.4
+
+
+def test_all_names_can_be_imported():
+    scope = {}
+    exec("from autodiff.numpy import *", scope)
+    assert scope.keys() >= set(numpy.__all__)
 
 
 def test_tensors_that_users_made_stay_keys():
