@@ -255,10 +255,8 @@ class Names:
         return key not in self._positions and not is_watched
 
     def _numbered(self, names: dict[int, str]) -> dict[int, str]:
-        """In a loop h⁽⁰⁾ goes in, and h⁽¹⁾ comes out. A weight of the first iteration is W⁽¹⁾."""
-        computed = {name for key, name in names.items() if key in self._positions}
-        initial = {key for key in names.keys() - self._positions.keys() if names[key] in computed}
-        return numbered(names, with_iteration, first=lambda key: int(key not in initial))
+        """In a loop h⁽⁰⁾ goes in, and h⁽¹⁾ comes out."""
+        return numbered(names, with_iteration, first=lambda key: int(key in self._positions))
 
     def _label_the_rest(self, taken: set[str]) -> None:
         labels = self._labels

@@ -147,15 +147,6 @@ def test_a_reshape_shows_its_shape_once():
     assert " ".join(texts_of(drawing)).count("(2, 4)") == 1
 
 
-def test_the_weights_of_the_first_iteration_are_numbered_as_its_results_are():
-    weights = [ad.tensor(value, name="w") for value in (2.0, 3.0)]
-    h = ad.tensor(1.0)
-    with ad.Tape() as tape:
-        for w in weights:
-            h = h * w
-    assert node_text(ad.draw(tape), "h⁽¹⁾") == "h⁽¹⁾ = h⁽⁰⁾ × w⁽¹⁾ 2"
-
-
 def test_marks_go_on_the_node_or_on_its_fold():
     tape = programs.rnn()
     marks = {tape.records[10].output.serial: "vanishes", tape.target.serial: "here"}
