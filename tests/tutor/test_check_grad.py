@@ -260,6 +260,15 @@ def test_a_special_case_with_the_wrong_slope_is_blamed(f):
     assert ad.check_grad(f, 0.5).ok
 
 
+def test_a_cache_is_not_taken_for_a_faulty_rule():
+    def f(p):
+        squares = {}
+        return sum(squares.setdefault(float(ad.stop_gradient(x)), x**2) for x in p)
+
+    report = ad.check_grad(f, np.full(2, 3.0))
+    assert not report and report.cause == "branch"
+
+
 def test_a_harmless_special_case_does_not_hide_a_faulty_rule():
     registry = ad.GradientRegistry()
     registry.register("Sin", lambda g, y, x: -g * np.cos(x))

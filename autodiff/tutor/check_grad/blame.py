@@ -5,6 +5,10 @@ tape. An op's rule must turn the tangents of its inputs into that of its output.
 each weighted by the gradient there, add up to the whole error, so the largest one names the op.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+
 import numpy as np
 
 from autodiff.analysis.arrays import value_of
@@ -28,10 +32,10 @@ class Perturbation:
         graphs = [Inquiry(problem.record(each)) for each in points]
         self.graph = graphs[0]
         self.graph.differentiate()
-        self.op_names = [[record.op.name for record in graph.records] for graph in graphs]
+        self.programs = [_program(graph.records) for graph in graphs]
         self.triples = list(zip(*[graph.records for graph in graphs], strict=False))
         self.tangents: dict[int, Array] = {}
-        (here, below, above), distance = self.op_names, 2 * largest(step)
+        (here, below, above), distance = self.programs, 2 * largest(step)
         for records in self.triples if here == below == above else ():
             for x, low, high in zip(*[(*r.inputs, *r.outputs) for r in records], strict=True):
                 if is_inexact(x):
@@ -82,7 +86,7 @@ class Perturbation:
             at, left, right = [value_of(record.outputs[0]) for record in records]
             if at.dtype == bool and np.array_equal(left, right) and not np.array_equal(at, left):
                 return Finding("branch", message, repair).at(records[0])
-        here, below, above = self.op_names  # `if x:` runs no comparison, but changes what follows.
+        here, below, above = self.programs  # `if x:` runs no comparison, but changes what follows.
         return Finding("branch", message, repair) if here != below == above else None
 
     def _exit(self, constant: Array) -> Finding | None:
@@ -95,6 +99,15 @@ class Perturbation:
                 message += " Any other such read may be the cause too."
             return Finding("left_tape", message, KEEP_A_TENSOR, quote=quote(site))
         return None
+
+
+def _program(records: Iterable[Record]) -> list[tuple[str, list[int]]]:
+    """Each op's name, and its tensors numbered as they first appear."""
+    numbers: defaultdict[int, int] = defaultdict(count().__next__)
+    return [
+        (r.op.name, [numbers[x.serial] for x in (*r.inputs, *r.outputs) if isinstance(x, Tensor)])
+        for r in records
+    ]
 
 
 def _product(g: Array, tangent: Array) -> float:
