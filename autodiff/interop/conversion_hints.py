@@ -14,7 +14,7 @@ import numpy as np
 from autodiff.core.errors import FrozenValueError, InputError, LeavesTapeError, suggest
 from autodiff.provenance.sites import Site, learner_frame
 
-_LIBRARIES = re.compile(r"-packages[/\\](scipy|sklearn|pandas|torch)[/\\]")
+_LIBRARIES = re.compile(r"-packages[/\\](scipy|sklearn|pandas|torch|matplotlib)[/\\]")
 _IMPORT = "Write `import autodiff.numpy as np` instead of `import numpy as np`"
 _PLAIN_TARGET = (
     f"{_IMPORT}, so that the arrays made while differentiating can hold gradients. If the array "
@@ -40,6 +40,7 @@ _HINTS = [
         r"^using it as the attribute",
         "Attributes have no gradient: in your own op, make it an input.",
     ),
+    (r"^np\.array(2string|_str|_repr)|^conversion.*\bassert_\w+\(", ""),
     (r"^writing|^np\..*(out=|to write into)", _PLAIN_TARGET),
     (r"^np\..*where=", "Give out= too, or write np.where(m, a / np.where(m, b, 1), 0)."),
     (r"^(float|complex)\(\) (float|complex)\(", "Leave out the conversion: keep it a tensor."),
@@ -113,6 +114,8 @@ def _hint(how: str, site: Site) -> str:
     if library := _LIBRARIES.search(site.call.code.co_filename):
         if library[1] == "scipy":
             return str(importlib.import_module("autodiff.scipy.hints").hint())
+        if library[1] == "matplotlib":
+            return "Matplotlib takes plain arrays."
         return f"Code in {library[1]} cannot be differentiated. {own_op()}"
     if how.startswith("scipy."):
         return own_op(how.split()[0])

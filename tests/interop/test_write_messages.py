@@ -75,3 +75,9 @@ def test_a_name_is_refused_as_the_target():
     with pytest.raises(ad.InputError, match="only sources can be given by name"):
         tape.gradient("y", x)
     assert tape.gradient(y, "x") == 2
+
+
+@pytest.mark.parametrize("look", [np.array2string, lambda t: np.testing.assert_array_less(0, t)])
+def test_a_function_that_only_looks_is_offered_the_plain_value_alone(look):
+    with pytest.raises(ad.LeavesTapeError, match=r"its gradient\. To treat the tensor as a"):
+        ad.grad(look)(np.ones(2))
