@@ -62,7 +62,7 @@ class Operation:
         if len(self._inputs) >= len(self.op.inputs):
             self.op.check_input_count(len(self._inputs) + 1)
         operand = as_operand(tensor)
-        operand = operand.copy() if isinstance(operand, np.ndarray) else version_of(operand)
+        operand = operand.copy() if type(operand) is np.ndarray else version_of(operand)
         self._inputs.append(operand)
         return self
 
@@ -125,7 +125,7 @@ class Operation:
         if self.device is not None:
             inputs = tuple([self.device.place(x) if hasattr(x, "shape") else x for x in inputs])
         result = apply(op, inputs, op.complete(attrs))
-        return result if isinstance(result, tuple) else (result,)
+        return result if type(result) is tuple else (result,)
 
     def as_function(self) -> BoundOp:
         """The op with the attributes set so far, as a function attribute holds it."""

@@ -171,7 +171,7 @@ class Tensor(ArrayLike):
         """In a tape or transform, the NumPy type that this tensor stands for."""
         if current.get() is EAGER:
             return None
-        return ndarray if isinstance(self, Variable) or self.ndim else self.dtype.type
+        return ndarray if issubclass(type(self), Variable) or self.ndim else self.dtype.type
 
     def _is_flat_scalar(self) -> bool:
         """Whether this is a scalar result with no gradient, such as `np.sign(x)` under `grad`."""

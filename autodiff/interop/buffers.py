@@ -79,7 +79,7 @@ class Buffered(Tensor):
     def _execute(self, op: OpDef, inputs: Inputs, attrs: AttrValues) -> Any:
         first, *others = inputs
         is_indexed = first is self and (op.writes or op is OPS["GetItem"])
-        if is_indexed and not any(isinstance(x, Placeholder) for x in others):
+        if is_indexed and not any(issubclass(type(x), Placeholder) for x in others):
             values = [x._value if isinstance(x, Tensor) else x for x in others]
             with _handing_on:
                 if self._budget > 0 and (not op.writes or fits(values[0], self.dtype)):

@@ -206,8 +206,10 @@ class ArrayLike:
 
         Other code is told the truth, since its branch for NumPy's types may call `.item()`.
         """
+        if "autodiff.numpy" not in sys.modules or not (kind := self._plain_type()):
+            return type(self)
         frame = sys._getframe(1)
-        if frame.f_code.co_filename.startswith(PACKAGE) or not (kind := self._plain_type()):
+        if frame.f_code.co_filename.startswith(PACKAGE):
             return type(self)
         while frame.f_back and frame.f_globals.get("__name__") in ("abc", "functools"):
             frame = frame.f_back

@@ -19,6 +19,7 @@ from autodiff.core.tensor import (
     for_user,
     next_serial,
     variable,
+    version_of,
 )
 from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
@@ -172,7 +173,7 @@ def _own_tensor(x: Any) -> Any:
 def _own_array(x: Any) -> Any:
     if not isinstance(x, Tensor):
         return x
-    if isinstance(version := as_version(x), Placeholder):
+    if issubclass(type(version := version_of(x)), Placeholder):
         return for_user(version)
     unseen.note_escape(version, "a transform that returned plain arrays")
     return np.array(version._value)
