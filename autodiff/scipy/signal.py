@@ -179,10 +179,17 @@ def _sections(sos: Array) -> list[tuple[Array, Array]]:
 
 
 @replaces(scipy.signal.sosfilt)
-def sosfilt(sos: Array, x: Array, axis: int = -1) -> Array:
-    for b, a in _sections(sos):
-        x = lfilter(b, a, x, axis)
-    return x
+def sosfilt(sos: Array, x: Array, axis: int = -1, zi: Array = None) -> Any:
+    sections, states = _sections(sos), []
+    if zi is not None and len(zi) != len(sections):
+        raise ShapeError(f"zi needs a state for each of {len(sections)} sections, not {len(zi)}.")
+    for i, (b, a) in enumerate(sections):
+        if zi is None:
+            x = lfilter(b, a, x, axis)
+        else:
+            x, state = lfilter(b, a, x, axis, zi[i])
+            states.append(state)
+    return x if zi is None else (x, np.stack(states))
 
 
 def _there_and_back(

@@ -66,6 +66,7 @@ elementwise(
 elementwise("SciPyErfcx", sp.erfcx, lambda g, y, x: g * (2 * x * y - _ERF_SLOPE))
 elementwise("SciPyErfi", sp.erfi, lambda g, y, x: g * (_ERF_SLOPE * np.exp(x * x)))
 elementwise("SciPyDawson", sp.dawsn, lambda g, y, x: g * (1 - 2 * x * y))
+elementwise("SciPyFaddeeva", sp.wofz, lambda g, y, z: g * (_ERF_SLOPE * 1j - 2 * z * y))
 elementwise(
     "SciPyErfInv",
     sp.erfinv,

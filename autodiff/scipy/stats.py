@@ -455,6 +455,39 @@ pareto = Univariate(
 )
 
 
+def _log1p_over(c: Array, z: Array) -> Array:
+    """log(1 + c z) / c, in a form that is smooth where c passes through 0."""
+    return z / sp.exprel(np.log1p(c * z))
+
+
+def _expm1_over(c: Array, z: Array) -> Array:
+    """Its inverse, (exp(c z) - 1) / c."""
+    return z * sp.exprel(c * z)
+
+
+def _end(c: Array, has_end: Array, otherwise: float) -> Array:
+    return np.where(has_end, 1 / np.where(has_end, c, 1), otherwise)
+
+
+genpareto = Univariate(
+    "genpareto",
+    lambda c: (0, _end(-c, c < 0, np.inf)),
+    lambda z, c: -(c + 1) * _log1p_over(c, z),
+    valid=np.isfinite,
+    **_from_hazard(lambda z, c: _log1p_over(c, z), lambda h, c: _expm1_over(c, h)),
+)
+genextreme = Univariate(
+    "genextreme",
+    lambda c: (_end(c, c < 0, -np.inf), _end(c, c > 0, np.inf)),
+    lambda z, c: (c - 1) * _log1p_over(-c, z) - np.exp(-_log1p_over(-c, z)),
+    valid=np.isfinite,
+    cdf=lambda z, c: np.exp(-np.exp(-_log1p_over(-c, z))),
+    logcdf=lambda z, c: -np.exp(-_log1p_over(-c, z)),
+    sf=lambda z, c: -np.expm1(-np.exp(-_log1p_over(-c, z))),
+    ppf=lambda q, c: _expm1_over(-c, -np.log(-np.log(q))),
+)
+
+
 def _is_probability(p: Array) -> Array:
     return (p >= 0) & (p <= 1)
 

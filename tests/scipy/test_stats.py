@@ -14,6 +14,7 @@ CONTINUOUS = {
     **dict.fromkeys(["halfnorm", "halfcauchy", "expon", "rayleigh"], ()),
     **dict.fromkeys(["t", "skewnorm", "vonmises", "gamma", "chi2", "invgamma"], (2.6,)),
     **dict.fromkeys(["lognorm", "weibull_min", "pareto"], (1.3,)),
+    **dict.fromkeys(["genextreme", "genpareto"], (0.4,)),
     "beta": (1.7, 2.4),
     "truncnorm": (0.1, 1.5),
 }
@@ -61,6 +62,13 @@ def check(family, name, *args):
 def test_continuous(family, name):
     x = np.array([0.03, 0.4, 0.9]) if name in ("ppf", "isf") else POINTS
     check(family, name, x, *CONTINUOUS[family], 0.2, 1.4)
+
+
+@pytest.mark.parametrize("shape", [-0.4, 0.0, 3.0])
+@pytest.mark.parametrize(("family", "name"), formulas(["genextreme", "genpareto"]))
+def test_a_shape_that_decides_the_support(family, name, shape):
+    x = np.array([0.03, 0.4, 0.9]) if name in ("ppf", "isf") else POINTS
+    check(family, name, x, shape, 0.2, 1.4)
 
 
 @pytest.mark.parametrize(("family", "name"), formulas(DISCRETE))

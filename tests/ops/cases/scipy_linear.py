@@ -90,6 +90,12 @@ CASES = [
         normal(2, 2),
         float32=False,
     ),
+    Case(
+        lambda x, zi: signal.sosfilt(signal.butter(3, 0.3, output="sos"), x, zi=zi),
+        normal(5),
+        normal(2, 2),
+        float32=False,
+    ),
     Case(signal.filtfilt, normal(2), np.array([1.0, -0.4]), normal(2, 9), float32=False),
     Case(signal.filtfilt, [1, 2], [4, -1], normal(5, 2), 0, "even", 2, float32=False),
     Case(

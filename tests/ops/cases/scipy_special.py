@@ -23,6 +23,7 @@ CASES = [
     *[Case(f, between(0.1, 0.9, 3)) for f in ufuncs("erfinv erfcinv ndtri logit ellipk ellipe")],
     *[Case(f, positive(2, 1), positive(3)) for f in ufuncs(PAIRS)],
     *[Case(f, np.array([-2.5, -0.4])) for f in ufuncs("gamma gammaln psi")],
+    Case(lambda x: sp.wofz(x).imag + sp.wofz(x + 0.5j).real, normal(3)),
     Case(sp.ndtri_exp, -positive(3)),
     Case(sp.log_ndtr, np.array([-40.0, 0.0, 40.0])),
     Case(sp.exprel, np.array([-1.0, 0.0, 0.05, 2.0])),
