@@ -288,7 +288,8 @@ def apply(op: OpDef, given: Inputs, attrs: AttrValues) -> Any:
 
 def _operand(x: Any, given: Inputs) -> tuple[Array, int, Any]:
     """An input as a record holds it, its serial number, and its value unless it has none."""
-    x = getattr(x, "version", x)
+    if issubclass(type(x), Variable):
+        x = x.version
     if type(x) is Tensor:
         return x, x.serial, x._value
     if type(x) is ndarray and x.dtype.kind in "fiubc":

@@ -72,9 +72,8 @@ def replaces(original: Function) -> Callable[[Function], Function]:
         def by_name(*args: Any, **kwargs: Any) -> Any:
             given = dict(zip(ordinary, args, strict=False), **kwargs)
             if len(given) < len(args) + len(kwargs) or not given.keys() <= {*ordinary}:
-                given = signature.bind(
-                    *args, **kwargs
-                ).arguments  # It knows all cases, but is slow.
+                # This knows every form of call, and names a wrong one, but is slow.
+                given = signature.bind(*args, **kwargs).arguments
             for name in given.keys() - supported.keys():
                 is_default = given.pop(name) is signature.parameters[name].default
                 if not is_default and not name.startswith(_HARMLESS):

@@ -27,6 +27,13 @@ def test_equality_is_elementwise_and_hashing_is_by_identity():
     assert a not in (None, "a")
 
 
+def test_an_operand_with_a_field_called_version_is_no_variable():
+    class Table(list):
+        version = 7.0
+
+    assert (ad.tensor([1.0, 1.0]) * Table([2.0, 3.0])).tolist() == [2, 3]
+
+
 def test_promotion_is_numpys():
     single = ad.tensor([1.0], dtype=np.float32)
     assert (single * 2.5).dtype == np.float32
