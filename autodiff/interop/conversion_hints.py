@@ -25,12 +25,13 @@ _WRITE = "writing it into a plain array"
 _STORES = {code for name, code in dis.opmap.items() if name in ("STORE_SUBSCR", "STORE_SLICE")}
 
 
-def own_op(function: str = "function") -> str:
-    """How to give a derivative to a function that only takes plain arrays."""
+def own_op(name: str) -> str:
+    """How to give a derivative to a function or class that only takes plain arrays."""
     return (
-        f'Build it from NumPy or ad.nn, or give it a rule: op = ad.define_op("Name", lambda x: '
-        f"{function}(x), lambda g, y, x: ...), where the second lambda turns the gradient g of the "
-        "result y into the gradient of x. Then call op(t)."
+        f"Build it from NumPy or ad.nn, or make it an op. Move the code that uses {name} into a "
+        "function such as kernel(a, b), which takes a plain array for each tensor and returns one "
+        'array. Then call ad.define_op("MyOp", kernel, rule_a, rule_b)(a, b), with a rule for each '
+        "argument: rule_a(g, y, a, b) turns the gradient g of the result y into the gradient of a."
     )
 
 
@@ -40,6 +41,7 @@ _HINTS = [
         r"^using it as the attribute",
         "Attributes have no gradient: in your own op, make it an input.",
     ),
+    (r"^using it as the setting", f"A setting has no derivative. {own_op('this setting')}"),
     (r"^np\.array(2string|_str|_repr)|^conversion.*\bassert_\w+\(", ""),
     (r"^writing|^np\..*(out=|to write into)", _PLAIN_TARGET),
     (r"^np\..*where=", "Give out= too, or write np.where(m, a / np.where(m, b, 1), 0)."),
@@ -50,7 +52,6 @@ _HINTS = [
     (r"^conversion.*\.dot\(", "Write array @ t instead of array.dot(t)."),
     (r"^conversion.*\.normal\(", "Write mean + std * rng.standard_normal(shape)."),
     (r"^conversion", f"{_IMPORT}: its np.array, np.asarray, np.mean and the rest take tensors."),
-    (r"^(?!\.tolist|using it|pickling|data_parallel)", own_op()),
 ]
 
 _NO_STORED_GRADIENT = "Tensors store no gradient. Write tape.gradient(y, x) or ad.grad(f)(x)."
@@ -116,9 +117,9 @@ def _hint(how: str, site: Site) -> str:
             return str(importlib.import_module("autodiff.scipy.hints").hint())
         if library[1] == "matplotlib":
             return "Matplotlib takes plain arrays."
-        return f"Code in {library[1]} cannot be differentiated. {own_op()}"
-    if how.startswith("scipy."):
-        return own_op(how.split()[0])
+        return f"Code in {library[1]} cannot be differentiated. {own_op(library[1])}"
+    if how.startswith(("scipy.", "autodiff.scipy.")):
+        return own_op(how.removeprefix("autodiff.").split()[0])
     called = _function_being_called()
     if getattr(called, "__module__", None) in ("math", "cmath"):
         name, is_real = called.__name__, called.__module__ == "math"
@@ -126,7 +127,11 @@ def _hint(how: str, site: Site) -> str:
         cures += [f"np.{name}(t) instead of {called.__module__}.{name}(t)"] * hasattr(np, name)
         return f"Write {', or '.join(cures) or 'it with NumPy'}."
     evidence = f"{how} {site.span.text if site.span else ''}"
-    return next((hint for pattern, hint in _HINTS if re.search(pattern, evidence, re.DOTALL)), "")
+    for pattern, hint in _HINTS:
+        if re.search(pattern, evidence, re.DOTALL):
+            return hint
+    is_function = not how.startswith((".tolist", "using it", "pickling", "data_parallel"))
+    return own_op(how.split()[0]) if is_function else ""
 
 
 def no_single_result(how: str, usual_remedy: str, where: str = "") -> str:

@@ -25,7 +25,7 @@ def hint() -> str:
     try:
         ours = reduce(getattr, name.split("."), importlib.import_module(f"autodiff.scipy.{module}"))
     except (AttributeError, ImportError):
-        return f"This part of SciPy cannot be differentiated. {own_op()}"
+        return f"This part of SciPy cannot be differentiated. {own_op('SciPy')}"
     if getattr(ours, "__module__", "").startswith("autodiff"):
         return (
             f"Use autodiff.scipy.{module}.{name}, which has the same signature: write "
