@@ -80,7 +80,7 @@ def replaces(original: Function) -> Callable[[Function], Function]:
                     raise Unsupported(f"{name}=")
             return ours(**given)
 
-        return with_fallback(by_name, original, original.__name__, ours.__module__)
+        return with_fallback(by_name, original, original.__name__, _public(ours.__module__))
 
     return decorate
 
@@ -107,11 +107,22 @@ def linear_along_axis(original: Function, argument: str) -> Function:
             )
         if x.shape[axis] > MAX_SAMPLES:
             raise Unsupported(f"more than {MAX_SAMPLES:,} samples")
-        given = tree_map(lambda y: np.asarray(y)[()] if isinstance(y, Tensor) else y, given)
+        given = {name: setting(value, name) for name, value in given.items()}
         matrix = original(**{argument: np.eye(x.shape[axis], dtype=x.dtype)}, axis=1, **given)
         return np.moveaxis(np.moveaxis(x, axis, -1) @ matrix, -1, axis)
 
     return with_fallback(ours, original, original.__name__, f"autodiff.{_home(original)}")
+
+
+def setting(value: Any, name: str) -> Any:
+    """The plain value of an argument that has no derivative, such as the width of a filter."""
+    how = f"using it as the setting {name}="
+    return tree_map(lambda x: x._leave(how)[()] if isinstance(x, Tensor) else x, value)
+
+
+def _public(our_module: str) -> str:
+    """The module that users import. The files inside `stats` are ours, and not SciPy's."""
+    return "autodiff.scipy.stats" if our_module.startswith("autodiff.scipy.stats") else our_module
 
 
 def _home(function: Function) -> str:

@@ -5,7 +5,7 @@ import scipy.ndimage
 
 from autodiff.core.tensor import Array
 from autodiff.ops.arguments import as_array
-from autodiff.scipy.mirroring import linear_along_axis, mirror, replaces
+from autodiff.scipy.mirroring import linear_along_axis, mirror, replaces, setting
 
 __getattr__, __dir__ = mirror(__name__)
 
@@ -20,6 +20,7 @@ def gaussian_filter(
     input: Array, sigma: Array, order: Array = 0, mode: Array = "reflect", truncate: float = 4.0
 ) -> Array:
     x = as_array(input)
+    sigma = setting(sigma, "sigma")
     settings = [np.broadcast_to(np.asarray(each), x.ndim).tolist() for each in (sigma, order, mode)]
     for axis, (width, derivative, edge) in enumerate(zip(*settings, strict=True)):
         if width > 1e-15:

@@ -19,7 +19,7 @@ from autodiff.ops.elementwise import activations, arithmetic, transcendental
 from autodiff.ops.elementwise.cones import abs_slope
 from autodiff.ops.elementwise.identity import stop
 from autodiff.scipy import kernels
-from autodiff.scipy.mirroring import mirror, replaces
+from autodiff.scipy.mirroring import mirror, replaces, setting
 
 __getattr__, __dir__ = mirror(__name__)
 
@@ -92,6 +92,19 @@ elementwise(
     singularity=_PROBABILITY,
 )
 elementwise("SciPyNdtriExp", sp.ndtri_exp, lambda g, y, x: g / _inverse_mills_ratio(y))
+
+
+@implements(sp.voigt_profile)
+def _voigt_profile(x: Array, sigma: Array, gamma: Array) -> Array:
+    # Far from the peak the derivatives of wofz cancel badly, and those of its series do not.
+    z = x + 1j * gamma
+    is_far = (np.abs(z) > 40 * sigma) & (sigma >= 0) & (gamma >= 0)
+    far, width = np.where(is_far, z, 1), np.where(is_far, 1, sigma)
+    series: Array = 1.0
+    for k in range(11, 0, -2):
+        series = 1 + series * k * (sigma / far) ** 2
+    near = sp.wofz(z / (width * math.sqrt(2))) / (width * _SQRT_2PI)
+    return np.real(np.where(is_far, 1j / np.pi * series / far, near))
 
 
 # The logistic function, entropies, and the Box-Cox transform.
@@ -214,7 +227,7 @@ def zeta(x: Array, q: Array = None) -> Array:
 
 @replaces(sp.polygamma)
 def polygamma(n: Array, x: Array) -> Array:
-    n = np.asarray(n)
+    n = np.asarray(setting(n, "n"))
     order = np.maximum(n, 1.0)
     higher = (-1.0) ** (order + 1) * sp.gamma(order + 1) * _zeta(order + 1, x)
     return np.where(n == 0, sp.psi(x), higher) if np.any(n == 0) else higher
@@ -354,6 +367,79 @@ elementwise(
     lambda g, y, df, p: g / _student_density(df, y),
     inputs=("df", "p"),
 )
+
+
+# A noncentral t variable is (Z + nc) / S, where Z is normal and df * S ** 2 is chi-squared. So its
+# distribution function is the mean of ndtr(t * S - nc), and each slope is an integral over S.
+# Outside the range of df that the nodes serve, the result is NaN.
+
+_SPAN_STEP = 0.05
+_SPAN = np.arange(-5, 3, _SPAN_STEP)
+
+
+def _noncentral_terms(df: Array, nc: Array, t: Array) -> tuple[Array, Array]:
+    """Nodes s around the integrand's peak, and the log of normal_pdf(t * s - nc) pdf(s) ds."""
+    df, nc, t = _per_node(np.where((df >= 0.5) & (df <= 1e6), df, np.nan), nc, t)
+    a, b = df + t * t, t * nc
+    peak = (b + np.sqrt(b * b + 4 * a * (df + 1))) / (2 * a)
+    width = stop(1 / np.sqrt(df + 1 + a * peak * peak))
+    log_s = stop(np.log(peak)) + 2 * width * np.sinh(_SPAN)
+    s = np.exp(log_s)
+    log_density = df / 2 * (np.log(df / 2) + 2 * log_s - s * s) - sp.gammaln(df / 2)
+    log_weights = np.log(4 * _SPAN_STEP * width * np.cosh(_SPAN) / _SQRT_2PI)
+    return s, log_density - (t * s - nc) ** 2 / 2 + log_weights
+
+
+def log_noncentral_student_density(df: Array, nc: Array, t: Array) -> Array:
+    s, log_terms = _noncentral_terms(df, nc, t)
+    return nn.logsumexp(log_terms + np.log(s), -1)
+
+
+def _noncentral_shape_slope(df: Array, nc: Array, t: Array) -> Array:
+    """As df grows, each quantile s of S moves, and t * s moves with it."""
+    s, log_terms = _noncentral_terms(df, nc, t)
+    a = _per_node(df)[0] / 2
+    x = a * s * s
+    density = np.maximum(x * _gamma_density(a, x), 1e-300)  # Far nodes would give 0 / 0.
+    moves = -s / 4 * (_gamma_shape_slope(a, x) / density + 1 / a)
+    return t * (moves * np.exp(log_terms)).sum(axis=-1)
+
+
+elementwise(
+    "SciPyNoncentralStudentCdf",
+    sp.nctdtr,
+    lambda g, y, df, nc, t: g * _noncentral_shape_slope(df, nc, t),
+    lambda g, y, df, nc, t: -g * np.exp(_noncentral_terms(df, nc, t)[1]).sum(axis=-1),
+    lambda g, y, df, nc, t: g * np.exp(log_noncentral_student_density(df, nc, t)),
+    inputs=("df", "nc", "t"),
+)
+
+
+# Orthogonal polynomials. Each recurrence gives degree k + 1 from p and q, of degrees k and k - 1.
+
+
+def _polynomial(family: Any, recurrence: Callable[..., Array], n: Array, x: Array) -> Array:
+    n, x = setting(n, "n"), as_array(x)
+    n, x = np.asarray(n), as_dtype(x, family(n, x.dtype.type(0)).dtype)
+    if np.any(n % 1) or np.any(n < 0):
+        raise Unsupported("a negative or fractional degree")
+    p, q = 0.0 * x + 1, 0.0
+    result = p * np.ones(n.shape, p.dtype)
+    for k in range(int(n.max(initial=0))):
+        p, q = recurrence(k, x, p, q), p
+        result = np.where(n == k + 1, p, result) if k + 1 in n else result
+    return result[()]
+
+
+for _family, _recurrence in {
+    sp.eval_legendre: lambda k, x, p, q: ((2 * k + 1) * x * p - k * q) / (k + 1),
+    sp.eval_laguerre: lambda k, x, p, q: ((2 * k + 1 - x) * p - k * q) / (k + 1),
+    sp.eval_hermite: lambda k, x, p, q: 2 * (x * p - k * q),
+    sp.eval_hermitenorm: lambda k, x, p, q: x * p - k * q,
+    sp.eval_chebyt: lambda k, x, p, q: 2 * x * p - q if k else x * p,
+    sp.eval_chebyu: lambda k, x, p, q: 2 * x * p - q,
+}.items():
+    implements(_family)(partial(_polynomial, _family, _recurrence))
 
 
 # Bessel functions. The derivative of each is half a sum or difference of its two neighbours.

@@ -80,8 +80,10 @@ def test_names_and_signatures_are_scipys(name):
         if inspect.isfunction(function := getattr(ours, public)):
             assert inspect.signature(function) == inspect.signature(getattr(theirs, public))
             assert pickle.loads(pickle.dumps(function)) is function
+        elif inspect.isclass(function):
+            assert issubclass(function, getattr(theirs, public))
         elif not inspect.ismodule(function):
-            assert type(function).__module__ == "autodiff.scipy.stats"
+            assert type(function).__module__.startswith("autodiff.scipy.stats")
 
 
 def test_plain_arrays_get_plain_results():
@@ -118,7 +120,7 @@ def test_scipys_own_function_names_our_equivalent(call, equivalent):
     "call",
     [
         lambda x: scipy.special.spence(x),
-        lambda x: scipy.stats.iqr(x),
+        lambda x: scipy.stats.circmean(x),
         lambda x: ad.scipy.stats.vonmises.cdf(x, 1.0),
         lambda x: scipy.interpolate.CubicSpline([0, 1], x),
         lambda x: signal.czt(x),
@@ -144,6 +146,33 @@ def test_the_op_that_the_error_shows_works():
         "Name", lambda x: scipy.special.spence(x), lambda g, y, x: g * np.log(x) / (1 - x)
     )
     assert_allclose(ad.grad(op)(2.0), -np.log(2))
+
+
+def test_the_op_that_the_error_shows_works_for_a_class_with_two_tensors():
+    def kernel(a, b):
+        return scipy.interpolate.CubicSpline([0, 1], a)(b)
+
+    with pytest.raises(ad.LeavesTapeError, match=r"uses scipy.interpolate.CubicSpline into"):
+        ad.grad(kernel)(np.array([1.0, 3.0]), 0.25)
+    rule_a, rule_b = lambda g, y, a, b: g * np.stack([1 - b, b]), lambda g, y, a, b: g * np.ptp(a)
+    da, db = ad.grad(ad.define_op("MyOp", kernel, rule_a, rule_b), (0, 1))(np.array([1.0, 3]), 0.25)
+    assert_allclose([*da, db], [0.75, 0.25, 2])
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda a: ad.scipy.ndimage.gaussian_filter1d(X, a), "the setting sigma="),
+        (lambda a: ad.scipy.ndimage.gaussian_filter(X, [a]), "the setting sigma="),
+        (lambda a: signal.savgol_filter(X, 1, 0, delta=a), "the setting delta="),
+        (lambda a: linalg.qr(a * np.eye(2), pivoting=True), "uses scipy.linalg.qr into"),
+        (lambda a: np.percentile(a * X, 30, method="midpoint"), "uses np.percentile into"),
+    ],
+)
+def test_a_refusal_names_the_setting_or_the_function(call, words):
+    with pytest.raises(ad.LeavesTapeError, match=words) as error:
+        ad.grad(call)(0.5)
+    assert "import autodiff.numpy" not in str(error.value)
 
 
 def test_an_option_that_we_lack_still_runs_on_constants():

@@ -15,7 +15,9 @@ CONTINUOUS = {
     **dict.fromkeys(["t", "skewnorm", "vonmises", "gamma", "chi2", "invgamma"], (2.6,)),
     **dict.fromkeys(["lognorm", "weibull_min", "pareto"], (1.3,)),
     **dict.fromkeys(["genextreme", "genpareto"], (0.4,)),
-    "beta": (1.7, 2.4),
+    **dict.fromkeys(["chi", "fisk", "invgauss"], (1.8,)),
+    **dict.fromkeys(["beta", "f", "exponweib", "nct"], (1.7, 2.4)),
+    "gumbel_l": (),
     "truncnorm": (0.1, 1.5),
 }
 DISCRETE = {
@@ -149,3 +151,15 @@ def test_a_weight_of_zero_in_logsumexp_has_a_gradient_and_hides_an_infinity():
     by_weight = ad.grad(lambda b: special.logsumexp([0.0, 1.0], b=b))(np.array([1.0, 0.0]))
     assert_allclose(by_weight, [1, np.e])
     assert ad.grad(special.logsumexp)(np.array([0, np.inf]), b=[1, 0]).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("df", [0.5, 3.0, 58.0, 4000.0])
+@pytest.mark.parametrize(("t", "nc"), [(0.0, 0.7), (2.0, 0.0), (-2.0, 1.5), (25.0, 20.0), (9, 2.0)])
+def test_the_noncentral_t_has_slopes_over_the_range_of_a_power_analysis(df, t, nc):
+    theirs, point = scipy.stats.nct, np.array([t, df, nc])
+    name = "sf" if t > nc else "cdf"
+    found = ad.grad(lambda p: getattr(stats.nct, name)(*p))(point)
+    for slope, step in zip(found, np.diag([1e-4, 1e-4 * df, 1e-4]), strict=True):
+        rise = getattr(theirs, name)(*point + step) - getattr(theirs, name)(*point - step)
+        assert_allclose(slope, rise / (2 * step.sum()), 2e-5, 1e-15 if t else 1e-11)
+    assert_allclose(stats.nct.pdf(ad.tensor(t), df, nc), theirs.pdf(t, df, nc), 1e-9)

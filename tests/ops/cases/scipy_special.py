@@ -34,6 +34,12 @@ CASES = [
         for f in ufuncs("betainc betaincc betaincinv betainccinv")
     ],
     Case(sp.stdtr, 3 * positive(3), np.array([-1.5, 0.3, 2.0])),
+    Case(sp.nctdtr, 2 + positive(2), normal(), normal(2), tolerance=1e-4),
+    Case(sp.voigt_profile, np.array([0.3, 90.0]), positive(), positive(), float32=False),
+    *[
+        Case(getattr(sp, f"eval_{family}"), 3, normal(3))
+        for family in ("legendre", "laguerre", "hermite", "hermitenorm", "chebyt", "chebyu")
+    ],
     Case(sp.stdtrit, 3 * positive(2), np.array([0.1, 0.7]), tolerance=1e-4),
     *[Case(f, 1.5, positive(3)) for f in ufuncs("jv yv iv kv ive kve")],
     *[Case(f, 2, positive(3), float32=False) for f in ufuncs("yn kn")],
