@@ -250,7 +250,7 @@ def test_sums_in_half_precision_do_not_stall(spread):
         (lambda x: np.r_[x, x], THE_IMPORT),
         (lambda x: np.full(2, x[0]), THE_IMPORT),
         (lambda x: np.divide(1, x, out=np.zeros(2), where=[True, False]), THE_IMPORT),
-        (lambda x: scipy.special.spence(x), r"define_op.*scipy\.special\.spence"),
+        (lambda x: scipy.special.spence(x), r"uses scipy\.special\.spence.*define_op"),
         (lambda x: scipy.special.softmax(x), r"autodiff\.scipy\.special\.softmax"),
     ],
 )
