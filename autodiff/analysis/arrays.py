@@ -32,8 +32,6 @@ def replicas(x: Array) -> list[np.ndarray]:
     if not isinstance(x, Tensor):
         return [np.asarray(x)]
     x = version_of(x)
-    if type(x) is Buffered:  # Reading its value would make each version keep a copy of its own.
-        return [x.copy_of_value()]
     return list(map(stacked, x.components)) if isinstance(x, Parallel) else [value_of(x)]
 
 
@@ -44,9 +42,16 @@ def stacked(x: Array) -> np.ndarray:
 
 def value_of(x: Array) -> np.ndarray:
     x = version_of(x)
+    if type(x) is Buffered:  # Reading `_value` would make each version keep a copy of its own.
+        return x.copy_of_value()
     if isinstance(x, Placeholder):
         x._read("a picture")  # It has no one value, and knows best how to say why.
     return np.asarray(x._value if isinstance(x, Tensor) else x)
+
+
+def plain(x: Array) -> Array:
+    """Unlike `value_of`, this leaves a Python number as it is, so it cannot widen a dtype."""
+    return value_of(x) if type(x) is Buffered else x._value if isinstance(x, Tensor) else x
 
 
 def as_shown(gradient: Array) -> Array:

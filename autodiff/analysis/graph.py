@@ -5,7 +5,7 @@ Every picture and every diagnosis reads a tape through this one index.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -19,10 +19,11 @@ from autodiff.core.errors import InputError
 from autodiff.core.op import OpDef
 from autodiff.core.record import Record, Step, descendants, first_serial
 from autodiff.core.rules import Scattered
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, as_version
 from autodiff.core.tree import Tree, leaves
 from autodiff.guards.questions import seeds
 from autodiff.guards.registry import as_recorded
+from autodiff.interop.buffers import Buffered
 from autodiff.kernels import add_at
 from autodiff.provenance.names import Names, key_of
 from autodiff.transforms.custom import custom_op
@@ -183,7 +184,18 @@ class Graph:
         return [value for value in self.values.values() if value.kind in ("input", "outside")]
 
     def _compact(self, step: Step, gradients: dict[int, Array]) -> Step:
-        """A look-up adds to a few elements, so it must not keep a copy of the whole gradient."""
+        """A step that changes a few elements must not keep a copy of the whole gradient.
+
+        Going back through a write changes only the written elements of the gradient. On a tensor
+        that is itself a write, so the gradients of an array's versions share one buffer, as the
+        versions do. After a look-up, `total_after` can rebuild the total.
+        """
+        if type(step.record.output) is Buffered and step.position == 0:
+            x = input_of(step)
+            maker = self.producer(x) if type(x) is Buffered else None
+            # Only our own rules for writes are handed a tensor. Any other rule expects an array.
+            is_written = maker and not self.has_learners_rule(maker)
+            gradients[x.serial] = as_version(step.total) if is_written else value_of(step.total)
         is_sparse = isinstance(step.contribution, Scattered) and type(step.total) is np.ndarray
         return step._replace(total=None) if is_sparse else step
 
@@ -206,7 +218,7 @@ class Graph:
                 return
 
     def _index_steps(
-        self, seeds: dict[int, Array], gradients: dict[int, Array], steps: list[Step]
+        self, seeds: dict[int, Array], gradients: Mapping[int, Array], steps: list[Step]
     ) -> None:
         self.seeds, self.gradients = seeds, gradients  # Both go by serial number.
         self.steps = steps  # In the order of the backward pass.

@@ -2,20 +2,16 @@
 
 import copy
 
-from autodiff.analysis.arrays import quietly, value_of
+from autodiff.analysis.arrays import quietly
 from autodiff.analysis.graph import Graph
-from autodiff.analysis.records import input_of
 from autodiff.core.errors import InputError
-from autodiff.core.record import Step
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, as_version
-from autodiff.interop.buffers import Buffered
 
 _MOST_WRITTEN_ELEMENTS = 20_000_000
 
 
 class ShownGraph(Graph):
-    """A graph whose gradients may be tensors, and so are read through `replicas`."""
+    """A graph that leaves out its derivatives if a picture of them would take too long."""
 
     def _differentiate_if_possible(self) -> None:
         written = sum(record.output.size for record in self.records if record.op.writes)
@@ -27,20 +23,6 @@ class ShownGraph(Graph):
             ]
         else:
             super()._differentiate_if_possible()
-
-    def _compact(self, step: Step, gradients: dict[int, Array]) -> Step:
-        """Let the gradients of an array's versions share one buffer, as the versions do.
-
-        Going back through a write changes only the written elements of the gradient. On a tensor
-        that is itself a write, which costs just those elements, while a plain array is copied.
-        """
-        if type(step.record.output) is Buffered and step.position == 0:
-            x = input_of(step)
-            maker = self.producer(x) if type(x) is Buffered else None
-            # Only our own rules for writes are handed a tensor. Any other rule expects an array.
-            is_written = maker and not self.has_learners_rule(maker)
-            gradients[x.serial] = as_version(step.total) if is_written else value_of(step.total)
-        return super()._compact(step, gradients)
 
 
 def backward_ops(graph: Graph) -> Graph:

@@ -1,11 +1,11 @@
 """Experiments on a tape: running it again with a change, or its backward pass on other numbers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, twin, value_of
+from autodiff.analysis.arrays import is_number, plain, twin, value_of
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.records import input_of, with_input
 from autodiff.core.backward import sweep
@@ -62,11 +62,6 @@ def on_operand(records: Iterable[Record], position: int, f: Callable[..., Array]
     return instead(records, lambda r, *x: run(r, *x[:position], f(x[position]), *x[position + 1 :]))
 
 
-def plain(x: Array) -> Array:
-    """Unlike `value_of`, this leaves a Python number as it is, so it cannot widen a dtype."""
-    return x._value if isinstance(x, Tensor) else x
-
-
 def run_with(record: Record, position: int, value: Array) -> Record:
     """The record as it would be with another value for one input."""
     x = record.inputs[position]
@@ -94,7 +89,7 @@ def vjp(graph: Graph, step: Step, change: Callable[[Array], Array] = lambda g: g
     record, x = step.record, input_of(step)
     alone = tuple(x if i == step.position else plain(a) for i, a in enumerate(record.inputs))
     arriving = zip(record.outputs, as_tuple(step.upstream), strict=True)
-    totals = {y.serial: change(g) for y, g in arriving if g is not None}
+    totals = {y.serial: change(plain(g)) for y, g in arriving if g is not None}
     records = [record._replace(inputs=alone)]
     sweep(records, totals, {x.serial}, (), graph.overrides, masks=masks_of([step]))
     return np.asarray(totals.get(x.serial, np.zeros(x.shape)))
@@ -160,9 +155,13 @@ def sweep_again(
     records: Sequence[Record],
     revise: Callable[[Tensor, Array], Array] = lambda y, g: g,
     on_step: Callable[[Step], None] | None = None,
+    kept: Collection[int] = (),
 ) -> Gradients:
-    """The graph's backward pass, but `revise` may replace each gradient before it is passed on."""
-    totals, needed = dict(graph.seeds), graph.gradients.keys()
+    """The graph's backward pass, but `revise` may replace each gradient before it is passed on.
+
+    `kept` holds the serial numbers of the gradients that are wanted; by default, all of them.
+    """
+    totals, needed = dict(graph.seeds), set(graph.gradients)
 
     def newest_first() -> Iterator[Record]:
         for record in reversed(records):
@@ -171,11 +170,11 @@ def sweep_again(
             yield record
 
     masks = masks_of(skipped_nans(graph))  # A revised gradient may reach the other elements.
-    sweep(newest_first(), totals, needed, needed, graph.overrides, on_step, masks)
+    sweep(newest_first(), totals, needed, kept or needed, graph.overrides, on_step, masks)
     return totals
 
 
-def rounding_noise(graph: Graph, eps: float, trials: int) -> Gradients:
+def rounding_noise(graph: Graph, eps: float, trials: int, kept: Collection[int] = ()) -> Gradients:
     """How far rounding alone could move each element of each gradient.
 
     A gradient that is zero on paper comes out as 1e-17 or 1e-9, depending on what cancelled. So
@@ -192,7 +191,7 @@ def rounding_noise(graph: Graph, eps: float, trials: int) -> Gradients:
 
     for _ in range(trials):
         records = [with_perturbed_output(r) if r.op.saturates else r for r in graph.records]
-        for serial, g in sweep_again(graph, records, perturbed).items():
+        for serial, g in sweep_again(graph, records, perturbed, kept=kept).items():
             moved = 16 * np.abs(g - graph.gradients[serial])
             noise[serial] = np.maximum(noise.get(serial, 0), np.where(np.isfinite(moved), moved, 0))
     return noise

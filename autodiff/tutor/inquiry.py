@@ -2,12 +2,13 @@
 
 import copy
 import re
-from collections.abc import Collection
+from collections import UserDict
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.arrays import value_of
+from autodiff.analysis.arrays import plain, value_of
 from autodiff.analysis.graph import Graph
 from autodiff.analysis.records import op_label
 from autodiff.analysis.tidying import default_target
@@ -23,11 +24,19 @@ from autodiff.interop.placeholders import Placeholder, Recomputable
 from autodiff.notation import write_op
 from autodiff.ops.elementwise.identity import check
 from autodiff.provenance.sites import Call
-from autodiff.tutor.elements import Index, is_inexact, operand_index, operands_at, subscript
+from autodiff.tutor.elements import Index, brief, is_inexact, operand_index, operands_at, subscript
+
+
+class _Arrays(UserDict[int, Array]):
+    def __getitem__(self, serial: int) -> Array:
+        return plain(self.data[serial])
 
 
 class Inquiry(Graph):
-    """A graph that is not yet differentiated. `target` may hold names in place of tensors."""
+    """A graph that is not yet differentiated. `target` may hold names in place of tensors.
+
+    Gradients that share a buffer are read as plain arrays, which last only while they are in use.
+    """
 
     def __init__(self, tape: Tape, target: Tree = None, seed: Tree = None) -> None:
         if target is None or not isinstance(tape, Tape):
@@ -51,6 +60,10 @@ class Inquiry(Graph):
         super().__init__(tape, differentiate=False)
         self.target_tensors: list[Tensor] = [y.data for y in self.targets]
 
+    def differentiate(self, sources: Iterable[Tensor] | None = None) -> None:
+        super().differentiate(sources)
+        self.gradients = _Arrays(self.gradients)
+
     def named(self, key: Any) -> Any:
         """The value on this graph that a name or a tensor stands for."""
         if isinstance(key, Tensor) and is_inexact(key):
@@ -70,9 +83,10 @@ class Inquiry(Graph):
     def code(self, x: Array, index: Index = ()) -> str:
         """A value or one of its elements, ready to stand in a sentence."""
         if self.is_internal(x) and (record := self.producer(x)):
-            return f"a value inside {self.label(record)}"
+            return f"an intermediate result of {self.label(record)}"
         if np.ndim(value_of(x)) and not (self.names.variable(x) or isinstance(x, Tensor)):
-            return f"element {subscript(index)} of a plain array" if index else "a plain array"
+            array = f"the array {brief(x)}"
+            return f"element {subscript(index)} of {array}" if index else array
         return f"`{self.names.element(x, index)}`"
 
     def label(self, record: Record) -> str:
@@ -89,7 +103,10 @@ class Inquiry(Graph):
 
     def steps_of(self, record: Record) -> list[Step]:
         """The steps of the backward pass that this op's rules made."""
-        return self.steps_at.get(self.position(record), [])
+        return list(map(with_arrays, self.steps_at.get(self.position(record), [])))
+
+    def steps_into(self, x: Tensor) -> list[Step]:
+        return list(map(with_arrays, super().steps_into(x)))
 
     def arithmetic(self, record: Record, index: Index, y: Tensor | None = None) -> str:
         """One element of an op's result with its numbers, as in "`log(0) = -inf` (from `p`)"."""
@@ -108,6 +125,13 @@ class Inquiry(Graph):
         tensors = [x for x in record.inputs if isinstance(x, Tensor) and x.dtype != bool]
         origins = dict.fromkeys(self.code(x, operand_index(index, x.shape)) for x in tensors)
         return f"{formula} (from {' and '.join(origins)})" if origins else formula
+
+
+def with_arrays(step: Step) -> Step:
+    """A step as reports read it. Only a write is handed a gradient that shares a buffer."""
+    if not step.record.op.writes:
+        return step
+    return step._replace(upstream=plain(step.upstream), contribution=plain(step.contribution))
 
 
 def _count_apart(values: list[Any], digits: int) -> int:

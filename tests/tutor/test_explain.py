@@ -1,5 +1,7 @@
 """Each cause is found in programs that are written in different ways."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -406,3 +408,48 @@ def test_of_several_outputs_it_names_the_one_with_the_gradient():
     assert "`size` = 0" in report.notes[0].message
     assert "again from `size`" in str(ad.check_backward(tape, {"A": [[1, 2], [3, 5]]}))
     assert ad.wrong_sweep(tape).right_moves[-1].above == "size"
+
+
+def recurrence(u, steps):
+    for i in range(1, steps):
+        u[i] = u[i] + 0.5 * u[i - 1]
+    return u
+
+
+ENDINGS = {
+    None: lambda u: np.sin(u).sum(),
+    "singular": lambda u: np.sqrt(0 * u).sum(),
+    "dead_relu": lambda u: ad.nn.relu(u - 100).sum() + 1,
+    "times_zero": lambda u: (0 * u).sum(),
+    "scale": lambda u: 1e-12 * u.sum(),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cause", ENDINGS)
+def test_many_small_writes_keep_no_copy_of_each_version(cause):
+    u, steps = np.ones(30_000), 300
+    tape = ad.record(lambda u: ENDINGS[cause](recurrence(u, steps)), u)
+    tracemalloc.start()
+    report = ad.explain(tape)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert report.cause == cause
+    assert peak < steps * u.nbytes / 3
+
+
+@pytest.mark.parametrize("cause", ENDINGS)
+def test_versions_that_share_a_buffer_get_the_same_diagnosis_as_copies(cause):
+    def f(u):
+        return ENDINGS[cause](recurrence(u, 5))
+
+    small, large = (ad.explain(ad.record(f, np.ones(size))) for size in (8, 600))
+    assert small.cause == large.cause == cause
+    assert [x.repair for x in small.findings] == [x.repair for x in large.findings]
+    np.testing.assert_allclose(large.gradient[:8], small.gradient)
+
+
+def test_an_array_without_a_name_is_known_by_its_elements():
+    report = ad.explain(ad.record(lambda x: (x / np.array([1, 0, 2.0])).sum(), np.ones(3)))
+    assert "element [1] of the array [1, 0, 2]" in report.findings[0].message
+    assert "`array + 1e-12`" in report.findings[0].repair

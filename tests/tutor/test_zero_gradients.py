@@ -209,7 +209,7 @@ def test_cause(cause, f, x):
         (lambda x: x * np.sin(x), 0.0, "`np.sin(x)`, which is 0 at this point but not nearby"),
         (lambda x: np.floor(x), 2.0, "flat except where it jumps"),
         (lambda x: np.minimum(x, 1.0), 1.0001, "`minimum(1.0001, 1) = 1`"),
-        (lambda x: 0 / x, 2.0, "`x` divides zero"),
+        (lambda x: 0 / x, 2.0, "divides zero by `x`"),
         (lambda x: (x / x - 1) ** 2, 2.0, "`x / x - 1` does not change with the source"),
         (lambda x: np.sum((np.sin(x) - np.sin(v)) ** 2), v, "`(np.sin(x) - np.sin(v))[0]`"),
         (lambda x: nn.softmax(x + V([0, -np.inf]))[0], V([1.0, 2]), "is saturated"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, twin, value_of
+from autodiff.analysis.arrays import is_number, plain, twin, value_of
 from autodiff.analysis.records import arrival, input_of, with_input
 from autodiff.core.record import Step
 from autodiff.core.rules import Scattered
@@ -18,7 +18,7 @@ from autodiff.ops.linalg.solves import solve_op
 from autodiff.ops.networks.layers import bias_add
 from autodiff.ops.reductions.basic import mean_op, spread, sum_op
 from autodiff.ops.reductions.softmax import cross_entropy, softmax
-from autodiff.tutor.experiments import Replay, for_each_use, instead, plain, run_with, vjp
+from autodiff.tutor.experiments import Replay, for_each_use, instead, run_with, vjp
 from autodiff.tutor.inquiry import Inquiry
 
 Mistakes = Iterator[tuple[str, str, Array]]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.analysis.arrays import value_of
+from autodiff.analysis.arrays import plain, value_of
 from autodiff.analysis.records import dense_contribution, input_of
 from autodiff.core.op import OpDef
 from autodiff.core.record import Step
@@ -26,8 +26,7 @@ from autodiff.tutor.check_grad.blame import Perturbation
 from autodiff.tutor.check_grad.differences import Differences, dot
 from autodiff.tutor.check_grad.problem import Point, Problem, random_like
 from autodiff.tutor.elements import largest, only
-from autodiff.tutor.experiments import plain
-from autodiff.tutor.inquiry import Inquiry
+from autodiff.tutor.inquiry import Inquiry, with_arrays
 
 _MOST_DIFFERENCES = 2000
 
@@ -59,7 +58,7 @@ def in_rule(problem: Problem, i: int, place: int, point: Point) -> list[Slip]:
     """`place` is the position on the tape of the op whose rule is wrong."""
     direction = random_like(np.random.default_rng(0), point[i])
     perturbation, found = Perturbation(problem, point, i, 1e-6 * direction), []
-    for step in perturbation.graph.steps_at[place]:
+    for step in perturbation.graph.steps_of(perturbation.graph.records[place]):
         given = np.asarray(dense_contribution(step))
         found += _slips(_truth_of_op(perturbation, step), given, one_point=False)
     return found
@@ -69,7 +68,7 @@ def _slips(truth: Truth, given: np.ndarray, one_point: bool) -> list[Slip]:
     graph, x = truth
     given, expected = np.asarray_chkfinite(given), np.asarray_chkfinite(graph.gradients[x.serial])
     agrees = partial(is_same, given, rtol=1e-4, noise=1e-7 * largest(expected), rounded=one_point)
-    derivation = Derivation(graph, graph.steps, x)
+    derivation = Derivation(graph, list(map(with_arrays, graph.steps)), x)
     return [] if agrees(expected) else derivation.slips(given, expected, agrees, one_point)
 
 

@@ -164,10 +164,10 @@ def _diagnosed(report: Explanation, question: Question) -> Explanation:
     if symptom == "undefined":
         y = next(y for y in graph.target_tensors if not is_finite(y))
         return replace(report, findings=[nonfinite.why_bad_value(graph, y, peak_of(value_of(y)))])
-    eps = elements.precision(graph.gradients.values())
-    noise = rounding_noise(graph, eps, trials=2) if symptom == "tiny" else {}
+    eps = elements.precision(graph.backward_order())
+    noise = rounding_noise(graph, eps, 2, [x.serial]) if symptom == "tiny" else {}
     if largest(gradient) <= largest(noise.get(x.serial, 0.0) * question.asked):
-        findings = zeros.why_zero(question, noise)
+        findings = zeros.why_zero(question, noise and rounding_noise(graph, eps, 2))
         if symptom == "zero" or {"cancellation", "stationary"} & {f.cause for f in findings}:
             unclear = Finding("unclear", "The tape does not show what stops it.")
             return replace(report, symptom="zero", findings=findings or [unclear])

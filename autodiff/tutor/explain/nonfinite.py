@@ -146,14 +146,14 @@ def _why_singular(graph: Inquiry, singular: Record, index: Index, finding: Findi
         return finding.adding(sentence, cause="masked_row")
     seen = [e for e in trail if not graph.is_internal(e.array) and not is_number(e.array)]
     if isinstance(x, np.ndarray) and x.ndim:
-        return finding.adding(f"That comes from {graph.code(x, at)}, which is plain data.")
+        return finding.adding(f"That comes from {graph.code(x, at)}, which is a constant.")
     if seen and (seen[-1].record or seen[-1] is not trail[0]):
         return finding.adding(f"That goes back to {seen[-1].described(graph)}.")
     return finding
 
 
 def _outside_domain(graph: Inquiry, record: Record, index: Index, finding: Finding) -> Finding:
-    finding = finding.adding(f"There {graph.label(record)} is not defined.", cause="domain")
+    finding = finding.adding(f"{graph.label(record)} is not defined there.", cause="domain")
     if record.op.singularity is None:
         return finding
     x, (low, high) = _argument(graph, record, index), record.op.singularity.domain
@@ -189,6 +189,6 @@ def _bad_input(graph: Inquiry, trail: list[Element]) -> Finding:
     untried = [(f"Mask with {low} in place of -inf.", change) for low, change in masks.items()]
     for y, at, _ in trail:
         if at and y.shape[-1] > 1 and np.all(value_of(y)[at[:-1]] == -np.inf):
-            message = f"All of {graph.code(y, at[:-1])} is masked with -inf, so no choice is left."
+            message = f"Every element of {graph.code(y, at[:-1])} is masked with -inf."
             return replace(finding, cause="masked_row", message=message, untried=untried)
     return replace(finding, untried=untried)

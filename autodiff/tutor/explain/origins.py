@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, value_of
+from autodiff.analysis.arrays import is_number, plain, value_of
 from autodiff.core.record import Record
 from autodiff.core.tensor import Array, Tensor
 from autodiff.ops.elementwise.arithmetic import add, div, mul, power, square
 from autodiff.ops.elementwise.piecewise import where_op
 from autodiff.ops.reductions.basic import prod_op
 from autodiff.tutor.elements import Index, is_inexact, largest_finite, operands_at, precision
-from autodiff.tutor.experiments import dependency, plain, run
+from autodiff.tutor.experiments import dependency, run
 from autodiff.tutor.findings import on_line
 from autodiff.tutor.inquiry import Inquiry
 

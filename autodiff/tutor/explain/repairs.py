@@ -201,7 +201,7 @@ def away_from_singularity(graph: Inquiry, record: Record) -> Repairs:
     points, (low, high), position = record.op.singularity
     if not points or is_number(x := record.inputs[position]):
         return
-    name = graph.names.describe(x) if isinstance(x, Tensor) else graph.names.variable(x) or "x"
+    name = graph.names.describe(x) if isinstance(x, Tensor) else graph.names.variable(x) or "array"
     for margin in ("1e-12", "1e-7", "1e-4"):
         eps = float(margin)
         code, guard = f"{name} + {margin}", partial(np.add, eps)

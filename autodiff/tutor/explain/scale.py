@@ -127,7 +127,7 @@ def saturated(graph: Inquiry, record: Record, index: Index) -> Finding:
     reason, rescaled = why_extreme(graph, z)
     shrunk = _shrunk_inputs(repairs.same_place(graph, record))
     untried = chain(rescaled, [(f"Scale {graph.code(z)} down to a size of about 1.", shrunk)])
-    message = f"{label} is saturated: at {graph.arithmetic(record, index)} it is flat."
+    message = f"{label} is saturated: it is flat at {graph.arithmetic(record, index)}."
     return Finding("saturated", message, "", untried).adding(reason).at(record, index)
 
 

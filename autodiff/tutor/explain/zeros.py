@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from autodiff.analysis.arrays import is_number, value_of
+from autodiff.analysis.arrays import is_number, plain, value_of
 from autodiff.analysis.records import arrival, dense_contribution, input_of, kink_at
 from autodiff.analysis.words import number
 from autodiff.core.backward import sweep
@@ -37,7 +37,6 @@ from autodiff.tutor.experiments import (
     dependents,
     instead,
     moved,
-    plain,
     run,
     uneven_vjp,
     vjp,
@@ -89,13 +88,16 @@ class _Search:
         graph, zeros = self.graph, self.zeros
         behind = ancestors(list(map(_without_body, graph.records)), graph.target_tensors)
         yield from self._at_tensor(self.question.source)
-        for record in graph.records:
+        for place, record in enumerate(graph.records):
             for y in [y for y in record.outputs if y.serial in behind]:
                 for position, x in enumerate(record.inputs):
                     if isinstance(x, Tensor) and x.serial in zeros:
                         yield from self._across(record, position, y)
                 if y.serial in zeros:
                     yield from self._at_tensor(y)
+            for value in graph.operands[place]:  # Or every version of an array would keep a mask.
+                if value and graph.last_use[value] == place:
+                    zeros.pop(value.key, None)
 
     def _above_noise(self, x: Tensor, g: Array, mask: Array) -> Array:
         noise = largest(self.noise[x.serial] * mask) if x.serial in self.noise else 0
@@ -190,8 +192,9 @@ class _Search:
             if (at := self._blocking_element(step, i, is_zero)) is not None:
                 zeros = f"zeros in {graph.code(factor)}" if is_zero.ndim else "zero"
                 is_divisor = record.op is div and step.position == 1
-                does = "divides" if is_divisor else "is multiplied by"
-                message = f"{graph.code(x)} {does} {zeros}{on_line(record)}."
+                a = graph.code(x)
+                does = f"divides {zeros} by {a}" if is_divisor else f"multiplies {a} by {zeros}"
+                message = f"The forward pass {does}{on_line(record)}."
                 finding = Finding("times_zero", message, "Check that factor.")
                 return _origin_of_zero(graph, factor, at, finding)
         return None
@@ -225,9 +228,9 @@ class _Search:
         if convention := _kink_of(record, index):
             finding = Finding("kink", f"{at}{on_line(record)} is a kink: {convention}.")
         elif record.op in _CHOOSERS:
-            message = f"{label} passes a gradient only to what it chooses."
+            message = f"{label} passes a gradient only to the values that it chooses."
             if not graph.is_internal(x):
-                message += f" At {at} that is not {name}."
+                message += f" In {at}, it does not choose {name}."
             return Finding("not_chosen", message, "Check that this is meant.")
         elif not record.op.kink and not has_slope(similar) and has_slope(moderate):
             message = f"The local derivative at {at} is too small for {x.dtype}."
@@ -292,7 +295,7 @@ def _without_slope(graph: Inquiry, record: Record, x: Tensor, y: Tensor, index: 
         return Finding("comparison", f"{at} is a Boolean, which has no derivative.", _SMOOTH)
     words = "Pass the gradient straight through, as in `x + ad.stop_gradient(np.round(x) - x)`."
     change = instead(runs, lambda r, x, *others: x + stop(run(r, x, *others) - x))
-    message = f"{graph.label(record)} is flat: a small change does not move {at}."
+    message = f"{graph.label(record)} is flat at {at}: a small change gives the same result."
     if _kink_of(record, index):
         message = f"{graph.label(record)} is flat except where it jumps, as it does at {at}."
     return Finding("flat", message, _SMOOTH, [(words, change)] if y.dtype == x.dtype else [])
@@ -383,8 +386,9 @@ def _origin_of_zero(graph: Inquiry, x: Array, index: Index, finding: Finding) ->
     change = {v.key: random.normal(0, 0.3, v.data.shape).astype(v.data.dtype) for v in zeros}
     untried = [(f"If these are weights, start them at small random values: {names}.", change)]
     cause = "zero_weights" if isinstance(start, Tensor) and start.ndim else "times_zero"
-    message = f"All of {graph.code(start)} is 0. {finding.message}"
-    return replace(finding, cause=cause, message=message, untried=untried)
+    subject = "That factor" if start is x else f"That 0 comes from {graph.code(start)}, which"
+    sentence = f"{subject} is 0 in every element." if start.ndim else f"{subject} is given as 0."
+    return finding.adding(sentence, cause=cause, untried=untried)
 
 
 def _why_it_cancels(nearby: Nearby, finding: Finding) -> Finding:
