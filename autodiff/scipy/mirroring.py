@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import sys
 from collections.abc import Callable
 from functools import wraps
 from importlib.machinery import ModuleSpec
@@ -85,6 +86,15 @@ def replaces(original: Function) -> Callable[[Function], Function]:
     return decorate
 
 
+def on_values(original: Function) -> Function:
+    """`original`, run on the values of tensors. Use it only for results with no gradient."""
+
+    def value(x: Any) -> Any:
+        return np.array(x._read(original.__name__))[()] if isinstance(x, Tensor) else x
+
+    return lambda *args, **kwargs: original(*tree_map(value, args), **tree_map(value, kwargs))
+
+
 def linear_along_axis(original: Function, argument: str) -> Function:
     """Our version of a function that is linear in one argument, along its `axis`.
 
@@ -98,7 +108,7 @@ def linear_along_axis(original: Function, argument: str) -> Function:
             as_array(given.pop(argument)),
             given.pop("axis", signature.parameters["axis"].default),
         )
-        for option in ("cval", "output", "t"):  # With these, the result is not linear in x.
+        for option in ("cval", "t"):  # With these, the result is not linear in x.
             if np.ndim(given.get(option, 0)) or given.get(option) not in (None, 0):
                 raise Unsupported(f"{option}=")
         if given.get("padtype") in ("median", "minimum", "maximum") or x.dtype.kind != "f":
@@ -121,8 +131,9 @@ def setting(value: Any, name: str) -> Any:
 
 
 def _public(our_module: str) -> str:
-    """The module that users import. The files inside `stats` are ours, and not SciPy's."""
-    return "autodiff.scipy.stats" if our_module.startswith("autodiff.scipy.stats") else our_module
+    """The module that users import. Most files in `signal` and `stats` are ours, not SciPy's."""
+    is_scipys = our_module.removeprefix("autodiff.") in sys.modules
+    return our_module if is_scipys else our_module.rpartition(".")[0]
 
 
 def _home(function: Function) -> str:

@@ -125,7 +125,7 @@ def test_scipys_own_function_names_our_equivalent(call, equivalent):
         lambda x: scipy.interpolate.CubicSpline([0, 1], x),
         lambda x: signal.czt(x),
         lambda x: signal.savgol_filter(np.tile(x, 3000), 5, 2),
-        lambda x: ad.scipy.ndimage.gaussian_filter1d(x, 1, mode="constant", cval=1),
+        lambda x: ad.scipy.ndimage.gaussian_filter1d(x, 1, output=float),
         lambda x: linalg.qr(np.diag(x), pivoting=True),
     ],
 )

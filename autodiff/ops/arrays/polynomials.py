@@ -51,6 +51,22 @@ def poly(seq_of_zeros: Array) -> Array:
     return reduce(lambda p, zero: np.convolve(p, np.append(one, -zero)), zeros, one)
 
 
+@implements(np.roots)
+def roots(p: Array) -> Array:
+    """The roots are the eigenvalues of the companion matrix."""
+    p = np.atleast_1d(as_array(p))
+    if p.ndim != 1 or len(p) < 2:
+        return np.roots(np.ones(p.shape))
+    if p[0] == 0:
+        raise Unsupported("a leading coefficient of 0")
+    below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
+    found = np.linalg.eigvals(np.vstack([-p[1:] / p[0], below]))
+    if p[-1] != 0:
+        return found
+    # NumPy sets the roots at 0 aside, which changes the order of the others.
+    return found[np.argmin(abs(np.roots(p._read("np.roots"))[:, None] - found), axis=1)]
+
+
 @implements(np.polyfit)
 def polyfit(
     x: Array,
