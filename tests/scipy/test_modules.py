@@ -162,8 +162,8 @@ def test_the_op_that_the_error_shows_works_for_a_class_with_two_tensors():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda a: ad.scipy.ndimage.gaussian_filter1d(X, a), "the setting sigma="),
-        (lambda a: ad.scipy.ndimage.gaussian_filter(X, [a]), "the setting sigma="),
+        (lambda a: ad.scipy.ndimage.gaussian_filter(X, 1, truncate=a), "the setting truncate="),
+        (lambda a: signal.cheby1(2, a, 0.3), "the setting rp="),
         (lambda a: signal.savgol_filter(X, 1, 0, delta=a), "the setting delta="),
         (lambda a: linalg.qr(a * np.eye(2), pivoting=True), "uses scipy.linalg.qr into"),
         (lambda a: np.percentile(a * X, 30, method="midpoint"), "uses np.percentile into"),
