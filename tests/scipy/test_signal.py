@@ -141,6 +141,7 @@ def test_a_root_at_zero_comes_last_and_moves():
     assert_allclose(ad.grad(lambda p: np.roots(p)[-1])(p), [0, 0, 0, -0.5], atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::scipy.signal.BadCoefficients")
 @pytest.mark.parametrize(
     ("call", "named"),
     [
@@ -150,7 +151,7 @@ def test_a_root_at_zero_comes_last_and_moves():
         (lambda v: signal.get_window(("chebwin", 100 * v), 5), "chebwin"),
         (lambda v: signal.welch(v * X, nperseg=8, average="median")[1], "average="),
         (lambda v: signal.istft(v * np.ones((3, 3)), time_axis=0, freq_axis=1)[1], "_axis="),
-        (lambda v: signal.bilinear([0, v], [0, 1])[0], "leading zeros"),
+        (lambda v: signal.bilinear([v, -2 * v], [1, 1])[0], "leading zeros"),
         (lambda v: np.roots(v * np.array([0, 1, 2])), "leading coefficient"),
         (lambda v: ndimage.gaussian_filter(X, v, axes=[0]), "axes="),
     ],
