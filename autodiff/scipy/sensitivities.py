@@ -7,6 +7,7 @@ to that larger system.
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,12 @@ from autodiff.core.op import OpDef
 from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor, as_tensor, run
+from autodiff.core.tree import tree_map
 from autodiff.ops.elementwise.arithmetic import fmod, remainder
+from autodiff.ops.elementwise.cones import abs_slope
 from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.elementwise.piecewise import copysign, heaviside
+from autodiff.ops.linalg.norms import normalize
 from autodiff.scipy.solvers import Function, answer, order_wanted, value_of
 from autodiff.tracing import trace
 from autodiff.transforms.batching import vmap
@@ -36,6 +40,8 @@ _JUMPS: dict[OpDef, Function] = {
     copysign: lambda a, b: np.sign(b),
     remainder: lambda a, b: a // b,
     fmod: lambda a, b: np.trunc(a / b),
+    abs_slope: np.sign,
+    normalize: lambda x, length: np.real(x) > 0,
 }
 """The ops that jump although they are not flat, each with the flat result that tells where."""
 
@@ -144,10 +150,9 @@ class _System:
     ) -> None:
         self.slope, self.serials = slope, [x.serial for x in parameters]
         self.values = [np.array(x, float) for x in parameters]
-        self.size, self.count = y0.size, count
+        self.size, self.count, self.orders = y0.size, count, orders
         self.free = count - sum(x.size for x in parameters)  # The directions that move y0.
-        self.decisions: list[Tensor] = []
-        self.is_traceable = False
+        self.writes_outside = False
         self.previous: Any = None  # The last point that was checked for a jump.
 
         self.extended: Function = self._pure
@@ -163,8 +168,7 @@ class _System:
         replacements = dict(zip(self.serials, map(as_tensor, parameters), strict=True))
         with _Substitution(replacements) as substitution:
             result = +as_tensor(self.slope(t, y))
-        self.decisions = substitution.decisions
-        self.is_traceable = not substitution.decisions and not substitution.writes_outside
+        self.writes_outside = substitution.writes_outside
         return result
 
     def _with_sensitivities(self, f: Function, start: np.ndarray) -> Function:
@@ -258,8 +262,8 @@ class _System:
             self._check_for_jump(np.array([t, *states[: self.size]]))
             return np.asarray(evaluate(t, states))
 
-        self._probe(np.array([start, *self.start[: self.size]]))
-        if not self.is_traceable:
+        decisions = self._probe(np.array([start, *self.start[: self.size]]))[1]
+        if decisions or self.writes_outside:
             return watchfully
         try:
             return trace(evaluate, np.float64(start), self.start)
@@ -267,10 +271,26 @@ class _System:
             return watchfully
 
     def _probe(self, point: np.ndarray) -> tuple[np.ndarray, list[bytes]]:
-        """The slope at a point (t, *y), and the outcomes of the decisions that led to it."""
-        primals = (point[1:], self.values)
-        slope = jvp(lambda y, p: self._pure(point[0].real, y, p), primals, primals)[0]
-        return slope, [np.asarray(outcome).tobytes() for outcome in self.decisions]
+        """The slope at a point (t, *y), and the outcomes of the decisions that led to it.
+
+        A kink in the slope is a jump in the equation of its sensitivities. So if those are
+        differentiated again, the slope comes with its derivatives in some fixed direction.
+        """
+        primals, watcher = (point[1:], self.values), _Substitution({})
+
+        def slopes(y: Array, p: list[Array], order: int) -> Array:
+            if order == 1:
+                return self._pure(point[0].real, y, p)
+            random = np.random.default_rng(order)
+            direction = tree_map(lambda x: random.uniform(1, 2, x.shape).astype(x.dtype), primals)
+            return np.concatenate(jvp(partial(slopes, order=order - 1), (y, p), direction))
+
+        def watched(y: Array, p: list[Array]) -> Array:
+            with watcher:
+                return slopes(y, p, self.orders)
+
+        slope = jvp(watched, primals, primals)[0]
+        return slope, [np.asarray(outcome).tobytes() for outcome in watcher.decisions]
 
     def _check_for_jump(self, point: np.ndarray) -> None:
         """If the slope jumps at a place that can move, the sensitivities would miss the effect."""
@@ -285,8 +305,9 @@ class _System:
             here, there = (probed, there) if probed[2] == here[2] else (here, probed)
         rounding = 1e-12 * (scale.max() + np.abs(point[1:]).max())
         if np.any(np.abs(here[1] - there[1]) > 1e-5 * scale + rounding):
+            fault = "jumps" if self.orders == 1 else "jumps, or has a derivative that jumps,"
             raise NoGradientError(
-                f"The function being integrated jumps near t = {here[0][0].real:.6g}, at a place "
+                f"The function being integrated {fault} near t = {here[0][0].real:.6g}, at a place "
                 "that depends on the state or on a parameter. Smooth the jump, or stop there with "
                 "a limit or an event, and start a second solve from that time."
             )

@@ -276,3 +276,34 @@ def test_a_minimum_and_its_value():
         ad.grad(lambda a: optimize.minimize(np.square, 2, constraints=at_least(a)).fun)(1.0)
     lowest = ad.hessian(lambda a: optimize.minimize_scalar(lambda x: np.exp(x) - a * x).x)
     assert_allclose(lowest(2.0), -1 / 4, 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "ramp",
+    [
+        lambda x: np.maximum(x, 0),
+        lambda x: (x + abs(x)) / 2,
+        lambda x: np.clip(x, 0, 99),
+        lambda x: np.where(x > 0, x, 0),
+        lambda x: np.interp(x, [0, 99], [0, 99]),
+        lambda x: np.max(x * [0, 1], keepdims=True),
+        lambda x: np.sort(x * [0, 1])[1:],
+        lambda x: (x + np.linalg.norm(x)) / 2,
+        ad.nn.relu,
+    ],
+)
+def test_a_kink_that_moves_has_a_first_derivative_and_refuses_a_second(ramp):
+    def f(a):
+        return solve_ivp(lambda t, y: a * (1 + 3 * ramp(y - 1)), (0, 1), [0.5]).y[0, -1]
+
+    assert_allclose(ad.grad(f)(1.0), np.exp(1.5), 1e-3)
+    with pytest.raises(ad.NoGradientError, match="a derivative that jumps"):
+        ad.hessian(f)(1.0)
+
+
+def test_pieces_that_join_smoothly_have_a_second_derivative():
+    def f(a):
+        return integrate.quad(lambda x: np.maximum(x - a, 0) ** 2, 0, 1)[0]
+
+    assert_allclose(ad.hessian(f)(0.25), 1.5, 1e-6)
