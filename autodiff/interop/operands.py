@@ -48,8 +48,8 @@ def numeric_array(data: Any, dtype: Any = None, copy: bool | None = None) -> np.
         return array
     if type(data).__module__.startswith(("scipy.sparse", "autodiff.scipy.sparse")):
         raise InputError(
-            "A sparse matrix works with a tensor only in A @ t and t @ A, and only if it comes "
-            "from autodiff.scipy.sparse, as autodiff.scipy.sparse.csr_array(A) does."
+            "A sparse matrix works with a tensor only in arithmetic and spsolve, and only if it "
+            "comes from autodiff.scipy.sparse, as autodiff.scipy.sparse.csr_array(A) does."
         )
     if hasattr(data, "__dict__") and array.ndim == 0:
         raise InputError(

@@ -20,7 +20,8 @@ def hint() -> str:
     if module == "sparse":
         return (
             "Make the matrix with autodiff.scipy.sparse, or convert it, as in "
-            "autodiff.scipy.sparse.csr_array(A). Then A @ t has a gradient with respect to t."
+            "autodiff.scipy.sparse.csr_array(A). Then A @ t and spsolve(A, t) have gradients. To "
+            "put tensors in a matrix, give them to sparse.diags or sparse.csr_array."
         )
     try:
         ours = reduce(getattr, name.split("."), importlib.import_module(f"autodiff.scipy.{module}"))

@@ -8,16 +8,27 @@ import numpy as np
 import scipy.integrate
 
 from autodiff.core.contexts import unobserved
+from autodiff.core.errors import NoGradientError, NumericsError
 from autodiff.core.tensor import Array, Tensor
 from autodiff.interop.protocols import Unsupported
 from autodiff.ops.arguments import along, as_array
 from autodiff.ops.reductions.cumulative import prefixed
+from autodiff.scipy.interpolate import CubicHermiteSpline
 from autodiff.scipy.mirroring import Function, mirror, replaces
 from autodiff.scipy.sensitivities import Sensitivities
-from autodiff.scipy.solvers import Search, answer, extra_arguments, implicit, order_wanted, value_of
+from autodiff.scipy.solvers import (
+    Search,
+    answer,
+    extra_arguments,
+    implicit,
+    order_wanted,
+    refuse_options,
+    value_of,
+)
 
 __getattr__, __dir__ = mirror(__name__)
 
+MAX_UNKNOWNS = 3000
 _ODEINT = inspect.signature(scipy.integrate.odeint)
 _ODEINT_TOLERANCE = 1.49012e-8
 
@@ -106,6 +117,47 @@ def solve_ivp(
         result.y = _moved_to(t, times, path.states(times, result.y.T), slope).T
     if dense_output:
         result.sol = _Interpolant(result.sol, path)
+    return result
+
+
+@wraps(scipy.integrate.solve_bvp, assigned=["__doc__"])
+def solve_bvp(*args: Any, **kwargs: Any) -> Any:
+    given = inspect.signature(scipy.integrate.solve_bvp).bind(*args, **kwargs).arguments
+    fun, bc, search = given["fun"], given["bc"], Search()
+    for name in given.keys() & {"fun", "bc", "fun_jac", "bc_jac"}:
+        given[name] = search.callback(given[name], ())
+    result = search.run(scipy.integrate.solve_bvp, **given)
+    if not search.is_differentiated(given["x"], given.get("S")):
+        return result
+    refuse_options("solve_bvp", given, S=None)
+    if not result.success:
+        raise NumericsError(f"solve_bvp found no solution to differentiate. {result.message}")
+    shape, size = result.y.shape, result.y.size
+    if size > MAX_UNKNOWNS:
+        raise NoGradientError(
+            f"The final mesh of solve_bvp holds {size:,} values, and the limit for a derivative is "
+            f"{MAX_UNKNOWNS:,}. Use a larger tol, or start from fewer nodes."
+        )
+    # The nodes that SciPy added move with the given ones on either side.
+    x = np.interp(result.x, search.values(given["x"]), as_array(given["x"]))
+    h = np.diff(x)
+
+    def split(unknowns: Array) -> tuple[Array, list[Array]]:
+        return unknowns[:size].reshape(shape), [] if result.p is None else [unknowns[size:]]
+
+    def collocation(unknowns: Array) -> Array:
+        """SciPy's solution is a cubic on each interval, and obeys Simpson's rule across it."""
+        y, p = split(unknowns)
+        f = as_array(fun(x, y, *p))
+        middle = (y[:, :-1] + y[:, 1:]) / 2 - h / 8 * np.diff(f)
+        f_middle = as_array(fun(x[:-1] + h / 2, middle, *p))
+        errors = np.diff(y) - h / 6 * (f[:, :-1] + 4 * f_middle + f[:, 1:])
+        return np.concatenate([errors.reshape(-1), as_array(bc(y[:, 0], y[:, -1], *p))])
+
+    y, p = split(implicit(collocation, np.append(result.y, [] if result.p is None else result.p)))
+    result.x, result.y, result.p = x, y, p[0] if p else None
+    result.yp = as_array(fun(x, y, *p))
+    result.sol = CubicHermiteSpline(x, y, result.yp, axis=1)
     return result
 
 

@@ -64,6 +64,11 @@ class Search(Context):
         self.saw_tensors = True
         return tree_map(lambda x: value_of(x) if isinstance(x, Tensor) else x, tree)
 
+    def is_differentiated(self, *data: Any) -> bool:
+        """Whether any of the data, or any tensor that the search used, is being differentiated."""
+        tensors = [x for x in leaves(data) if isinstance(x, Tensor)]
+        return any(order_wanted(+x) for x in [*self.used.values(), *tensors])
+
     def _note(self, x: Any) -> None:
         if isinstance(x, Tensor) and x.serial < self.first_serial and x.serial not in self.used:
             self.values(x)
@@ -112,6 +117,12 @@ def _answer_rule(g: Array, y: Array, value: Array, expansion: Array, orders: int
 answer: OpDef = elementwise(
     "SciPyAnswer", _answer, None, _answer_rule, attrs={"orders": Attr("int", 1)}, label="answer"
 )
+
+
+def with_value(value: np.ndarray, formula: Array) -> Array:
+    """What SciPy estimated, with the derivatives of the exact formula for it."""
+    orders = order_wanted(formula)
+    return answer(value, formula, orders=orders) if orders else value
 
 
 def implicit(residual: Function, root: Any) -> Array:
@@ -165,3 +176,14 @@ def _newton_correction(error: Function, root: Any) -> Function:
 
 def extra_arguments(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
+
+
+def refuse_options(solver: str, given: dict[str, Any], **defaults: Any) -> None:
+    """These options change the answer in a way that its derivative would not follow."""
+    for name, default in defaults.items():
+        value = given.get(name, default)
+        if value is not default and not (isinstance(value, str) and value == default):
+            raise NoGradientError(
+                f"{solver} cannot be differentiated with this {name}=. Leave it as {default!r}, or "
+                "write the problem for optimize.minimize or optimize.root."
+            )

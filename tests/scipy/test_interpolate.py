@@ -135,7 +135,7 @@ def test_an_interpolant_in_an_ode(kind):
         forcing = interpolate.interp1d(X, p[0] * Y, kind)
         drag = interpolate.interp1d(X, X**2, kind)
         solution = integrate.solve_ivp(
-            lambda t, y: forcing(t) - p[1] * drag(y), (0, 1.5), [1.0], rtol=1e-10, atol=1e-10
+            lambda t, y: forcing(t) - p[1] * drag(y), (0, 1), [1.0], rtol=1e-10, atol=1e-10
         )
         return solution.y[0, -1]
 

@@ -105,6 +105,7 @@ def test_plain_arrays_get_plain_results():
         (lambda x: scipy.linalg.cho_factor(np.diag(x)), "linalg.cho_factor"),
         (lambda x: scipy.linalg.solve(np.eye(2), x), "linalg.solve"),
         (lambda x: scipy.signal.convolve(x, x), "signal.convolve"),
+        (lambda x: scipy.interpolate.CubicSpline([0, 1], x), "interpolate.CubicSpline"),
         (lambda x: scipy.sparse.eye_array(2) @ x, "sparse"),
         (lambda x: scipy.optimize.fixed_point(lambda z: x, X), "optimize.fixed_point"),
         (lambda x: scipy.integrate.odeint(lambda y, t: -x * y, X, [0, 1]), "integrate.odeint"),
@@ -122,7 +123,7 @@ def test_scipys_own_function_names_our_equivalent(call, equivalent):
         lambda x: scipy.special.spence(x),
         lambda x: scipy.stats.circmean(x),
         lambda x: ad.scipy.stats.vonmises.cdf(x, 1.0),
-        lambda x: scipy.interpolate.CubicSpline([0, 1], x),
+        lambda x: scipy.interpolate.Akima1DInterpolator([0, 1], x),
         lambda x: signal.czt(x),
         lambda x: signal.savgol_filter(np.tile(x, 3000), 5, 2),
         lambda x: ad.scipy.ndimage.gaussian_filter1d(x, 1, output=float),
@@ -150,9 +151,9 @@ def test_the_op_that_the_error_shows_works():
 
 def test_the_op_that_the_error_shows_works_for_a_class_with_two_tensors():
     def kernel(a, b):
-        return scipy.interpolate.CubicSpline([0, 1], a)(b)
+        return scipy.interpolate.UnivariateSpline([0, 1], a, k=1, s=0)(b)
 
-    with pytest.raises(ad.LeavesTapeError, match=r"uses scipy.interpolate.CubicSpline into"):
+    with pytest.raises(ad.LeavesTapeError, match=r"uses scipy.interpolate.UnivariateSpline into"):
         ad.grad(kernel)(np.array([1.0, 3.0]), 0.25)
     rule_a, rule_b = lambda g, y, a, b: g * np.stack([1 - b, b]), lambda g, y, a, b: g * np.ptp(a)
     da, db = ad.grad(ad.define_op("MyOp", kernel, rule_a, rule_b), (0, 1))(np.array([1.0, 3]), 0.25)
@@ -212,8 +213,7 @@ def test_a_sparse_matrix_may_change_after_it_was_used():
     assert ad.grad(f)(X).tolist() == [1, 1]
     with pytest.raises(ad.InputError, match="comes from autodiff"):
         ad.tensor(X) @ scipy.sparse.eye_array(2)
-    with pytest.raises(ad.InputError, match="A @ t"):
-        ad.grad(lambda x: matrix * x)(2.0)
+    assert ad.grad(lambda x: (matrix * x).toarray().sum())(2.0) == 10
 
 
 @pytest.mark.parametrize("name", ["Gamma", "Erf", "Logit", "Expm", "Normalize"])

@@ -1,7 +1,8 @@
-"""Sparse matrices that can multiply a tensor. The matrix itself is a constant.
+"""Sparse matrices that work with tensors.
 
 SciPy's matrices convert whatever they multiply to an array. Ours are subclasses that look for a
-tensor first, and whatever is computed from one of them is again one of ours.
+tensor first, and whatever is computed from one of them is again one of ours. A matrix whose own
+entries are being differentiated is a `Triplets` instead.
 """
 
 import inspect
@@ -13,12 +14,15 @@ import numpy as np
 import scipy.sparse
 
 from autodiff.builder.attributes import Attr
-from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, version_of
+from autodiff.core.tree import tree_map
+from autodiff.interop.operands import holds_tensor
+from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.define import linear
 from autodiff.scipy import kernels
 from autodiff.scipy.mirroring import mirror
+from autodiff.scipy.sparse.triplets import Triplets, check_rows, refuse
 
 _look_up, __dir__ = mirror(__name__)
 
@@ -44,11 +48,9 @@ _product: OpDef = linear(
 
 def elements(matrix: Any, x: Array) -> tuple[np.ndarray, ...]:
     """The values, rows and columns of a matrix whose columns match the rows of x."""
-    if matrix.ndim != 2 or x.ndim not in (1, 2) or len(x) != matrix.shape[1]:
-        raise ShapeError(
-            f"A sparse matrix of shape {matrix.shape} needs a vector or a matrix with "
-            f"{matrix.shape[-1]} rows, not shape {x.shape}."
-        )
+    check_rows(matrix, x)
+    if isinstance(matrix, Triplets):
+        return matrix.entries()
     listed = matrix.tocoo(copy=False)
     return listed.data, listed.row, listed.col
 
@@ -57,51 +59,107 @@ def _times(matrix: Any, x: Tensor) -> Array:
     return _product(x, *elements(matrix, x), size=matrix.shape[0])
 
 
-def _times_from_left(matrix: Any, x: Tensor) -> Array:
-    return _times(matrix.T, x.T).T
+def _varies(x: Any) -> bool:
+    """Whether SciPy cannot be given this value: it has a gradient, or it is a placeholder."""
+    if not isinstance(x, Tensor):
+        return isinstance(x, Triplets)
+    return version_of(x)._plain_value() is None or (x.dtype.kind in "fc" and x._is_differentiated())
 
 
-def _refuse(matrix: Any, x: Tensor) -> Array:
-    raise InputError(
-        "A sparse matrix is a constant, and works with a tensor only in A @ t and t @ A. Write "
-        "t * (A @ x) instead of (t * A) @ x, or make it dense with A.toarray()."
-    )
+def _operator(name: str, original: Any) -> Callable[..., Any]:
+    """A method of a constant matrix, whose other operand may be a tensor or `Triplets`."""
+    plain = _giving_ours(original)
+
+    @wraps(original)
+    def method(matrix: Any, other: Any) -> Any:
+        if isinstance(other, Tensor):
+            is_old_product = name == "__mul__" and isinstance(matrix, scipy.sparse.spmatrix)
+            if name in ("__matmul__", "dot") or (is_old_product and other.ndim):
+                return _times(matrix, other)
+            if name == "__rmatmul__":
+                return _times(matrix.T, other.T).T
+        if _varies(other):
+            return getattr(Triplets.of(matrix), name)(other)
+        return plain(matrix, _plain(other))
+
+    return method
 
 
-_WITH_TENSOR: dict[str, Callable[[Any, Tensor], Array]] = {
-    "__matmul__": _times,
-    "dot": _times,
-    "__rmatmul__": _times_from_left,
-    **dict.fromkeys(["__add__", "__radd__", "__sub__", "__rsub__"], _refuse),
-    **dict.fromkeys(["__mul__", "__rmul__", "multiply", "__truediv__", "__rtruediv__"], _refuse),
+def _assembled(constructor: Any, data: Any, *args: Any, **kwargs: Any) -> Triplets:
+    """SciPy builds the matrix from serial numbers, which tell where each of the values goes."""
+    if isinstance(data, Triplets):
+        if args or kwargs or not inspect.isclass(constructor):
+            refuse(f"this call of {constructor.__name__}")
+        return Triplets(*data.entries(), data.shape, issubclass(constructor, scipy.sparse.spmatrix))
+    values = [np.zeros(1, bool)]  # The numbers start at 1, since SciPy drops zeros.
+    count = 1
+
+    def numbered(x: Array) -> Any:
+        nonlocal count
+        values.append(as_array(x).reshape(-1))
+        count += values[-1].size
+        return np.arange(count - values[-1].size, count, dtype=float).reshape(np.shape(x))[()]
+
+    is_class = inspect.isclass(constructor)
+    if is_class and isinstance(data, tuple):  # The values come first, and then their places.
+        data = (numbered(as_array(data[0])), *tree_map(_plain, data[1:]))
+        if len(data) == 2 and not constructor.__name__.startswith("dia"):
+            is_matrix = issubclass(constructor, scipy.sparse.spmatrix)
+            # This format keeps apart the numbers that are given for one place.
+            constructor = scipy.sparse.coo_matrix if is_matrix else scipy.sparse.coo_array
+    else:
+        data = tree_map(numbered, data)
+    call = inspect.signature(constructor).bind(data, *args, **kwargs)
+    dtype = call.arguments.pop("dtype", None)
+    layout = constructor(*call.args, **call.kwargs).tocoo()
+    placed = as_dtype(np.concatenate(values), dtype)[layout.data.astype(int)]
+    is_matrix = isinstance(layout, scipy.sparse.spmatrix)
+    return Triplets(placed, layout.row, layout.col, layout.shape, is_matrix)
+
+
+def _plain(x: Any) -> Any:
+    return np.asarray(x)[()] if isinstance(x, Tensor) else x
+
+
+def _holds_varying(data: Any) -> bool:
+    return any(map(_holds_varying, data)) if isinstance(data, list | tuple) else _varies(data)
+
+
+_OPERATORS = {"dot", "multiply", "__truediv__"} | {
+    f"__{side}{name}__" for side in ("", "r") for name in ("add", "sub", "mul", "matmul")
 }
 _OTHER_OPERATORS = ("__getitem__", "__neg__", "__abs__", "__pow__")
+_DIAGONALS = ("diags", "diags_array", "spdiags")
 
 
-def _giving_ours(function: Any, with_tensor: Any = None) -> Callable[..., Any]:
+def _giving_ours(function: Any) -> Callable[..., Any]:
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if with_tensor and len(args) == 2 and isinstance(args[1], Tensor):
-            return with_tensor(*args)
+        if function.__name__ in _DIAGONALS and holds_tensor(args):
+            if _holds_varying(args[0]):
+                return _assembled(function, *args, **kwargs)
+            args = tree_map(_plain, args)
         result = function(*args, **kwargs)
         return _SUBCLASSES[type(result)](result) if type(result) in _SUBCLASSES else result
 
     return wrapper
 
 
-def _subclass(original: type) -> type:
-    with_tensor = dict(_WITH_TENSOR)
-    if issubclass(original, scipy.sparse.spmatrix):  # For these older classes, * is the product.
-        with_tensor["__mul__"] = lambda a, x: (_times if x.ndim else _refuse)(a, x)
+def _subclass(original: Any) -> type:
+    @wraps(original.__init__)
+    def new(cls: type, *args: Any, **kwargs: Any) -> Any:
+        if _holds_varying(args[:1]):
+            return _assembled(original, *args, **kwargs)
+        return original.__new__(cls)
+
     methods = {
-        name: _giving_ours(method, with_tensor.get(name))
+        name: _operator(name, method) if name in _OPERATORS else _giving_ours(method)
         for name, method in inspect.getmembers(original, inspect.isfunction)
-        if not name.startswith("_") or name in with_tensor or name in _OTHER_OPERATORS
+        if not name.startswith("_") or name in _OPERATORS or name in _OTHER_OPERATORS
     }
     # As in NumPy, `__array_ufunc__ = None` asks the left operand of `t @ A` to leave it to us.
-    return type(
-        original.__name__, (original,), methods | {"__array_ufunc__": None, "__module__": __name__}
-    )
+    members = {"__new__": new, "__array_ufunc__": None, "__module__": __name__}
+    return type(original.__name__, (original,), methods | members)
 
 
 _FORMATS = ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
