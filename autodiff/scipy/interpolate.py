@@ -81,8 +81,8 @@ class Spline:
         return total + periods * area(last)
 
     def __getattr__(self, name: str) -> Any:
-        """Any other method, such as `roots`, is SciPy's, and so needs data that are constant."""
-        if name.startswith("_") or not hasattr(scipy.interpolate.PPoly, name):
+        """`roots` and `solve` are SciPy's, and so need data that are constant."""
+        if name not in ("roots", "solve"):
             raise AttributeError(f"A spline through tensors has no attribute {name!r}.")
 
         def scipys(c: Array, x: Array) -> Any:
