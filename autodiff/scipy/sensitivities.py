@@ -7,6 +7,7 @@ to that larger system.
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,11 +22,11 @@ from autodiff.core.record import Record
 from autodiff.core.rules import FLAT
 from autodiff.core.tensor import Array, Tensor, as_tensor, run
 from autodiff.core.tree import tree_map
-from autodiff.ops.elementwise.arithmetic import fmod, remainder
-from autodiff.ops.elementwise.cones import abs_slope
+from autodiff.ops.elementwise.arithmetic import fmod, power, remainder, sqrt
+from autodiff.ops.elementwise.cones import abs_slope, absolute, hypot, root
 from autodiff.ops.elementwise.identity import stop
 from autodiff.ops.elementwise.piecewise import copysign, heaviside
-from autodiff.ops.linalg.norms import normalize
+from autodiff.ops.linalg.norms import norm_op, normalize
 from autodiff.scipy.solvers import Function, answer, order_wanted, value_of
 from autodiff.tracing import trace
 from autodiff.transforms.batching import vmap
@@ -44,6 +45,9 @@ _JUMPS: dict[OpDef, Function] = {
     normalize: lambda x, length: np.real(x) > 0,
 }
 """The ops that jump although they are not flat, each with the flat result that tells where."""
+
+_LENGTHS = (absolute, hypot, root, sqrt, norm_op)
+"""These may have a kink where they touch 0, and a quotient such as y / abs(y) may jump there."""
 
 
 class Sensitivities:
@@ -117,12 +121,17 @@ def _is_differentiated(x: Array) -> bool:
     return isinstance(x, Tensor) and x.dtype.kind in "fc" and x._is_differentiated()
 
 
+def _is_root(exponent: Array) -> bool:
+    return not isinstance(exponent, Tensor) and bool(np.any(np.real(exponent) % 1))
+
+
 class _Substitution(Context):
     """Gives ops other tensors in place of those that a function closes over."""
 
     def __init__(self, replacements: dict[int, Tensor]) -> None:
         self.replacements = replacements
         self.decisions: list[Tensor] = []  # Comparisons and the like, of what is differentiated.
+        self.lengths: list[Tensor] = []
         self.writes_outside = False  # The function has written to an array that outlives its call.
 
     def execute(self, record: Record) -> bool:
@@ -133,6 +142,9 @@ class _Substitution(Context):
             _JUMPS[op](*inputs)
         if op.gradient is FLAT and op is not stop and any(map(_is_differentiated, inputs)):
             self.decisions.append(record.output)
+        is_length = op in _LENGTHS or (op is power and _is_root(inputs[1]))
+        if is_length and _is_differentiated(record.output):
+            self.lengths.append(record.output)
         return False
 
     def differentiates(self, tensor: Tensor) -> bool:
@@ -258,50 +270,65 @@ class _System:
         def evaluate(t: float, states: Array) -> Array:
             return self.extended(t, states, self.values)
 
+        point = np.array([start, *self.start[: self.size]])
+        probe: Function = self._probe
+        slopes: Function = evaluate
+        can_jump = bool(probe(point)[1])
+        if not self.writes_outside:
+            with suppress(AutodiffError, TypeError):
+                slopes = trace(evaluate, np.float64(start), self.start)
+                if not can_jump:
+                    return slopes
+                probe = trace(probe, point)
+
         def watchfully(t: float, states: np.ndarray) -> np.ndarray:
-            self._check_for_jump(np.array([t, *states[: self.size]]))
-            return np.asarray(evaluate(t, states))
+            self._check_for_jump(probe, np.array([t, *states[: self.size]]))
+            return np.asarray(slopes(t, states))
 
-        decisions = self._probe(np.array([start, *self.start[: self.size]]))[1]
-        if decisions or self.writes_outside:
-            return watchfully
-        try:
-            return trace(evaluate, np.float64(start), self.start)
-        except (AutodiffError, TypeError):
-            return watchfully
+        return watchfully
 
-    def _probe(self, point: np.ndarray) -> tuple[np.ndarray, list[bytes]]:
+    def _probe(self, point: Array) -> tuple[Array, list[Array]]:
         """The slope at a point (t, *y), and the outcomes of the decisions that led to it.
 
         A kink in the slope is a jump in the equation of its sensitivities. So if those are
         differentiated again, the slope comes with its derivatives in some fixed direction.
+        A length makes no decision, but its derivative changes sign where it touches 0.
         """
         primals, watcher = (point[1:], self.values), _Substitution({})
+
+        def direction(seed: int) -> Any:
+            random = np.random.default_rng(seed)
+            return tree_map(lambda x: random.uniform(1, 2, x.shape).astype(x.dtype), primals)
 
         def slopes(y: Array, p: list[Array], order: int) -> Array:
             if order == 1:
                 return self._pure(point[0].real, y, p)
-            random = np.random.default_rng(order)
-            direction = tree_map(lambda x: random.uniform(1, 2, x.shape).astype(x.dtype), primals)
-            return np.concatenate(jvp(partial(slopes, order=order - 1), (y, p), direction))
+            return np.concatenate(jvp(partial(slopes, order=order - 1), (y, p), direction(order)))
 
         def watched(y: Array, p: list[Array]) -> Array:
             with watcher:
-                return slopes(y, p, self.orders)
+                return slopes(y, p, self.orders), watcher.lengths
 
-        slope = jvp(watched, primals, primals)[0]
-        return slope, [np.asarray(outcome).tobytes() for outcome in watcher.decisions]
+        (slope, _), (_, growth) = jvp(watched, primals, direction(1))
+        return slope, [*watcher.decisions, *[np.real(rate) > 0 for rate in growth]]
 
-    def _check_for_jump(self, point: np.ndarray) -> None:
+    def _check_for_jump(self, probe: Function, point: np.ndarray) -> None:
         """If the slope jumps at a place that can move, the sensitivities would miss the effect."""
-        there = point, *self._probe(point)
+
+        def examined(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[bytes]]:
+            with np.errstate(all="ignore"):
+                slope, outcomes = probe(point)
+            return point, np.asarray(slope), [np.asarray(each).tobytes() for each in outcomes]
+
+        there = examined(point)
         here, self.previous = self.previous or there, there
         if here[2] == there[2]:
             return
         scale = np.abs(here[1]) + np.abs(there[1])
         for _ in range(40):
-            middle = (here[0] + there[0]) / 2
-            probed = middle, *self._probe(middle)
+            probed = examined(here[0] + 0.49 * (there[0] - here[0]))
+            if np.isnan(probed[1]).any():
+                break  # This is the very place, 0 / 0. Splitting off-center makes it come late.
             here, there = (probed, there) if probed[2] == here[2] else (here, probed)
         rounding = 1e-12 * (scale.max() + np.abs(point[1:]).max())
         if np.any(np.abs(here[1] - there[1]) > 1e-5 * scale + rounding):

@@ -236,6 +236,10 @@ def test_dense_output():
         lambda t, y, p: (t + 0.5) % (1.5 * p),
         lambda t, y, p: [p if y[0] < 1 else 3.0],
         lambda t, y, p: stats.expon.pdf(t, loc=p),
+        lambda t, y, p: (t - p) / abs(t - p),
+        lambda t, y, p: 2 * abs(t - p) / (t - p),
+        lambda t, y, p: (t - p) / np.sqrt((t - p) ** 2),
+        lambda t, y, p: (t - p) / (3 * np.linalg.norm((t - p) * np.ones(2))),
     ],
 )
 def test_a_jump_that_can_move_is_refused(slope):
@@ -290,6 +294,11 @@ def test_a_minimum_and_its_value():
         lambda x: np.max(x * [0, 1], keepdims=True),
         lambda x: np.sort(x * [0, 1])[1:],
         lambda x: (x + np.linalg.norm(x)) / 2,
+        lambda x: (x + np.linalg.norm(x * [0.6, 0.8])) / 2,
+        lambda x: (x + np.sqrt(x**2)) / 2,
+        lambda x: (x + np.sqrt(x * x + 0)) / 2,
+        lambda x: (x + (x**2) ** 0.5) / 2,
+        lambda x: (x + np.hypot(x, 0)) / 2,
         ad.nn.relu,
     ],
 )
@@ -300,6 +309,13 @@ def test_a_kink_that_moves_has_a_first_derivative_and_refuses_a_second(ramp):
     assert_allclose(ad.grad(f)(1.0), np.exp(1.5), 1e-3)
     with pytest.raises(ad.NoGradientError, match="a derivative that jumps"):
         ad.hessian(f)(1.0)
+
+
+def test_a_length_that_turns_without_touching_zero_has_a_second_derivative():
+    def f(a):
+        return integrate.quad(lambda x: (x - a) / np.hypot(x - a, 1), 0, 1)[0]
+
+    assert_allclose(ad.hessian(f)(0.25), 1.5625**-1.5 - 1.0625**-1.5, 1e-6)
 
 
 def test_pieces_that_join_smoothly_have_a_second_derivative():
