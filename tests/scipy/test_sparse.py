@@ -1,5 +1,7 @@
 """Sparse matrices whose entries depend on parameters. On plain arrays each program is SciPy's."""
 
+import operator
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -96,3 +98,38 @@ def test_anything_else_is_refused_and_the_remedy_works(use):
     assert "A.toarray()" in str(error.value.__cause__ or error.value)
     slope = ad.grad(lambda a: spsolve((a * L).toarray(), B)[0])(2.0)
     assert_allclose(slope, -spsolve(L.tocsc(), B)[0] / 4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda a: operator.imul(L.tocsr(), a),
+        lambda a: operator.itruediv(L.tolil(), a),
+        lambda a: operator.imul(a * L, 2),
+        lambda a: operator.iadd(a * L.tolil(), L),
+        lambda a: operator.isub(sparse.diags(a * B, format="lil"), L),
+    ],
+)
+def test_what_scipy_writes_in_place_is_refused(change):
+    with pytest.raises(ad.InputError, match="in place"):
+        ad.grad(change)(2.0)
+
+
+def test_what_scipy_rebinds_leaves_the_old_matrix_alone():
+    def f(a):
+        total = first = (a * L.tolil()).tocsr()
+        total += a * L
+        total *= first
+        return (total @ B + first @ B)[0]
+
+    assert_allclose(ad.value_and_grad(f)(2.0), [f(2.0), (f(3.0) - f(1.0)) / 2])
+
+
+def test_a_differentiated_matrix_answers_questions_truthfully_or_not_at_all():
+    def f(a):
+        assert sparse.issparse(a * D) and not sparse.issparse(a)
+        assert sparse.isspmatrix(a * L) and not sparse.isspmatrix(a * D)
+        return a * L != a * L
+
+    with pytest.raises(ad.InputError, match="comparison"):
+        ad.grad(f)(2.0)

@@ -22,7 +22,8 @@ from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.ops.define import linear
 from autodiff.scipy import kernels
 from autodiff.scipy.mirroring import mirror
-from autodiff.scipy.sparse.triplets import Triplets, check_rows, refuse
+from autodiff.scipy.sparse.triplets import Triplets, check_rows, isspmatrix, refuse
+from autodiff.scipy.sparse.triplets import issparse as issparse
 
 _look_up, __dir__ = mirror(__name__)
 
@@ -73,7 +74,7 @@ def _operator(name: str, original: Any) -> Callable[..., Any]:
     @wraps(original)
     def method(matrix: Any, other: Any) -> Any:
         if isinstance(other, Tensor):
-            is_old_product = name == "__mul__" and isinstance(matrix, scipy.sparse.spmatrix)
+            is_old_product = name == "__mul__" and isspmatrix(matrix)
             if name in ("__matmul__", "dot") or (is_old_product and other.ndim):
                 return _times(matrix, other)
             if name == "__rmatmul__":
@@ -90,7 +91,7 @@ def _assembled(constructor: Any, data: Any, *args: Any, **kwargs: Any) -> Triple
     if isinstance(data, Triplets):
         if args or kwargs or not inspect.isclass(constructor):
             refuse(f"this call of {constructor.__name__}")
-        return Triplets(*data.entries(), data.shape, issubclass(constructor, scipy.sparse.spmatrix))
+        return Triplets(*data.entries(), data.shape, constructor)
     values = [np.zeros(1, bool)]  # The numbers start at 1, since SciPy drops zeros.
     count = 1
 
@@ -111,10 +112,10 @@ def _assembled(constructor: Any, data: Any, *args: Any, **kwargs: Any) -> Triple
         data = tree_map(numbered, data)
     call = inspect.signature(constructor).bind(data, *args, **kwargs)
     dtype = call.arguments.pop("dtype", None)
-    layout = constructor(*call.args, **call.kwargs).tocoo()
+    built = constructor(*call.args, **call.kwargs)
+    layout = built.tocoo()
     placed = as_dtype(np.concatenate(values), dtype)[layout.data.astype(int)]
-    is_matrix = isinstance(layout, scipy.sparse.spmatrix)
-    return Triplets(placed, layout.row, layout.col, layout.shape, is_matrix)
+    return Triplets(placed, layout.row, layout.col, layout.shape, type(built))
 
 
 def _plain(x: Any) -> Any:
@@ -125,7 +126,7 @@ def _holds_varying(data: Any) -> bool:
     return any(map(_holds_varying, data)) if isinstance(data, list | tuple) else _varies(data)
 
 
-_OPERATORS = {"dot", "multiply", "__truediv__"} | {
+_OPERATORS = {"dot", "multiply", "__truediv__", "__imul__", "__itruediv__"} | {
     f"__{side}{name}__" for side in ("", "r") for name in ("add", "sub", "mul", "matmul")
 }
 _OTHER_OPERATORS = ("__getitem__", "__neg__", "__abs__", "__pow__")

@@ -18,7 +18,7 @@ from autodiff.ops.define import declare
 from autodiff.scipy import kernels
 from autodiff.scipy.mirroring import mirror, named
 from autodiff.scipy.sparse import columns_batch, elements
-from autodiff.scipy.sparse.triplets import Triplets, is_sparse, refuse
+from autodiff.scipy.sparse.triplets import Triplets, issparse, refuse
 
 __getattr__, __dir__ = mirror(__name__)
 
@@ -48,11 +48,11 @@ def spsolve(A: Array, b: Array, permc_spec: Any = None, use_umfpack: bool = True
     """The last two options change how SciPy finds the solution, but not the solution."""
     if not (holds_tensor((A, b)) or isinstance(A, Triplets) or isinstance(b, Triplets)):
         return scipy.sparse.linalg.spsolve(A, b, permc_spec, use_umfpack)
-    if is_sparse(b):
+    if issparse(b):
         refuse("a sparse right-hand side")
     b = as_array(b)
     b = b[:, 0] if b.shape[1:] == (1,) else b
-    if not is_sparse(A):
+    if not issparse(A):
         return np.linalg.solve(A, b)
     if A.shape[0] != A.shape[-1]:
         raise ShapeError(f"spsolve needs a square matrix, not one of shape {A.shape}.")

@@ -23,8 +23,14 @@ def refuse(what: str) -> NoReturn:
     )
 
 
-def is_sparse(x: Any) -> bool:
+def issparse(x: Any) -> bool:
+    """Whether x is a sparse array or matrix, which may depend on a tensor."""
     return isinstance(x, Triplets) or scipy.sparse.issparse(x)
+
+
+def isspmatrix(x: Any) -> bool:
+    """Whether x is of one of SciPy's older sparse classes, in which * means @."""
+    return issubclass(x.kind if isinstance(x, Triplets) else type(x), scipy.sparse.spmatrix)
 
 
 def check_rows(matrix: Any, x: Array) -> None:
@@ -36,17 +42,17 @@ def check_rows(matrix: Any, x: Array) -> None:
 
 
 class Triplets:
-    """Values at the same place add up. For SciPy's older classes, `is_matrix`, * means @."""
+    """Values at the same place add up. `kind` is SciPy's class, which says what * and += mean."""
 
-    __slots__ = ("_col", "_row", "_values", "dtype", "is_matrix", "shape")
+    __slots__ = ("_col", "_row", "_values", "dtype", "kind", "shape")
     ndim = 2
     __array_ufunc__ = None  # This asks an array or a tensor on the left to leave the job to us.
 
-    def __init__(self, values: Array, row: Any, col: Any, shape: Any, is_matrix: bool) -> None:
+    def __init__(self, values: Array, row: Any, col: Any, shape: Any, kind: type) -> None:
         places, slots = np.unique(row.astype(np.int64) * shape[1] + col, return_inverse=True)
         self._values = At(np.zeros(len(places), values.dtype), slots).add(values)
         self._row, self._col = np.divmod(places, shape[1])
-        self.shape, self.dtype, self.is_matrix = shape, values.dtype, is_matrix
+        self.shape, self.dtype, self.kind = shape, values.dtype, kind
 
     @staticmethod
     def of(matrix: Any) -> "Triplets":
@@ -54,8 +60,8 @@ class Triplets:
             return matrix
         if not scipy.sparse.issparse(matrix) or matrix.ndim != 2:
             refuse("this operation with a dense array, a number or a sparse vector")
-        listed, is_matrix = matrix.tocoo(), isinstance(matrix, scipy.sparse.spmatrix)
-        return Triplets(listed.data, listed.row, listed.col, matrix.shape, is_matrix)
+        listed = matrix.tocoo()
+        return Triplets(listed.data, listed.row, listed.col, matrix.shape, type(matrix))
 
     def entries(self) -> tuple[Array, np.ndarray, np.ndarray]:
         return self._values, self._row, self._col
@@ -64,32 +70,40 @@ class Triplets:
         return At(np.zeros(self.shape, self.dtype), (self._row, self._col)).add(self._values)
 
     def transpose(self) -> "Triplets":
-        return Triplets(self._values, self._col, self._row, self.shape[::-1], self.is_matrix)
+        return Triplets(self._values, self._col, self._row, self.shape[::-1], self.kind)
 
-    def copy(self, copy: bool = False) -> "Triplets":
-        return self  # It never changes, and one format serves for all.
+    def copy(self) -> "Triplets":
+        return self  # It never changes.
+
+    def tocsr(self, copy: bool = False) -> "Triplets":
+        """One format serves for all."""
+        return Triplets(*self.entries(), self.shape, self._compressed)
+
+    @property
+    def _compressed(self) -> Any:
+        return scipy.sparse.csr_matrix if isspmatrix(self) else scipy.sparse.csr_array
 
     T = property(transpose)
-    tocsr = tocsc = tocoo = todia = tolil = copy
+    tocsc = tocoo = todia = tocsr
 
     def __add__(self, other: Any) -> "Triplets":
         other = Triplets.of(other)
         if other.shape != self.shape:
             raise ShapeError(f"Sparse matrices of shapes {self.shape} and {other.shape} differ.")
         values, row, col = map(np.concatenate, zip(self.entries(), other.entries(), strict=True))
-        return Triplets(values, row, col, self.shape, self.is_matrix)
+        return Triplets(values, row, col, self.shape, self._compressed)
 
     def __rmul__(self, number: Any) -> "Triplets":
-        if is_sparse(number) or np.ndim(number):
+        if issparse(number) or np.ndim(number):
             refuse("an elementwise product")
-        return Triplets(self._values * number, self._row, self._col, self.shape, self.is_matrix)
+        return Triplets(self._values * number, self._row, self._col, self.shape, self.kind)
 
     def __mul__(self, other: Any) -> Any:
-        is_product = self.is_matrix and (is_sparse(other) or np.ndim(other))
+        is_product = isspmatrix(self) and (issparse(other) or np.ndim(other))
         return self @ other if is_product else self.__rmul__(other)
 
     def __matmul__(self, other: Any) -> Any:
-        other = Triplets.of(other) if is_sparse(other) else as_array(other)
+        other = Triplets.of(other) if issparse(other) else as_array(other)
         check_rows(self, other)
         if not isinstance(other, Triplets):
             terms = (self._values * other[self._col].T).T
@@ -101,12 +115,12 @@ class Triplets:
         left = np.repeat(np.arange(len(starts)), ends - starts)
         right = starts[left] + np.arange(len(left)) - np.searchsorted(left, left)
         values, shape = self._values[left] * other._values[right], (self.shape[0], other.shape[1])
-        return Triplets(values, self._row[left], other._col[right], shape, self.is_matrix)
+        return Triplets(values, self._row[left], other._col[right], shape, self._compressed)
 
     dot = __matmul__
 
     def __rmatmul__(self, other: Any) -> Any:
-        return Triplets.of(other) @ self if is_sparse(other) else (self.T @ as_array(other).T).T
+        return Triplets.of(other) @ self if issparse(other) else (self.T @ as_array(other).T).T
 
     def __radd__(self, other: Any) -> "Triplets":
         return Triplets.of(other) + self
@@ -122,6 +136,21 @@ class Triplets:
 
     def __truediv__(self, number: Any) -> "Triplets":
         return self.__rmul__(1 / number)
+
+    def __iadd__(self, other: Any) -> Any:
+        """Where SciPy writes in place, every other name for the matrix would miss the change."""
+        is_number = not issparse(other) and np.ndim(other) == 0
+        if is_number or issubclass(self.kind, scipy.sparse.lil_array | scipy.sparse.lil_matrix):
+            raise InputError(
+                "A sparse matrix cannot be changed in place when a tensor is involved. Write "
+                "A = A * b instead of A *= b, and likewise for /=, += and -=."
+            )
+        return NotImplemented  # As in SciPy, Python then makes a new matrix.
+
+    __isub__ = __imul__ = __itruediv__ = __iadd__
+
+    def __eq__(self, other: object) -> NoReturn:
+        refuse("comparison")
 
     def __getitem__(self, *index_and_value: Any) -> NoReturn:
         refuse("indexing")
