@@ -51,7 +51,7 @@ class Spline:
         offset = _spread(t - pick(self.x, interval), y)
         for coefficient in lower:
             y = y * offset + coefficient
-        return y
+        return y if lower else np.where(np.isnan(offset), np.nan, y)
 
     def derivative(self, nu: int = 1) -> "Spline":
         if nu <= 0:
@@ -245,7 +245,9 @@ class Interpolant:
             if self.bounds_error:
                 _check_bounds(is_below | is_above)
             else:
-                below, above = fill if isinstance(fill, tuple) and len(fill) == 2 else (fill, fill)
+                ends = fill if isinstance(fill, tuple) and len(fill) == 2 else (fill, fill)
+                row = y.shape[t.ndim :]  # A fill value stands for the data at one knot.
+                below, above = (np.broadcast_to(end, row or 1).reshape(row) for end in ends)
                 y = np.where(_spread(is_below, y), below, np.where(_spread(is_above, y), above, y))
         return _to_axis(y, t, self.axis)
 
@@ -271,10 +273,11 @@ def _curve(x: Array, y: Array, kind: Any) -> Function:
         if len(x) < 4:
             raise ValueError("Cubic interpolation needs at least 4 points.")
         return _cubic(x, y).at
+    if kind == "zero":
+        return Spline(y[None], np.concatenate([x, x[-1:]]), True, 0).at
     middles, missing = x[:-1] / 2 + x[1:] / 2, np.full(y[:1].shape, np.nan)
     steps: dict[Any, tuple[Array, Any, list[Array]]] = {
         "nearest": (middles, "left", [y]),
-        "zero": (x[1:], "right", [y]),
         "previous": (x, "right", [missing, y]),
         "next": (x, "left", [y, missing]),
     }

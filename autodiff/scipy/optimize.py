@@ -9,7 +9,7 @@ import numpy as np
 import scipy.optimize
 
 from autodiff.core.errors import NoGradientError, NumericsError
-from autodiff.core.tensor import Array, Tensor
+from autodiff.core.tensor import Array, Tensor, as_tensor
 from autodiff.ops.arguments import as_array, as_dtype
 from autodiff.scipy.mirroring import Function, mirror, named
 from autodiff.scipy.solvers import (
@@ -116,17 +116,26 @@ def _check_free(x: Any, bounds: Any, constraints: Any = None) -> None:
 
 def _best_fit(residuals: Function, x: np.ndarray) -> tuple[Array, Array, Array]:
     """The parameters that minimize the sum of squares, their residuals, and the Jacobian there."""
-    x = implicit(grad(lambda x: np.sum(residuals(x) ** 2)), x)
+    found, x = x, implicit(grad(lambda x: np.sum(residuals(x) ** 2)), x)
     # There are few parameters and many residuals, so forward mode is the quick way.
     slopes = np.stack([jvp(residuals, (x,), (dx,))[1] for dx in np.eye(len(x))], axis=1)
-    values = value_of(slopes) if isinstance(slopes, Tensor) else slopes
+    values = value_of(as_tensor(slopes))
     lengths = np.linalg.norm(values, axis=0)
     if not lengths.all() or np.linalg.matrix_rank(values / lengths) < len(lengths):
         raise NumericsError(
             "The data do not determine every parameter of this fit, so it has no derivative. "
             "Remove a redundant parameter, or add residuals that penalize it."
         )
-    return x, residuals(x), slopes
+    r = residuals(x)
+    errors = value_of(as_tensor(r))
+    # This is how much a further step would change the fit, whatever the units of the parameters.
+    change = np.linalg.norm(np.linalg.qr(values)[0].T @ errors)
+    if change > 1e-3 * np.linalg.norm([*errors, *lengths * found]) + 1e-8:
+        raise NumericsError(
+            "This fit stopped before its minimum, so it has no derivative. Use smaller "
+            "tolerances, or a larger max_nfev."
+        )
+    return x, r, slopes
 
 
 @wraps(scipy.optimize.least_squares, assigned=["__doc__"])

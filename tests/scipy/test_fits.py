@@ -143,3 +143,16 @@ def test_a_boundary_value_problem_that_cannot_be_differentiated():
         ad.grad(step)(0.5)
     with pytest.raises(ad.NoGradientError, match="limit"):
         ad.grad(fine)(0.5)
+
+
+def test_a_fit_of_tiny_parameters_that_stopped_early_is_refused():
+    def fitted(data, steps):
+        def residuals(p):
+            return np.exp(1e6 * p * np.arange(3)) - data
+
+        return optimize.least_squares(residuals, [1e-6], max_nfev=steps, xtol=1e-12).x[0]
+
+    data = np.array([1, 2.0, 4])
+    assert_allclose(ad.grad(fitted)(data, 99), np.array([0, 2, 8]) / 68e6, 1e-5, 1e-15)
+    with pytest.raises(ad.NumericsError, match="stopped before"):
+        ad.grad(fitted)(data, 1)

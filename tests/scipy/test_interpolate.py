@@ -154,3 +154,14 @@ def test_an_ode_solver_notices_where_an_interpolant_jumps(options):
         ad.grad(lambda a: integrate.solve_ivp(lambda t, y: a * speed(y), (0, 1), [0.5]).y[0, -1])(
             1.0
         )
+
+
+def test_a_step_function_is_nan_at_nan():
+    y, t = ad.tensor(Y), np.array([np.nan, 1.0])
+    for values in interpolate.CubicSpline(X, y)(t, 3), interpolate.interp1d(X, y, "zero")(t):
+        assert np.isnan(values).tolist() == [True, False]
+
+
+def test_a_fill_value_does_not_broadcast_over_the_points():
+    with pytest.raises(ValueError, match="broadcast"):
+        interpolate.interp1d(X, ad.tensor(Y), bounds_error=False, fill_value=[1, 2])([-1, -2])

@@ -177,3 +177,8 @@ def test_a_design_checks_its_arguments_as_scipy_does():
 def test_trace_refuses_what_depends_on_values(f):
     with pytest.raises(ad.FrozenValueError):
         ad.trace(f, 0.3)
+
+
+def test_the_steady_state_ignores_leading_zeros_of_the_denominator():
+    state = signal.lfilter_zi(ad.tensor([1.0, 2]), ad.tensor([0.0, 2, 1]))
+    assert_allclose(state, scipy.signal.lfilter_zi([1, 2], [2, 1]))

@@ -147,3 +147,31 @@ def test_voigt_profile_at_its_gaussian_and_lorentzian_limits():
 )
 def test_orthogonal_polynomials(family, n):
     check(lambda _, x: getattr(sp, f"eval_{family}")(n, x), np.array([-1, 0.1, 0.6, 2.5]))
+
+
+def test_samples_that_do_not_vary():
+    same = ad.tensor([0.1, 0.1, 0.1])
+    with pytest.raises(ValueError, match="identical"):
+        stats.linregress(same, X[0])
+    for statistic in stats.zscore, stats.skew, stats.kurtosis:
+        assert np.isnan(statistic(same)).all()
+    with np.errstate(divide="ignore"):
+        result = stats.ttest_ind(0 * same, np.ones(3), equal_var=False)
+    assert (result.pvalue, result.df) == (0, 1)
+
+
+def test_a_moment_of_negative_order_is_refused():
+    with pytest.raises(ValueError, match="not negative"):
+        stats.moment(ad.tensor(X), -1)
+
+
+def test_the_median_deviation_of_an_odd_sample_has_a_second_derivative():
+    slopes = ad.grad(stats.median_abs_deviation)(X[:, 0])
+    curvature = ad.hessian(lambda x: stats.median_abs_deviation(x) ** 2)(X[:, 0])
+    assert_allclose(curvature, 2 * np.outer(slopes, slopes))
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_a_correlation_does_not_depend_on_the_scale(scale):
+    r = stats.pearsonr(ad.tensor(scale * X[:, 0]), Y[:, 0]).statistic
+    assert_allclose(r, scipy.stats.pearsonr(X[:, 0], Y[:, 0]).statistic)

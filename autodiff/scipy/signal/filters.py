@@ -1,6 +1,7 @@
 """Running a filter over a signal, and the filter's response to each frequency."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autodiff.core.errors import ShapeError
+from autodiff.core.errors import FrozenValueError, ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.rules import Joint
 from autodiff.core.tensor import Array, Tensor
@@ -124,6 +125,9 @@ def lfilter_zi(b: Array, a: Array) -> Array:
     b, a = coefficients(b), coefficients(a)
     if b.ndim > 1 or a.ndim > 1:
         raise Unsupported("several filters at once")
+    with suppress(FrozenValueError):  # Under vmap and trace, the values are not known.
+        while len(a) > 1 and a[0] == 0:
+            a = a[1:]
     size = max(len(a), len(b))
     terms = (zero_padded(b, size) - zero_padded(a, size) * (b.sum() / a.sum())) / a[0]
     return np.cumsum(terms[:0:-1])[::-1]

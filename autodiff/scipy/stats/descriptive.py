@@ -69,15 +69,16 @@ def iqr(x: Array, axis: Any = None, rng: Any = (25, 75), scale: Any = 1.0) -> Ar
 @replaces(scipy.stats.median_abs_deviation)
 def median_abs_deviation(x: Array, axis: Any = 0, center: Any = None, scale: Any = 1.0) -> Array:
     x, axis = (as_sample(x).ravel(), 0) if axis is None else (as_sample(x), axis)
-    middle = np.expand_dims((center or np.median)(x, axis=axis), axis)
-    return _scaled(np.median(np.abs(x - middle), axis), scale, _NORMAL_QUARTILE)
+    offsets = x - np.expand_dims((center or np.median)(x, axis=axis), axis)
+    # The median's own offset is always 0, where abs would have no second derivative.
+    return _scaled(np.median(offsets * np.sign(offsets), axis), scale, _NORMAL_QUARTILE)
 
 
 @replaces(scipy.stats.moment)
 def moment(a: Array, order: Any = 1, axis: Any = 0, center: Array = None) -> Array:
     a, order = as_sample(a), np.asarray(setting(order, "order"))
-    if np.any(order % 1):
-        raise ValueError("The order of a moment must be a whole number.")
+    if np.any(order % 1) or np.any(order < 0):
+        raise ValueError("The order of a moment must be a whole number, and not negative.")
     offsets = a - (a.mean(axis, keepdims=True) if center is None else as_operand(center))
     moments = [(offsets ** int(k)).mean(axis) for k in order.flat]
     return np.stack(moments) if order.ndim else moments[0]
@@ -106,7 +107,10 @@ def entropy(pk: Array, qk: Array = None, base: float | None = None, axis: Any = 
 @replaces(scipy.stats.zscore)
 def zscore(a: Array, axis: Any = 0, ddof: int = 0) -> Array:
     a = as_array(a)
-    return (a - a.mean(axis, keepdims=True)) / a.std(axis, ddof=ddof, keepdims=True)
+    mean, spread = a.mean(axis, keepdims=True), a.std(axis, ddof=ddof, keepdims=True)
+    # As in SciPy, values that differ only by rounding have no scores.
+    varies = spread > np.finfo(spread.dtype).eps * abs(mean)
+    return (a - mean) / np.where(varies, spread, np.nan)
 
 
 def _standard_moment(a: Array, order: int, axis: Any) -> tuple[Array, int]:

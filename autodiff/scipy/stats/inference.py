@@ -3,12 +3,14 @@
 import math
 from collections import namedtuple
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import scipy.special as sp
 import scipy.stats
 
+from autodiff.core.errors import FrozenValueError
 from autodiff.core.tensor import Array
 from autodiff.interop.protocols import Unsupported
 from autodiff.ops.arguments import as_dtype
@@ -78,13 +80,20 @@ def ttest_ind(
         raise Unsupported("samples that differ in their number of axes")
     m, n = sample_size(a, axis), sample_size(b, axis)
     if equal_var:
-        df = m + n - 2
+        df: Array = m + n - 2
         variance = (m * a.var(axis) + n * b.var(axis)) / df * (1 / m + 1 / n)
     else:  # Welch's test estimates the degrees of freedom too.
         of_a, of_b = a.var(axis, ddof=1) / m, b.var(axis, ddof=1) / n
         variance = of_a + of_b
-        df = variance**2 / (of_a**2 / (m - 1) + of_b**2 / (n - 1))
+        spread = of_a**2 / (m - 1) + of_b**2 / (n - 1)
+        df = np.where(spread > 0, variance**2 / np.where(spread > 0, spread, 1), 1)[()]
     return _t_test(a.mean(axis) - b.mean(axis), 0, variance, df, alternative)
+
+
+def _normalized(x: Array, axis: Any) -> Array:
+    """A shift and a scale that leave a correlation alone, and keep its squares from overflowing."""
+    offsets = x - stop(x.min(axis, keepdims=True))
+    return offsets / stop(offsets.max(axis, keepdims=True))
 
 
 def _covariance(x: Array, y: Array, axis: Any) -> Array:
@@ -98,6 +107,7 @@ def pearsonr(x: Array, y: Array, alternative: str = "two-sided", axis: Any = 0) 
     if x.ndim != y.ndim or n != sample_size(y, axis) or n < 3:
         raise Unsupported("samples of different shapes, or of fewer than 3 points")
     with np.errstate(divide="ignore", invalid="ignore"):
+        x, y = (_normalized(each, axis) for each in (x, y))
         r = _covariance(x, y, axis) / (x.std(axis) * y.std(axis))
         r = r - stop(r - np.clip(r, -1, 1))  # Only rounding takes it beyond 1.
         result = Significance(r, _p_value(r * np.sqrt((n - 2) / (1 - r * r)), n - 2, alternative))
@@ -119,6 +129,9 @@ def linregress(x: Array, y: Array, alternative: str = "two-sided") -> Regression
     x, y = as_dtype(as_sample(x), float), as_dtype(as_sample(y), float)
     if x.ndim != 1 or x.shape != y.shape or len(x) < 3:
         raise Unsupported("anything but two vectors of the same 3 or more points")
+    with suppress(FrozenValueError):  # Under vmap and trace, the values are not known.
+        if np.all(x == x[0]):
+            raise ValueError("Cannot calculate a linear regression if all x values are identical.")
     r, p_value = pearsonr(x, y, alternative=alternative)
     slope = _covariance(x, y, 0) / x.var()
     error = np.sqrt((1 - r * r) * y.var() / x.var() / (len(x) - 2))
