@@ -77,7 +77,7 @@ def test_a_name_is_refused_as_the_target():
     assert tape.gradient(y, "x") == 2
 
 
-@pytest.mark.parametrize("look", [np.array2string, lambda t: np.testing.assert_array_less(0, t)])
+@pytest.mark.parametrize("look", [np.array2string, lambda t: np.testing.assert_allclose(t, 1)])
 def test_a_function_that_only_looks_is_offered_the_plain_value_alone(look):
     with pytest.raises(ad.LeavesTapeError, match=r"its gradient\. To treat the tensor as a"):
         ad.grad(look)(np.ones(2))

@@ -61,10 +61,10 @@ def roots(p: Array) -> Array:
         raise Unsupported("a leading coefficient of 0")
     below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
     found = np.linalg.eigvals(np.vstack([-p[1:] / p[0], below]))
-    if p[-1] != 0:
-        return found
+    numpys = np.roots(p._read("np.roots"))
+    found = found if np.iscomplexobj(numpys) else np.real(found)
     # NumPy sets the roots at 0 aside, which changes the order of the others.
-    return found[np.argmin(abs(np.roots(p._read("np.roots"))[:, None] - found), axis=1)]
+    return found if p[-1] != 0 else found[np.argmin(abs(numpys[:, None] - found), axis=1)]
 
 
 @implements(np.polyfit)

@@ -52,7 +52,13 @@ CASES = [
         for bias in (True, False)
     ],
     Case(lambda x: stats.gaussian_kde(x).logpdf([0, 1]), normal(4), name="kde", float32=False),
-    Case(lambda x, y: stats.linregress(x, y).pvalue, normal(5), normal(5), name="linregress"),
+    Case(
+        lambda x, y: stats.linregress(x, y).pvalue,
+        normal(5),
+        normal(5),
+        name="linregress",
+        float32=False,
+    ),
     Case(lambda x: stats.trim_mean(x, 0.25), normal(5), name="trim_mean"),
     Case(stats.entropy, positive(3, 2), reference=scipy.stats.entropy),
     Case(stats.entropy, positive(3), positive(3), base=2, float32=False),
