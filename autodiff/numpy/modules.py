@@ -71,13 +71,18 @@ def mirrored(name: str, ours: Ours) -> ModuleType:
     return sys.modules[full_name]
 
 
+def makes_tensors() -> bool:
+    """Whether a tape or transform is open, and this is no op's kernel."""
+    return current.get() is not kernel_context.get() and not is_eager()
+
+
 def wrapped(function: Any, ours: Callable[..., Any] | None = None) -> Any:
     """`function` itself while nothing is being differentiated. Otherwise its arrays are tensors."""
     name = getattr(function, "__name__", "")
     stacked = _each_stacked if name in _TAKE_SEQUENCES else _stacked
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if current.get() is kernel_context.get() or is_eager():
+        if not makes_tensors():
             return function(*args, **kwargs)
         if ours is not None:
             return as_tensors(ours(*args, **kwargs), args, kwargs)

@@ -116,7 +116,7 @@ def solve_ivp(
     if len(times):
         result.y = _moved_to(t, times, path.states(times, result.y.T), slope).T
     if dense_output:
-        result.sol = _Interpolant(result.sol, path)
+        result.sol = _Interpolant(result.sol, path, slope)
     return result
 
 
@@ -188,16 +188,18 @@ def quad(*args: Any, **kwargs: Any) -> Any:
 
 
 class _Interpolant:
-    """The `sol` of a dense output. It is differentiated at fixed times."""
+    """The `sol` of a dense output."""
 
-    def __init__(self, original: Any, path: Sensitivities) -> None:
-        self._original, self._path = original, path
+    def __init__(self, original: Any, path: Sensitivities, slope: Function) -> None:
+        self._original, self._path, self._slope = original, path, slope
         self.ts, self.t_min, self.t_max = original.ts, original.t_min, original.t_max
 
     def __call__(self, t: Array) -> Array:
-        times = np.atleast_1d(np.asarray(t, float))
-        y = self._path.states(times, self._original(times).T).T
-        return y if np.ndim(t) else y[:, 0]
+        t = as_array(t)
+        times = np.asarray(value_of(t) if isinstance(t, Tensor) else t, float).reshape(-1)
+        y = self._path.states(times, self._original(times).T)
+        y = _moved_to(t.reshape(-1), times, y, self._slope).T
+        return y if t.ndim else y[:, 0]
 
 
 # Times may be differentiated too. A moment later, the state has moved along its slope.

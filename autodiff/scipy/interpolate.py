@@ -282,7 +282,7 @@ def _curve(x: Array, y: Array, kind: Any) -> Function:
         "next": (x, "left", [y, missing]),
     }
     if kind not in steps:
-        raise Unsupported(f"kind={kind!r}")
+        raise Unsupported(f"kind={kind!r} (use 'linear' or 'cubic')")
     edges, side, parts = steps[kind]
     levels = np.concatenate(parts)
     return lambda t: pick(levels, np.searchsorted(edges, t, side))

@@ -15,7 +15,8 @@ import numpy as np
 from autodiff.core.tensor import Tensor
 from autodiff.core.tree import tree_map
 from autodiff.interop.operands import holds_tensor
-from autodiff.interop.protocols import Unsupported
+from autodiff.interop.protocols import Unsupported, imports_our_numpy
+from autodiff.numpy.modules import as_tensors, makes_tensors
 from autodiff.ops.arguments import as_array
 
 Function = Callable[..., Any]
@@ -153,7 +154,10 @@ def with_fallback(ours: Function, original: Function, name: str, module: str) ->
                 args, kwargs = tree_map(
                     lambda x: x._leave(how) if isinstance(x, Tensor) else x, (args, kwargs)
                 )
-        return original(*args, **kwargs)
+        result = original(*args, **kwargs)
+        # As in autodiff.numpy, an array that is made on a tape can be written to with tensors.
+        is_due = makes_tensors() and imports_our_numpy(sys._getframe(1).f_globals)
+        return as_tensors(result, args, kwargs) if is_due else result
 
     return named(function, name, module)
 

@@ -19,7 +19,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import autodiff as ad
-from autodiff.scipy import integrate, linalg, optimize, signal, sparse, special
+from autodiff.scipy import fft, integrate, linalg, optimize, signal, sparse, special
 
 X = np.array([0.5, 2.0])
 
@@ -222,3 +222,10 @@ def test_an_op_of_ones_own_may_be_named_after_a_function_and_loads_as_itself(nam
     double = ad.define_op(name, lambda x: 2 * x, lambda g, y, x: 2 * g)
     ad.trace(double, X).save(tmp_path / "double.safetensors")
     assert_allclose(ad.Function.load(tmp_path / "double.safetensors")(X), 2 * X)
+
+
+def test_with_our_numpy_a_result_made_from_constants_can_be_written_to():
+    scope = {"fft": fft}
+    exec("import autodiff.numpy as np", scope)
+    exec("def f(p):\n    X = fft.rfft([1.0, 2.0])\n    X *= p\n    return abs(X).sum()", scope)
+    assert ad.grad(scope["f"])(2.0) == 4

@@ -247,6 +247,15 @@ def test_a_jump_that_can_move_is_refused(slope):
         ad.grad(lambda p: solve_ivp(slope, (0, 2), [0.0], args=(p,)).y[0, -1])(1.0)
 
 
+def test_dense_output_at_a_time_that_is_differentiated():
+    def at(p, t):
+        return solve_ivp(lambda t, y: -p * y, (0, 3), [1.0], dense_output=True, **TIGHT).sol(t)[0]
+
+    assert_allclose(ad.grad(at, (0, 1))(0.5, 2.0), np.exp(-1) * np.array([-2, -0.5]), 1e-6)
+    found = ad.grad(lambda t: at(ad.tensor(0.5), t).sum())(np.array([1.0, 2.0]))
+    assert_allclose(found, -0.5 * np.exp([-0.5, -1]), 1e-6)
+
+
 def test_a_kink_is_no_jump():
     def final(p):
         return solve_ivp(lambda t, y: [max(t - p, 0)], (0, 3), [0.0], **TIGHT).y[0, -1]

@@ -163,3 +163,13 @@ def test_the_noncentral_t_has_slopes_over_the_range_of_a_power_analysis(df, t, n
         rise = getattr(theirs, name)(*point + step) - getattr(theirs, name)(*point - step)
         assert_allclose(slope, rise / (2 * step.sum()), 2e-5, 1e-15 if t else 1e-11)
     assert_allclose(stats.nct.pdf(ad.tensor(t), df, nc), theirs.pdf(t, df, nc), 1e-9)
+
+
+@pytest.mark.parametrize("theta", [(2.0, -1.0, 1.5), (2.0, 1.0, 1.5), (2.0, -1.0, -1.5)])
+def test_the_negative_log_likelihood(theta):
+    x = np.array([0.5, 1.1, 2.9])
+    value, gradient = ad.value_and_grad(stats.gamma.nnlf)(np.array(theta), x)
+    assert_allclose(value, scipy.stats.gamma.nnlf(theta, x))
+    if np.isfinite(value):
+        expected = ad.grad(lambda p: -stats.gamma.logpdf(x, *p).sum())(np.array(theta))
+        assert_allclose(gradient, expected)

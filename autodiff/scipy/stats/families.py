@@ -150,7 +150,7 @@ class Univariate(Distribution):
             methods["ppf"] = partial(self._quantile, ppf, 1)
             methods["isf"] = partial(self._quantile, isf, -1)
         if "scale" in self._placement:
-            methods["rvs"] = self._rvs
+            methods["rvs"], methods["nnlf"] = self._rvs, self._negative_log_likelihood
             methods |= {summary: partial(self._summary, summary) for summary in _SUMMARIES}
         super().__init__(name, **methods)
 
@@ -219,6 +219,11 @@ class Univariate(Distribution):
         shapes, loc, scale, is_valid = self._parameters(args, kwargs)
         standard = getattr(self._original, name)(*_constants(shapes))
         return nan_unless(is_valid, _SUMMARIES[name](standard, loc, scale))
+
+    def _negative_log_likelihood(self, theta: Any, x: Array) -> Array:
+        *_, is_valid = self._parameters(tuple(theta), {})
+        total = -self._log_density(x, *theta).sum(axis=0)
+        return replaced(total, np.logical_not(is_valid), np.inf)
 
     def _rvs(self, *args: Any, size: Any = None, random_state: Any = None, **kwargs: Any) -> Array:
         """The reparameterisation trick: a standard draw is a constant, to shift and scale."""
