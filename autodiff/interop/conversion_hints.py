@@ -47,7 +47,7 @@ _HINTS = [
     (r"^np\..*where=", "Give out= too, or write np.where(m, a / np.where(m, b, 1), 0)."),
     (r"^(float|complex)\(\) (float|complex)\(", "Leave out the conversion: keep it a tensor."),
     (r"^float\(\).*%", "Write an f-string instead of '%f' % t."),
-    (r"^(float|complex)\(\)", _PLAIN_TARGET),
+    (r"^(float|complex)\(\)", f"If you wrote that call, leave it out. Otherwise: {_PLAIN_TARGET}"),
     (r"^conversion to an array \w+\.(float|complex)\d+\(", "Convert it with t.astype(dtype)."),
     (r"^conversion.*\.dot\(", "Write array @ t instead of array.dot(t)."),
     (r"^conversion.*\.normal\(", "Write mean + std * rng.standard_normal(shape)."),

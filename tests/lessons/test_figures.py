@@ -44,8 +44,8 @@ PRINTED = {
     "06-fan-out": [
         "sum over paths: 42 backward pass: 42.0",
         "30 ops, 60 edges, 1,073,741,824 paths",
-        "x h 21 20",
-        "h 21 21 x x 42 2",
+        "> h 21 20",
+        "h 21 21 > x 42 2",
         "(2.0596, 1.5922)",
     ],
     "07-arrays": [
@@ -73,14 +73,14 @@ PRINTED = {
         "0 * inf",
         "gradient: 1.0",
         "Other engines would give NaN",
-        "x x 1 NaN",
+        "> x 1 NaN",
         "gradient of input of squared_distance: found nan",
         "1.0 0.25",
         "Dead relu",
-        "Finite differences x w -2 2",
+        "Finite differences > w -2 2",
         "is huge",
         "by_halves [1.0, 0.0, 1.0] with_shortcut [1.0, 0.0, 1.0]",
-        "Finite differences x x 0 1",
+        "Finite differences > x 0 1",
     ],
     "11-train-a-network": [
         "18 characters",
