@@ -4,6 +4,7 @@ Run as `python -m tests.benchmarks.scientific [WORKLOAD ...]`.
 """
 
 import importlib
+import statistics
 import sys
 from types import SimpleNamespace
 
@@ -147,7 +148,7 @@ WORKLOADS = [
 ]
 
 
-def row(workload):
+def timed(workload):
     loss, point = workload()
 
     def run_with(lib):
@@ -157,12 +158,20 @@ def row(workload):
     runs = {"ours": run_with(OURS), "autograd": run_with(AUTOGRAD)}
     for found, expected in zip(runs["ours"](), runs["autograd"](), strict=True):
         numpy.testing.assert_allclose(found, expected, atol=1e-4 * numpy.abs(expected).max())
-    seconds = time_in_turn(runs)
-    ratio = seconds["autograd"] / seconds["ours"]
-    return workload.__name__, *[f"{1e3 * each:.3g}" for each in seconds.values()], f"{ratio:.1f}x"
+    return time_in_turn(runs)
+
+
+def main(names):
+    rows, gains = [], []
+    for workload in [each for each in WORKLOADS if each.__name__ in names or not names]:
+        seconds = timed(workload)
+        gains.append(seconds["autograd"] / seconds["ours"])
+        times = [f"{1e3 * each:.3g}" for each in seconds.values()]
+        rows.append([workload.__name__.replace("_", " "), *times, f"{gains[-1]:.1f}x"])
+    rows.append(["geometric mean", "", "", f"**{statistics.geometric_mean(gains):.1f}x**"])
+    print_table(["Workload", "Ours (ms)", "autograd (ms)", "Gain"], rows)
 
 
 if __name__ == "__main__":
-    chosen = [each for each in WORKLOADS if each.__name__ in sys.argv[1:] or not sys.argv[1:]]
     with threadpool_limits(1):
-        print_table(["Workload", "Ours (ms)", "autograd (ms)", "Speed-up"], list(map(row, chosen)))
+        main(sys.argv[1:])

@@ -312,3 +312,21 @@ def test_kinks_are_flagged(function, at_kink, smooth):
 
     assert flagged(at_kink)
     assert not flagged(smooth)
+
+
+@pytest.mark.parametrize("shape", [(65, 65), (2, 131, 131)])
+@pytest.mark.parametrize("unit", [0, 1j])
+def test_cholesky_of_a_large_matrix_agrees_with_forward_mode(shape, unit):
+    rng = np.random.default_rng(0)
+    root, weights, direction = rng.normal(size=(3, *shape)) + unit * rng.normal(size=(3, *shape))
+    a = root @ root.mT.conj() + shape[-1] * np.eye(shape[-1])
+
+    def f(t):
+        return np.real(np.sum(weights * np.linalg.cholesky(a + t * direction) ** 2))
+
+    def slope(t):
+        return ad.jvp(f, (t,), (1.0,))[1]
+
+    assert np.isclose(ad.grad(f)(0.0), slope(0.0), rtol=1e-10)
+    assert np.isclose(ad.trace(ad.grad(f), 0.0)(0.5), slope(0.5), rtol=1e-10)
+    assert np.isclose(ad.hessian(f)(0.0), (slope(1e-4) - slope(-1e-4)) / 2e-4, rtol=1e-5)

@@ -48,9 +48,27 @@ lower_inverse = matrix_op(
 )
 
 
+_WHOLE = 64  # Up to this size, a product is too quick for its zero blocks to matter.
+
+
 def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
-    inverse = lower_inverse(y)
-    return unmirrored(inverse.mT @ lower_half(y.mT @ g) @ conjugate(inverse))
+    return _through_factor(g, y, lower_inverse(y))
+
+
+def _through_factor(g: Array, y: Array, inverse: Array) -> Array:
+    """A large factor is [[A, 0], [B, C]], where A comes first, B from A, and C from B.
+
+    Going back through those three steps avoids multiplying by the blocks of zeros.
+    """
+    if y.shape[-1] <= _WHOLE:
+        return unmirrored(inverse.mT @ lower_half(y.mT @ g) @ conjugate(inverse))
+    half = y.shape[-1] // 2
+    a, b, c = np.s_[..., :half, :half], np.s_[..., half:, :half], np.s_[..., half:, half:]
+    g_c = _through_factor(g[c], y[c], inverse[c])
+    g_b = (g[b] - (g_c + adjoint(g_c)) @ conjugate(y[b])) @ conjugate(inverse[a])
+    g_a = _through_factor(g[a] - conjugate(g_b.mT @ y[b]), y[a], inverse[a])
+    upper = np.concatenate([g_a, np.zeros(g_b.mT.shape, g_b.dtype)], axis=-1)
+    return np.concatenate([upper, np.concatenate([g_b, g_c], axis=-1)], axis=-2)
 
 
 def _cholesky_tangent(op: OpDef, tangents: Parts, y: Array, a: Array) -> Array:
