@@ -110,6 +110,18 @@ def test_one_number_is_no_evidence_of_a_constant_factor():
     assert ad.check_backward(mean, {"x": 33}).slip is None
 
 
+def test_a_lost_factor_is_not_taken_for_another_variables_gradient():
+    def f(x):
+        a = np.sin(x)
+        b = 2 * a
+        return np.exp(b)
+
+    tape = ad.record(f, 0.3)
+    half = ad.grad(f)(0.3) / 2
+    report = ad.check_backward(tape, {"a": 2 * np.exp(2 * np.sin(0.3)), "x": half})
+    assert report.named("wrong") == ["x"] and report.slip != "wrong_upstream"
+
+
 def test_the_gradient_of_another_variable_is_named():
     def ratio(x, y):
         top = x + np.sin(y)

@@ -168,6 +168,8 @@ class Derivation:
         named = [each for each in self.upstream.values() if graph.names.variable(each[0])]
         for y, g, record in named[:_NEIGHBOURS]:
             for other, wrong in self._variables_like(y):
+                if _is_simple_multiple(wrong, g):  # A lost factor or sign would look the same.
+                    continue
                 message = f"The gradient of {graph.code(other)} is used in place of that of "
                 yield record, y, g, ("wrong_upstream", f"{message}{graph.code(y)}.", wrong)
 
@@ -177,7 +179,8 @@ class Derivation:
         for serial in sorted(nearest, reverse=True):  # Of equal gradients, the original is newest.
             if steps := self.into[serial]:
                 other = input_of(steps[0])
-                if other.shape == y.shape and self.graph.names.variable(other):
+                is_alike = other is not self.x and other.shape == y.shape
+                if is_alike and self.graph.names.variable(other):
                     yield other, sum(map(dense_contribution, steps))
 
     def _formulas_of(self, x: Tensor) -> Iterator[tuple[Tensor, Array, Record]]:
@@ -235,6 +238,15 @@ def _ratio(a: Array, b: Array) -> float:
     """The k for which k * b is closest to a."""
     unit = b / largest(b)
     return float(np.real(np.vdot(unit, a) / np.vdot(unit, b)))
+
+
+def _is_simple_multiple(a: Array, b: Array) -> bool:
+    """Whether one is a small whole number of times the other."""
+    return any(
+        largest(k * one - other) <= 1e-6 * largest(other)
+        for one, other in [(a, b), (b, a)]
+        for k in (-1, 2, -2, 3, -3, 4, -4)
+    )
 
 
 def _fraction(k: float) -> str:
