@@ -10,7 +10,6 @@ from autodiff.interop.protocols import ArrayLike
 NUMBERS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.complex128})
 """A Python number stays one as an operand, since NumPy gives it the other operand's dtype."""
 
-NUMBERS_BUT_COMPLEX = NUMBERS - {complex}
 PLAIN = NUMBERS | {np.ndarray}
 
 

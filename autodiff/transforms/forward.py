@@ -29,6 +29,7 @@ from autodiff.core.tree import Tree, leaves, tree_map
 from autodiff.guards import unseen
 from autodiff.guards.connections import computed_from
 from autodiff.guards.questions import fitted
+from autodiff.guards.unselected import NO_MASKS
 from autodiff.guards.user_rules import is_rehearsal
 from autodiff.interop.operands import PLAIN, conjugate
 from autodiff.interop.placeholders import in_form_of
@@ -186,7 +187,7 @@ def _by_transposing(record: Record, tangents: Sequence[Any]) -> Sequence[Any]:
     pulled: dict[int, Array] = dict(probes)
     with Tape(watch_all=False) as tape:
         tape.watch(probes)
-        sweep([record], pulled, moving, masks={})
+        sweep([record], pulled, moving, masks=NO_MASKS)
     pulled = {serial: g for serial, g in pulled.items() if isinstance(g, Tensor)}
     failures = [moving[serial] for serial in pulled if type(moving[serial]) is NoGradientError]
     if failures or not pulled:

@@ -81,7 +81,7 @@ def _by_rows(f: Transformed, inputs: Tree, plain: bool) -> Tree:
     def row(unit: Tree, skips: bool) -> Tree:
         """A row selects one element of the result, so the others must not make it NaN."""
         totals = seeds(y, tree_map(as_version, unit))
-        masks = {}
+        masks = unselected.NO_MASKS
         if skips:
             selected = {serial: seed != 0 for serial, seed in totals.items()}
             masks = unselected.masks_for(tape.entries[::-1], selected, tape.watched)

@@ -15,6 +15,7 @@ from autodiff.core.contexts import is_eager, unobserved
 from autodiff.core.errors import RuleError
 from autodiff.core.record import Record
 from autodiff.core.tensor import Array, Tensor, version_of
+from autodiff.guards.unselected import NO_MASKS
 from autodiff.interop.placeholders import Placeholder, in_form_of
 from autodiff.transforms.batching import Batched
 from autodiff.transforms.parallel import Parallel
@@ -58,7 +59,7 @@ def _disagreements(record: Record, outputs: list[Any], moving: list[Any]) -> Ite
         totals: Any = {y.serial: in_form_of(y, u * scale) for (y, _), u in pairs}
         if not any(isinstance(u, Placeholder) for u in totals.values()):
             totals = {serial: _plain(u) if is_eager() else u for serial, u in totals.items()}
-        sweep([record], totals, {x.serial for x, _ in moving}, masks={})
+        sweep([record], totals, {x.serial for x, _ in moving}, masks=NO_MASKS)
         return totals  # type: ignore[no-any-return]
 
     # An input that is used twice has one total.

@@ -10,7 +10,7 @@ from numpy import ndarray
 from autodiff.core.errors import InputError, ShapeError
 from autodiff.core.op import OpDef
 from autodiff.core.tape import Tape
-from autodiff.core.tensor import Array, Tensor, as_tensor, as_version
+from autodiff.core.tensor import Array, Tensor, as_tensor, as_version, version_of
 from autodiff.core.tree import (
     Tree,
     flatten,
@@ -69,10 +69,10 @@ def _differentiate(
     given, unflatten = flatten(select(args, argnums))
     plain = is_plain((args, kwargs) if kwargs else args)
     inputs = [new_input(x) for x in given]
-    sources = [getattr(x, "version", x) for x in inputs]
+    sources = [version_of(x) for x in inputs]
     call = call_with(f, args, kwargs, argnums, unflatten(inputs), plain)
     with Tape.for_one_pass(sources, is_secret=plain) as tape:
-        value, aux = split_aux(call(), True) if has_aux else (call(), None)
+        value, aux = split_aux(call(), has_aux)
         if tape.exits:
             check_still_a_tensor(value, tape.exits)
         value = _scalar(value)
